@@ -1,0 +1,1 @@
+"""From text to typed IR: sources, syntax, the checker and its diagnostics."""

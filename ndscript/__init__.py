@@ -1,0 +1,1 @@
+"""TorchScript without PyTorch: check scripts, and run them on numpy."""

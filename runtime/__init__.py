@@ -1,0 +1,1 @@
+"""From typed IR to results: operators, passes, code generation and archives."""
