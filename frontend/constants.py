@@ -1,0 +1,28 @@
+"""The constant values that Python has no type for."""
+
+import re
+from typing import Self
+
+_DEVICE = re.compile(r"(cpu|cuda|mps|xpu|xla|meta|hip|hpu|ipu|lazy|mtia|maia|vulkan)(?::(0|[1-9]\d{0,2}))?")
+
+
+class Device(str):
+    """A device, as its own name: `cpu` or `cuda:1`. Scripts may name any device, but tensors live on the CPU."""
+
+    __slots__ = ()
+
+    def __new__(cls, name: str) -> Self:
+        if not _DEVICE.fullmatch(name):
+            raise RuntimeError(f"{name[:40]!r} is not the name of a device, such as 'cpu' or 'cuda:0'")
+        return super().__new__(cls, name)
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+    @property
+    def number(self) -> int | None:
+        return int(self.partition(":")[2]) if ":" in self else None
+
+
+CPU = Device("cpu")

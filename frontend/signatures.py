@@ -1,0 +1,32 @@
+"""What the checker knows of operators. The runtime hands it a table, so that the checker never imports a kernel."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol
+
+from ndscript.typesys.schema import Schema
+
+
+class Signature(Protocol):
+    """One overload of an operator."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def implemented(self) -> bool:
+        """False for an operator that torch has and we lack: a call is checked, warned of, and fails if reached."""
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether it changes the shape of its first argument. It returns a new view, and the checker rebinds."""
+
+    @property
+    def shape(self) -> Callable[..., Any] | None: ...
+
+
+class OperatorTable(Protocol):
+    def overloads(self, name: str) -> Sequence[Signature]:
+        """The overloads of a name such as `aten::add`, in the order to try them. Empty for an unknown name."""
+
+    def names(self) -> Collection[str]:
+        """Every name, for suggestions."""

@@ -1,0 +1,63 @@
+"""The in-place and `out=` forms of an operator, which follow from its functional form and need no declaration."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import aten_name, can_cast
+from ndscript.typesys.schema import Parameter
+
+
+def write_result(target: Array, result: Array) -> Array:
+    """Stores a result in a tensor that exists, as `x.add_(y)` and `out=x` do."""
+    if not can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"result type {aten_name(result.dtype)} can't be cast to the desired output type {aten_name(target.dtype)}"
+        )
+    if result.shape != target.shape:
+        raise RuntimeError(
+            f"output with shape {list(target.shape)} doesn't match the result's shape {list(result.shape)}"
+        )
+    target[...] = converted(result, target.dtype)
+    return target
+
+
+def _inputs(parameters: Sequence[Parameter]) -> list[tuple[str, object]]:
+    return [(parameter.name, parameter.type) for parameter in parameters if not parameter.is_output]
+
+
+def derive(wanted: Operator, functionals: Sequence[Operator]) -> Operator | None:
+    """`wanted`, with a kernel made from whichever of `functionals` takes the same inputs."""
+    parameters = wanted.schema.parameters
+    inputs = _inputs(parameters)
+    outputs = len(parameters) - len(inputs)
+    if not (outputs or (parameters and parameters[0].written)):
+        return None
+    for functional in functionals:
+        offered = functional.schema.parameters
+        if not any(parameter.written for parameter in offered) and _inputs(offered) == inputs:
+            return _with_outputs(wanted, functional, len(inputs), outputs) if outputs else _in_place(wanted, functional)
+    return None
+
+
+def _in_place(wanted: Operator, functional: Operator) -> Operator:
+    if functional.schema.returns[0].alias:
+        return Operator(
+            wanted.text, lambda *arguments: functional.call(*arguments), shape=functional.shape, reshapes=True
+        )
+
+    def kernel(target: Array, *rest: Any) -> Array:
+        return write_result(target, functional.call(target, *rest))
+
+    return Operator(wanted.text, kernel, needs_context=functional.needs_context)
+
+
+def _with_outputs(wanted: Operator, functional: Operator, inputs: int, outputs: int) -> Operator:
+    def kernel(*arguments: Any) -> Any:
+        targets = arguments[inputs : inputs + outputs]
+        result = functional.call(*arguments[:inputs], *arguments[inputs + outputs :])
+        return write_result(targets[0], result) if outputs == 1 else tuple(map(write_result, targets, result))
+
+    return Operator(wanted.text, kernel, needs_context=functional.needs_context)

@@ -1,0 +1,1 @@
+"""The built-in operators, by family. Importing a module of this package declares its operators."""

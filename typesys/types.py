@@ -1,0 +1,510 @@
+"""The types of script values. `relations` says how they relate.
+
+Types are interned: two types are equal exactly where they are one object. Comparing or hashing one therefore takes no
+time, however large it is, and the checker can cache by type.
+"""
+
+from __future__ import annotations
+
+import enum
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+
+class TypeKind(enum.Enum):
+    """One member for each concrete class of types."""
+
+    AnyType = enum.auto()
+    NumberType = enum.auto()
+    IntType = enum.auto()
+    FloatType = enum.auto()
+    BoolType = enum.auto()
+    ComplexType = enum.auto()
+    StringType = enum.auto()
+    NoneType = enum.auto()
+    DeviceType = enum.auto()
+    GeneratorType = enum.auto()
+    TensorType = enum.auto()
+    ListType = enum.auto()
+    SetType = enum.auto()
+    DictType = enum.auto()
+    TupleType = enum.auto()
+    VariadicTupleType = enum.auto()
+    SequenceType = enum.auto()
+    IteratorType = enum.auto()
+    OptionalType = enum.auto()
+    UnionType = enum.auto()
+    FutureType = enum.auto()
+    FunctionType = enum.auto()
+    VarType = enum.auto()
+    ClassType = enum.auto()
+    NamedTupleType = enum.auto()
+    EnumType = enum.auto()
+    InterfaceType = enum.auto()
+    NeverType = enum.auto()
+    ErrorType = enum.auto()
+
+
+_T = TypeVar("_T", bound="Type")
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Type] = weakref.WeakValueDictionary()
+_interning = threading.Lock()
+
+
+class Type(ABC):
+    """A static type. `str()` writes it as a user would."""
+
+    __slots__ = ("__weakref__", "depth", "parts", "size")
+    kind: ClassVar[TypeKind]
+    parts: tuple[Type, ...]  # The types that this one is made of.
+    size: int  # How many names it takes to write it out.
+    depth: int
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a type cannot be changed")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @property
+    def requires_grad(self) -> bool:
+        """Always false: there is no automatic differentiation."""
+        return False
+
+    def is_subtype_of(self, other: Type) -> bool:
+        from ndscript.typesys.relations import is_subtype
+
+        return is_subtype(self, other)
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        """The same kind of type, made of other parts."""
+        return self
+
+
+def _new(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:
+    made = object.__new__(cls)
+    size, depth = 1 + sum(part.size for part in parts), 1 + max((part.depth for part in parts), default=0)
+    for name, value in {"parts": parts, "size": size, "depth": depth, **fields}.items():
+        object.__setattr__(made, name, value)
+    return made
+
+
+def _intern(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:
+    key = (cls, parts, *fields.values())
+    if (found := _interned.get(key)) is None:
+        with _interning:
+            found = _interned.setdefault(key, _new(cls, parts, **fields))
+    return cast(_T, found)
+
+
+def _listed(types: Iterable[Type]) -> str:
+    return ", ".join(map(str, types))
+
+
+class _Singleton(Type):
+    __slots__ = ()
+    spelling: ClassVar[str]
+
+    def __new__(cls) -> Self:
+        return _intern(cls, ())
+
+    @classmethod
+    def get(cls) -> Self:
+        return cls()
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
+class AnyType(_Singleton):
+    """Holds every value, and allows no operation until `isinstance` has narrowed it."""
+
+    kind, spelling = TypeKind.AnyType, "Any"
+
+
+class NumberType(_Singleton):
+    """An int, a float, a bool or a complex: which one is known only at run time."""
+
+    kind, spelling = TypeKind.NumberType, "Scalar"
+
+
+class IntType(_Singleton):
+    """A signed integer of 64 bits. A dtype, a layout and a memory format are ints too."""
+
+    kind, spelling = TypeKind.IntType, "int"
+
+
+class FloatType(_Singleton):
+    kind, spelling = TypeKind.FloatType, "float"
+
+
+class BoolType(_Singleton):
+    kind, spelling = TypeKind.BoolType, "bool"
+
+
+class ComplexType(_Singleton):
+    kind, spelling = TypeKind.ComplexType, "complex"
+
+
+class StringType(_Singleton):
+    kind, spelling = TypeKind.StringType, "str"
+
+
+class NoneType(_Singleton):
+    kind, spelling = TypeKind.NoneType, "None"
+
+
+class DeviceType(_Singleton):
+    kind, spelling = TypeKind.DeviceType, "Device"
+
+
+class GeneratorType(_Singleton):
+    """A source of random numbers."""
+
+    kind, spelling = TypeKind.GeneratorType, "Generator"
+
+
+class NeverType(_Singleton):
+    """Has no value: the result of a call that always raises."""
+
+    kind, spelling = TypeKind.NeverType, "Never"
+
+
+class ErrorType(_Singleton):
+    """The type of an expression that failed to check. It fits everywhere, so that one mistake is one message."""
+
+    kind, spelling = TypeKind.ErrorType, "Unknown"
+
+
+class TensorType(Type):
+    """A tensor, perhaps refined by its dtype and its sizes. `get()` is the plain one.
+
+    `dtype` is the name of a dtype (`"float32"`) or of a family of them (`"float"`). Each of `sizes` is a number, or the
+    text of a symbolic size (`"n"`, `"2*d"`, `"..."`).
+    """
+
+    __slots__ = ("dtype", "sizes")
+    kind = TypeKind.TensorType
+    dtype: str | None
+    sizes: tuple[int | str, ...] | None
+
+    def __new__(cls, dtype: str | None = None, sizes: Iterable[int | str] | None = None) -> Self:
+        return _intern(cls, (), dtype=dtype, sizes=None if sizes is None else tuple(sizes))
+
+    @classmethod
+    def get(cls) -> Self:
+        return cls()
+
+    def __str__(self) -> str:
+        sizes = "" if self.sizes is None else f"[{', '.join(map(str, self.sizes))}]"
+        return f'Annotated[Tensor, "{self.dtype or ""}{sizes}"]' if self.dtype or sizes else "Tensor"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorType, (self.dtype, self.sizes)
+
+
+class _OfElement(Type):
+    __slots__ = ("element",)
+    __match_args__ = ("element",)
+    template: ClassVar[str]
+    element: Type
+
+    def __new__(cls, element: Type) -> Self:
+        return _intern(cls, (element,), element=element)
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return type(self)(*parts)
+
+    def __str__(self) -> str:
+        return self.template.format(self.element)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.parts
+
+
+class ListType(_OfElement):
+    """Invariant: a `List[int]` is no `List[Optional[int]]`, or a callee could append `None` to it."""
+
+    kind, template = TypeKind.ListType, "List[{}]"
+
+
+class SetType(_OfElement):
+    kind, template = TypeKind.SetType, "Set[{}]"
+
+
+class VariadicTupleType(_OfElement):
+    """A tuple of any length."""
+
+    kind, template = TypeKind.VariadicTupleType, "Tuple[{}, ...]"
+
+
+class SequenceType(_OfElement):
+    """A list or a tuple that is only read, and so covariant."""
+
+    kind, template = TypeKind.SequenceType, "Sequence[{}]"
+
+
+class IteratorType(_OfElement):
+    """What a loop can take values from, such as a `range`, a `zip` or a generator expression."""
+
+    kind, template = TypeKind.IteratorType, "Iterable[{}]"
+
+
+class FutureType(_OfElement):
+    kind, template = TypeKind.FutureType, "Future[{}]"
+
+
+class DictType(Type):
+    """Invariant in its keys and its values."""
+
+    __slots__ = ("key", "value")
+    __match_args__ = ("key", "value")
+    kind = TypeKind.DictType
+    key: Type
+    value: Type
+
+    def __new__(cls, key: Type, value: Type) -> Self:
+        return _intern(cls, (key, value), key=key, value=value)
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return DictType(*parts)
+
+    def __str__(self) -> str:
+        return f"Dict[{self.key}, {self.value}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DictType, self.parts
+
+
+class TupleType(Type):
+    """A fixed number of elements. Covariant, since a tuple cannot be written to."""
+
+    __slots__ = ()
+    __match_args__ = ("elements",)
+    kind = TypeKind.TupleType
+
+    def __new__(cls, elements: Iterable[Type]) -> Self:
+        return _intern(cls, tuple(elements))
+
+    @property
+    def elements(self) -> tuple[Type, ...]:
+        return self.parts
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return TupleType(parts)
+
+    def __str__(self) -> str:
+        return f"Tuple[{_listed(self.parts) or '()'}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TupleType, (self.parts,)
+
+
+class UnionType(Type):
+    """One of several members. The constructor flattens, orders and prunes them, so it may give a simpler type."""
+
+    __slots__ = ()
+    __match_args__ = ("members",)
+    kind = TypeKind.UnionType
+
+    def __new__(cls, members: Iterable[Type]) -> Type:  # type: ignore[misc]
+        from ndscript.typesys.relations import widest
+
+        kept = widest([part for member in members for part in members_of(member)])
+        if len(kept) < 2:
+            return kept[0] if kept else NEVER
+        kept.sort(key=lambda member: (member is NONE, describe(member), id(member)))
+        return _intern(OptionalType if len(kept) == 2 and NONE in kept else UnionType, tuple(kept))
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        return self.parts
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return UnionType(parts)
+
+    def __str__(self) -> str:
+        return f"Union[{_listed(self.parts)}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnionType, (self.parts,)
+
+
+class OptionalType(UnionType):
+    """The union of one type and `None`."""
+
+    __slots__ = ()
+    kind = TypeKind.OptionalType
+
+    def __new__(cls, element: Type) -> Type:  # type: ignore[misc]
+        return UnionType([element, NONE])
+
+    @property
+    def element(self) -> Type:
+        return self.parts[0]
+
+    def __str__(self) -> str:
+        return f"Optional[{self.element}]"
+
+
+class FunctionType(Type):
+    """Contravariant in its parameters and covariant in its result."""
+
+    __slots__ = ()
+    __match_args__ = ("parameters", "result")
+    kind = TypeKind.FunctionType
+
+    def __new__(cls, parameters: Iterable[Type], result: Type) -> Self:
+        return _intern(cls, (*parameters, result))
+
+    @property
+    def parameters(self) -> tuple[Type, ...]:
+        return self.parts[:-1]
+
+    @property
+    def result(self) -> Type:
+        return self.parts[-1]
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return FunctionType(parts[:-1], parts[-1])
+
+    def __str__(self) -> str:
+        return f"Callable[[{_listed(self.parameters)}], {self.result}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FunctionType, (self.parameters, self.result)
+
+
+class VarType(Type):
+    """A type variable of an operator schema, such as the `t` of `append(t[] self, t item)`."""
+
+    __slots__ = ("name",)
+    __match_args__ = ("name",)
+    kind = TypeKind.VarType
+    name: str
+
+    def __new__(cls, name: str) -> Self:
+        return _intern(cls, (), name=name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VarType, (self.name,)
+
+
+class NamedType(Type):
+    """A type that a definition introduces. Each definition is a type of its own, whatever it is called.
+
+    A definition may mention itself, so its members are tables that whoever makes the type fills in afterwards.
+    """
+
+    qualified_name: str
+    methods: dict[str, FunctionType]  # Without `self`.
+
+    @property
+    def name(self) -> str:
+        return self.qualified_name.rpartition(".")[2]
+
+    @abstractmethod
+    def __str__(self) -> str:
+        return self.name
+
+
+def _named(cls: type[_T], qualified_name: str, **fields: object) -> _T:
+    return _new(cls, (), qualified_name=qualified_name, methods={}, **fields)
+
+
+class ClassType(NamedType):
+    """Objects with attributes and methods, which are passed by reference."""
+
+    kind = TypeKind.ClassType
+    base: ClassType | None
+    attributes: dict[str, Type]  # Its own, without those of `base`.
+
+    def __new__(cls, qualified_name: str, base: ClassType | None = None) -> Self:
+        return _named(cls, qualified_name, base=base, attributes={})
+
+    @property
+    def lineage(self) -> list[ClassType]:
+        """This class and those that it derives from, nearest first."""
+        found = [self]
+        while found[-1].base is not None:
+            found.append(found[-1].base)
+        return found
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class NamedTupleType(NamedType):
+    """A tuple whose elements have names. It is a subtype of the plain tuple of the same elements."""
+
+    kind = TypeKind.NamedTupleType
+    fields: dict[str, Type]
+
+    def __new__(cls, qualified_name: str, fields: Iterable[tuple[str, Type]] = ()) -> Self:
+        return _named(cls, qualified_name, fields=dict(fields))
+
+    @property
+    def elements(self) -> tuple[Type, ...]:
+        return tuple(self.fields.values())
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class EnumType(NamedType):
+    """Named constants. A member is not its value."""
+
+    kind = TypeKind.EnumType
+    value_type: Type
+    values: dict[str, int | float | str]
+
+    def __new__(cls, qualified_name: str, value_type: Type, values: Iterable[tuple[str, Any]] = ()) -> Self:
+        return _named(cls, qualified_name, value_type=value_type, values=dict(values))
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class InterfaceType(NamedType):
+    """Any class that has these methods, whatever it derives from."""
+
+    kind = TypeKind.InterfaceType
+
+    def __new__(cls, qualified_name: str) -> Self:
+        return _named(cls, qualified_name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ANY, NUMBER, NONE, NEVER, ERROR = AnyType(), NumberType(), NoneType(), NeverType(), ErrorType()
+INT, FLOAT, BOOL, COMPLEX, STR = IntType(), FloatType(), BoolType(), ComplexType(), StringType()
+DEVICE, GENERATOR, TENSOR = DeviceType(), GeneratorType(), TensorType()
+NUMBERS: tuple[Type, ...] = (INT, FLOAT, BOOL, COMPLEX)
+
+
+def members_of(type_: Type) -> tuple[Type, ...]:
+    """The alternatives of a union. Any other type is its own only alternative."""
+    return type_.parts if isinstance(type_, UnionType) else () if type_ is NEVER else (type_,)
+
+
+def describe(type_: Type) -> str:
+    """A type for a message: as `str()` writes it, unless that would fill the screen."""
+    return str(type_) if type_.size <= 40 else f"{type_.kind.name.removesuffix('Type')}[...]"
