@@ -1,0 +1,56 @@
+"""Feeds the tokens of a text to lark's parser."""
+
+import ast
+from functools import cache
+
+from lark.exceptions import UnexpectedToken
+
+# These modules register their builders.
+from ndscript.frontend.syntax import definitions, expressions, literals, operators, patterns, statements  # noqa: F401
+from ndscript.frontend.syntax.building import BUILDERS, NOTES, Notes, at
+from ndscript.frontend.syntax.layout import laid_out
+from ndscript.frontend.syntax.lexer import Lexer
+from ndscript.frontend.syntax.tokens import Token
+from ndscript.grammar.tables import Tables
+
+
+@cache
+def _tables() -> Tables:
+    return Tables("script", BUILDERS)
+
+
+def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt]:
+    """Raises `Refusal`."""
+    lexer = Lexer(text + "\n", first_line)
+    notes = Notes(lexer.type_comments)
+    feed = _tables().start().feed_token
+    outer_notes = NOTES.set(notes)
+    try:
+        for line in laid_out(lexer.lines(), archive=archive):
+            for token in line:
+                result: list[ast.stmt] = feed(token, token.type == "$END")
+    except UnexpectedToken:
+        raise _unexpected(text, first_line, archive) from None
+    finally:
+        NOTES.reset(outer_notes)
+    for node, place in notes.bracketed.items():
+        at(node, place, place)
+    return result
+
+
+def _unexpected(text: str, first_line: int, archive: bool) -> Exception:
+    """Parses again without building nodes, to learn what could have stood where the parser stopped.
+
+    The failed parser cannot say: LALR may reduce, and so rule things out, before it notices that a token is wrong.
+    """
+    from ndscript.frontend.syntax.mistakes import explain
+
+    tables = _tables()
+    stack = [0]
+    previous_line: list[Token] = []
+    for line in laid_out(Lexer(text + "\n", first_line).lines(), archive=archive):
+        for token in line:
+            if not tables.advance(stack, token.type):
+                return explain(token, line, previous_line, lambda kind: tables.advance(stack.copy(), kind))
+        previous_line = line
+    raise AssertionError("the second parse accepted what the first refused")
