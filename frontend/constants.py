@@ -1,7 +1,9 @@
 """The constant values that Python has no type for."""
 
 import re
-from typing import Self
+from typing import NamedTuple, Self
+
+from ndscript.typesys.types import EnumType
 
 _DEVICE = re.compile(r"(cpu|cuda|mps|xpu|xla|meta|hip|hpu|ipu|lazy|mtia|maia|vulkan)(?::(0|[1-9]\d{0,2}))?")
 
@@ -26,3 +28,10 @@ class Device(str):
 
 
 CPU = Device("cpu")
+
+
+class Member(NamedTuple):
+    """A member of a script's enum, before the runtime has made its class."""
+
+    type: EnumType
+    name: str
