@@ -73,4 +73,6 @@ class CheckError(Error):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return "\n".join(map(repr, self.diagnostics))
+        from ndscript.frontend.rendering import report
+
+        return report(self.diagnostics)

@@ -1,8 +1,14 @@
 """A text under check, and places in it."""
 
+import importlib.util
+import os
 import re
 from functools import cached_property
 from typing import NamedTuple
+
+from ndscript.typesys.errors import Error
+
+MAX_SOURCE_BYTES = 16 << 20
 
 
 class Source:
@@ -35,3 +41,29 @@ class Span(NamedTuple):
         """What the span covers of its first line."""
         end = self.end_column if self.end_line == self.line else None
         return self.source.line(self.line)[self.column : end]
+
+
+class SourceError(Error):
+    """A file cannot be read as Python text. The message is one line, with the file's name and the cause."""
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    name = os.fspath(path)
+    try:
+        with open(name, "rb") as file:
+            return decode_source(name, file.read(MAX_SOURCE_BYTES + 1))
+    except OSError as error:
+        raise SourceError(f"cannot read {name}: {error.strerror}") from None
+
+
+def decode_source(name: str, content: bytes) -> Source:
+    """Decodes as Python does: UTF-8, unless the first two lines declare another encoding."""
+    if len(content) > MAX_SOURCE_BYTES:
+        raise SourceError(f"cannot read {name}: it is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
+    try:
+        text = importlib.util.decode_source(content)
+    except (SyntaxError, ValueError, LookupError) as error:
+        raise SourceError(f"cannot read {name}: it is not text in UTF-8 or in a declared encoding ({error})") from None
+    if "\0" in text:
+        raise SourceError(f"cannot read {name}: it holds NUL bytes, so it is binary or in UTF-16, not UTF-8")
+    return Source(name, text)

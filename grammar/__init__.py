@@ -1,17 +1,19 @@
-"""The lark grammars, and loading them."""
+"""The lark grammars, and loading them.
+
+Each `NAME.lark` has its LALR tables beside it in `NAME.json`: `generate` writes them, and `tables` runs lark's parser
+on them. Lark is imported on first need.
+"""
 
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lark import Lark
+    from ndscript.grammar.text_parser import TextParser
 
 
 @cache
-def load(name: str, transformer: Any = None) -> "Lark":
-    """The LALR parser of `NAME.lark`, which applies `transformer` as it reduces."""
-    from lark import Lark
+def load(name: str, transformer: object = None) -> "TextParser":
+    """The parser of `NAME.lark`, which applies `transformer` as it reduces. Its `parse` raises `LarkError`."""
+    from ndscript.grammar.text_parser import TextParser
 
-    text = Path(__file__).with_name(f"{name}.lark").read_text(encoding="utf-8")
-    return Lark(text, parser="lalr", transformer=transformer, maybe_placeholders=True)
+    return TextParser(name, transformer)

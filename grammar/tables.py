@@ -1,11 +1,11 @@
 """Runs lark's LALR parser on the tables that `generate.py` stored."""
 
 import json
-from collections.abc import Callable, Mapping
-from operator import itemgetter
-from pathlib import Path
+import os
+import zlib
+from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark.parsers.lalr_analysis import IntParseTable, Reduce, Shift
 from lark.parsers.lalr_parser_state import ParseConf, ParserState
@@ -13,35 +13,68 @@ from lark.parsers.lalr_parser_state import ParseConf, ParserState
 Builder = Callable[[list[Any]], Any]
 
 
+class StoredRule(NamedTuple):
+    origin: str
+    roles: str  # a letter for each child: `+` is kept, `-` is punctuation to drop, `_` is spliced in
+    alias: str | None
+    absent: list[int]  # where the children get a None, for a [part] that this alternative lacks
+    unwraps: bool  # a `?rule`
+
+
 class _Rule:
     """What lark's parser reads of a rule. Lark's own class hashes in Python, once for each reduction."""
 
     __slots__ = ("expansion", "origin")
 
-    def __init__(self, origin: str, size: int) -> None:
-        self.origin = SimpleNamespace(name=origin)
-        self.expansion = range(size)
+    def __init__(self, stored: StoredRule) -> None:
+        self.origin = SimpleNamespace(name=stored.origin)
+        self.expansion = stored.roles
+
+
+def path_of(file_name: str) -> str:
+    return os.path.join(os.path.dirname(__file__), file_name)
+
+
+def read(file_name: str) -> str:
+    with open(path_of(file_name), encoding="utf-8") as file:
+        return file.read()
+
+
+def checksum(name: str) -> int:
+    return zlib.crc32(read(f"{name}.lark").encode())
+
+
+def _stored(name: str) -> Any:
+    """While a grammar is being edited its tables are computed at each start: slow, but never stale."""
+    if os.path.exists(path_of(f"{name}.json")):
+        stored = json.loads(read(f"{name}.json"))
+        if stored["checksum"] == checksum(name):
+            return stored
+    from ndscript.grammar.generate import tables_of
+
+    return json.loads(tables_of(name))
 
 
 class Tables:
-    """A grammar whose tokens the caller supplies. A keyword or a sign has its own text as its type."""
+    """A grammar, ready to parse. The type of a token that the grammar writes in quotes is its own text."""
 
-    def __init__(self, name: str, builders: Mapping[str, Builder]) -> None:
-        stored = json.loads(Path(__file__).with_name(f"{name}.json").read_bytes())
-        callbacks: dict[Any, Builder] = {}
-        for origin, size, alias, absent in stored["rules"]:
-            builder = builders[alias] if alias else itemgetter(0)
-            callbacks[_Rule(origin, size)] = _with_placeholders(builder, absent) if absent else builder
+    def __init__(self, name: str, builder_of: Callable[[StoredRule], Builder]) -> None:
+        stored = _stored(name)
+        self.terminals: list[list[str]] = stored["terminals"]  # type and pattern, in the order to try them
+        self.ignored: list[str] = stored["ignored"]
+        callbacks: dict[Any, Builder] = {
+            _Rule(rule): builder_of(rule) for rule in map(StoredRule._make, stored["rules"])
+        }
         rules = list(callbacks)
         groups = [group.split("\t") for group in stored["groups"]]
-        states: dict[int, dict[str, Any]] = {}
+        self.states: dict[int, dict[str, Any]] = {}
         for number, row in enumerate(stored["states"]):
-            actions = states[number] = {}
-            for code, group in row:
+            actions = self.states[number] = {}
+            for code, group in zip(row[::2], row[1::2]):
                 action = (Shift, code) if code >= 0 else (Reduce, rules[~code])
                 for symbol in groups[group]:
                     actions[symbol] = action
-        table = IntParseTable(states, {"start": 0}, {"start": stored["end"]})  # type: ignore[no-untyped-call]
+        table = IntParseTable(self.states, {"start": 0}, {"start": stored["end"]})  # type: ignore[no-untyped-call]
         self._configuration = ParseConf(table, callbacks, "start")
 
     def start(self) -> Any:
@@ -50,7 +83,7 @@ class Tables:
 
     def advance(self, stack: list[int], kind: str) -> bool:
         """Moves a stack of states over one token, building nothing. If the token does not fit, leaves it as it was."""
-        states = self._configuration.states
+        states = self.states
         kept = len(stack)
         pushed: list[int] = []
         while entry := states[pushed[-1] if pushed else stack[kept - 1]].get(kind):
@@ -62,13 +95,6 @@ class Tables:
             kept -= max(size - len(pushed), 0)
             del pushed[max(len(pushed) - size, 0) :]
             pushed.append(states[pushed[-1] if pushed else stack[kept - 1]][target.origin.name][1])
+            if pushed[-1] == self._configuration.end_state:
+                return True
         return False
-
-
-def _with_placeholders(builder: Builder, absent: list[int]) -> Builder:
-    def build(children: list[Any]) -> Any:
-        for index in absent:
-            children.insert(index, None)
-        return builder(children)
-
-    return build

@@ -15,20 +15,19 @@ from ndscript.frontend.syntax.tokens import MAX_BRACKET_DEPTH, TOKEN_TYPES, Refu
 _DIGITS = r"[0-9](?:_?[0-9])*+"
 # As in Python, any non-ASCII character may be in a name, which is judged afterwards. Negated classes compile faster.
 _NAME = r"[^\x00-@\[-^`{-\x7f][^\x00-/:-@\[-^`{-\x7f]*+"
+_PREFIX = r"(?:[uU]|[bBfF][rR]?|[rR][bBfF]?)"
 _TOKEN = rf"""(?x)[ \t\f]*+(?:
-    ( {_NAME}(?!["']) | [,;~] | \.\.\. | \.(?![0-9]) | -> | (?:\*\*?|//?|<<?|>>?|[-+%&|^@=!:])=? )
+    ( (?!{_PREFIX}["']){_NAME} | [,;~] | \.\.\. | \.(?![0-9]) | -> | (?:\*\*?|//?|<<?|>>?|[-+%&|^@=!:])=? )
   | ( [(\[{{] )
   | ( [)\]}}] )
-  | ( \n )
+  | ( \\?\n )
   | ( 0[xX](?:_?[0-9a-fA-F])++ | 0[oO](?:_?[0-7])++ | 0[bB](?:_?[01])++
     | (?:{_DIGITS}(?:\.(?:{_DIGITS})?)? | \.{_DIGITS}) (?:[eE][-+]?{_DIGITS})? [jJ]? )
-  | ( (?:[uU]|[bBfF][rR]?|[rR][bBfF]?)? (?:\"\"\"|'''|["']) )
+  | ( {_PREFIX}? (?:\"\"\"|'''|["']) )
   | ( \#[^\n]*+ )
-  | ( \\\n )
-  | ( {_NAME} )
   | ( . )
 )"""
-_WORD, _OPEN, _CLOSE, _NEWLINE, _NUMBER, _QUOTE, _COMMENT, _CONTINUATION, _WORD_BEFORE_QUOTE = range(1, 10)
+_WORD, _OPEN, _CLOSE, _LINE_END, _NUMBER, _QUOTE, _COMMENT = range(1, 8)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _TYPE_COMMENT = r"#[ \t]*type:[ \t]*+(?!ignore(?![^\W_]))(.*)"
 
@@ -66,7 +65,7 @@ class Lexer:
                 position = match.end()
                 end = position - line_start
                 token = Token(word, word, line, end - len(word), line, end)
-                if kind == _WORD or kind == _WORD_BEFORE_QUOTE:
+                if kind == _WORD:
                     token.type = type_of(word, "NAME")
                     if not (is_ascii or word.isascii()):
                         _normalise(token)
@@ -82,8 +81,8 @@ class Lexer:
                         break
                     brackets.pop()
                     tokens.append(token)
-                elif kind == _NEWLINE or kind == _CONTINUATION:
-                    if kind == _NEWLINE and not brackets:
+                elif kind == _LINE_END:
+                    if word == "\n" and not brackets:
                         if tokens:
                             token.type = "NEWLINE"
                             tokens.append(token)

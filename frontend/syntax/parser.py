@@ -7,16 +7,27 @@ from lark.exceptions import UnexpectedToken
 
 # These modules register their builders.
 from ndscript.frontend.syntax import definitions, expressions, literals, operators, patterns, statements  # noqa: F401
-from ndscript.frontend.syntax.building import BUILDERS, NOTES, Notes, at
+from ndscript.frontend.syntax.building import BUILDERS, NOTES, Children, Notes, at
 from ndscript.frontend.syntax.layout import laid_out
 from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import Token
-from ndscript.grammar.tables import Tables
+from ndscript.grammar.tables import Builder, StoredRule, Tables
 
 
 @cache
 def _tables() -> Tables:
-    return Tables("script", BUILDERS)
+    return Tables("script", _builder_of)
+
+
+def _builder_of(rule: StoredRule) -> Builder:
+    builder, absent = BUILDERS[rule.alias or "head"], rule.absent
+
+    def with_placeholders(children: Children) -> object:
+        for index in absent:
+            children.insert(index, None)
+        return builder(children)
+
+    return with_placeholders if absent else builder
 
 
 def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt]:

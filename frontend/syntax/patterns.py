@@ -78,7 +78,8 @@ def signed_number(children: Children) -> ast.expr:
 def complex_literal(children: Children) -> ast.expr:
     real, sign, digits = children
     imaginary = number([digits])
-    if isinstance(getattr(real, "operand", real).value, complex) or not isinstance(imaginary.value, complex):
+    unsigned: Any = real.operand if isinstance(real, ast.UnaryOp) else real
+    if isinstance(unsigned.value, complex) or not isinstance(imaginary.value, complex):
         raise Refusal("a sum in a pattern must be a complex number, such as `1 + 2j`", sign)
     return operation([[real, sign], imaginary])
 

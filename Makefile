@@ -1,0 +1,49 @@
+# Each target creates the virtual environment it needs. Choose the interpreter with `make test PYTHON=python3.13`.
+PYTHON ?= python3
+ENVIRONMENT ?= .venv
+TORCH_ENVIRONMENT ?= .venv-torch
+
+BIN := $(ENVIRONMENT)/bin
+
+.PHONY: test demo lint format tables conformance clean
+
+test: $(ENVIRONMENT)/.developing
+	$(BIN)/python -m pytest -q
+
+demo: $(ENVIRONMENT)/.installed
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
+
+lint: $(ENVIRONMENT)/.developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: $(ENVIRONMENT)/.developing
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Run this after changing a grammar.
+tables: $(ENVIRONMENT)/.installed
+	$(BIN)/python -m ndscript.grammar.generate
+
+# Compares ndscript with PyTorch, which has an environment of its own: no other test can come to depend on it.
+conformance: $(TORCH_ENVIRONMENT)/.installed
+	$(TORCH_ENVIRONMENT)/bin/python -m pytest -q tests/conformance
+
+clean:
+	rm -rf $(ENVIRONMENT) $(TORCH_ENVIRONMENT) build dist *.egg-info .*_cache .hypothesis
+
+$(ENVIRONMENT)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(ENVIRONMENT)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(ENVIRONMENT)/.developing: $(ENVIRONMENT)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@
+
+$(TORCH_ENVIRONMENT)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TORCH_ENVIRONMENT)
+	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" torch==2.13.0
+	@touch $@
