@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.source import Span
 
-__all__ = ["concise", "full", "harmless", "report"]
+__all__ = ["concise", "full", "harmless", "report", "shown_labels"]
 
 _LINE_WIDTH = 160  # characters of a source line that are shown
 _TEXT_LENGTH = 2000  # characters of a message, a label or a help
@@ -39,8 +39,7 @@ def concise(diagnostic: Diagnostic, *, colour: bool = False) -> str:
 def full(diagnostic: Diagnostic, *, colour: bool = False) -> str:
     paint = _Painter(colour)
     marks = [_Mark(diagnostic.span, diagnostic.label, "^", diagnostic.severity)]
-    related = [label for label in diagnostic.related if not label.span.source.built_in][:_RELATED_COUNT]
-    marks += [_Mark(label.span, label.text, "-", "frame") for label in related]
+    marks += [_Mark(label.span, label.text, "-", "frame") for label in shown_labels(diagnostic)]
     margin = " " * len(str(max(mark.span.line for mark in marks)))
     rule = paint("frame", f"{margin} |")
 
@@ -55,6 +54,11 @@ def full(diagnostic: Diagnostic, *, colour: bool = False) -> str:
     if diagnostic.help:
         lines.append(f"{paint('help', 'help')}: {_prose(diagnostic.help)}")
     return "\n".join(lines)
+
+
+def shown_labels(diagnostic: Diagnostic) -> list[Label]:
+    """The related places that are in the user's own files."""
+    return [label for label in diagnostic.related if not label.span.source.built_in][:_RELATED_COUNT]
 
 
 def report(diagnostics: Sequence[Diagnostic]) -> str:
