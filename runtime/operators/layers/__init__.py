@@ -1,0 +1,1 @@
+"""The layers of neural networks: what `torch.nn.functional` calls, apart from activations."""

@@ -1,0 +1,48 @@
+"""Fully connected layers."""
+
+from math import prod
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.operators.layers.common import NUMBERS, require_expandable, require_rank, require_shape
+from ndscript.runtime.values import Array
+
+
+@operator("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", dtypes=NUMBERS, result=matching)
+def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
+    shape = tensor.shape
+    if not (shape and 0 < weight.ndim < 3 and shape[-1] == weight.shape[-1]):
+        raise RuntimeError(f"linear: input {list(shape)} and weight {list(weight.shape)} cannot be multiplied")
+    result: Array
+    if len(shape) > 2:  # One large product: numpy would make one for each matrix of the batch.
+        result = (tensor.reshape(prod(shape[:-1]), shape[-1]) @ weight.T).reshape(shape[:-1] + weight.shape[:-1])
+    else:
+        result = tensor @ weight.T
+    if bias is not None:
+        if bias.shape != weight.shape[:-1]:
+            require_expandable("linear", "a bias", bias, result.shape)
+        result += bias
+    return result
+
+
+@operator(
+    "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor",
+    dtypes=NUMBERS,
+    result=matching,
+)
+def bilinear(left: Array, right: Array, weight: Array, bias: Array | None) -> Array:
+    require_rank("bilinear", weight, 3, role="weight")
+    outputs, left_width, right_width = weight.shape
+    batch = left.shape[:-1]
+    require_shape("bilinear", "input1", left, (*batch, left_width))
+    require_shape("bilinear", "input2", right, (*batch, right_width))
+    rows = prod(batch)
+    halfway = right.reshape(rows, right_width) @ weight.reshape(outputs * left_width, right_width).T
+    result: Array = np.matmul(halfway.reshape(rows, outputs, left_width), left.reshape(rows, left_width, 1))
+    result = result.reshape(*batch, outputs)
+    if bias is not None:
+        require_shape("bilinear", "a bias", bias, (outputs,))
+        result += bias
+    return result

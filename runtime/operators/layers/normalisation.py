@@ -1,0 +1,266 @@
+"""Normalisation. Layer, group and instance norm differ only in how the input is cut into rows, each standardised alone.
+
+The variance is that of the centred values: the mean of squares less the squared mean cancels badly in float32.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import computed, matching
+from ndscript.runtime.operators.layers.common import FLOATS, require_shape
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import COMPLEX, widened
+
+Triple = tuple[Array, Array, Array]
+
+
+def _parameter(name: str, given: Array, tensor: Array) -> Array:
+    """A half input, which is float32 by now, may have parameters of either dtype."""
+    if given.dtype == tensor.dtype:
+        return given
+    if widened(given.dtype) != tensor.dtype:
+        raise RuntimeError(f"{name}: the input is {tensor.dtype}, but a parameter is {given.dtype}")
+    return given.astype(tensor.dtype)
+
+
+def _per_channel(name: str, role: str, given: Array, tensor: Array) -> Array:
+    if given.size != tensor.shape[1]:
+        raise RuntimeError(f"{name}: {role} has {given.size} elements, but the input is {list(tensor.shape)}")
+    return _parameter(name, given, tensor).reshape(-1, 1)
+
+
+def _planes(name: str, tensor: Array) -> Array:
+    """The input as `[batch, channels, positions]`."""
+    if tensor.ndim < 2:
+        raise RuntimeError(f"{name} expects a batch and channels, but got shape {list(tensor.shape)}")
+    return tensor.reshape(*tensor.shape[:2], prod(tensor.shape[2:]))
+
+
+def _centred(rows: Array) -> Triple:
+    """A new array in which each row has mean zero, and the mean and variance of each row."""
+    width = rows.shape[-1]
+    mean = np.add.reduce(rows, axis=-1, keepdims=True)
+    mean /= width or 1
+    centred = np.subtract(rows, mean, order="C")
+    variance = np.vecdot(centred, centred)[..., None]
+    variance /= width
+    return centred, mean, variance
+
+
+def _trailing_rows(name: str, tensor: Array, shape: list[int]) -> Array:
+    lead = tensor.ndim - len(shape)
+    if not shape or lead < 0 or list(tensor.shape[lead:]) != shape:
+        raise RuntimeError(f"{name}: normalized_shape {shape} is not the end of the input's shape {list(tensor.shape)}")
+    return tensor.reshape(prod(tensor.shape[:lead]), prod(shape))
+
+
+def _layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
+    result, mean, variance = _centred(_trailing_rows("layer_norm", tensor, shape))
+    scale = (variance + eps) ** -0.5
+    result *= scale
+    result = result.reshape(tensor.shape)
+    if weight is not None:
+        require_shape("layer_norm", "a weight", weight, tuple(shape))
+        result *= _parameter("layer_norm", weight, tensor)
+    if bias is not None:
+        require_shape("layer_norm", "a bias", bias, tuple(shape))
+        result += _parameter("layer_norm", bias, tensor)
+    return result, mean, scale
+
+
+@operator(
+    "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None,"
+    " float eps=1.0000000000000001e-05, bool cudnn_enable=True) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def layer_norm(
+    tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float, cudnn: bool = False
+) -> Array:
+    return _layer_norm(tensor, shape, weight, bias, eps)[0]
+
+
+@operator(
+    "native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps)"
+    " -> (Tensor, Tensor, Tensor)",
+    dtypes=FLOATS,
+    result=matching,
+)
+def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
+    result, mean, scale = _layer_norm(tensor, shape, weight, bias, eps)
+    kept = tensor.shape[: -len(shape)] + (1,) * len(shape)
+    return result, mean.reshape(kept), scale.reshape(kept)
+
+
+@operator(
+    "rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor",
+    dtypes=FLOATS | COMPLEX,
+    result=computed,
+)
+def rms_norm(tensor: Array, shape: list[int], weight: Array | None, eps: float | None) -> Array:
+    rows = _trailing_rows("rms_norm", tensor, shape)
+    squares = np.vecdot(rows.conj(), rows)[:, None]  # vecdot conjugates, and torch squares even complex numbers.
+    scale = 1 / np.sqrt(squares / rows.shape[1] + (np.finfo(tensor.dtype).eps if eps is None else eps))
+    result: Array = np.multiply(rows, scale, order="C").reshape(tensor.shape)
+    if weight is not None:
+        require_shape("rms_norm", "a weight", weight, tuple(shape))
+        result *= converted(weight, tensor.dtype)
+    return result
+
+
+def _scale_and_shift(name: str, centred: Array, scale: Array, weight: Array | None, bias: Array | None) -> None:
+    """Finishes centred planes in place. The weight joins the scale, which saves a pass."""
+    centred *= scale if weight is None else scale * _per_channel(name, "weight", weight, centred)
+    if bias is not None:
+        centred += _per_channel(name, "bias", bias, centred)
+
+
+def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | None, eps: float) -> Triple:
+    planes = _planes("group_norm", tensor)
+    batch, channels, positions = planes.shape
+    if groups < 1 or channels % groups:
+        raise RuntimeError(f"group_norm: the channels of {list(tensor.shape)} cannot be split into {groups} groups")
+    result, mean, variance = _centred(planes.reshape(batch, groups, channels // groups * positions))
+    scale = (variance + eps) ** -0.5
+    _scale_and_shift("group_norm", result.reshape(planes.shape), scale.repeat(channels // groups, 1), weight, bias)
+    return result.reshape(tensor.shape), mean[..., 0], scale[..., 0]
+
+
+@operator(
+    "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None,"
+    " float eps=1.0000000000000001e-05, bool cudnn_enabled=True) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | None, eps: float, cudnn: bool) -> Array:
+    return _group_norm(tensor, groups, weight, bias, eps)[0]
+
+
+@operator(
+    "native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group,"
+    " float eps) -> (Tensor, Tensor, Tensor)",
+    dtypes=FLOATS,
+    result=matching,
+)
+def native_group_norm(
+    tensor: Array,
+    weight: Array | None,
+    bias: Array | None,
+    batch: int,
+    channels: int,
+    positions: int,
+    groups: int,
+    eps: float,
+) -> Triple:
+    if min(batch, channels, positions) < 0 or tensor.size != batch * channels * positions:
+        raise RuntimeError(f"native_group_norm: {list(tensor.shape)} is not {batch} by {channels} by {positions}")
+    result, mean, scale = _group_norm(tensor.reshape(batch, channels, positions), groups, weight, bias, eps)
+    return result.reshape(tensor.shape), mean, scale
+
+
+def _track(name: str, running: Array | None, observed: Array, momentum: float, planes: Array) -> None:
+    """Moves a running statistic towards what this batch showed. torch writes to it, though its schema does not say so."""
+    if running is not None:
+        updated = (1 - momentum) * _per_channel(name, "a running statistic", running, planes) + momentum * observed
+        running[...] = updated.reshape(running.shape)
+
+
+def _with_running_statistics(
+    name: str,
+    tensor: Array,
+    weight: Array | None,
+    bias: Array | None,
+    mean: Array | None,
+    variance: Array | None,
+    eps: float,
+) -> Array:
+    if mean is None or variance is None:
+        raise RuntimeError(f"{name} needs running_mean and running_var in evaluation mode")
+    planes = _planes(name, tensor)
+    scale = (_per_channel(name, "running_var", variance, tensor) + eps) ** -0.5
+    if weight is not None:
+        scale *= _per_channel(name, "weight", weight, tensor)
+    shift = _per_channel(name, "running_mean", mean, tensor) * scale
+    shift = -shift if bias is None else _per_channel(name, "bias", bias, tensor) - shift
+    result: Array = np.multiply(planes, scale, order="C")
+    result += shift
+    return result.reshape(tensor.shape)
+
+
+def _batch_norm(
+    tensor: Array,
+    weight: Array | None,
+    bias: Array | None,
+    running_mean: Array | None,
+    running_variance: Array | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Triple:
+    if not training:
+        result = _with_running_statistics("batch_norm", tensor, weight, bias, running_mean, running_variance, eps)
+        return result, np.empty(0, tensor.dtype), np.empty(0, tensor.dtype)
+    planes = _planes("batch_norm", tensor)
+    count = len(planes) * planes.shape[2]
+    mean = (planes.sum(axis=(0, 2), dtype=np.float64) / count).astype(tensor.dtype)[:, None]
+    result = np.subtract(planes, mean, order="C")
+    squares = np.vecdot(result, result).sum(axis=0, dtype=np.float64).astype(tensor.dtype)[:, None]
+    variance = squares / count + eps
+    scale = np.where(variance == 0, 0, variance**-0.5)
+    _scale_and_shift("batch_norm", result, scale, weight, bias)
+    if count:
+        _track("batch_norm", running_mean, mean, momentum, planes)
+        _track("batch_norm", running_variance, squares / (count - 1), momentum, planes)
+    return result.reshape(tensor.shape), mean[:, 0], scale[:, 0]
+
+
+_STATISTICS = "(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var"
+operator(
+    f"native_batch_norm{_STATISTICS}, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
+    "_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean,"
+    " Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
+    dtypes=FLOATS,
+    result=computed,
+)(_batch_norm)
+
+
+@operator(
+    f"batch_norm{_STATISTICS}, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def batch_norm(*arguments: Any) -> Array:
+    return _batch_norm(*arguments[:-1])[0]
+
+
+@operator(
+    f"instance_norm{_STATISTICS}, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def instance_norm(
+    tensor: Array,
+    weight: Array | None,
+    bias: Array | None,
+    running_mean: Array | None,
+    running_variance: Array | None,
+    use_input_statistics: bool,
+    momentum: float,
+    eps: float,
+    cudnn: bool,
+) -> Array:
+    if not use_input_statistics:
+        return _with_running_statistics("instance_norm", tensor, weight, bias, running_mean, running_variance, eps)
+    planes = _planes("instance_norm", tensor)
+    result, mean, variance = _centred(planes)
+    _scale_and_shift("instance_norm", result, (variance + eps) ** -0.5, weight, bias)
+    if tensor.size:
+        batch, _, positions = planes.shape
+        _track("instance_norm", running_mean, mean.sum(axis=0) / batch, momentum, planes)
+        unbiased = variance.sum(axis=0) * positions / (batch * (positions - 1))
+        _track("instance_norm", running_variance, unbiased, momentum, planes)
+    return result.reshape(tensor.shape)
