@@ -8,9 +8,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
-from ndscript.typesys.dtypes import DtypeSet
+from ndscript.runtime.dispatch.shortcuts import straight_to_ufunc
+from ndscript.typesys.dtypes import HALVES, DType, DtypeSet
 from ndscript.typesys.schema import Schema, parse_schema
 
 _K = TypeVar("_K", bound=Kernel)
@@ -31,6 +34,11 @@ class Operator:
         needs_context: bool = False,
         reshapes: bool = False,
         inline: str | None = None,
+        elementwise: bool = False,
+        ufunc: np.ufunc | None = None,
+        check: Callable[..., None] | None = None,
+        shortcut: Callable[[Kernel], Kernel] | None = None,
+        functional: "Operator | None" = None,
     ) -> None:
         self.text = text if "::" in text.partition("(")[0] else f"aten::{text}"
         self.name, _, self.overload = self.text.partition("(")[0].partition(".")
@@ -42,6 +50,11 @@ class Operator:
         self.needs_context = needs_context  # The unit's `Context` is passed after the other arguments.
         self.reshapes = reshapes
         self.inline = inline  # A Python expression over the parameters, which generated code has in place of a call.
+        self.elementwise = elementwise  # The result has the shape that all its tensors broadcast to.
+        self.ufunc = ufunc  # See `ufunc_dtypes`.
+        self.check = check  # Sees the arguments before they are converted. A ufunc or a shortcut goes past it.
+        self.shortcut = shortcut  # Given the general way of calling, makes one that is quicker in the usual case.
+        self.functional = functional  # For an in-place or `out=` form, the operator whose result it stores.
 
     @cached_property
     def schema(self) -> Schema:
@@ -52,13 +65,24 @@ class Operator:
         return self.kernel is not None
 
     @cached_property
+    def ufunc_dtypes(self) -> frozenset[DType]:
+        """The operator is just `ufunc(*operands)` where all operands have one of these dtypes, and `alpha` is 1."""
+        if self.ufunc is None or self.dtypes is None:
+            return frozenset()
+        names = self.dtypes.names.difference(HALVES.names, *(special.names for special in self.bodies))
+        return frozenset(dtype for dtype in map(np.dtype, names) if self.result.lifted(dtype) is dtype)
+
+    @cached_property
     def call(self) -> Kernel:
         """What generated code calls: the kernel, behind the checks and conversions that the declaration asks for."""
         if self.kernel is None:
             return self._missing
-        if self.dtypes is None:
-            return self.kernel
-        return dispatching(self.schema, self.kernel, self.bodies, self.dtypes, self.result)
+        call = self.kernel
+        if self.dtypes is not None:
+            call = dispatching(self.schema, self.kernel, self.bodies, self.dtypes, self.result, self.check)
+        if self.ufunc is not None:
+            call = straight_to_ufunc(self.schema, self.ufunc, self.ufunc_dtypes, call)
+        return call if self.shortcut is None else self.shortcut(call)
 
     def _missing(self, *arguments: object) -> None:
         raise NotImplementedError(f"ndscript does not implement the operator {self.text.partition('(')[0]}")

@@ -5,9 +5,20 @@ from typing import Any
 
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.shortcuts import ufunc_in_place
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import aten_name, can_cast
 from ndscript.typesys.schema import Parameter
+
+
+def require_writable(target: Array) -> None:
+    """Refuses to write where the result would depend on the order of writing, or where the host forbids it."""
+    if 0 in target.strides and target.size and any(n > 1 and not step for n, step in zip(target.shape, target.strides)):
+        raise RuntimeError(
+            "more than one element of the written-to tensor refers to a single memory location: clone() it first"
+        )
+    if not target.flags.writeable:
+        raise RuntimeError("the written-to tensor is read-only: clone() it first")
 
 
 def write_result(target: Array, result: Array) -> Array:
@@ -20,6 +31,7 @@ def write_result(target: Array, result: Array) -> Array:
         raise RuntimeError(
             f"output with shape {list(target.shape)} doesn't match the result's shape {list(result.shape)}"
         )
+    require_writable(target)
     target[...] = converted(result, target.dtype)
     return target
 
@@ -37,7 +49,7 @@ def derive(wanted: Operator, functionals: Sequence[Operator]) -> Operator | None
         return None
     for functional in functionals:
         offered = functional.schema.parameters
-        if not any(parameter.written for parameter in offered) and _inputs(offered) == inputs:
+        if functional.schema.returns and not any(given.written for given in offered) and _inputs(offered) == inputs:
             return _with_outputs(wanted, functional, len(inputs), outputs) if outputs else _in_place(wanted, functional)
     return None
 
@@ -51,7 +63,10 @@ def _in_place(wanted: Operator, functional: Operator) -> Operator:
     def kernel(target: Array, *rest: Any) -> Array:
         return write_result(target, functional.call(target, *rest))
 
-    return Operator(wanted.text, kernel, needs_context=functional.needs_context)
+    if functional.ufunc is not None:
+        quick = ufunc_in_place(functional.schema, functional.ufunc, functional.ufunc_dtypes, kernel)
+        return Operator(wanted.text, quick, functional=functional)
+    return Operator(wanted.text, kernel, needs_context=functional.needs_context, functional=functional)
 
 
 def _with_outputs(wanted: Operator, functional: Operator, inputs: int, outputs: int) -> Operator:
@@ -60,4 +75,4 @@ def _with_outputs(wanted: Operator, functional: Operator, inputs: int, outputs: 
         result = functional.call(*arguments[:inputs], *arguments[inputs + outputs :])
         return write_result(targets[0], result) if outputs == 1 else tuple(map(write_result, targets, result))
 
-    return Operator(wanted.text, kernel, needs_context=functional.needs_context)
+    return Operator(wanted.text, kernel, needs_context=functional.needs_context, functional=functional)

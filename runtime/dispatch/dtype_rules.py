@@ -30,6 +30,7 @@ class DtypeRule(NamedTuple):
     integers_become: DType | None = None
     names: tuple[str, ...] | None = None
     outputs: tuple[Output, ...] = (common,)  # One for each result; the last also serves for the rest.
+    widens: bool = True  # False for a kernel that takes half types as they are, because it rounds nothing.
 
     def of(self, *names: str) -> "DtypeRule":
         """The same rule, with these parameters as its operands."""
@@ -78,3 +79,5 @@ matching = DtypeRule("matching", converts=True)
 promoted = DtypeRule("promoted", converts=True)
 # Promotion, after which integers become float32.
 floating = DtypeRule("promoted", converts=True, integers_become=FLOAT32)
+# Promotion for comparing and selecting, where `half_tensor == 0.1` must round the number to half precision.
+exact = promoted._replace(widens=False)

@@ -1,0 +1,199 @@
+"""The activations of neural networks that work on each element alone, and `glu` and `prelu`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.context import Context
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import computed, matching
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, tanh_of_odd_polynomial
+from ndscript.runtime.operators.pointwise.families import (
+    FLOATS,
+    INEXACT,
+    REALS,
+    elementwise,
+    fitted,
+    floating_unary,
+    in_blocks,
+    unary,
+)
+from ndscript.runtime.operators.pointwise.selection import clamped
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import FLOAT32
+
+_UNROUNDED = computed._replace(widens=False)
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+# Both kinds of gelu are x/2 · (1 + tanh(x·P(x²))). The exact one has the fit of erf, taken at x / √2.
+_GELU_FITS = {
+    "none": tuple(coefficient / 2 ** (len(ERF_FIT) - index - 0.5) for index, coefficient in enumerate(ERF_FIT)),
+    "tanh": (0.044715 * math.sqrt(2 / math.pi), math.sqrt(2 / math.pi)),
+}
+
+
+def relu(tensor: Array, out: Any = ...) -> Array:
+    return clamped(tensor, constant(0, tensor.dtype), None, out)
+
+
+def relu6(tensor: Array, out: Any = ...) -> Array:
+    return clamped(tensor, constant(0, tensor.dtype), constant(6, tensor.dtype), out)
+
+
+@elementwise("hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor", dtypes=REALS, result=_UNROUNDED)
+def hardtanh(tensor: Array, low: float, high: float, out: Any = ...) -> Array:
+    if tensor.dtype.kind == "u" and min(low, high) <= -1:
+        raise RuntimeError(f"cannot do hardtanh on {tensor.dtype} with the negative limit {min(low, high)}")
+    return clamped(tensor, fitted(low, tensor.dtype), fitted(high, tensor.dtype), out)
+
+
+def _in_place(schema: str, kernel: Any) -> None:
+    """Spares the copy that a derived form would make, for the activations that follow every convolution."""
+
+    @operator(schema, dtypes=REALS)
+    def in_place(tensor: Array, *limits: float) -> Any:
+        require_writable(tensor)
+        return kernel(tensor, *limits, tensor)
+
+
+unary("relu", relu, REALS, _UNROUNDED)
+unary("relu6", relu6, REALS, _UNROUNDED)
+_in_place("relu_(Tensor(a!) self) -> Tensor(a!)", relu)
+_in_place("relu6_(Tensor(a!) self) -> Tensor(a!)", relu6)
+_in_place("hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)", hardtanh)
+
+
+def _over_one_plus_decay(numerator: Array, tensor: Array) -> Array:
+    """numerator / (1 + exp(-tensor))"""
+    result: Array = np.negative(tensor, out=...)
+    np.exp(result, result)
+    result += constant(1, tensor.dtype)
+    np.divide(numerator, result, result)
+    return result
+
+
+@in_blocks
+def sigmoid(tensor: Array) -> Array:
+    return _over_one_plus_decay(constant(1, tensor.dtype), tensor)
+
+
+def _hardsigmoid(tensor: Array) -> Array:
+    result = relu6(np.add(tensor, constant(3, tensor.dtype), out=...))
+    result /= constant(6, tensor.dtype)
+    return result
+
+
+def _mish(tensor: Array) -> Any:
+    """tanh(log(1 + e)) is n / (n + 2) with n = e (e + 2), and 1 long before that overflows."""
+    grown = np.exp(clamped(tensor, None, constant(20, tensor.dtype)))
+    grown *= grown + 2
+    return tensor * (grown / (grown + 2))
+
+
+def log_sigmoid(tensor: Array) -> Any:
+    return np.minimum(tensor, 0) - np.log1p(np.exp(-abs(tensor)))
+
+
+floating_unary("sigmoid special_expit", sigmoid)
+unary("silu", in_blocks(lambda tensor: _over_one_plus_decay(tensor, tensor)), INEXACT)
+unary("hardsigmoid", in_blocks(_hardsigmoid), FLOATS)
+unary("hardswish", in_blocks(lambda tensor: tensor * _hardsigmoid(tensor)), FLOATS)
+unary("mish", in_blocks(_mish), FLOATS)
+unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS)
+
+
+@elementwise('gelu(Tensor self, *, str approximate="none") -> Tensor', dtypes=FLOATS)
+@in_blocks
+def gelu(tensor: Array, approximate: str) -> Array:
+    if approximate not in _GELU_FITS:
+        raise RuntimeError(f"gelu expected `approximate` to be 'none' or 'tanh', but got {approximate!r}")
+    if approximate == "none" and tensor.dtype != FLOAT32:
+        result = erf(tensor * math.sqrt(0.5))
+    else:
+        result = tanh_of_odd_polynomial(tensor, _GELU_FITS[approximate])
+    result += constant(1, tensor.dtype)
+    result *= constant(0.5, tensor.dtype)
+    result *= tensor
+    return result
+
+
+def _leak(tensor: Array, slope: Any) -> Any:
+    """Two clamps and a sum cost a fraction of `np.where`, whose branches cannot be predicted."""
+    return relu(tensor) + clamped(tensor, None, constant(0, tensor.dtype)) * slope
+
+
+@elementwise("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", dtypes=FLOATS)
+@in_blocks
+def leaky_relu(tensor: Array, slope: float) -> Any:
+    if 0 < slope <= 1:
+        return np.maximum(tensor, tensor * constant(slope, tensor.dtype))
+    return np.where(tensor > 0, tensor, tensor * slope)
+
+
+@operator("prelu(Tensor self, Tensor weight) -> Tensor", dtypes=FLOATS, result=matching)
+def prelu(tensor: Array, weight: Array) -> Any:
+    if weight.ndim > 1 or (weight.size != 1 and (tensor.ndim < 2 or tensor.shape[1] != weight.size)):
+        raise RuntimeError(
+            f"prelu needs one weight, or one for each channel of {list(tensor.shape)}, but got {list(weight.shape)}"
+        )
+    return _leak(tensor, weight.reshape(() if weight.size == 1 else (weight.size,) + (1,) * (tensor.ndim - 2)))
+
+
+@elementwise(
+    "rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, "
+    "Generator? generator=None) -> Tensor",
+    dtypes=FLOATS,
+    needs_context=True,
+)
+def randomised_relu(tensor: Array, lower: float, upper: float, training: bool, generator: Any, context: Context) -> Any:
+    if lower > upper:
+        raise RuntimeError(f"rrelu needs a lower bound that is not above the upper one, but got {lower} and {upper}")
+    if not training:
+        return leaky_relu(tensor, (lower + upper) / 2)
+    return _leak(tensor, converted((generator or context.generator).uniform(lower, upper, tensor.shape), tensor.dtype))
+
+
+@elementwise("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", dtypes=FLOATS)
+@in_blocks
+def elu(tensor: Array, alpha: float, scale: float, input_scale: float) -> Any:
+    below = clamped(tensor, None, constant(0, tensor.dtype))
+    result = relu(tensor) + np.expm1(below if input_scale == 1 else below * input_scale) * alpha
+    return result if scale == 1 else result * scale
+
+
+unary("selu", lambda tensor: elu(tensor, _SELU_ALPHA, _SELU_SCALE, 1), FLOATS)
+
+
+@elementwise("celu(Tensor self, Scalar alpha=1.) -> Tensor", dtypes=FLOATS)
+def celu(tensor: Array, alpha: float) -> Array:
+    if alpha == 0:
+        raise RuntimeError("ZeroDivisionError: alpha cannot be 0 for celu")
+    return elu(tensor, alpha, 1, 1 / alpha)
+
+
+@elementwise("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", dtypes=FLOATS)
+@in_blocks
+def softplus(tensor: Array, beta: float, threshold: float) -> Array:
+    scaled = tensor * beta
+    return np.where(scaled > threshold, tensor, np.log1p(np.exp(scaled)) / beta)
+
+
+@elementwise("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", dtypes=FLOATS, result=_UNROUNDED)
+def hardshrink(tensor: Array, limit: float) -> Array:
+    return np.where(abs(tensor) <= fitted(limit, tensor.dtype), constant(0, tensor.dtype), tensor)
+
+
+@elementwise("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", dtypes=FLOATS)
+def softshrink(tensor: Array, limit: float) -> Any:
+    if not 0 <= limit < math.inf:
+        raise RuntimeError(f"softshrink needs a finite lambda of at least 0, but got {limit}")
+    bound = fitted(limit, tensor.dtype)
+    return tensor - clamped(tensor, -bound, bound)
+
+
+@elementwise("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor", dtypes=REALS)
+def threshold(tensor: Array, limit: Scalar, value: Scalar) -> Array:
+    return np.where(tensor <= fitted(limit, tensor.dtype), fitted(value, tensor.dtype), tensor)

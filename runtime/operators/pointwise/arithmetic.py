@@ -1,0 +1,236 @@
+"""Sums, products and quotients of tensors, and the operators that combine a few of them."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import Operator, operator
+from ndscript.runtime.dispatch.dispatcher import Kernel, converted
+from ndscript.runtime.dispatch.dtype_rules import (
+    DtypeRule,
+    computed,
+    exact,
+    floating,
+    irregular,
+    matching,
+    promoted,
+    same,
+)
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators.pointwise.families import (
+    INEXACT,
+    NUMBERS,
+    ORDERED,
+    REALS,
+    binary,
+    copied,
+    declare_elementwise,
+    elementwise,
+    fitted,
+    floating_unary,
+    unary,
+)
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import (
+    BOOL,
+    BOOLEAN,
+    COMPLEX,
+    EVERY,
+    FLOAT32,
+    FLOAT64,
+    INTEGRAL,
+    SCALAR_DTYPES,
+    DtypeSet,
+    category,
+    real_dtype,
+)
+
+_WITH_NUMBER = (".Tensor", ".Scalar")
+
+
+def _scaled(tensor: Array, alpha: Scalar) -> Any:
+    """`alpha * tensor`, where `alpha` takes no part in promotion."""
+    if type(alpha) is bool and tensor.dtype != BOOL:
+        raise RuntimeError(f"a boolean alpha is only supported for boolean results, not for {tensor.dtype}")
+    if category(SCALAR_DTYPES[type(alpha)]) > max(category(tensor.dtype), 1):
+        raise RuntimeError(f"for {tensor.dtype} tensors, alpha must not be a {type(alpha).__name__}")
+    return tensor if alpha == 1 else tensor * converted(alpha, tensor.dtype)
+
+
+@elementwise(
+    "add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+    "add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+    dtypes=NUMBERS | BOOLEAN,
+    result=promoted,
+    ufunc=np.add,
+)
+def add(left: Array, right: Array, alpha: Scalar) -> Any:
+    return left + _scaled(right, alpha)
+
+
+def _no_booleans(left: Array, right: Any, alpha: Scalar) -> None:
+    if left.dtype == BOOL or np.asarray(right).dtype == BOOL:
+        raise RuntimeError("subtraction with a bool is not supported: use `^` or `~` on masks")
+
+
+@elementwise(
+    "sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+    "sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+    "subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+    "subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted,
+    ufunc=np.subtract,
+    check=_no_booleans,
+)
+def subtract(left: Array, right: Array, alpha: Scalar) -> Any:
+    return left - _scaled(right, alpha)
+
+
+def _subtracted_from_number(general: Kernel) -> Kernel:
+    """`1 - x` is too common to take the general way."""
+
+    def call(tensor: Array, number: Any, alpha: Scalar) -> Any:
+        dtype = tensor.dtype
+        if (
+            (dtype is FLOAT32 or dtype is FLOAT64)
+            and type(number) in (int, float)
+            and type(alpha) is int
+            and alpha == 1
+        ):
+            return np.subtract(constant(number, dtype) if number else number, tensor, out=...)
+        return general(tensor, number, alpha)
+
+    return call
+
+
+@elementwise(
+    "rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted,
+    check=_no_booleans,
+    shortcut=_subtracted_from_number,
+)
+@elementwise(
+    "rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted,
+    check=_no_booleans,
+)
+def subtract_from(left: Array, right: Array, alpha: Scalar) -> Any:
+    return right - _scaled(left, alpha)
+
+
+binary("mul multiply", np.multiply, EVERY, promoted, _WITH_NUMBER)
+binary("div divide true_divide", np.divide, INEXACT, floating, _WITH_NUMBER)
+floating_unary("reciprocal", np.reciprocal)
+unary("neg negative", np.negative, NUMBERS)
+unary("abs absolute", np.absolute, NUMBERS, computed.giving(real_dtype))
+declare_elementwise("prim::abs(Tensor x) -> Tensor", np.absolute, NUMBERS, computed.giving(real_dtype))
+binary("gcd", np.gcd, INTEGRAL)
+binary("lcm", lambda left, right: abs(left // np.maximum(np.gcd(left, right), 1) * right), INTEGRAL)
+
+
+@operator("positive(Tensor(a) self) -> Tensor(a)", dtypes=NUMBERS, result=same, elementwise=True)
+def positive(tensor: Array) -> Array:
+    return tensor
+
+
+def _sign(tensor: Array) -> Any:
+    """The sign of nan is 0."""
+    return np.subtract(tensor > 0, tensor < 0, dtype=tensor.dtype)
+
+
+unary("sign", _sign, ORDERED, bodies={BOOLEAN: copied, INTEGRAL: np.sign})
+unary("sgn", _sign, ORDERED | COMPLEX, bodies={BOOLEAN: copied, INTEGRAL | COMPLEX: np.sign})
+
+
+def _on_integers(kernel: Kernel) -> dict[DtypeSet, Kernel]:
+    """The body of a division for integers, where numpy would give 0 for a divisor of 0."""
+
+    def body(left: Array, right: Array) -> Any:
+        result = kernel(left, right)
+        if result.size and np.count_nonzero(right) < right.size:
+            raise RuntimeError("ZeroDivisionError: integer division or modulo by zero")
+        return result
+
+    return {INTEGRAL: body}
+
+
+binary("floor_divide", np.floor_divide, REALS, promoted, ("", ".Scalar"), bodies=_on_integers(np.floor_divide))
+binary("remainder", np.remainder, REALS, exact, (*_WITH_NUMBER, ".Scalar_Tensor"), bodies=_on_integers(np.remainder))
+binary("fmod", np.fmod, REALS, exact, _WITH_NUMBER, bodies=_on_integers(np.fmod))
+
+
+def _division(kernel: Kernel, dtypes: DtypeSet, result: DtypeRule, on_integers: Kernel | None = None) -> Operator:
+    bodies = on_integers and _on_integers(on_integers)
+    return Operator("div(Tensor self, Scalar other) -> Tensor", kernel, dtypes=dtypes, result=result, bodies=bodies)
+
+
+# Each mode has its own rule for dtypes.
+_DIVISIONS = {
+    None: _division(np.divide, INEXACT, floating),
+    "floor": _division(np.floor_divide, REALS, promoted, np.floor_divide),
+    "trunc": _division(lambda a, b: np.trunc(a / b), REALS, promoted, lambda a, b: (a - np.fmod(a, b)) // b),
+}
+
+
+@elementwise(
+    "div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor",
+    "div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor",
+    "divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor",
+    "divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor",
+    dtypes=EVERY,
+    result=irregular,
+)
+def divide_and_round(left: Array, right: Any, rounding_mode: str | None) -> Any:
+    if rounding_mode not in _DIVISIONS:
+        raise RuntimeError(f"div expected rounding_mode to be None, 'trunc' or 'floor', but found {rounding_mode!r}")
+    return _DIVISIONS[rounding_mode].call(left, right)
+
+
+def _times(value: Scalar, tensor: Array) -> Any:
+    return tensor if value == 1 else fitted(value, tensor.dtype) * tensor
+
+
+@elementwise(
+    "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", dtypes=NUMBERS, result=promoted
+)
+def add_product(base: Array, left: Array, right: Array, value: Scalar) -> Any:
+    return base + _times(value, left) * right
+
+
+def _no_integer_division(base: Array, left: Array, right: Array, value: Scalar) -> None:
+    if category(left.dtype) < 2 and category(right.dtype) < 2:
+        raise RuntimeError(f"addcdiv does not divide integers, but got {left.dtype} and {right.dtype}")
+
+
+@elementwise(
+    "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+    dtypes=INEXACT,
+    result=promoted,
+    check=_no_integer_division,
+)
+def add_quotient(base: Array, left: Array, right: Array, value: Scalar) -> Any:
+    return base + _times(value, left) / right
+
+
+def _weight_matches(start: Array, end: Array, weight: Array) -> None:
+    if weight.ndim and weight.dtype != start.dtype:
+        raise RuntimeError(f"lerp expected the dtype {start.dtype} for `weight`, but got {weight.dtype}")
+
+
+@elementwise("lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", dtypes=INEXACT, result=matching)
+@elementwise(
+    "lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor",
+    dtypes=INEXACT,
+    result=matching.of("self", "end"),
+    check=_weight_matches,
+)
+def interpolate(start: Array, end: Array, given: Array | Scalar) -> Any:
+    """Measures from the nearer end, so that the weights 0 and 1 are exact."""
+    weight = converted(given, start.dtype) if isinstance(given, np.ndarray) else fitted(given, start.dtype)
+    span, near_start = end - start, abs(weight) < 0.5
+    if weight.ndim:
+        return np.where(near_start, start + weight * span, end - span * (1 - weight))
+    return start + weight * span if near_start else end - span * (1 - weight)

@@ -1,0 +1,131 @@
+"""The error function and its relatives, on numpy alone.
+
+In single precision `erf` is one short fit, since every transformer's gelu goes through it. All else is worked out in
+double precision from `erfcx(x) = exp(x²) erfc(x)`, which is smooth enough for one Chebyshev series over all x ≥ 0.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators.pointwise.families import FLOATS, floating_unary, in_blocks, in_double
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import FLOAT32, FLOATING
+
+_ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
+# P of erf(x) ≈ tanh(x·P(x²)), highest power first: a minimax fit on [0, 4], with a relative error of 1e-7.
+# P grows beyond, where tanh is 1 anyway.
+ERF_FIT = (1.41852622e-07, -5.66848315e-06, 8.76373775e-05, -6.19784804e-04, -1.91830619e-04, 0.102769056, 1.12837927)
+_SERIES_LIMIT = 0.5
+_TERMS = 28
+
+
+def tanh_of_odd_polynomial(tensor: Array, coefficients: tuple[float, ...]) -> Array:
+    """tanh(x·P(x²)), in a new array."""
+    dtype, square = tensor.dtype, tensor * tensor
+    total: Array = np.multiply(square, constant(coefficients[0], dtype), out=...)
+    for coefficient in coefficients[1:-1]:
+        total += constant(coefficient, dtype)
+        total *= square
+    total += constant(coefficients[-1], dtype)
+    total *= tensor
+    np.tanh(total, out=total)
+    return total
+
+
+def _erfcx_of_number(x: float) -> float:
+    if x < 2:
+        return math.erfc(x) * math.exp(x * x)
+    fraction = x
+    for depth in range(120, 0, -1):
+        fraction = x + depth / 2 / fraction
+    return 1 / (_ROOT_PI * fraction)
+
+
+@cache
+def _erfcx_series() -> list[float]:
+    """The Chebyshev coefficients of (x + 1/2) erfcx(x) over t = (x - 4) / (x + 4), by interpolation."""
+    angles = [math.pi * (node + 0.5) / _TERMS for node in range(_TERMS)]
+    values = [(x + 0.5) * _erfcx_of_number(x) for x in (4 / math.tan(angle / 2) ** 2 for angle in angles)]
+    return [
+        math.fsum(value * math.cos(order * angle) for value, angle in zip(values, angles)) * 2 / _TERMS
+        for order in range(_TERMS)
+    ]
+
+
+def _erfcx_of_positive(x: Array) -> Any:
+    first, *higher = _erfcx_series()
+    twice = 2 - 16 / (x + 4)
+    current: Any = 0.0
+    previous: Any = 0.0
+    for coefficient in reversed(higher):
+        current, previous = twice * current - previous + coefficient, current
+    return (twice / 2 * current - previous + first / 2) / (x + 0.5)
+
+
+def _erf_near_zero(x: Array) -> Any:
+    square = x * x
+    total: Any = 0.0
+    for order in range(12, -1, -1):
+        total = 1 / (math.factorial(order) * (2 * order + 1)) - square * total
+    return x * total * (2 / _ROOT_PI)
+
+
+def _erfc_of_positive(x: Array) -> Any:
+    return np.where(x < _SERIES_LIMIT, 1 - _erf_near_zero(x), _erfcx_of_positive(x) * np.exp(-x * x))
+
+
+def erf(x: Array) -> Array:
+    if x.dtype == FLOAT32:
+        return tanh_of_odd_polynomial(x, ERF_FIT)
+    size = abs(x)
+    far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
+    return np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)
+
+
+def _erfc(x: Array) -> Array:
+    tail = _erfc_of_positive(abs(x))
+    return np.where(x < 0, 2 - tail, tail)
+
+
+def _erfcx(x: Array) -> Array:
+    scaled = _erfcx_of_positive(abs(x))
+    return np.where(x < 0, 2 * np.exp(x * x) - scaled, scaled)
+
+
+def _log_ndtr(x: Array) -> Array:
+    t = x / _ROOT_TWO
+    return np.where(x < -1, np.log(_erfcx_of_positive(abs(t)) / 2) - t * t, np.log1p(-_erfc(t) / 2))
+
+
+def _solve_log_erfc(target: Array) -> Any:
+    """The x ≥ 0 where log(erfc(x)) is `target`: Winitzki's estimate, good to 2e-3, then Newton's method."""
+    log_gap = target + np.log1p(-np.expm1(target))  # log(1 - erf²)
+    middle = 2 / (math.pi * 0.147) + log_gap / 2
+    x = np.sqrt(abs(log_gap / 0.147 / (np.sqrt(middle * middle - log_gap / 0.147) + middle)))
+    for _ in range(3):
+        scaled = _erfcx_of_positive(x)
+        reached = np.where(x < _SERIES_LIMIT, np.log1p(-_erf_near_zero(x)), np.log(scaled) - x * x)
+        x = x + (reached - target) * scaled * (_ROOT_PI / 2)
+    return np.where(target == -np.inf, np.inf, x)
+
+
+def _erfinv(y: Array) -> Any:
+    return np.copysign(_solve_log_erfc(np.log1p(-abs(y))), y)
+
+
+def _ndtri(probability: Array) -> Any:
+    tail = np.minimum(probability, 1 - probability)
+    return np.copysign(_solve_log_erfc(np.log(2 * tail)) * _ROOT_TWO, probability - 0.5)
+
+
+floating_unary("erf special_erf", in_blocks(erf), FLOATS)
+floating_unary("erfc special_erfc", in_double(_erfc), FLOATS)
+floating_unary("erfinv special_erfinv", in_double(_erfinv), FLOATS)
+floating_unary("special_erfcx", in_double(_erfcx), FLOATING)
+floating_unary("special_ndtr", in_double(lambda x: _erfc(x / -_ROOT_TWO) / 2), FLOATS)
+floating_unary("special_log_ndtr", in_double(_log_ndtr), FLOATING)
+floating_unary("special_ndtri", in_double(_ndtri), FLOATING)

@@ -1,0 +1,119 @@
+"""Operators that choose each element among their operands: extremes, clamping and `where`."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.dispatcher import Kernel
+from ndscript.runtime.dispatch.dtype_rules import exact, matching
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators.pointwise.families import (
+    ORDERED,
+    REALS,
+    binary,
+    declare_elementwise,
+    elementwise,
+    fitted,
+)
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, UINT8, result_type
+
+binary("maximum max.other", np.maximum, ORDERED, exact)
+binary("minimum min.other", np.minimum, ORDERED, exact)
+binary("fmax", np.fmax, ORDERED, exact)
+binary("fmin", np.fmin, ORDERED, exact)
+
+_BOUNDED = exact.of("self", "min", "max")
+_WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
+_LARGEST_FLOAT32 = 3.4e38
+
+
+def clamped(tensor: Array, low: Any, high: Any, out: Any = ...) -> Array:
+    """A tensor between two bounds that need no promotion, of which one may be None. The upper one prevails."""
+    result: Array
+    if tensor.size > _WORTH_CLIPPING and tensor.dtype.kind == "f":
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        result = tensor.clip(low, high, None if out is ... else out)
+    elif low is None or high is None:
+        result = np.minimum(tensor, high, out=out) if low is None else np.maximum(tensor, low, out=out)
+    else:
+        result = np.minimum(np.maximum(tensor, low), high, out=out)
+    return result
+
+
+def _bounds_fit(tensor: Array, *bounds: Scalar | None) -> None:
+    given = [bound for bound in bounds if bound is not None]
+    for bound in given:
+        fitted(bound, result_type([tensor, *given]))
+
+
+def _between_numbers(general: Kernel) -> Kernel:
+    def call(tensor: Array, low: Any, high: Any) -> Any:
+        dtype = tensor.dtype
+        if (dtype is FLOAT32 or dtype is FLOAT64) and _is_ordinary(low) and _is_ordinary(high) and low is not high:
+            return clamped(tensor, low and constant(low, dtype), high and constant(high, dtype))
+        return general(tensor, low, high)
+
+    return call
+
+
+def _beyond_number(ufunc: np.ufunc) -> dict[str, Any]:
+    """The traits of a clamp with one bound."""
+
+    def shortcut(general: Kernel) -> Kernel:
+        between = _between_numbers(lambda tensor, low, high: general(tensor, high if low is None else low))
+        if ufunc is np.maximum:
+            return lambda tensor, bound: between(tensor, bound, None)
+        return lambda tensor, bound: between(tensor, None, bound)
+
+    return {"ufunc": None, "check": _bounds_fit, "shortcut": shortcut}
+
+
+def _is_ordinary(bound: Any) -> bool:
+    return bound is None or (type(bound) is not complex and abs(bound) < _LARGEST_FLOAT32)
+
+
+@elementwise(
+    "clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+    "clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+    dtypes=ORDERED,
+    result=_BOUNDED,
+)
+@elementwise(
+    "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
+    "clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
+    dtypes=REALS,
+    result=_BOUNDED,
+    check=_bounds_fit,
+    shortcut=_between_numbers,
+)
+def clamp(tensor: Array, low: Array | None, high: Array | None) -> Array:
+    if low is None and high is None:
+        raise RuntimeError("clamp needs at least one of `min` and `max`")
+    return clamped(tensor, low, high)
+
+
+for _end, _ufunc in (("min", np.maximum), ("max", np.minimum)):
+    declare_elementwise(f"clamp_{_end}.Tensor(Tensor self, Tensor {_end}) -> Tensor", _ufunc, ORDERED, _BOUNDED)
+    declare_elementwise(
+        f"clamp_{_end}(Tensor self, Scalar {_end}) -> Tensor", _ufunc, REALS, _BOUNDED, **_beyond_number(_ufunc)
+    )
+
+
+@elementwise(
+    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor",
+    "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
+    "where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor",
+    "where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor",
+    dtypes=EVERY,
+    result=exact.of("self", "other"),
+)
+def where(condition: Array, if_true: Array, if_false: Array) -> Array:
+    if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):
+        raise RuntimeError(f"where expected the condition to be a bool tensor, but got {condition.dtype}")
+    return np.where(condition, if_true, if_false)
+
+
+@elementwise("heaviside(Tensor self, Tensor values) -> Tensor", dtypes=ORDERED, result=matching)
+def heaviside(tensor: Array, at_zero: Array) -> Array:
+    return np.where(tensor == 0, at_zero, tensor > 0)

@@ -1,0 +1,88 @@
+"""The activations that work along a dimension: softmax, its logarithm, and the gated linear unit."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators.pointwise.activations import sigmoid
+from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
+from ndscript.runtime.values import Array
+
+_LARGE = 4096  # Elements from which a pass over the data costs more than a call.
+
+
+def _axis(tensor: Array, dim: int) -> int | None:
+    """A tensor without dimensions counts as having one, and is reduced whole."""
+    rank = tensor.ndim or 1
+    if not -rank <= dim < rank:
+        raise IndexError(f"Dimension out of range (expected to be in range of [{-rank}, {rank - 1}], but got {dim})")
+    return dim % rank if tensor.ndim else None
+
+
+def _shifted(tensor: Array, axis: int | None) -> Array:
+    if not tensor.size:
+        return tensor.copy()
+    result: Array = np.subtract(tensor, np.maximum.reduce(tensor, axis, None, None, True), out=..., order="C")
+    return result
+
+
+def _sums(tensor: Array, axis: int | None) -> Any:
+    """Of a contiguous tensor. BLAS sums short rows five times as fast as numpy does."""
+    if tensor.size < _LARGE or axis != tensor.ndim - 1 or tensor.shape[-1] > _LARGE:
+        return np.add.reduce(tensor, axis, None, None, True)
+    length = tensor.shape[-1]
+    return (tensor.reshape(-1, length) @ np.ones(length, tensor.dtype)).reshape(*tensor.shape[:-1], 1)
+
+
+@elementwise(
+    "softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+    "special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+    dtypes=FLOATS,
+)
+def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
+    axis = _axis(tensor, dim)
+    result = _shifted(tensor, axis)
+    np.exp(result, result)
+    result /= _sums(result, axis)
+    return result
+
+
+@elementwise(
+    "log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+    "special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=FLOATS,
+)
+def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
+    axis = _axis(tensor, dim)
+    result = _shifted(tensor, axis)
+    result -= np.log(_sums(np.exp(result), axis))
+    return result
+
+
+@elementwise("_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", dtypes=FLOATS)
+def safe_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
+    """A row that is masked whole gives zeros."""
+    return np.where((tensor == -np.inf).all(_axis(tensor, dim), keepdims=True), 0, softmax(tensor, dim))
+
+
+def _declare_primitive(name: str, kernel: Any) -> None:
+    @elementwise(f"{name}(Tensor self, int dim, bool half_to_float) -> Tensor", dtypes=FLOATS)
+    def primitive(tensor: Array, dim: int, half_to_float: bool) -> Any:
+        if half_to_float:
+            raise RuntimeError(f"{name} with half_to_float is not supported on the CPU")
+        return kernel(tensor, dim)
+
+
+_declare_primitive("_softmax", softmax)
+_declare_primitive("_log_softmax", log_softmax)
+
+
+@operator("glu(Tensor self, int dim=-1) -> Tensor", dtypes=FLOATS, result=computed)
+def gated_linear_unit(tensor: Array, dim: int) -> Any:
+    axis = _axis(tensor, dim)
+    if axis is None or tensor.shape[axis] % 2:
+        raise RuntimeError(f"glu halves dimension {dim}, which must be even, but the shape is {list(tensor.shape)}")
+    leading, half = (slice(None),) * axis, tensor.shape[axis] // 2
+    return tensor[*leading, :half] * sigmoid(tensor[*leading, half:])

@@ -1,0 +1,89 @@
+"""Circular and hyperbolic functions, and the parts of complex numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import floating, matching, same
+from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, binary, elementwise, floating_unary, unary
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING, complex_dtype, real_dtype
+
+floating_unary("sin", np.sin)
+floating_unary("cos", np.cos)
+floating_unary("tan", np.tan)
+floating_unary("asin arcsin", np.arcsin)
+floating_unary("acos arccos", np.arccos)
+floating_unary("atan arctan", np.arctan)
+floating_unary("sinh", np.sinh)
+floating_unary("cosh", np.cosh)
+floating_unary("tanh", np.tanh)
+floating_unary("asinh arcsinh", np.arcsinh)
+floating_unary("acosh arccosh", np.arccosh)
+floating_unary("atanh arctanh", np.arctanh)
+floating_unary("sinc special_sinc", np.sinc)
+floating_unary("deg2rad", lambda degrees: degrees * (np.pi / 180), FLOATS)
+floating_unary("rad2deg", lambda radians: radians * (180 / np.pi), FLOATS)
+binary("atan2 arctan2", np.arctan2, FLOATS, floating)
+
+
+def _real_angle(tensor: Array) -> Any:
+    return np.where(np.isnan(tensor), tensor, np.multiply(tensor < 0, np.pi, dtype=tensor.dtype))
+
+
+unary("angle", _real_angle, INEXACT, floating.giving(real_dtype), bodies={COMPLEX: np.angle})
+
+
+@elementwise("real(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same.giving(real_dtype))
+def real_part(tensor: Array) -> Array:
+    return tensor.real
+
+
+@elementwise("imag(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same.giving(real_dtype))
+def imaginary_part(tensor: Array) -> Array:
+    return tensor.imag
+
+
+@elementwise("complex(Tensor real, Tensor imag) -> Tensor", dtypes=FLOATING, result=matching.giving(complex_dtype))
+def from_parts(real: Array, imaginary: Array) -> Array:
+    """Arithmetic would turn an infinite part into nan."""
+    result = np.empty(np.broadcast(real, imaginary).shape, complex_dtype(real.dtype))
+    result.real, result.imag = real, imaginary
+    return result
+
+
+@elementwise("polar(Tensor abs, Tensor angle) -> Tensor", dtypes=FLOATING, result=matching.giving(complex_dtype))
+def from_polar(radius: Array, angle: Array) -> Array:
+    return from_parts(radius * np.cos(angle), radius * np.sin(angle))
+
+
+@elementwise("conj_physical(Tensor self) -> Tensor", "_conj_physical(Tensor self) -> Tensor", dtypes=EVERY, result=same)
+def conjugate(tensor: Array) -> Array:
+    return np.conjugate(tensor, out=...) if tensor.dtype.kind == "c" else tensor.copy(order="K")
+
+
+@elementwise("conj(Tensor(a) self) -> Tensor(a)", "_conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+def conjugate_view(tensor: Array) -> Array:
+    """numpy has no conjugated view. The copy is read-only, so that a write which cannot reach `tensor` fails."""
+    if tensor.dtype.kind != "c":
+        return tensor
+    result = conjugate(tensor)
+    result.flags.writeable = False
+    return result
+
+
+@elementwise("resolve_conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+def resolve_conjugate(tensor: Array) -> Array:
+    return tensor.copy(order="K") if tensor.dtype.kind == "c" and not tensor.flags.writeable else tensor
+
+
+@elementwise("resolve_neg(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+def resolve_negation(tensor: Array) -> Array:
+    return tensor
+
+
+@operator("is_conj(Tensor self) -> bool", "is_neg(Tensor self) -> bool")
+def is_lazy(tensor: Array) -> bool:
+    """An array always holds its values as they are."""
+    return False
