@@ -88,7 +88,7 @@ def copied(tensor: Array, *ignored: Any) -> Array:
 
 
 def in_blocks(kernel: Callable[..., Array]) -> Callable[..., Array]:
-    """For a kernel that makes several passes over one tensor and keeps its dtype: a large tensor goes piece by piece."""
+    """For a kernel that makes several passes over one tensor and keeps its dtype: a large one goes piece by piece."""
 
     @wraps(kernel)
     def blocked(tensor: Array, *rest: Any) -> Array:
