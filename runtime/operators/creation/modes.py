@@ -1,0 +1,61 @@
+"""Devices, autograd and autocast, as a runtime that has only the CPU and never records a gradient sees them."""
+
+from typing import Any, Never
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.creation.numbers import to_bool
+from ndscript.runtime.values import Array, Device
+from ndscript.typesys.dtypes import CODES, EVERY
+
+operator("device(str a) -> Device")(Device)
+operator("device.with_index(str type, int index) -> Device")(lambda kind, index: Device(f"{kind}:{index}"))
+operator("prim::type(Device self) -> str")(lambda device: device.type)
+operator("prim::index(Device self) -> int?")(lambda device: device.number)
+operator("eq.device(Device a, Device b) -> bool", inline="a == b")(lambda one, other: one == other)
+operator("ne.device(Device a, Device b) -> bool", inline="a != b")(lambda one, other: one != other)
+
+# No tensor requires a gradient, so the mode has nothing to switch: a script always runs as under `no_grad`.
+operator("set_grad_enabled(bool val) -> ()")(lambda enabled: None)
+operator(
+    "is_grad_enabled() -> bool",
+    "is_autocast_enabled() -> bool",
+    "is_autocast_cpu_enabled() -> bool",
+    "is_vulkan_available() -> bool",
+    inline="False",
+)(lambda: False)
+
+
+@operator("get_autocast_dtype(str device_type) -> ScalarType")
+def autocast_dtype(device: str) -> int:
+    return CODES["bfloat16" if Device(device).type in ("cpu", "xla", "hpu", "maia") else "float16"]
+
+
+def without_gradients(what: str) -> Never:
+    raise NotImplementedError(f"{what} is not supported: ndscript computes no gradients")
+
+
+@operator(
+    "backward(Tensor self, Tensor? gradient=None, bool? retain_graph=None, bool create_graph=False) -> ()",
+    "backward.TensorList(Tensor[] tensors, Tensor?[]? grad_tensors=None, bool? retain_graph=None,"
+    " bool create_graph=False) -> ()",
+)
+def backward(*arguments: Any) -> None:
+    without_gradients("backward()")
+
+
+operator("prim::grad(Tensor a) -> Tensor(*)")(lambda tensor: without_gradients("Tensor.grad"))
+
+
+@operator(
+    "requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)",
+    "detach_(Tensor(a!) self) -> Tensor(a!)",
+    dtypes=EVERY,
+)
+def requiring_gradient(tensor: Array, required: bool = False) -> Array:
+    return without_gradients("requires_grad=True") if required else tensor
+
+
+@operator("_assert_async(Tensor self) -> ()", "_assert_async.msg(Tensor self, str assert_msg) -> ()")
+def assert_nonzero(condition: Array, message: str = "expected a tensor with a single nonzero value") -> None:
+    if not to_bool(condition):
+        raise RuntimeError(message)

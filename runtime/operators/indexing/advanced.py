@@ -1,0 +1,75 @@
+"""Indexing with a tensor for each of several dimensions. numpy has torch's rules for where the result's dimensions go."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.operators.indexing.checks import require_same_dtype
+from ndscript.runtime.operators.indexing.declaring import updating
+from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
+
+
+def _key(indices: Sequence[Array | None]) -> tuple[Any, ...]:
+    """numpy's form of `indices`. With the ellipsis, it gives a fresh array even where every index is 0-d."""
+    key: list[Any] = []
+    for index in indices:
+        if index is None:
+            key.append(slice(None))
+        elif index.dtype == INT64 or index.dtype == BOOL or index.dtype == INT32:
+            key.append(index)
+        elif index.dtype == UINT8:
+            key.append(index != 0)
+        else:
+            raise IndexError(f"tensors used as indices must be int64, int32, uint8 or bool, not {index.dtype}")
+    return (*key, ...)
+
+
+@operator(
+    "index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
+    "index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor",
+    "_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
+    dtypes=EVERY,
+)
+def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
+    if all(index is None for index in indices):
+        return tensor[_key(indices)].copy()
+    *before, last = indices
+    if last is not None and last.dtype == INT64 and tensor.flags.c_contiguous and tensor.size and len(before) < tensor.ndim and all(index is None for index in before):
+        return np.asarray(tensor.take(last, len(before)))
+    return in_rows(tensor[_key(indices)])
+
+
+@updating(
+    "index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)",
+    "index_put_.hacked_twin(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)",
+    "_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, bool unsafe=False)"
+    " -> Tensor(a!)",
+    memory_format=None,
+)
+def index_put(
+    tensor: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False, unsafe: bool = False
+) -> Array:
+    key = _key(indices)
+    given = [index for index in key if type(index) is np.ndarray]
+    if not accumulate and values.size == 1 and len(given) == 1 and given[0].dtype == BOOL:
+        values = converted(values.reshape(()), tensor.dtype)  # torch fills under the mask, from any dtype.
+    require_same_dtype("index_put", tensor, values)
+    if not tensor.flags.writeable:
+        tensor.fill(0)  # Raises numpy's complaint, which `add.at` does not.
+    try:
+        if accumulate:
+            np.add.at(tensor, key[:-1] if tensor.ndim == len(indices) > 0 else key, values)
+        else:
+            # numpy looks for overlap only where there is one index.
+            tensor[key] = values.copy() if np.may_share_memory(tensor, values) else values
+    except ValueError:
+        raise RuntimeError(
+            f"shape mismatch: a value of shape {list(values.shape)} cannot be broadcast to the indexing result "
+            f"of shape {list(tensor[key].shape)}"
+        ) from None
+    return tensor

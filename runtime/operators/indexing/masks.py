@@ -1,0 +1,76 @@
+"""Reading and writing the elements under a boolean mask."""
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.creation.numbers import fitted, single
+from ndscript.runtime.operators.indexing.checks import require_mask, require_same_dtype
+from ndscript.runtime.operators.views.axes import broadcast_shape
+from ndscript.runtime.operators.views.memory import expanded, in_rows, require_own_elements
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import EVERY
+
+
+def filler(name: str, value: Array | Scalar, target: Array) -> Array:
+    """A number, or a tensor that stands for one, in the dtype of `target`."""
+    number = single(value, f"the value of {name}") if isinstance(value, np.ndarray) else value
+    return np.array(fitted(number, target.dtype), target.dtype)
+
+
+@operator(
+    "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
+    "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
+    dtypes=EVERY,
+)
+def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
+    require_mask("masked_fill", mask)
+    try:
+        return in_rows(np.where(mask, filler("masked_fill", value, tensor), tensor))
+    except ValueError:
+        broadcast_shape(tensor.shape, mask.shape)
+        raise
+
+
+@operator(
+    "masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
+    "masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
+    dtypes=EVERY,
+)
+def masked_fill_in_place(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
+    require_mask("masked_fill_", mask)
+    where = mask if mask.shape == tensor.shape else expanded(mask, tensor.shape)
+    np.copyto(tensor, filler("masked_fill_", value, tensor), where=where)
+    return tensor
+
+
+def _broadcast(tensor: Array, mask: Array) -> tuple[Array, Array]:
+    if tensor.shape == mask.shape:
+        return tensor, mask
+    shape = broadcast_shape(tensor.shape, mask.shape)
+    return expanded(tensor, shape), expanded(mask, shape)
+
+
+@operator("masked_select(Tensor self, Tensor mask) -> Tensor", dtypes=EVERY)
+def masked_select(tensor: Array, mask: Array) -> Array:
+    require_mask("masked_select", mask)
+    tensor, mask = _broadcast(tensor, mask)
+    selected: Array = tensor[mask]
+    return selected
+
+
+@operator("masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)", dtypes=EVERY)
+def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
+    require_mask("masked_scatter", mask)
+    require_same_dtype("masked_scatter", tensor, source)
+    require_own_elements(tensor)
+    mask = expanded(mask, tensor.shape)
+    needed = np.count_nonzero(mask)
+    if source.size < needed:
+        raise RuntimeError(f"masked_scatter: the mask picks {needed} elements, but the source has {source.size}")
+    tensor[mask] = source.reshape(-1)[:needed].copy()
+    return tensor
+
+
+@operator("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", dtypes=EVERY)
+def masked_scatter(tensor: Array, mask: Array, source: Array) -> Array:
+    return masked_scatter_in_place(_broadcast(tensor, mask)[0].copy(), mask, source)

@@ -1,0 +1,183 @@
+"""Gather and scatter, where an index tensor gives one coordinate of each element and its own position the others."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
+from ndscript.runtime.operators.indexing.declaring import updating
+from ndscript.runtime.operators.indexing.masks import filler
+from ndscript.runtime.operators.views.axes import axis, broadcast_shape, existing_axis, resized
+from ndscript.runtime.operators.views.memory import expanded, in_rows, require_own_elements, zeroed
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
+
+_UFUNCS = {"sum": np.add, "prod": np.multiply, "mean": np.add, "amax": np.maximum, "amin": np.minimum}
+_OTHER_NAMES = {"max": "amax", "min": "amin"}
+
+
+def with_dimension(tensor: Array) -> Array:
+    """These operators take a tensor without dimensions as a vector of one."""
+    return tensor if tensor.ndim else tensor[None]
+
+
+def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
+    last = index.ndim - 1
+    return tuple(
+        index if other == dim else np.arange(size).reshape((size,) + (1,) * (last - other))
+        for other, size in enumerate(index.shape)
+    )
+
+
+def _require_fit(name: str, index: Array, role: str, tensor: Array, free_dim: int | None) -> None:
+    if index.shape != tensor.shape and (
+        index.ndim != tensor.ndim
+        or any(size > room for dim, (size, room) in enumerate(zip(index.shape, tensor.shape)) if dim != free_dim)
+    ):
+        apart = "" if free_dim is None else f" apart from dimension {free_dim}"
+        raise RuntimeError(
+            f"{name}: the index {list(index.shape)} must have as many dimensions as {role} {list(tensor.shape)}, "
+            f"and be no larger{apart}"
+        )
+
+
+def _require_places(name: str, tensor: Array, dim: int, index: Array) -> None:
+    require_indices(name, index)
+    _require_fit(name, index, "self", tensor, dim)
+    require_within(name, index, tensor.shape[dim], error=RuntimeError)
+
+
+@operator("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor", dtypes=EVERY)
+def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
+    dim = axis(dim, tensor.ndim)
+    if not index.size:
+        return np.zeros(index.shape, tensor.dtype)
+    tensor, places = with_dimension(tensor), with_dimension(index)
+    _require_places("gather", tensor, dim, places)
+    result = in_rows(tensor[_coordinates(places, dim)])
+    return result if index.ndim else result.reshape(())
+
+
+@operator("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", dtypes=EVERY)
+def take_along_dim(tensor: Array, index: Array, dim: int | None) -> Array:
+    require_indices("take_along_dim", index, allow_int32=False)
+    if dim is None:
+        return gather(tensor.reshape(-1), 0, index.reshape(-1))
+    if tensor.ndim != index.ndim:
+        raise RuntimeError(f"take_along_dim: the shapes {list(tensor.shape)} and {list(index.shape)} differ in rank")
+    dim = existing_axis(dim, tensor.ndim)
+    size, shape = tensor.shape[dim], broadcast_shape(resized(tensor.shape, dim, 1), index.shape)
+    return gather(expanded(tensor, resized(shape, dim, size)), dim, expanded(index % size if size else index, shape))
+
+
+def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool = True) -> None:
+    """Folds each element of `source` into its place. `index` is checked, and broadcasts to the shape of `source`."""
+    reduce = _OTHER_NAMES.get(reduce, reduce)
+    if reduce not in _UFUNCS:
+        raise RuntimeError(f"reduce must be one of {', '.join(_UFUNCS)}, not {reduce!r}")
+    if (reduce == "mean" and not category(target.dtype)) or (reduce[0] == "a" and category(target.dtype) == 3):
+        raise NotImplementedError(f"the reduction {reduce} is not implemented for '{aten_name(target.dtype)}'")
+    if not target.flags.writeable:
+        target.fill(0)  # Raises numpy's complaint, which `ufunc.at` does not.
+    # `ufunc.at` is ten times quicker on a vector than on more dimensions.
+    rows = in_rows(target)
+    flat, values = rows.reshape(-1), source.reshape(-1)
+    coordinates = _coordinates(expanded(np.zeros((), INT64), source.shape), dim)
+    offsets: Any = index.astype(INT64, copy=False) * prod(target.shape[dim + 1 :])
+    for other, coordinate in enumerate(coordinates):
+        if other != dim:
+            offsets = offsets + coordinate * prod(target.shape[other + 1 :])
+    places = offsets.reshape(-1)
+    if not include_self:
+        flat[places] = values if reduce[0] == "a" else reduce == "prod"
+    _UFUNCS[reduce].at(flat, places, values)
+    if reduce == "mean":
+        counts = np.maximum(np.bincount(places, minlength=flat.size) + include_self, 1)
+        flat[...] = flat // counts if category(target.dtype) == 1 else flat / counts
+    if rows is not target:
+        target[...] = rows
+
+
+def _scatter(
+    tensor: Array, dim: int, index: Array, source: Array | Scalar, reduce: str | None, include_self: bool = True
+) -> Array:
+    dim = axis(dim, tensor.ndim)
+    require_own_elements(tensor)
+    if isinstance(source, np.ndarray):
+        require_same_dtype("scatter", tensor, source)
+    if not index.size:
+        return tensor
+    target, index = with_dimension(tensor), with_dimension(index)
+    _require_places("scatter", target, dim, index)
+    if isinstance(source, np.ndarray):
+        _require_fit("scatter", index, "src", with_dimension(source), None)
+        values = with_dimension(source)[tuple(map(slice, index.shape))]
+    else:
+        values = filler("scatter", source, tensor)
+    if reduce is None:
+        target[_coordinates(index, dim)] = values
+    else:
+        reduce_into(target, dim, index, expanded(values, index.shape), reduce, include_self)
+    return tensor
+
+
+@updating(
+    "scatter_.src(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
+    "scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
+    "scatter_.reduce(Tensor(a!) self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor(a!)",
+    "scatter_.value_reduce(Tensor(a!) self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor(a!)",
+)
+def scatter(tensor: Array, dim: int, index: Array, source: Array | Scalar, reduce: str | None = None) -> Array:
+    if reduce not in (None, "add", "multiply"):
+        raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
+    return _scatter(tensor, dim, index, source, reduce and ("sum" if reduce == "add" else "prod"))
+
+
+@updating("scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)")
+def scatter_add(tensor: Array, dim: int, index: Array, source: Array) -> Array:
+    return _scatter(tensor, dim, index, source, "sum")
+
+
+updating(
+    "scatter_reduce_.two(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True)"
+    " -> Tensor(a!)"
+)(_scatter)
+
+
+@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY)
+def take(tensor: Array, index: Array) -> Array:
+    require_indices("take", index, allow_int32=False)
+    return np.asarray(tensor.take(index))
+
+
+@updating(
+    "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)", memory_format=None
+)
+def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
+    require_indices("put", index, allow_int32=False)
+    require_same_dtype("put", tensor, source)
+    require_own_elements(tensor)
+    if index.size != source.size:
+        raise IndexError(f"put: the index has {index.size} elements, but the source has {source.size}")
+    require_within("put", index, tensor.size, -tensor.size)
+    if accumulate:
+        flat = tensor.flatten()
+        np.add.at(flat, index.reshape(-1), source.reshape(-1))
+        tensor[...] = flat.reshape(tensor.shape)
+    elif index.size:
+        tensor.put(index, source)
+    return tensor
+
+
+@operator("one_hot(Tensor self, int num_classes=-1) -> Tensor", dtypes=DtypeSet(["int64"]))
+def one_hot(classes: Array, count: int) -> Array:
+    if count == -1 and classes.size:
+        count = int(classes.max()) + 1
+    if count < 1:
+        raise RuntimeError("one_hot needs a positive num_classes, or a class that is not negative to infer it from")
+    require_within("one_hot", classes, count, error=RuntimeError)
+    result = zeroed([*classes.shape, count], INT64)
+    result.reshape(-1, count)[np.arange(classes.size), classes.reshape(-1)] = 1
+    return result

@@ -1,0 +1,1 @@
+"""The shape and memory of tensors: questions about them, views, splitting, joining and rearranging."""

@@ -1,0 +1,111 @@
+"""Questions about a tensor that look at none of its elements."""
+
+from typing import Any
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.views.axes import existing_axis
+from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
+from ndscript.runtime.values import CPU, Array
+from ndscript.typesys.dtypes import (
+    can_cast,
+    category,
+    code_of,
+    dtype_of,
+    is_floating,
+    promote,
+    result_type,
+)
+
+
+def _attribute(name: str, *schemas: str) -> None:
+    """A query that numpy answers with an attribute of the array."""
+    for schema in schemas:
+        parameter = schema.partition(")")[0].rpartition(" ")[2]
+        operator(schema, inline=f"{parameter}.{name}")(lambda tensor: getattr(tensor, name))
+
+
+def _constant(answer: Any, *schemas: str) -> None:
+    """A query with one answer for every tensor here: dense, on the CPU, and outside autograd."""
+    operator(*schemas, inline=repr(answer))(lambda *arguments: answer)
+
+
+_attribute("ndim", "dim(Tensor self) -> int", "dense_dim(Tensor self) -> int")
+_attribute("size", "numel(Tensor self) -> int", "sym_numel(Tensor self) -> SymInt")
+_attribute("itemsize", "element_size(Tensor self) -> int", "prim::itemsize(Tensor a) -> int")
+_attribute("nbytes", "prim::nbytes(Tensor a) -> int")
+
+_constant(True, "prim::is_cpu(Tensor a) -> bool", "is_leaf(Tensor self) -> bool")
+_constant(0, "prim::layout(Tensor a) -> Layout", "sparse_dim(Tensor self) -> int", "output_nr(Tensor self) -> int")
+_constant(-1, "get_device(Tensor self) -> int")
+_constant(None, "prim::name(Tensor a) -> str?")
+_constant(
+    False,
+    *(f"prim::is_{device}(Tensor a) -> bool" for device in ("cuda", "ipu", "maia", "meta", "mps", "mtia", "vulkan")),
+    *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "nested", "quantized", "sparse")),
+    *(f"is_{kind}(Tensor self) -> bool" for kind in ("conj", "neg", "distributed", "inference")),
+    "prim::is_sparse_csr(Tensor a) -> bool",
+    "prim::requires_grad(Tensor a) -> bool",
+    "retains_grad(Tensor self) -> bool",
+    "is_pinned(Tensor self, Device? device=None) -> bool",
+)
+
+operator("prim::device(Tensor a) -> Device")(lambda tensor: CPU)
+operator("prim::dtype(Tensor a) -> int")(lambda tensor: code_of(tensor.dtype))
+operator("is_floating_point(Tensor self) -> bool")(lambda tensor: is_floating(tensor.dtype))
+operator("is_complex(Tensor self) -> bool")(lambda tensor: category(tensor.dtype) == 3)
+operator("is_signed(Tensor self) -> bool")(lambda tensor: tensor.dtype.kind not in "ub")
+operator("is_same_size(Tensor self, Tensor other) -> bool")(lambda tensor, other: tensor.shape == other.shape)
+operator("is_non_overlapping_and_dense(Tensor self) -> bool")(is_dense)
+operator("stride(Tensor self) -> int[]", "sym_stride(Tensor self) -> SymInt[]")(element_strides)
+_attribute("flags.c_contiguous", "is_contiguous(Tensor self) -> bool")
+operator(
+    "is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool",
+    "sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool",
+)(has_format)
+
+
+@operator("size(Tensor self) -> int[]", "sym_size(Tensor self) -> SymInt[]", inline="[*self.shape]")
+def sizes(tensor: Array) -> list[int]:
+    return [*tensor.shape]
+
+
+@operator("size.int(Tensor self, int dim) -> int", "sym_size.int(Tensor self, int dim) -> SymInt")
+def size(tensor: Array, dim: int) -> int:
+    shape: tuple[int, ...] = tensor.shape
+    try:
+        return shape[dim]
+    except IndexError:
+        pass
+    return shape[existing_axis(dim, tensor.ndim)]
+
+
+@operator("stride.int(Tensor self, int dim) -> int", "sym_stride.int(Tensor self, int dim) -> SymInt")
+def stride(tensor: Array, dim: int) -> int:
+    return element_strides(tensor)[existing_axis(dim, tensor.ndim)]
+
+
+@operator("len.Tensor(Tensor t) -> int")
+def length(tensor: Array) -> int:
+    if not tensor.ndim:
+        raise RuntimeError("len() of a 0-d tensor")
+    return len(tensor)
+
+
+@operator(
+    "result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType",
+    "result_type.Scalar(Tensor tensor, Scalar other) -> ScalarType",
+    "result_type.Scalar_Tensor(Scalar scalar, Tensor tensor) -> ScalarType",
+    "result_type.Scalar_Scalar(Scalar scalar1, Scalar scalar2) -> ScalarType",
+)
+def result_code(*operands: Any) -> int:
+    return code_of(result_type(operands))
+
+
+@operator("promote_types(ScalarType type1, ScalarType type2) -> ScalarType")
+def promote_types(one: int, other: int) -> int:
+    return code_of(promote(dtype_of(one), dtype_of(other)))
+
+
+@operator("can_cast(ScalarType from_, ScalarType to) -> bool")
+def castable(source: int, target: int) -> bool:
+    return can_cast(dtype_of(source), dtype_of(target))
