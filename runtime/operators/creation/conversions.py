@@ -43,7 +43,11 @@ def _suits(tensor: Array, memory_format: int) -> bool:
 
 def _cast(tensor: Array, dtype: DType, copy: bool = False, memory_format: int | None = None) -> Array:
     if tensor.dtype == dtype:
-        return copied(tensor, memory_format) if copy or (memory_format is not None and not _suits(tensor, memory_format)) else tensor
+        return (
+            copied(tensor, memory_format)
+            if copy or (memory_format is not None and not _suits(tensor, memory_format))
+            else tensor
+        )
     if memory_format is None and tensor.flags.c_contiguous:
         result: Array = converted(tensor, dtype)
         return result

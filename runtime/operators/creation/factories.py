@@ -1,4 +1,4 @@
-"""New tensors of one value, or of the numbers in a list. An `empty` tensor is zeroed, so that it shows no old memory."""
+"""New tensors of one value, or of the numbers in a list. An `empty` tensor is zeroed, to show no old memory."""
 
 from typing import Any
 
@@ -14,7 +14,6 @@ from ndscript.runtime.operators.views.memory import zeroed, zeroed_in_format, ze
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
 from ndscript.runtime.values import Array, Device, Scalar
 from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES
-
 
 
 @operator(f"zeros(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
@@ -73,7 +72,9 @@ def full_like(tensor: Array, value: Scalar, *options: Any) -> Array:
     return fill(zeros_like(tensor, *options), value)
 
 
-@operator(*(f"new_{name}(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor" for name in ("zeros", "empty")), dtypes=EVERY)
+@operator(
+    *(f"new_{name}(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor" for name in ("zeros", "empty")), dtypes=EVERY
+)
 def new_zeros(tensor: Array, shape: list[int], *options: Any) -> Array:
     return zeroed(shape, chosen(tensor.dtype, *options))
 

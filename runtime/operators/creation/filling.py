@@ -55,7 +55,9 @@ def blank(tensor: Array) -> Array:
 
 
 operator("zero(Tensor self) -> Tensor", dtypes=EVERY)(blank)
-operator("fill.Scalar(Tensor self, Scalar value) -> Tensor", dtypes=EVERY)(lambda tensor, value: fill(blank(tensor), value))
+operator("fill.Scalar(Tensor self, Scalar value) -> Tensor", dtypes=EVERY)(
+    lambda tensor, value: fill(blank(tensor), value)
+)
 operator("fill.Tensor(Tensor self, Tensor value) -> Tensor", dtypes=EVERY)(
     lambda tensor, value: fill_from_tensor(blank(tensor), value)
 )

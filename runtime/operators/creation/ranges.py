@@ -55,7 +55,9 @@ def _progression(start: Any, end: Any, step: Any, dtype: DType, inclusive: bool)
 
 
 @operator(
-    f"arange.start_step(Scalar start, Scalar end, Scalar step=1, *, {OPTIONS}) -> Tensor", dtypes=_REAL, result=irregular
+    f"arange.start_step(Scalar start, Scalar end, Scalar step=1, *, {OPTIONS}) -> Tensor",
+    dtypes=_REAL,
+    result=irregular,
 )
 def arange(start: Any, end: Any, step: Any, *options: Any) -> Array:
     if type(start) is type(end) is type(step) is int and step > 0 and -(2**52) < start <= end < 2**52:
@@ -109,7 +111,10 @@ def _spaced(start: Any, end: Any, steps: int, options: tuple[Any, ...]) -> tuple
 
 def _between_ends(name: str, further: str) -> Callable[[Any], Any]:
     ends = [("", "Scalar", "Scalar")]
-    ends += [(f".{start}_{end}", start, end) for start, end in (("Tensor", "Tensor"), ("Tensor", "Scalar"), ("Scalar", "Tensor"))]
+    ends += [
+        (f".{start}_{end}", start, end)
+        for start, end in (("Tensor", "Tensor"), ("Tensor", "Scalar"), ("Scalar", "Tensor"))
+    ]
     schemas = (
         f"{name}{overload}({start} start, {end} end, int steps{further}, *, {OPTIONS}) -> Tensor"
         for overload, start, end in ends

@@ -1,4 +1,4 @@
-"""Indexing with a tensor for each of several dimensions. numpy has torch's rules for where the result's dimensions go."""
+"""Indexing with a tensor for each of several dimensions. numpy orders the result's dimensions as torch does."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +39,14 @@ def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
     if all(index is None for index in indices):
         return tensor[_key(indices)].copy()
     *before, last = indices
-    if last is not None and last.dtype == INT64 and tensor.flags.c_contiguous and tensor.size and len(before) < tensor.ndim and all(index is None for index in before):
+    if (
+        last is not None
+        and last.dtype == INT64
+        and tensor.flags.c_contiguous
+        and tensor.size
+        and len(before) < tensor.ndim
+        and all(index is None for index in before)
+    ):
         return np.asarray(tensor.take(last, len(before)))
     return in_rows(tensor[_key(indices)])
 

@@ -152,9 +152,7 @@ def take(tensor: Array, index: Array) -> Array:
     return np.asarray(tensor.take(index))
 
 
-@updating(
-    "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)", memory_format=None
-)
+@updating("put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)", memory_format=None)
 def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     require_indices("put", index, allow_int32=False)
     require_same_dtype("put", tensor, source)

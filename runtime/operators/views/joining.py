@@ -171,7 +171,9 @@ def cartesian_prod(tensors: list[Array]) -> Array:
 @operator("combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor", dtypes=EVERY)
 def combinations(vector: Array, count: int, with_replacement: bool) -> Array:
     if vector.ndim != 1 or not 0 <= count <= 64:
-        raise RuntimeError(f"combinations needs a vector and r from 0 to 64, not shape {list(vector.shape)} and {count}")
+        raise RuntimeError(
+            f"combinations needs a vector and r from 0 to 64, not shape {list(vector.shape)} and {count}"
+        )
     if not count:
         return np.zeros(0, vector.dtype)
     # Without replacement, taking its position from each index leaves a choice with replacement among fewer.

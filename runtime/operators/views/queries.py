@@ -6,15 +6,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
 from ndscript.runtime.values import CPU, Array
-from ndscript.typesys.dtypes import (
-    can_cast,
-    category,
-    code_of,
-    dtype_of,
-    is_floating,
-    promote,
-    result_type,
-)
+from ndscript.typesys.dtypes import category, code_of, is_floating
 
 
 def _attribute(name: str, *schemas: str) -> None:
@@ -42,7 +34,7 @@ _constant(
     False,
     *(f"prim::is_{device}(Tensor a) -> bool" for device in ("cuda", "ipu", "maia", "meta", "mps", "mtia", "vulkan")),
     *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "nested", "quantized", "sparse")),
-    *(f"is_{kind}(Tensor self) -> bool" for kind in ("conj", "neg", "distributed", "inference")),
+    *(f"is_{kind}(Tensor self) -> bool" for kind in ("distributed", "inference")),
     "prim::is_sparse_csr(Tensor a) -> bool",
     "prim::requires_grad(Tensor a) -> bool",
     "retains_grad(Tensor self) -> bool",
@@ -89,23 +81,3 @@ def length(tensor: Array) -> int:
     if not tensor.ndim:
         raise RuntimeError("len() of a 0-d tensor")
     return len(tensor)
-
-
-@operator(
-    "result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType",
-    "result_type.Scalar(Tensor tensor, Scalar other) -> ScalarType",
-    "result_type.Scalar_Tensor(Scalar scalar, Tensor tensor) -> ScalarType",
-    "result_type.Scalar_Scalar(Scalar scalar1, Scalar scalar2) -> ScalarType",
-)
-def result_code(*operands: Any) -> int:
-    return code_of(result_type(operands))
-
-
-@operator("promote_types(ScalarType type1, ScalarType type2) -> ScalarType")
-def promote_types(one: int, other: int) -> int:
-    return code_of(promote(dtype_of(one), dtype_of(other)))
-
-
-@operator("can_cast(ScalarType from_, ScalarType to) -> bool")
-def castable(source: int, target: int) -> bool:
-    return can_cast(dtype_of(source), dtype_of(target))

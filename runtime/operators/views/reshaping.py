@@ -14,7 +14,16 @@ from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinc
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import element_strides, expanded, impossible_shape
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING_AND_HALF, DType, aten_name, complex_dtype, dtype_of, real_dtype
+from ndscript.typesys.dtypes import (
+    COMPLEX,
+    EVERY,
+    FLOATING_AND_HALF,
+    DType,
+    aten_name,
+    complex_dtype,
+    dtype_of,
+    real_dtype,
+)
 
 
 def _unfit(tensor: Array, shape: Sequence[int]) -> RuntimeError:
@@ -172,7 +181,9 @@ def transpose_matrix(tensor: Array) -> Array:
     return tensor.T
 
 
-@operator("numpy_T(Tensor(a) self) -> Tensor(a)", "numpy_T.a(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, inline="self.T")
+@operator(
+    "numpy_T(Tensor(a) self) -> Tensor(a)", "numpy_T.a(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, inline="self.T"
+)
 def reverse_dimensions(tensor: Array) -> Array:
     return tensor.T
 
@@ -286,7 +297,9 @@ def view_as_real(tensor: Array) -> Array:
     return tensor[..., None].view(real_dtype(tensor.dtype))
 
 
-@view_and_copy("view_as_complex(Tensor(a) self) -> Tensor(a)", dtypes=FLOATING_AND_HALF, result=same.giving(complex_dtype))
+@view_and_copy(
+    "view_as_complex(Tensor(a) self) -> Tensor(a)", dtypes=FLOATING_AND_HALF, result=same.giving(complex_dtype)
+)
 def view_as_complex(tensor: Array) -> Array:
     if tensor.shape[-1:] != (2,):
         raise RuntimeError(f"view_as_complex needs a last dimension of size 2, but the shape is {list(tensor.shape)}")

@@ -24,7 +24,9 @@ def select(tensor: Array, dim: int, index: int) -> Array:
         raise IndexError(f"index {index} is out of range for dimension {dim} of shape {list(tensor.shape)}") from None
 
 
-@view_and_copy("slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)")
+@view_and_copy(
+    "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)"
+)
 def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: int) -> Array:
     if step <= 0:
         raise RuntimeError(f"slice step must be positive, not {step}")
@@ -41,7 +43,9 @@ def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
         raise IndexError(f"narrow(): start {start} is out of range for dimension {dim} of shape {list(tensor.shape)}")
     start += size if start < 0 else 0
     if not 0 <= length <= size - start:
-        raise RuntimeError(f"narrow(): length {length} from {start} does not fit dimension {dim} of {list(tensor.shape)}")
+        raise RuntimeError(
+            f"narrow(): length {length} from {start} does not fit dimension {dim} of {list(tensor.shape)}"
+        )
     return tensor[(*_WHOLE * dim, slice(start, start + length))]
 
 
@@ -169,7 +173,9 @@ def unfold(tensor: Array, dim: int, size: int, step: int) -> Array:
     dim = axis(dim, tensor.ndim)
     length = tensor.shape[dim] if tensor.ndim else 1
     if not 0 <= size <= length or step <= 0:
-        raise RuntimeError(f"unfold: no windows of size {size} and step {step} in dimension {dim} of {list(tensor.shape)}")
+        raise RuntimeError(
+            f"unfold: no windows of size {size} and step {step} in dimension {dim} of {list(tensor.shape)}"
+        )
     if not tensor.ndim:
         return tensor[None][:size]
     stride, windows = tensor.strides[dim], (length - size) // step + 1
