@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from ndscript.typesys.dtypes import dtype_names
+from ndscript.typesys.sizes import is_variadic
 from ndscript.typesys.types import (
     ANY,
     ERROR,
@@ -54,7 +55,18 @@ def _within_tensor(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
         return False
     if wide.dtype and not (narrow.dtype and dtype_names(narrow.dtype) <= dtype_names(wide.dtype)):
         return False
-    return wide.sizes is None or wide.sizes == narrow.sizes
+    return wide.sizes is None or (narrow.sizes is not None and _within_sizes(narrow.sizes, wide.sizes))
+
+
+def _within_sizes(narrow: tuple[int | str, ...], wide: tuple[int | str, ...]) -> bool:
+    if "..." in wide:
+        start, spanned = wide.index("..."), len(narrow) - len(wide) + 1
+        if spanned < 0:
+            return False
+        narrow = (*narrow[:start], "...", *narrow[start + spanned :])
+    return len(narrow) == len(wide) and all(
+        size == wanted or (wanted == "_" and not is_variadic(size)) for size, wanted in zip(narrow, wide)
+    )
 
 
 def _invariant(narrow: Type, wide: Type, assumed: _Assumed) -> bool:

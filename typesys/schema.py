@@ -79,7 +79,7 @@ def foreign_type(name: str) -> ClassType:
 
 
 @cache
-def _named_results(fields: tuple[tuple[str, Type], ...]) -> Type:
+def named_results(fields: tuple[tuple[str, Type], ...]) -> Type:
     return NamedTupleType(f"Tuple[{', '.join(f'{name}: {type_}' for name, type_ in fields)}]", fields)
 
 
@@ -106,7 +106,7 @@ class _Builder:
         if len(returns) < 2:
             result = returns[0].type if returns else types.NONE
         elif all(item.name for item in returns):
-            result = _named_results(tuple((item.name, item.type) for item in returns))
+            result = named_results(tuple((item.name, item.type) for item in returns))
         else:
             result = TupleType(item.type for item in returns)
         return Schema(name, overload, tuple(parameters), tuple(returns), result, "..." in (listed or ()))

@@ -11,6 +11,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 
@@ -203,7 +204,8 @@ class TensorType(Type):
     sizes: tuple[int | str, ...] | None
 
     def __new__(cls, dtype: str | None = None, sizes: Iterable[int | str] | None = None) -> Self:
-        return _intern(cls, (), dtype=dtype, sizes=None if sizes is None else tuple(sizes))
+        given = ("...",) if sizes is None else tuple(sizes)
+        return _intern(cls, (), dtype=dtype, sizes=None if given == ("...",) else given)
 
     @classmethod
     def get(cls) -> Self:
@@ -423,6 +425,14 @@ class NamedType(Type):
     @abstractmethod
     def __str__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tables follow once the type exists, since they may mention it.
+        tables = {name: value for name, value in vars(self).items() if type(value) is dict}
+        return partial(_new, type(self), (), **{**vars(self), **{name: {} for name in tables}}), (), tables
+
+    def __setstate__(self, tables: dict[str, dict[str, Any]]) -> None:
+        vars(self).update(tables)
 
 
 def _named(cls: type[_T], qualified_name: str, **fields: object) -> _T:
