@@ -1,0 +1,37 @@
+"""What must hold of every declaration."""
+
+from itertools import pairwise
+
+from ndscript.runtime.dispatch.table import Table, declared, torch_schemas
+from ndscript.typesys.schema import parse_schema
+from ndscript.typesys.types import TENSOR
+
+
+def _key(text):
+    return text.partition("(")[0]
+
+
+def _operators():
+    return [operator for overloads in declared().values() for operator in overloads]
+
+
+def test_a_schema_that_torch_also_has_is_the_same_as_torchs():
+    theirs = {_key(text): text for texts in torch_schemas().values() for text in texts}
+    differing = [
+        f"{ours.text} is not {theirs[_key(ours.text)]}"
+        for ours in _operators()
+        if _key(ours.text) in theirs
+        and any(parameter.type is TENSOR for parameter in (*ours.schema.parameters, *ours.schema.returns))
+        and ours.schema != parse_schema(theirs[_key(ours.text)])
+    ]
+    assert differing == []
+
+
+def test_no_overload_is_declared_twice():
+    keys = sorted(_key(operator.text) for operator in _operators())
+    assert [key for key, following in pairwise(keys) if key == following] == []
+
+
+def test_every_overload_can_be_made_ready_to_call():
+    table = Table()
+    assert all(callable(operator.call) for name in table.names() for operator in table.overloads(name))
