@@ -5,6 +5,7 @@ its version; these files are plain JSON, the same from any version.
 """
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,11 @@ def grammar_names() -> list[str]:
 def tables_of(name: str) -> str:
     """The text of `NAME.json`."""
     has_lexer = name in _WITH_OWN_LEXER
-    lark = Lark(read(f"{name}.lark"), parser="lalr", lexer=_NoLexer, strict=has_lexer, keep_all_tokens=has_lexer)
+    text = read(f"{name}.lark")
+    lark = Lark(text, parser="lalr", lexer=_NoLexer, strict=has_lexer, keep_all_tokens=has_lexer)
     table = lark.parser.parser._parse_table
-    spelling = {each.name: each.pattern.value for each in lark.terminals if each.pattern.type == "str"}
+    named = re.findall(r"(?m)^([A-Z_][A-Z_\d]*)[.:]", text)
+    spelling = {each.name: each.pattern.value for each in lark.terminals if each.name not in named}
     rules = {rule: number for number, rule in enumerate(lark.rules)}
 
     # Lark numbers states in the order of a set. Number them as a walk meets them, so that the file is reproducible.

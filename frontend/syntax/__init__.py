@@ -38,8 +38,11 @@ def parse_statements(
 
     With `archive`, a keyword may name an attribute, as in the code that `torch.jit.save` writes.
     """
+    lines = source.lines[first_line - 1 : last_line]
+    if lines and lines[-1].endswith("\\") and last_line is not None:
+        lines += ["", ""]  # The last statement is continued onto a blank line, which `ast` does not count as its own.
     try:
-        return parse("\n".join(source.lines[first_line - 1 : last_line]), first_line, archive=archive)
+        return parse("\n".join(lines), first_line, archive=archive)
     except Refusal as refusal:
         span = span_of(source, refusal.place)
         raise ParseError(Diagnostic(refusal.code, refusal.message, span, help=refusal.help)) from None

@@ -41,7 +41,7 @@ def _marker(type: str, at: Token) -> Token:
 
 def _widths(indentation: str) -> tuple[int, int]:
     """With tab stops of 8 and of 1. Python accepts only indentation that means the same under both."""
-    counted = indentation.rpartition("\f")[2].partition("\\")[0]
+    counted = indentation.rpartition("\f")[2]
     return len(counted.expandtabs(8)), len(counted)
 
 

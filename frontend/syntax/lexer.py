@@ -39,11 +39,11 @@ class _FString(NamedTuple):
 
 
 class Lexer:
-    """`text` ends with a line end. `type_comments` fills, by line, as the lines are read."""
+    """`type_comments` fills, by line, as the lines are read."""
 
     def __init__(self, text: str, first_line: int) -> None:
         self.type_comments: dict[int, str] = {}
-        self._text = text
+        self._text = text if text.endswith("\n") else text + "\n"
         self._line = first_line
         self._line_start = 0
         self._tokens: list[Token] = []
@@ -55,6 +55,7 @@ class Lexer:
         """The indentation and the tokens of each line that holds any. The last token is a NEWLINE."""
         text, tokens, brackets, fstrings = self._text, self._tokens, self._brackets, self._fstrings
         scan, type_of, is_ascii = re.compile(_TOKEN).finditer, TOKEN_TYPES.get, text.isascii()
+        indentation_at = re.compile(r"[ \t\f]*").match
         self._refuse_unreadable()
         position = logical_start = 0
         while position < len(text):
@@ -86,7 +87,7 @@ class Lexer:
                         if tokens:
                             token.type = "NEWLINE"
                             tokens.append(token)
-                            yield text[logical_start : logical_start + tokens[0].col_offset], tokens
+                            yield indentation_at(text, logical_start)[0], tokens  # type: ignore[index]
                             tokens = self._tokens = []
                         logical_start = position
                     elif not tokens and not token.col_offset:
@@ -108,8 +109,8 @@ class Lexer:
                     raise _invalid_character(word, line, token.col_offset)
         if brackets:
             raise Refusal(f"`{brackets[-1].text[:1]}` is never closed", brackets[-1])
-        if tokens:
-            raise Refusal("the text ends after a `\\` that continues the line", tokens[-1])
+        if word != "\n":
+            raise Refusal("the text ends after a `\\` that continues the line", token)
 
     def _refuse_unreadable(self) -> None:
         """NUL and lone surrogates are faults even in strings and comments."""

@@ -32,7 +32,7 @@ def _builder_of(rule: StoredRule) -> Builder:
 
 def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt]:
     """Raises `Refusal`."""
-    lexer = Lexer(text + "\n", first_line)
+    lexer = Lexer(text, first_line)
     notes = Notes(lexer.type_comments)
     feed = _tables().start().feed_token
     outer_notes = NOTES.set(notes)
@@ -59,7 +59,7 @@ def _unexpected(text: str, first_line: int, archive: bool) -> Exception:
     tables = _tables()
     stack = [0]
     previous_line: list[Token] = []
-    for line in laid_out(Lexer(text + "\n", first_line).lines(), archive=archive):
+    for line in laid_out(Lexer(text, first_line).lines(), archive=archive):
         for token in line:
             if not tables.advance(stack, token.type):
                 return explain(token, line, previous_line, lambda kind: tables.advance(stack.copy(), kind))

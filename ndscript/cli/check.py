@@ -1,0 +1,108 @@
+"""`ndscript check`: every diagnostic of every file, once, and then a summary."""
+
+import argparse
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from ndscript.cli import console
+from ndscript.cli.console import STANDARD_INPUT, Status, counted
+from ndscript.cli.discovery import scripts_in
+from ndscript.cli.formats import FORMATS, Report
+from ndscript.cli.settings import settings_for
+from ndscript.cli.workers import Job, Outcome, check_files
+from ndscript.frontend.diagnostics import Diagnostic
+
+_SECONDS_BETWEEN_PROGRESS = {True: 0.2, False: 10.0}  # On a terminal, and in a log.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input (default: this folder)")
+    add("--function", action="append", metavar="NAME", help="check only this function and what it reaches; repeatable")
+    add("--decorated-only", action="store_true", help="skip files that decorate nothing for scripting")
+    add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
+    add("--output-format", choices=FORMATS, default="full", help="default: full")
+    add("--stdin-filename", default="<stdin>", metavar="PATH", help="the file that standard input stands for")
+    add("--jobs", type=_positive, metavar="N", help="the number of processes (default: up to one for each core)")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def execute(options: argparse.Namespace) -> Status:
+    failures: list[str] = []
+    jobs = _jobs(options, failures)
+    outcomes = list(_with_progress(check_files(jobs, options.jobs), len(jobs)))
+    failures += [outcome.failure for outcome in outcomes if outcome.failure]
+    checked = [outcome.diagnostics for outcome in outcomes if not outcome.failure]
+    diagnostics = _merged(checked, options.function or [])
+
+    sys.stdout.write(FORMATS[options.output_format](Report(diagnostics, failures, console.wants_colour(sys.stdout))))
+    sys.stdout.flush()
+    for cause in failures:
+        console.complain(cause)
+    severities = Counter(diagnostic.severity for diagnostic in diagnostics)
+    if checked or not failures:
+        print(_summary(len(checked), severities["error"], severities["warning"], len(failures)), file=sys.stderr)
+    if failures:
+        return Status.UNUSABLE
+    return Status.FAILED if severities["error"] else Status.FINE
+
+
+def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
+    def unreadable(error: OSError) -> None:
+        failures.append(f"cannot read {error.filename}: {error.strerror}")
+
+    jobs: dict[str, Job] = {}
+    for given in options.paths or [os.curdir]:
+        is_input = given == STANDARD_INPUT
+        settings = settings_for(options.stdin_filename if is_input else given)
+        decorated_only = options.decorated_only or settings.decorated_only
+        ignored = frozenset((*options.ignore, *settings.ignore))
+        for path in scripts_in(given, settings, unreadable) if os.path.isdir(given) and not is_input else [given]:
+            job = Job(path, options.stdin_filename, options.function, decorated_only, ignored)
+            jobs.setdefault(os.path.realpath(path), job)
+    return list(jobs.values())
+
+
+def _with_progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
+    on_terminal = sys.stderr.isatty()
+    shown_at, line = time.monotonic(), ""
+    try:
+        for done, outcome in enumerate(outcomes, 1):
+            if done < total and time.monotonic() - shown_at > _SECONDS_BETWEEN_PROGRESS[on_terminal]:
+                shown_at, line = time.monotonic(), f"Checking: {done:,} of {total:,} files"
+                print(line, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
+            yield outcome
+    finally:
+        if line and on_terminal:
+            print(" " * len(line), end="\r", file=sys.stderr, flush=True)
+
+
+def _merged(by_file: list[list[Diagnostic]], functions: list[str]) -> list[Diagnostic]:
+    """A file that several others import is reported once, and a `--function` is missing only if no file has it."""
+    every = [diagnostic for diagnostics in by_file for diagnostic in diagnostics]
+    for name in functions:
+        missing = [each for each in every if each.code == "undefined-function" and f"`{name}`" in each.message]
+        dropped = set(missing[1:] if len(missing) == len(by_file) else missing)
+        every = [each for each in every if each not in dropped]
+    real_paths = {file: os.path.realpath(file) for file in {each.file for each in every}}
+    distinct: dict[object, Diagnostic] = {}
+    for each in every:
+        distinct.setdefault((real_paths[each.file], each.line, each.column, each.code, each.message), each)
+    return list(distinct.values())
+
+
+def _summary(files: int, errors: int, warnings: int, failures: int) -> str:
+    parts = [counted(errors, "error") if errors else "no errors"]
+    if warnings:
+        parts.append(counted(warnings, "warning"))
+    if failures:
+        parts.append(f"{counted(failures, 'path')} not checked")
+    return f"Checked {counted(files, 'file')}: {', '.join(parts)}."

@@ -1,0 +1,73 @@
+"""`ndscript run`: checks one function of a script, calls it, and prints or saves the result."""
+
+import argparse
+import contextlib
+import inspect
+import io
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import ndscript
+from ndscript.cli import console, values
+from ndscript.cli.console import Status, UsageError
+from ndscript.frontend.diagnostics import CheckError
+from ndscript.frontend.rendering import harmless
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a script, or - for standard input")
+    add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
+    add("--function", default="main", metavar="NAME", help="the function to call (default: main)")
+    add("--out", metavar="FILE.npz", help="save the result rather than print it")
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for an option.
+
+
+def execute(options: argparse.Namespace) -> Status:
+    function = _compiled(options.file, options.function)
+    positional, named = values.parse_arguments(options.arguments)
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*positional, **named)
+    except TypeError as error:
+        raise UsageError(f"cannot call `{options.function}({', '.join(signature.parameters)})`: {error}") from None
+    if options.out is not None:
+        values.check_destination(options.out)
+
+    with contextlib.redirect_stdout(_Terminal(sys.stdout) if sys.stdout.isatty() else sys.stdout):
+        result = function(*positional, **named)
+        if options.out is not None:
+            values.save(result, options.out)
+        elif result is not None:
+            print(result)
+    return Status.FINE
+
+
+def _compiled(path: str, name: str) -> Callable[..., Any]:
+    source = console.read_script(path)
+    try:
+        unit = ndscript.compile(source.text, source.name, functions=[name])
+    except CheckError as error:
+        for diagnostic in error.diagnostics:
+            if diagnostic.code == "undefined-function":
+                advice = diagnostic.help or "choose one with --function"
+                raise UsageError(f"{source.name} has no function `{name}`; {advice}") from None
+        raise
+    function: Callable[..., Any] = getattr(unit, name)
+    return function
+
+
+class _Terminal(io.TextIOBase):
+    """Keeps what a script prints from steering the terminal. A file or a pipe gets the exact text."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(harmless(text, keep="\n\t"))
+        return len(text)
+
+    def flush(self) -> None:
+        self._stream.flush()

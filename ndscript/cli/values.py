@@ -1,0 +1,97 @@
+"""Values on their way in from the command line, and out to a file. Nothing here evaluates code or unpickles."""
+
+import ast
+import enum
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ndscript.cli.console import UsageError
+
+
+def parse_arguments(texts: list[str]) -> tuple[list[Any], dict[str, Any]]:
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        is_file = text.lower().endswith(".npy") and os.path.exists(text)  # such as lr=0.1.npy
+        if is_file or not (equals and name.isidentifier()):
+            positional.append(_value(text))
+        elif name in named:
+            raise UsageError(f"the argument `{name}` is given twice")
+        else:
+            named[name] = _value(value)
+    return positional, named
+
+
+def _value(text: str) -> Any:
+    if text.lower().endswith(".npy"):
+        return _array(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError):
+        cause = f"the argument `{text[:80]}` is neither a Python literal nor a .npy file"
+        raise UsageError(f"{cause} (a string needs quotes that the shell leaves: \"'text'\")") from None
+
+
+def _array(path: str) -> Any:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:  # The shell leaves the ~ in `x=~/x.npy`.
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+    except Exception as error:  # What numpy raises for a damaged header depends on the damage.
+        raise UsageError(f"cannot read {path} as an array: {str(error)[:300]}") from None
+
+
+def check_destination(path: str) -> None:
+    """Refuses before the run what would lose its result afterwards."""
+    if not path.lower().endswith(".npz"):
+        raise UsageError(f"cannot write {path}: the name must end in .npz")
+    if not os.path.isdir(os.path.dirname(path) or os.curdir):
+        raise UsageError(f"cannot write {path}: {os.path.dirname(path)} is not a folder")
+    if os.path.isdir(path):
+        raise UsageError(f"cannot write {path}: it is a folder")
+
+
+def save(result: object, path: str) -> None:
+    arrays: dict[str, Any] = {}
+    for name, array in _arrays(result, "result"):
+        if name in arrays or "\0" in name:
+            raise UsageError(f"cannot write {path}: `{name}` cannot name one part of the result")
+        arrays[name] = array
+    content = io.BytesIO()  # An earlier file is touched only once the new one is whole.
+    np.savez(content, allow_pickle=False, **arrays)
+    try:
+        Path(path).write_bytes(content.getbuffer())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _arrays(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Each part of a result, under its path: `result`, `result.0`, `result.scores`."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, np.ndarray):
+        yield name, value.astype(np.float32) if value.dtype.name == "bfloat16" else value  # .npz has no bfloat16.
+    elif isinstance(value, (int, float, complex, str)) or _is_plain_list(value):
+        yield name, np.asarray(value)
+    elif isinstance(value, (dict, list, tuple)):
+        keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
+        for key, part in zip(keys, value.values() if isinstance(value, dict) else value):
+            yield from _arrays(part, f"{name}.{key}")
+    elif value is not None:
+        raise UsageError(f"cannot save `{name}`: a .npz file cannot hold a `{type(value).__name__}`")
+
+
+def _is_plain_list(value: object) -> bool:
+    if not isinstance(value, list):
+        return False
+    kinds = set(map(type, value))
+    return len(kinds) <= 1 and kinds <= {bool, int, float, complex, str}

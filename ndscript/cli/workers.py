@@ -1,0 +1,68 @@
+"""Checks many files, in several processes where there is enough work to pay for starting them."""
+
+import os
+import signal
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import ndscript
+from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.source import SourceError
+
+_BYTES_PER_PROCESS = 200_000  # Checking about this much takes as long as starting a process.
+_FILES_PER_TASK = 4
+
+
+class Job(NamedTuple):
+    path: str
+    input_name: str  # What to call standard input.
+    functions: list[str] | None
+    decorated_only: bool
+    ignored_codes: frozenset[str]
+
+
+class Outcome(NamedTuple):
+    diagnostics: list[Diagnostic]
+    failure: str | None = None  # Why the file could not be checked.
+
+
+def check_file(job: Job) -> Outcome:
+    try:
+        source = read_script(job.path, job.input_name)
+        found = ndscript.check(source.text, source.name, functions=job.functions, decorated_only=job.decorated_only)
+    except SourceError as error:
+        return Outcome([], str(error))
+    except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
+        return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")
+    return Outcome([diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes])
+
+
+def check_files(jobs: list[Job], processes: int | None) -> Iterator[Outcome]:
+    """In the order of `jobs`. Without a number of `processes`, it follows from the size of the files."""
+    if processes is None:
+        size = sum(os.path.getsize(job.path) for job in jobs if os.path.isfile(job.path))
+        processes = min(_available_cores(), size // _BYTES_PER_PROCESS)
+    processes = min(processes, len(jobs))
+    if processes < 2 or any(job.path == STANDARD_INPUT for job in jobs):
+        return map(check_file, jobs)
+    return _in_processes(jobs, processes)
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_processes(jobs: list[Job], processes: int) -> Iterator[Outcome]:
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+    # Forking is unsafe once numpy has started threads. On Ctrl-C a worker is to end without a traceback.
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    try:
+        yield from pool.map(check_file, jobs, chunksize=_FILES_PER_TASK)
+    except BrokenExecutor:
+        raise UsageError("a checking process ended suddenly, perhaps for lack of memory; try `--jobs 1`") from None
+    finally:
+        pool.shutdown(cancel_futures=True)

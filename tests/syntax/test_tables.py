@@ -1,0 +1,30 @@
+"""The stored LALR tables are those of the grammars, and parse as lark does from the grammar itself."""
+
+import pytest
+from lark import Lark, LarkError
+
+from ndscript import grammar
+from ndscript.grammar.generate import grammar_names, tables_of
+from ndscript.grammar.tables import read
+
+
+@pytest.mark.parametrize("name", grammar_names())
+def test_tables_are_fresh(name):
+    is_fresh = read(f"{name}.json") == tables_of(name)
+    assert is_fresh, "run `make tables`"
+
+
+def test_stored_tables_give_the_trees_that_lark_gives():
+    lark = Lark(read("schema.lark"), parser="lalr")
+    for schema in (
+        "add.out(Tensor self, Scalar alpha=1, *, Tensor(a!) out) -> Tensor(a!)",
+        "Set(Dict(str, int[2]?) a=None, int[] b=[1, -2], str c='x', ...) -> (Tensor values, Tensor)",
+        " f() -> () ",
+    ):
+        assert grammar.load("schema").parse(schema) == lark.parse(schema)
+
+
+@pytest.mark.parametrize("text", ["", "f(", "f(int a) -> int $", "f(int) -> int"])
+def test_a_fault_is_a_lark_error(text):
+    with pytest.raises(LarkError):
+        grammar.load("schema").parse(text)
