@@ -1,0 +1,1 @@
+"""Products of tensors, and `torch.linalg`, on numpy's BLAS and LAPACK alone."""

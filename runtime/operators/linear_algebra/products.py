@@ -1,0 +1,249 @@
+"""Products of matrices and vectors."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
+from ndscript.runtime.operators.reductions.axes import distinct_axes, existing_axis, reduced_axes, row_major
+from ndscript.runtime.operators.reductions.sums import INEXACT, total
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import ALL_AND_COMPLEX, EVERY, HALVES, DtypeSet, category, result_type, widened
+
+MULTIPLIABLE = ALL_AND_COMPLEX | HALVES
+_PRODUCT = {"dtypes": MULTIPLIABLE, "result": matching}
+# Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
+_TINY = 1024
+
+
+def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
+    return RuntimeError(f"{name}: shapes {list(left.shape)} and {list(right.shape)} cannot be multiplied")
+
+
+@operator(
+    "matmul(Tensor self, Tensor other) -> Tensor", "linalg_matmul(Tensor self, Tensor other) -> Tensor", **_PRODUCT
+)
+def matmul(left: Array, right: Array) -> Array:
+    result: Array
+    try:
+        if right.ndim > 2:
+            result = np.matmul(left, right, order="C")
+        elif left.ndim > 2 and right.ndim and left.size:  # One large product is quicker than one for each batch.
+            result = (left.reshape(-1, left.shape[-1]) @ right).reshape(left.shape[:-1] + right.shape[1:])
+        elif 1 < left.size <= _TINY and 1 < right.size <= _TINY:  # `dot` takes a single element for a number.
+            result = left.dot(right)
+        else:
+            result = left @ right
+    except ValueError:
+        raise _mismatch("matmul", left, right) from None
+    return result
+
+
+def _of_ranks(name: str, left_rank: int, right_rank: int) -> Callable[[Array, Array], Array]:
+    """`matmul` for operands of exactly these ranks, without broadcasting."""
+
+    def kernel(left: Array, right: Array) -> Array:
+        if left.ndim != left_rank or right.ndim != right_rank:
+            raise RuntimeError(
+                f"{name} expects tensors of {left_rank} and {right_rank} dimensions, "
+                f"but the shapes are {list(left.shape)} and {list(right.shape)}"
+            )
+        if left_rank == 3 and len(left) != len(right):
+            raise _mismatch(name, left, right)
+        return matmul(left, right)
+
+    return kernel
+
+
+mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT)(_of_ranks("mm", 2, 2))
+bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT)(_of_ranks("bmm", 3, 3))
+mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT)(_of_ranks("mv", 2, 1))
+dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT)(_of_ranks("dot", 1, 1))
+
+
+@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT)
+def vdot(left: Array, right: Array) -> Array:
+    return dot(left.conj(), right)
+
+
+@operator(
+    "_int_mm(Tensor self, Tensor mat2) -> Tensor", dtypes=DtypeSet(["int8"]), result=matching.giving(np.dtype("int32"))
+)
+def integer_mm(left: Array, right: Array) -> Array:
+    """Doubles hold these sums exactly, and have BLAS."""
+    return mm(left.astype(np.float64), right.astype(np.float64)).astype(np.int64)
+
+
+@operator(
+    "outer(Tensor self, Tensor vec2) -> Tensor",
+    "ger(Tensor self, Tensor vec2) -> Tensor",
+    dtypes=EVERY,
+    result=promoted,
+)
+def outer(left: Array, right: Array) -> Array:
+    if left.ndim != 1 or right.ndim != 1:
+        raise RuntimeError(f"outer expects two vectors, but the shapes are {list(left.shape)} and {list(right.shape)}")
+    return left[:, None] * right
+
+
+def _factor(number: Scalar, tensor: Array) -> Array:
+    if isinstance(number, complex) and number.imag and tensor.dtype.kind != "c":
+        raise RuntimeError(f"the factor {number} cannot be converted to {tensor.dtype}")
+    return np.asarray(converted(number, tensor.dtype))
+
+
+def _scaled_sum(name: str, addend: Array, product: Array, beta: Scalar, alpha: Scalar) -> Array:
+    """`beta * addend + alpha * product`, in the product's memory. A `beta` of 0 hides NaNs and infinities too."""
+    if addend.shape != product.shape[-1:] and np.broadcast_shapes(addend.shape, product.shape) != product.shape:
+        raise RuntimeError(f"{name}: shape {list(addend.shape)} cannot be added to a product of {list(product.shape)}")
+    if alpha != 1:
+        product *= _factor(alpha, product)
+    if beta:
+        product += addend if beta == 1 else addend * _factor(beta, product)
+    return product
+
+
+def _summed_bmm(left: Array, right: Array) -> Array:
+    if left.ndim != 3 or right.ndim != 3 or (len(left), left.shape[2]) != right.shape[:2]:
+        raise _mismatch("addbmm", left, right)
+    return tensordot(left, right, [0, 2], [0, 1])
+
+
+def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array]) -> None:
+    @operator(f"{name}(Tensor self, {operands}, *, Scalar beta=1, Scalar alpha=1) -> Tensor", **_PRODUCT)
+    def kernel(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
+        product = multiply(left, right)
+        if not alpha:  # BLAS does not read the matrices then, so their NaNs do not count.
+            product.fill(0)
+        return _scaled_sum(name, addend, product, beta, alpha)
+
+
+_adding("addmm", "Tensor mat1, Tensor mat2", mm)
+_adding("addmv", "Tensor mat, Tensor vec", mv)
+_adding("baddbmm", "Tensor batch1, Tensor batch2", bmm)
+_adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm)
+
+
+@operator(
+    "addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    dtypes=EVERY,
+    result=promoted,
+)
+def addr(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
+    kind = category(addend.dtype)
+    for factor in beta, alpha:
+        if (kind < 2 and isinstance(factor, float | complex)) or (kind and isinstance(factor, bool)):
+            raise RuntimeError(f"addr: a factor of type {type(factor).__name__} does not suit {addend.dtype} tensors")
+    return _scaled_sum("addr", addend, outer(left, right), beta, alpha)
+
+
+def _summed_over(tensor: Array, axes: Sequence[int]) -> Array:
+    return total(tensor, tuple(axes), True).astype(tensor.dtype, copy=False) if axes else tensor
+
+
+@operator("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor", **_PRODUCT)
+def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
+    if len(left_dims) != len(right_dims):
+        raise RuntimeError(f"tensordot: the lists of dimensions {left_dims} and {right_dims} differ in length")
+    left_axes = distinct_axes(left, [existing_axis(left, dim) for dim in left_dims])
+    right_axes = distinct_axes(right, [existing_axis(right, dim) for dim in right_dims])
+    pairs = [(one, other) for one, other in zip(left_axes, right_axes) if left.shape[one] != right.shape[other]]
+    if any(1 not in (left.shape[one], right.shape[other]) for one, other in pairs):
+        raise _mismatch(f"tensordot over {left_dims} and {right_dims}", left, right)
+    # A contracted size of 1 broadcasts, which comes to summing the other operand first.
+    left, right = _summed_over(left, [one for one, _ in pairs]), _summed_over(right, [other for _, other in pairs])
+    left_free = [axis for axis in range(left.ndim) if axis not in left_axes]
+    right_free = [axis for axis in range(right.ndim) if axis not in right_axes]
+    rows, columns = [left.shape[axis] for axis in left_free], [right.shape[axis] for axis in right_free]
+    depth = prod([left.shape[axis] for axis in left_axes])
+    left = left.transpose((*left_free, *left_axes)).reshape(prod(rows), depth)
+    right = right.transpose((*right_axes, *right_free)).reshape(depth, prod(columns))
+    return matmul(left, right).reshape(rows + columns)
+
+
+@operator("inner(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=promoted._replace(converts=False))
+def inner(left: Array, right: Array) -> Array:
+    if not (left.ndim and right.ndim):
+        return broadcast_product(left, right)
+    if left.shape[-1] != right.shape[-1]:
+        raise _mismatch("inner", left, right)
+    return in_one_dtype("inner", lambda one, other: tensordot(one, other, [-1], [-1]), left, right)
+
+
+def broadcast_product(left: Array, right: Array) -> Array:
+    """`mul`, for the kernels whose operands the dispatcher leaves as they are."""
+    dtype = result_type([left, right])
+    return np.asarray(converted(left, dtype) * converted(right, dtype), dtype)
+
+
+def in_one_dtype(name: str, multiply: Callable[[Array, Array], Array], left: Array, right: Array) -> Array:
+    """A product that sums, for the kernels whose operands the dispatcher leaves as they are."""
+    dtype = left.dtype
+    if dtype != right.dtype or not category(dtype):
+        raise RuntimeError(f"{name} needs tensors of one numeric dtype, but got {dtype} and {right.dtype}")
+    working = widened(dtype)
+    return np.asarray(multiply(converted(left, working), converted(right, working)), dtype)
+
+
+@operator("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", dtypes=INEXACT, result=matching)
+def vecdot(left: Array, right: Array, dim: int) -> Array:
+    if left.ndim == right.ndim == 1 and left.shape != right.shape:
+        raise _mismatch("linalg.vecdot", left, right)
+    products = np.asarray(left.conj() * right)
+    return total(products, reduced_axes(products, [dim]))
+
+
+@operator("kron(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=irregular)
+def kron(left: Array, right: Array) -> Array:
+    rank = max(left.ndim, right.ndim)
+    outside, inside = ((1,) * (rank - tensor.ndim) + tensor.shape for tensor in (left, right))
+    blocks = broadcast_product(
+        left.reshape([size for length in outside for size in (length, 1)]),
+        right.reshape([size for length in inside for size in (1, length)]),
+    )
+    return row_major(blocks.reshape([one * other for one, other in zip(outside, inside)]))
+
+
+@operator("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", **_PRODUCT)
+def cross(left: Array, right: Array, dim: int) -> Array:
+    if left.ndim != right.ndim or not left.shape[existing_axis(left, dim)] == right.shape[dim] == 3:
+        raise RuntimeError(
+            f"cross needs tensors of one rank with 3 elements along dim {dim}, "
+            f"but the shapes are {list(left.shape)} and {list(right.shape)}"
+        )
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    forwards = left.take(following, dim) * right.take(preceding, dim)
+    return row_major(forwards - left.take(preceding, dim) * right.take(following, dim))
+
+
+@operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT)
+def cross_along_first_triple(left: Array, right: Array, dim: int | None) -> Array:
+    if dim is None and 3 not in left.shape:
+        raise RuntimeError(f"cross: no dimension of size 3 in the shape {list(left.shape)}")
+    return cross(left, right, left.shape.index(3) if dim is None else dim)
+
+
+def _chained(name: str, tensors: Sequence[Array], fewest: int, ranks_at_ends: tuple[int, ...]) -> Array:
+    shapes = [list(tensor.shape) for tensor in tensors]
+    if len(tensors) < fewest:
+        raise RuntimeError(f"{name}(): expected at least {fewest} tensors but got {len(tensors)}")
+    if (
+        any(len(shape) != 2 for shape in shapes[1:-1])
+        or any(len(shape) not in ranks_at_ends for shape in (shapes[0], shapes[-1]))
+        or any(one[-1] != other[0] for one, other in zip(shapes, shapes[1:], strict=False))
+    ):
+        raise RuntimeError(f"{name}(): shapes {shapes} cannot be multiplied")
+    return np.asarray(np.linalg.multi_dot(tensors)) if len(tensors) > 1 else tensors[0].copy()
+
+
+@operator("linalg_multi_dot(Tensor[] tensors) -> Tensor", **_PRODUCT)
+def multi_dot(tensors: Sequence[Array]) -> Array:
+    return _chained("multi_dot", tensors, 2, (1, 2))
+
+
+@operator("chain_matmul(Tensor[] matrices) -> Tensor", **_PRODUCT)
+def chain_matmul(tensors: Sequence[Array]) -> Array:
+    return _chained("chain_matmul", tensors, 1, (2,))

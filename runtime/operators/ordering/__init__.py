@@ -1,0 +1,1 @@
+"""Operators that sort, select by rank, or search."""

@@ -1,0 +1,119 @@
+"""Finding elements: those that are not zero, their places in a sorted sequence, and their presence in a set."""
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import promoted, same
+from ndscript.runtime.operators.reductions.axes import gathered, row_major
+from ndscript.runtime.operators.reductions.extremes import NUMBERS
+from ndscript.runtime.operators.reductions.sums import truth
+from ndscript.runtime.values import Array, Scalar
+from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, category, result_type, widened
+
+_INDICES = {"dtypes": EVERY, "result": same.giving(INT64)}
+
+
+@operator("nonzero(Tensor self) -> Tensor", "argwhere(Tensor self) -> Tensor", **_INDICES)
+def nonzero(tensor: Array) -> Array:
+    present = truth(tensor)
+    if not tensor.ndim:
+        return np.empty((int(present), 0), INT64)
+    return present.nonzero()[0][:, None] if tensor.ndim == 1 else np.array(present.nonzero()).T
+
+
+@operator("where(Tensor condition) -> Tensor[]", "nonzero_numpy(Tensor self) -> Tensor[]", **_INDICES)
+def nonzero_by_dimension(tensor: Array) -> list[Array]:
+    return list(truth(tensor if tensor.ndim else tensor[None]).nonzero())
+
+
+@operator("nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor", **_INDICES)
+def nonzero_static(tensor: Array, size: int, filler: int) -> Array:
+    if size < 0:
+        raise RuntimeError(f"nonzero_static: size must be non-negative, but got {size}")
+    found, result = nonzero(tensor)[:size], np.full((size, tensor.ndim), filler, INT64)
+    result[: len(found)] = found
+    return result
+
+
+def _bisect(sequences: Array, values: Array, right: bool) -> Array:
+    """A binary search of every line at once, where numpy searches one sequence only."""
+    length = sequences.shape[-1]
+    low, high = np.zeros(values.shape, INT64), np.full(values.shape, length)
+    for _ in range(length.bit_length()):
+        middle = (low + high) >> 1
+        probes = gathered(sequences, np.minimum(middle, length - 1), -1)
+        before = (probes > values if right else probes >= values) | (low == high)
+        low, high = np.where(before, low, middle + 1), np.where(before, middle, high)
+    return low
+
+
+def _sorted_by(sequences: Array, sorter: Array) -> Array:
+    if sorter.dtype != INT64 or sorter.shape != sequences.shape:
+        raise RuntimeError(
+            f"searchsorted(): sorter must be int64{list(sequences.shape)}, but got {sorter.dtype}{list(sorter.shape)}"
+        )
+    if sorter.size and not 0 <= sorter.min() <= sorter.max() < sequences.shape[-1]:
+        raise RuntimeError("searchsorted(): sorter index out of range")
+    return gathered(sequences, sorter, -1)
+
+
+_SEARCH = "*, bool out_int32=False, bool right=False"
+
+
+@operator(
+    f"searchsorted.Tensor(Tensor sorted_sequence, Tensor self, {_SEARCH}, str? side=None, Tensor? sorter=None) -> Tensor",
+    f"searchsorted.Scalar(Tensor sorted_sequence, Scalar self, {_SEARCH}, str? side=None, Tensor? sorter=None) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted.of("sorted_sequence", "self").giving(None),
+)
+def searchsorted(
+    sequences: Array, values: Array, narrow: bool, right: bool, side: str | None, sorter: Array | None
+) -> Array:
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise RuntimeError(f"searchsorted(): side must be 'left' or 'right' and agree with right={right}: got {side!r}")
+    if sequences.ndim != 1 and (not sequences.ndim or sequences.shape[:-1] != values.shape[:-1]):
+        raise RuntimeError(
+            "searchsorted(): the sequence must be a vector, or match the values in all but the last dimension, "
+            f"but the shapes are {list(sequences.shape)} and {list(values.shape)}"
+        )
+    if sorter is not None:
+        sequences = _sorted_by(sequences, sorter)
+    right = right or side == "right"
+    # numpy takes a NaN in the sequence for larger than any number, and torch's search does not.
+    if sequences.ndim == 1 and not np.isnan(sequences[-1:]).any():
+        places = sequences.searchsorted(values, "right" if right else "left")
+    else:
+        places = _bisect(sequences, values, right)
+    return np.asarray(places, INT32 if narrow else INT64, order="C")
+
+
+@operator(
+    f"bucketize.Tensor(Tensor self, Tensor boundaries, {_SEARCH}) -> Tensor",
+    f"bucketize.Scalar(Scalar self, Tensor boundaries, {_SEARCH}) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted.giving(None),
+)
+def bucketize(values: Array, boundaries: Array, narrow: bool, right: bool) -> Array:
+    if boundaries.ndim != 1:
+        raise RuntimeError(f"bucketize: boundaries must have 1 dimension, but the shape is {list(boundaries.shape)}")
+    return searchsorted(boundaries, values, narrow, right, None, None)
+
+
+_MEMBERSHIP = "*, bool assume_unique=False, bool invert=False) -> Tensor"
+
+
+@operator(
+    f"isin.Tensor_Tensor(Tensor elements, Tensor test_elements, {_MEMBERSHIP}",
+    f"isin.Tensor_Scalar(Tensor elements, Scalar test_element, {_MEMBERSHIP}",
+    f"isin.Scalar_Tensor(Scalar element, Tensor test_elements, {_MEMBERSHIP}",
+    dtypes=NUMBERS,
+    result=same.giving(BOOL),
+)
+def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool, invert: bool) -> Array:
+    for operand in elements, members:
+        if category(result_type([operand])) in (0, 3):
+            raise RuntimeError(f"isin() is not implemented for {result_type([operand])}")
+    dtype = result_type([elements, members])
+    needles, haystack = (converted(converted(operand, dtype), widened(dtype)) for operand in (elements, members))
+    return row_major(np.isin(needles, haystack, invert=invert))

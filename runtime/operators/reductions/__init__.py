@@ -1,0 +1,1 @@
+"""Operators that fold a tensor along dimensions, or scan along one."""

@@ -1,0 +1,85 @@
+"""The largest and smallest elements, and where they are. A NaN beats any number, and the first of equals wins."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.operators.reductions.axes import (
+    distinct_axes,
+    gathered,
+    reduced_axes,
+    require_elements,
+    row_major,
+    wrap_dim,
+)
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import ALL, BOOLEAN, HALVES, INT64
+
+NUMBERS = ALL | HALVES
+ORDERED = NUMBERS | BOOLEAN
+with_indices = computed.giving(common, INT64)
+# Above this many elements, picking the values by their indices is quicker than a second search.
+_PICK_ABOVE = 2048
+
+
+def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: bool, name: str) -> Array:
+    axes = reduced_axes(tensor, dims) if dims else None
+    if not tensor.size:
+        if axes is None:
+            raise RuntimeError(f"{name}(): Expected reduction dim to be specified for the shape {list(tensor.shape)}")
+        require_elements(tensor, axes, name)
+    return np.asarray(fold.reduce(tensor, axes, None, None, keepdim), order="C")
+
+
+def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
+    @operator(f"{name}(Tensor self) -> Tensor", dtypes=ORDERED, result=computed)
+    def overall(tensor: Array) -> Array:
+        return extreme(fold, tensor, None, False, name)
+
+    @operator(f"a{name}(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", dtypes=ORDERED, result=computed)
+    def values(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
+        return extreme(fold, tensor, dims, keepdim, f"a{name}")
+
+    @operator(
+        f"arg{name}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
+        dtypes=NUMBERS,
+        result=computed.giving(INT64),
+    )
+    def indices(tensor: Array, dim: int | None, keepdim: bool) -> Array:
+        if not tensor.size:
+            require_elements(tensor, reduced_axes(tensor, None if dim is None else [dim]), f"arg{name}")
+        return np.asarray(locate(tensor, None if dim is None else wrap_dim(dim, tensor.ndim), keepdims=keepdim))
+
+    @operator(
+        f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+        dtypes=ORDERED,
+        result=with_indices,
+    )
+    def both(tensor: Array, dim: int, keepdim: bool) -> tuple[Array, Array]:
+        axis = wrap_dim(dim, tensor.ndim)
+        if tensor.size > _PICK_ABOVE:
+            found = locate(tensor, axis, keepdims=True)
+            picked = gathered(tensor, found, axis)
+            return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
+        if not tensor.size:
+            require_elements(tensor, distinct_axes(tensor, [dim]), name)
+        best = row_major(fold.reduce(tensor, axis, None, None, keepdim))
+        return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
+
+
+_extremes("max", np.maximum, np.ndarray.argmax)
+_extremes("min", np.minimum, np.ndarray.argmin)
+
+
+@operator(
+    "aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
+    "_aminmax(Tensor self) -> (Tensor, Tensor)",
+    "_aminmax.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
+    dtypes=ORDERED,
+    result=computed,
+)
+def aminmax(tensor: Array, dim: int | None = None, keepdim: bool = False) -> tuple[Array, Array]:
+    dims = None if dim is None else [dim]
+    return extreme(np.minimum, tensor, dims, keepdim, "aminmax"), extreme(np.maximum, tensor, dims, keepdim, "aminmax")

@@ -1,0 +1,109 @@
+"""Norms of vectors. Those of matrices, which may need singular values, are in `linear_algebra/norms.py`."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import computed, promoted, same
+from ndscript.runtime.operators.reductions.axes import count_along, reduced_axes, row_major, wrap_dim
+from ndscript.runtime.operators.reductions.moments import Dims, squared_magnitude
+from ndscript.runtime.operators.reductions.sums import INEXACT, total
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import DType, category, dtype_of, promote, real_dtype, widened
+
+# The kernels convert for themselves, since a `dtype` that would narrow the tensor is an error.
+measuring = same.giving(real_dtype)
+
+
+def p_norm(tensor: Array, order: float, dims: Dims, keepdim: bool) -> Array:
+    """The norm of a tensor in single or double precision."""
+    if isinstance(order, complex):
+        raise RuntimeError(f"the order of a norm must be a real number, but got {order}")
+    axes = reduced_axes(tensor, dims)
+    count = count_along(tensor, axes)
+    if not count and (order < 0 or order == inf):
+        raise RuntimeError(f"cannot compute the {order} norm over an empty dimension of shape {list(tensor.shape)}")
+    if order == 0:
+        return total(tensor != 0, axes, keepdim).astype(real_dtype(tensor.dtype))
+    if order == 1 or count == 1:
+        return total(np.abs(tensor), axes, keepdim)
+    if order == 2:
+        sums = total(squared_magnitude(tensor), axes, keepdim)
+        np.sqrt(sums, out=sums)
+        return sums
+    if abs(order) == inf:
+        return row_major((np.maximum if order > 0 else np.minimum).reduce(np.abs(tensor), axes, keepdims=keepdim))
+    return np.asarray(total(np.abs(tensor) ** order, axes, keepdim) ** (1 / order))
+
+
+def norm_operand(tensor: Array, dtype: int | None) -> tuple[Array, DType]:
+    """The tensor in the dtype to compute in, and the dtype of its norm."""
+    wanted = tensor.dtype if dtype is None else dtype_of(dtype)
+    if dtype is not None and (category(wanted) != category(tensor.dtype) or promote(wanted, tensor.dtype) != wanted):
+        raise RuntimeError(
+            f"the dtype of a norm must be of the tensor's kind and no narrower, but got {wanted} for {tensor.dtype}"
+        )
+    return converted(tensor, widened(wanted)), real_dtype(wanted)
+
+
+@operator(
+    "norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
+    "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
+    "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor",
+    "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)"
+    " -> Tensor",
+    dtypes=INEXACT,
+    result=measuring,
+)
+def vector_norm(
+    tensor: Array, order: float | None, dims: Dims = None, keepdim: bool = False, dtype: int | None = None
+) -> Array:
+    operand, result = norm_operand(tensor, dtype)
+    return p_norm(operand, 2 if order is None else order, dims, keepdim).astype(result, copy=False)
+
+
+@operator(
+    "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor", dtypes=INEXACT, result=measuring
+)
+def norm_in_dtype(tensor: Array, order: float | None, dtype: int) -> Array:
+    return vector_norm(tensor, order, dtype=dtype)
+
+
+@operator("frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", dtypes=INEXACT, result=measuring)
+def frobenius_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
+    if len(dims) > 2:
+        raise RuntimeError(f"frobenius_norm: expected at most 2 dimensions, but got {list(dims)}")
+    return vector_norm(tensor, 2, dims, keepdim)
+
+
+@operator("norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor", dtypes=INEXACT, result=measuring)
+def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
+    if dim == -1:  # To weight normalisation, this means no dimension at all.
+        return vector_norm(tensor, order)
+    kept = wrap_dim(dim, tensor.ndim)
+    return vector_norm(tensor[..., None], order, [axis for axis in range(tensor.ndim + 1) if axis != kept], True)[
+        ..., 0
+    ]
+
+
+@operator(
+    "dist(Tensor self, Tensor other, Scalar p=2) -> Tensor",
+    dtypes=INEXACT,
+    result=promoted.giving(real_dtype),
+)
+def distance(left: Array, right: Array, order: float) -> Array:
+    return p_norm(left - right, order, None, False)
+
+
+@operator("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", dtypes=INEXACT, result=computed)
+def renorm(tensor: Array, order: float, dim: int, limit: float) -> Array:
+    if isinstance(order, complex) or isinstance(limit, complex) or not (order > 0 and limit >= 0):
+        raise RuntimeError(f"renorm: expected p > 0 and maxnorm >= 0, but got {order} and {limit}")
+    if tensor.ndim < 2:
+        raise RuntimeError(f"renorm: input needs at least 2 dimensions, but the shape is {list(tensor.shape)}")
+    kept = wrap_dim(dim, tensor.ndim)
+    norms = p_norm(tensor, order, [axis for axis in range(tensor.ndim) if axis != kept], True)
+    return row_major(tensor * np.where(norms > limit, limit / (norms + 1e-7), 1))

@@ -1,0 +1,83 @@
+"""Running sums, products and extremes along one dimension."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, same
+from ndscript.runtime.operators.reductions.axes import positions, row_major, wrap_dim
+from ndscript.runtime.operators.reductions.extremes import ORDERED, with_indices
+from ndscript.runtime.operators.reductions.sums import INEXACT
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import ALL_AND_COMPLEX, COMPLEX128, FLOAT64, HALVES, INT64, category, dtype_of
+
+
+def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
+    """Like torch, this carries the running value in the widest dtype of its kind."""
+    axis = wrap_dim(dim, tensor.ndim)
+    if not tensor.ndim:
+        return tensor.copy()
+    carried = (INT64, INT64, FLOAT64, COMPLEX128)[category(tensor.dtype)]
+    return np.asarray(fold.accumulate(tensor, axis, carried), tensor.dtype, order="C")
+
+
+def _accumulation(name: str, fold: np.ufunc) -> None:
+    dtypes = ALL_AND_COMPLEX | HALVES
+
+    @operator(f"{name}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", dtypes=dtypes, result=accumulating)
+    def fresh(tensor: Array, dim: int, dtype: int | None) -> Array:
+        return running(fold, tensor, dim)
+
+    @operator(f"{name}_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)", dtypes=dtypes, result=same)
+    def in_place(tensor: Array, dim: int, dtype: int | None) -> Array:
+        if dtype is not None and dtype_of(dtype) != tensor.dtype:
+            raise RuntimeError(f"{name}_ cannot change a tensor's dtype from {tensor.dtype} to {dtype_of(dtype)}")
+        tensor[...] = running(fold, tensor, dim)
+        return tensor
+
+
+_accumulation("cumsum", np.add)
+_accumulation("cumprod", np.multiply)
+
+
+def _running_extreme(name: str, fold: np.ufunc) -> None:
+    @operator(f"{name}(Tensor self, int dim) -> (Tensor values, Tensor indices)", dtypes=ORDERED, result=with_indices)
+    def kernel(tensor: Array, dim: int) -> tuple[Array, Array]:
+        axis = wrap_dim(dim, tensor.ndim)
+        if not tensor.ndim:
+            return tensor.copy(), np.zeros((), INT64)
+        values = row_major(fold.accumulate(tensor, axis))
+        leads = (tensor == values) | (tensor != tensor)  # The last of equals wins, and so does the last NaN.
+        return values, row_major(np.maximum.accumulate(np.where(leads, positions(tensor, axis), 0), axis))
+
+
+_running_extreme("cummax", np.maximum)
+_running_extreme("cummin", np.minimum)
+
+
+def _complex_logaddexp(left: Array, right: Array) -> Array:
+    ascending = left.real < right.real
+    low, high = np.where(ascending, left, right), np.where(ascending, right, left)
+    return np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
+
+
+def _scan_in_order(combine: Callable[[Array, Array], Array], tensor: Array, axis: int) -> Array:
+    """For a step that is no ufunc and not associative: a complex logarithm's branch depends on the order."""
+    result = tensor.copy()
+    lines = np.moveaxis(result, axis, 0)
+    for index in range(1, len(lines)):
+        lines[index] = combine(lines[index - 1], lines[index])
+    return result
+
+
+@operator(
+    "logcumsumexp(Tensor self, int dim) -> Tensor",
+    "_logcumsumexp(Tensor self, int dim) -> Tensor",
+    dtypes=INEXACT,
+    result=computed,
+)
+def logcumsumexp(tensor: Array, dim: int) -> Array:
+    if tensor.dtype.kind == "c" and tensor.ndim:
+        return _scan_in_order(_complex_logaddexp, tensor, wrap_dim(dim, tensor.ndim))
+    return running(np.logaddexp, tensor, dim)

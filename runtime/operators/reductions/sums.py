@@ -1,0 +1,202 @@
+"""Sums, means, products and counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
+from ndscript.runtime.operators.reductions.axes import Axes, count_along, distinct_axes, reduced_axes, row_major
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import (
+    ALL,
+    ALL_AND_COMPLEX,
+    BOOL,
+    BOOLEAN,
+    EVERY,
+    FLOAT64,
+    FLOATING,
+    FLOATING_AND_COMPLEX,
+    HALVES,
+    INT64,
+    UINT8,
+    DType,
+    category,
+    dtype_of,
+    widened,
+)
+
+INEXACT = FLOATING_AND_COMPLEX | HALVES
+# Up to this many terms, adding them one after another in float32 loses little.
+_SHORT = 1024
+_accumulating_itself = accumulating._replace(converts=False)
+
+
+def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
+    """A sum that stays accurate over many terms, and quick over many short rows."""
+    if tensor.size > _SHORT and tensor.dtype.kind in "fc":
+        count, kept = count_along(tensor, axes), tensor.ndim - len(axes)
+        in_rows = tensor.flags.c_contiguous and min(axes, default=0) == kept
+        if in_rows and count <= _SHORT and tensor.size > 64 * count and tensor.dtype.kind == "f":
+            sums: Array = tensor.reshape(-1, count) @ np.ones(count, tensor.dtype)
+            return sums.reshape(tensor.shape[:kept] + (1,) * (len(axes) * keepdim))
+        if count > _SHORT and not in_rows:  # numpy adds pairwise only along memory.
+            precise = np.add.reduce(tensor, axes, np.promote_types(tensor.dtype, FLOAT64), None, keepdim)
+            return np.asarray(precise, tensor.dtype, order="C")
+    return np.asarray(np.add.reduce(tensor, axes, None, None, keepdim), order="C")
+
+
+def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
+    sums = total(tensor, axes, keepdim)
+    sums /= count_along(tensor, axes)
+    return sums
+
+
+@operator("sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=EVERY, result=accumulating)
+def sum_all(tensor: Array, dtype: int | None) -> Array:
+    if tensor.size <= _SHORT:
+        return np.asarray(np.add.reduce(tensor, None))
+    return total(tensor, tuple(range(tensor.ndim)))
+
+
+@operator(
+    "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=EVERY,
+    result=accumulating,
+)
+def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
+    return total(tensor, reduced_axes(tensor, dims), keepdim)
+
+
+@operator("mean(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=INEXACT, result=computed)
+def mean_all(tensor: Array, dtype: int | None) -> Array:
+    return sum_all(tensor, dtype) / tensor.size
+
+
+@operator(
+    "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=INEXACT,
+    result=computed,
+)
+def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
+    return average(tensor, reduced_axes(tensor, dims), keepdim)
+
+
+@operator(
+    "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=ALL | HALVES | BOOLEAN,
+    result=_accumulating_itself,  # The NaNs must go before a conversion to integers hides them.
+)
+def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
+    wanted = accumulating.lifted(tensor.dtype) if dtype is None else dtype_of(dtype)
+    numbers = np.where(np.isnan(tensor), np.zeros((), tensor.dtype), tensor)
+    return converted(total(converted(numbers, widened(wanted)), reduced_axes(tensor, dims), keepdim), wanted)
+
+
+@operator(
+    "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=FLOATING | HALVES,
+    result=computed,
+)
+def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
+    axes, present = reduced_axes(tensor, dims), ~np.isnan(tensor)
+    sums = total(np.where(present, tensor, 0), axes, keepdim)
+    sums /= total(present, axes, keepdim)
+    return sums
+
+
+@operator("prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=EVERY, result=accumulating)
+def product_all(tensor: Array, dtype: int | None) -> Array:
+    return np.asarray(np.multiply.reduce(tensor, None))
+
+
+@operator(
+    "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=EVERY,
+    result=accumulating,
+)
+def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
+    return row_major(np.multiply.reduce(tensor, distinct_axes(tensor, [dim]), keepdims=keepdim))
+
+
+def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
+    """`sum`, for the kernels whose operands the dispatcher leaves as they are."""
+    dtype = accumulating.lifted(tensor.dtype)
+    return converted(total(converted(tensor, widened(dtype)), axes, keepdim), dtype)
+
+
+@operator("trace(Tensor self) -> Tensor", dtypes=ALL_AND_COMPLEX | HALVES, result=_accumulating_itself)
+def trace(tensor: Array) -> Array:
+    if tensor.dtype == BOOL:
+        raise NotImplementedError("trace not implemented for 'Bool'")
+    if tensor.ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, but got a tensor of shape {list(tensor.shape)}")
+    return promoting_total(tensor.diagonal(), (0,))
+
+
+@operator("sum_to_size(Tensor self, SymInt[] size) -> Tensor", dtypes=EVERY, result=irregular)
+def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
+    leading = tensor.ndim - len(size)
+    if leading < 0 or any(wanted not in (1, given) for wanted, given in zip(size, tensor.shape[leading:])):
+        raise RuntimeError(f"size {list(size)} is not expandable to size {list(tensor.shape)}")
+    axes = tuple(axis for axis, given in enumerate(tensor.shape) if axis < leading or size[axis - leading] != given)
+    return promoting_total(tensor, axes).reshape(size) if axes else tensor.copy()
+
+
+@operator(
+    "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+    "special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+    dtypes=INEXACT,
+    result=floating,
+)
+def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
+    axes = reduced_axes(tensor, dims)
+    peak = np.maximum.reduce(tensor.real, axes, keepdims=True, initial=-np.inf)
+    peak = np.where(np.isinf(peak), 0, peak)
+    sums = total(np.exp(tensor - peak), axes, keepdim)
+    np.log(sums, out=sums)
+    sums += peak.reshape(sums.shape)
+    return sums
+
+
+@operator("count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+def count_nonzero(tensor: Array, dims: Sequence[int]) -> Array:
+    if not dims:
+        return np.array(np.count_nonzero(truth(tensor)), INT64)
+    return total(truth(tensor), distinct_axes(tensor, dims))
+
+
+@operator("count_nonzero(Tensor self, int? dim=None) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+def count_nonzero_along(tensor: Array, dim: int | None) -> Array:
+    return count_nonzero(tensor, [] if dim is None else [dim])
+
+
+def truth(tensor: Array) -> Array:
+    """Which elements are not zero. A comparison is vectorised, where numpy's own test of truth is not."""
+    if not category(tensor.dtype):
+        return tensor
+    return np.asarray(tensor != 0)
+
+
+def _truth_dtype(dtype: DType) -> DType:
+    """uint8 was torch's bool once, and `all` and `any` still keep it."""
+    return UINT8 if dtype == UINT8 else BOOL
+
+
+def _quantifier(name: str, fold: np.ufunc) -> None:
+    declare = {"dtypes": EVERY, "result": same.giving(_truth_dtype)}
+
+    @operator(f"{name}(Tensor self) -> Tensor", **declare)
+    @operator(f"{name}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", **declare)
+    def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
+        axes = None if dims is None else distinct_axes(tensor, dims)  # Here alone, an empty list reduces nothing.
+        return np.asarray(fold.reduce(truth(tensor), axes, None, None, keepdim), _truth_dtype(tensor.dtype), order="C")
+
+    @operator(f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", **declare)
+    def along(tensor: Array, dim: int, keepdim: bool) -> Array:
+        return over(tensor, [dim], keepdim)
+
+
+_quantifier("all", np.logical_and)
+_quantifier("any", np.logical_or)
