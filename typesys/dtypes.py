@@ -4,6 +4,7 @@ A tensor's dtype is numpy's. In a script it is an int, which this module calls i
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -109,21 +110,36 @@ def aten_name(dtype: DType) -> str:
     return _TABLE[name_of(dtype)][1]
 
 
+def _member_name(given: Any) -> str:
+    """The name of a dtype, given as a name or as anything that numpy takes for one. numpy takes None for float64."""
+    if isinstance(given, str) and given in _TABLE:
+        return given
+    if given is not None:
+        with suppress(TypeError, ValueError):
+            return name_of(np.dtype(given))
+    raise DtypeError(f"{given!r} is not a dtype")
+
+
 class DtypeSet:
     """The dtypes that a kernel takes. Add to it with `|`: a dtype, a dtype's name, or another set."""
 
     __slots__ = ("names",)
 
     def __init__(self, members: Iterable[Any] = ()) -> None:
-        self.names = frozenset(item if item in _TABLE else name_of(np.dtype(item)) for item in members)
+        self.names = frozenset(map(_member_name, members))
 
     def __or__(self, other: Any) -> "DtypeSet":
-        return DtypeSet([*self.names, *(other if isinstance(other, DtypeSet | set | frozenset) else [other])])
+        return DtypeSet(
+            [*self.names, *(other if isinstance(other, DtypeSet | set | frozenset | list | tuple) else [other])]
+        )
 
     __ror__ = __or__
 
     def __contains__(self, dtype: Any) -> bool:
-        return (dtype if isinstance(dtype, str) else np.dtype(dtype).name) in self.names
+        try:
+            return _member_name(dtype) in self.names
+        except DtypeError:
+            return False
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self.names, key=CODES.__getitem__))

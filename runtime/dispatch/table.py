@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from ndscript.runtime import operators
+from ndscript.runtime.dispatch import foreach
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.derived import derive
 
@@ -27,13 +28,20 @@ def torch_schemas() -> dict[str, list[str]]:
     return found
 
 
+def _derived(wanted: Operator) -> Operator | None:
+    name = wanted.name
+    if name.startswith(foreach.PREFIX):
+        return foreach.derive_foreach(wanted, declared().get(foreach.single_name(name), []))
+    functional = name.replace("::__i", "::__") if name.endswith("__") else name.removesuffix("_")
+    return derive(wanted, declared().get(functional, []))
+
+
 @cache
 def _built_in(name: str) -> tuple[Operator, ...]:
     ours = declared().get(name, [])
     taken = {operator.overload for operator in ours}
-    functionals = declared().get(name.replace("::__i", "::__") if name.endswith("__") else name.removesuffix("_"), [])
     listed = (Operator(text, None) for text in torch_schemas().get(name, ()))
-    others = [derive(other, functionals) or other for other in listed if other.overload not in taken]
+    others = [_derived(other) or other for other in listed if other.overload not in taken]
     return (*ours, *sorted(others, key=lambda other: not other.implemented))
 
 

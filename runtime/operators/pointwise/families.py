@@ -13,6 +13,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import Operator, declare
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, computed, floating, promoted
+from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, BOOLEAN, COMPLEX, FLOAT64, FLOATING, HALVES, DType, DtypeSet
 
@@ -24,6 +25,7 @@ REALS = ALL | HALVES
 NUMBERS = REALS | COMPLEX
 ORDERED = REALS | BOOLEAN
 
+LARGEST_FLOAT32 = 3.4e38
 _BLOCK = 1 << 15  # Elements. A few temporaries of this size stay in the second-level cache.
 
 
@@ -71,6 +73,8 @@ def binary(
 
 def fitted(number: Scalar, dtype: DType) -> Array:
     """A parameter such as `min` in a tensor's dtype. Unlike an operand, it is refused where it does not fit."""
+    if dtype.itemsize >= 4 and dtype.kind == "f" and type(number) is not complex and 0 < abs(number) < LARGEST_FLOAT32:
+        return constant(number, dtype)
     result: Array = converted(number, dtype)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)

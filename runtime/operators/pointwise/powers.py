@@ -169,7 +169,7 @@ def _double(dtype: DType) -> DType:
     result=_POWER._replace(converts=False).giving(_double),
 )
 def double_power(base: Any, exponent: Any) -> Any:
-    dtype = _double(result_type((base, exponent)))
+    dtype = COMPLEX128 if np.iscomplexobj(base) or np.iscomplexobj(exponent) else FLOAT64
     raise_to = np.power if isinstance(exponent, np.ndarray) else power
     return raise_to(converted(base, dtype), converted(exponent, dtype))
 

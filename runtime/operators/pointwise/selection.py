@@ -25,7 +25,6 @@ binary("fmin", np.fmin, ORDERED, exact)
 
 _BOUNDED = exact.of("self", "min", "max")
 _WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
-_LARGEST_FLOAT32 = 3.4e38
 
 
 def clamped(tensor: Array, low: Any, high: Any, out: Any = ...) -> Array:
@@ -70,7 +69,7 @@ def _beyond_number(ufunc: np.ufunc) -> dict[str, Any]:
 
 
 def _is_ordinary(bound: Any) -> bool:
-    return bound is None or (type(bound) is not complex and abs(bound) < _LARGEST_FLOAT32)
+    return bound is None or (type(bound) is not complex and abs(bound) < LARGEST_FLOAT32)
 
 
 @elementwise(
@@ -100,13 +99,23 @@ for _end, _ufunc in (("min", np.maximum), ("max", np.minimum)):
     )
 
 
+def _numbers_fit(condition: Array, *choices: Any) -> None:
+    dtype = result_type(choices)
+    for choice in choices:
+        if not isinstance(choice, np.ndarray):
+            fitted(choice, dtype)
+
+
 @elementwise(
-    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor",
+    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=exact.of("self", "other")
+)
+@elementwise(
     "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
     "where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor",
     "where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor",
     dtypes=EVERY,
     result=exact.of("self", "other"),
+    check=_numbers_fit,
 )
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):

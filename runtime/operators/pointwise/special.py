@@ -1,0 +1,91 @@
+"""The functions of `torch.special` that come from scipy, which is imported when one of them is first called."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import write_result
+from ndscript.runtime.dispatch.dispatcher import Kernel
+from ndscript.runtime.dispatch.dtype_rules import floating
+from ndscript.runtime.operators.pointwise.families import (
+    FLOATS,
+    binary,
+    declare_elementwise,
+    floating_unary,
+    in_double,
+)
+from ndscript.runtime.operators.pointwise.gamma import digamma, trigamma
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import FLOATING
+
+
+def _from_scipy(name: str) -> Kernel:
+    def kernel(*operands: Any) -> Any:
+        try:
+            from scipy import special
+        except ImportError:
+            raise RuntimeError(f"the function {name} needs scipy: install ndscript with its `special` extra") from None
+        return getattr(special, name)(*operands)
+
+    return kernel
+
+
+def _entropy(tensor: Array) -> Array:
+    return np.where(tensor < 0, -np.inf, np.where(tensor == 0, 0, -tensor * np.log(tensor)))
+
+
+floating_unary("special_entr", _entropy, FLOATS)
+floating_unary("i0 special_i0", in_double(np.i0), FLOATS)
+floating_unary("special_modified_bessel_i0", in_double(np.i0), FLOATING)
+for _name in ("i0e", "i1", "i1e"):
+    floating_unary(f"special_{_name}", _from_scipy(_name), FLOATS)
+for _name in (
+    "bessel_j0",
+    "bessel_j1",
+    "bessel_y0",
+    "bessel_y1",
+    *(f"modified_bessel_{n}" for n in ("i1", "k0", "k1")),
+):
+    floating_unary(f"special_{_name}", _from_scipy(_name[-2:]), FLOATING)
+for _name, _kernel in {
+    "scaled_modified_bessel_k0": _from_scipy("k0e"),
+    "scaled_modified_bessel_k1": _from_scipy("k1e"),
+    "airy_ai": lambda x: _from_scipy("airy")(x)[0],
+    "spherical_bessel_j0": lambda x: np.where(np.isinf(x), 0, np.where(x == 0, 1, np.sin(x) / x)),
+}.items():
+    declare_elementwise(f"special_{_name}(Tensor x) -> Tensor", _kernel, FLOATING, floating)
+
+
+def _incomplete_gamma(name: str, at_zero: int) -> Kernel:
+    """torch settles the limits before it looks for nan."""
+
+    def kernel(shape: Array, x: Array) -> Array:
+        limits = [np.isnan(shape) & (x == 0), np.isnan(shape) & (x == np.inf), (shape == np.inf) & np.isnan(x)]
+        return np.select(limits, [at_zero, 1 - at_zero, at_zero], _from_scipy(name)(shape, x))
+
+    return kernel
+
+
+def _zeta(power: Array, start: Array) -> Array:
+    return np.where((start == np.inf) & (power != 1), np.nan, _from_scipy("zeta")(power, start))
+
+
+binary("igamma special_gammainc", _incomplete_gamma("gammainc", 0), FLOATS)
+binary("igammac special_gammaincc", _incomplete_gamma("gammaincc", 1), FLOATS)
+binary("special_zeta", _zeta, FLOATING, floating, ("", ".other_scalar", ".self_scalar"))
+
+
+def _polygamma(order: int, tensor: Array) -> Any:
+    if order < 0:
+        raise RuntimeError(f"polygamma does not support the negative order {order}")
+    return (digamma, trigamma)[order](tensor) if order < 2 else _from_scipy("polygamma")(order, tensor)
+
+
+_POLYGAMMA = declare_elementwise("polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating)
+declare_elementwise("special_polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating)
+
+
+@operator("polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", dtypes=FLOATS)
+def polygamma_in_place(tensor: Array, order: int) -> Array:
+    return write_result(tensor, _POLYGAMMA.call(order, tensor))
