@@ -89,7 +89,8 @@ def dtype_of(code: int) -> DType:
         import ml_dtypes
     except ImportError:
         raise DtypeError("bfloat16 needs ml-dtypes: install ndscript with its `bfloat16` extra") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 @cache

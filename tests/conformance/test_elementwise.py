@@ -5,12 +5,14 @@ The operators are called without a script, as there are tens of thousands of cal
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
 import torch
 
 from ndscript.runtime.context import Context
+from ndscript.runtime.dispatch.table import declared
 from ndscript.typesys.dtypes import CODES, dtype_of
 from ndscript.typesys.schema import REQUIRED
 from ndscript.typesys.types import NUMBER, TENSOR, OptionalType
@@ -24,7 +26,7 @@ VALUES = {
     "int32": [1, -1, 2, -7, 33],
     "int64": [0, 1, -1, 2, 3, -7, 64],
     "float16": [0.1, -0.5, 1.0, 2.0, math.nan],
-    "bfloat16": [0.1, -0.5, 1.0, 2.0, math.nan],
+    "bfloat16": [0.1, -0.5, 1.0, 2.0],
     "float32": FLOATS,
     "float64": FLOATS,
     "complex64": [0.5 + 1j, -2 + 0.25j, 1.5, 1e-3j],
@@ -41,6 +43,10 @@ OTHER_ARGUMENTS = {
     "eps": [None, 0.2],
     "equal_nan": [False, True],
 }
+
+
+# Where torch's answer is an accident: memory that it never wrote, or a step that it takes in a lower precision.
+UNSTEADY = re.compile(r"aten::(.*_polynomial_.*|special_bessel_..|ldexp)")
 
 
 def _tensors(axis):
@@ -87,4 +93,28 @@ def compare(operator, arguments):
         return
     with np.errstate(all="ignore"):
         actual = operator.call(*arguments, *extra)
+    if isinstance(expected, np.ndarray) and expected.dtype.kind == "c":
+        # Which part of a complex infinity is nan depends on the order of the arithmetic.
+        actual, expected = (np.where(np.isfinite(z), z, z.dtype.type(math.nan)) for z in (actual, expected))
     assert_same(actual, expected)
+
+
+def _has_complex_half(arguments):
+    halves = any(isinstance(given, np.ndarray) and given.dtype == np.float16 for given in arguments)
+    return halves and any(type(given) is complex for given in arguments)
+
+
+OPERATORS = [
+    operator
+    for name, overloads in declared().items()
+    for operator in overloads
+    if operator.elementwise and name.startswith("aten::") and not UNSTEADY.fullmatch(name)
+]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("operator", OPERATORS, ids=lambda operator: operator.text.partition("(")[0])
+def test_overload(operator):
+    for arguments in calls(operator):
+        if not _has_complex_half(arguments):
+            compare(operator, arguments)

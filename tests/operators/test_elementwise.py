@@ -21,7 +21,7 @@ WITH_UFUNC = [operator for overloads in declared().values() for operator in over
 def test_the_recorded_ufunc_gives_what_the_general_way_gives(operator):
     general = dispatching(operator.schema, operator.kernel, operator.bodies, operator.dtypes, operator.result)
     parameters = operator.schema.parameters
-    for dtype in operator.ufunc_dtypes if all(given.type is TENSOR for given in parameters[:2]) else ():
+    for dtype in operator.ufunc_dtypes if all(operand.type is TENSOR for operand in parameters[:2]) else ():
         operands = [np.array(values).astype(dtype) for values in ([3, 0, -2], [1, 5, 2])][: operator.ufunc.nin]
         with np.errstate(all="ignore"):
             assert_same(operator.ufunc(*operands), general(*operands, *[1] * (len(parameters) - len(operands))), 0)

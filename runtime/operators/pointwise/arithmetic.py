@@ -43,6 +43,8 @@ from ndscript.typesys.dtypes import (
     DtypeSet,
     category,
     real_dtype,
+    result_type,
+    widened,
 )
 
 _WITH_NUMBER = (".Tensor", ".Scalar")
@@ -171,7 +173,7 @@ def _division(kernel: Kernel, dtypes: DtypeSet, result: DtypeRule, on_integers: 
 _DIVISIONS = {
     None: _division(np.divide, INEXACT, floating),
     "floor": _division(np.floor_divide, REALS, promoted, np.floor_divide),
-    "trunc": _division(lambda a, b: np.trunc(a / b), REALS, promoted, lambda a, b: (a - np.fmod(a, b)) // b),
+    "trunc": _division(lambda a, b: np.trunc(a / b), REALS, exact, lambda a, b: (a - np.fmod(a, b)) // b),
 }
 
 
@@ -186,6 +188,9 @@ _DIVISIONS = {
 def divide_and_round(left: Array, right: Any, rounding_mode: str | None) -> Any:
     if rounding_mode not in _DIVISIONS:
         raise RuntimeError(f"div expected rounding_mode to be None, 'trunc' or 'floor', but found {rounding_mode!r}")
+    if rounding_mode == "trunc" and np.size(right) == 1 and widened(dtype := result_type((left, right))) != dtype:
+        # Only a single divisor keeps its precision beside a half type.
+        return converted(_DIVISIONS["trunc"].call(converted(left, FLOAT32), converted(right, FLOAT32)), dtype)
     return _DIVISIONS[rounding_mode].call(left, right)
 
 

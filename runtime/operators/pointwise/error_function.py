@@ -83,20 +83,21 @@ def erf(x: Array) -> Array:
         return tanh_of_odd_polynomial(x, ERF_FIT)
     size = abs(x)
     far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
-    return np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)
+    result: Array = np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)
+    return result
 
 
-def _erfc(x: Array) -> Array:
+def _erfc(x: Array) -> Any:
     tail = _erfc_of_positive(abs(x))
     return np.where(x < 0, 2 - tail, tail)
 
 
-def _erfcx(x: Array) -> Array:
+def _erfcx(x: Array) -> Any:
     scaled = _erfcx_of_positive(abs(x))
     return np.where(x < 0, 2 * np.exp(x * x) - scaled, scaled)
 
 
-def _log_ndtr(x: Array) -> Array:
+def _log_ndtr(x: Array) -> Any:
     t = x / _ROOT_TWO
     return np.where(x < -1, np.log(_erfcx_of_positive(abs(t)) / 2) - t * t, np.log1p(-_erfc(t) / 2))
 

@@ -25,7 +25,7 @@ def _degrees(given: Array) -> Array:
     return np.where(abs(given) < 2.0**63, np.trunc(given), -1)
 
 
-def _recur(x: Array, degrees: Array, first: Kernel, step: _Step) -> Array:
+def _recur(x: Array, degrees: Array, first: Kernel, step: _Step) -> Any:
     x, degrees = np.broadcast_arrays(x, degrees)
     result = (degrees == 0).astype(x.dtype).ravel()
     places = np.flatnonzero(degrees > 0)
@@ -69,7 +69,7 @@ def _hermite(scale: int) -> Kernel:
     return kernel
 
 
-def _laguerre(x: Array, given: Array) -> Array:
+def _laguerre(x: Array, given: Array) -> Any:
     degrees = _degrees(given)
     degrees = np.where(x == 0, np.minimum(degrees, 0), degrees)
     return _recur(
@@ -77,7 +77,7 @@ def _laguerre(x: Array, given: Array) -> Array:
     )
 
 
-def _legendre(x: Array, given: Array) -> Array:
+def _legendre(x: Array, given: Array) -> Any:
     degrees = _degrees(given)
     degrees = np.where((abs(x) == 1) & (degrees > 0), degrees % 2, degrees)
     return _recur(x, degrees, np.positive, lambda x, k, now, before: ((2 * k + 1) * x * now - k * before) / (k + 1))

@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import exact, matching
 from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.operators.pointwise.families import (
+    LARGEST_FLOAT32,
     ORDERED,
     REALS,
     binary,

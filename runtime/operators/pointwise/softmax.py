@@ -24,14 +24,14 @@ def _axis(tensor: Array, dim: int) -> int | None:
 def _shifted(tensor: Array, axis: int | None) -> Array:
     if not tensor.size:
         return tensor.copy()
-    result: Array = np.subtract(tensor, np.maximum.reduce(tensor, axis, None, None, True), out=..., order="C")
+    result: Array = np.subtract(tensor, np.maximum.reduce(tensor, axis, keepdims=True), out=..., order="C")
     return result
 
 
 def _sums(tensor: Array, axis: int | None) -> Any:
     """Of a contiguous tensor. BLAS sums short rows five times as fast as numpy does."""
     if tensor.size < _LARGE or axis != tensor.ndim - 1 or tensor.shape[-1] > _LARGE:
-        return np.add.reduce(tensor, axis, None, None, True)
+        return np.add.reduce(tensor, axis, keepdims=True)
     length = tensor.shape[-1]
     return (tensor.reshape(-1, length) @ np.ones(length, tensor.dtype)).reshape(*tensor.shape[:-1], 1)
 
