@@ -11,12 +11,16 @@ from ndscript.typesys.dtypes import aten_name, can_cast
 from ndscript.typesys.schema import Parameter
 
 
-def require_writable(target: Array) -> None:
-    """Refuses to write where the result would depend on the order of writing, or where the host forbids it."""
+def require_own_elements(target: Array) -> None:
+    """Refuses to write to an expanded tensor, where the outcome would depend on the order of the writes."""
     if 0 in target.strides and target.size and any(n > 1 and not step for n, step in zip(target.shape, target.strides)):
         raise RuntimeError(
             "more than one element of the written-to tensor refers to a single memory location: clone() it first"
         )
+
+
+def require_writable(target: Array) -> None:
+    require_own_elements(target)
     if not target.flags.writeable:
         raise RuntimeError("the written-to tensor is read-only: clone() it first")
 

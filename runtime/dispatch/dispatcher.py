@@ -1,7 +1,8 @@
 """What happens between a call and its kernel: the dtype is found and checked, and operands and results are converted.
 
 The general way works out the common dtype anew for each call. It also notes each dtype for which there was nothing to
-convert, and a later call whose operands all have such a dtype goes straight to the kernel.
+convert, and a later call whose operands all have such a dtype goes straight to the kernel. A kernel that takes
+`EVERY` dtype under the rule `same`, as views and factories do, is called bare: it must never return a numpy scalar.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.dtype_rules import DtypeRule
+from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, DType, DtypeSet, aten_name, dtype_of, name_of, result_type, widened
+from ndscript.typesys.dtypes import EVERY, FLOAT32, DType, DtypeSet, aten_name, dtype_of, name_of, result_type, widened
 from ndscript.typesys.schema import Schema
 from ndscript.typesys.types import TENSOR, OptionalType
 
@@ -42,7 +43,7 @@ def _as_tensor(result: Any, dtype: DType | None) -> Any:
     return [_as_tensor(item, dtype) for item in result] if type(result) is list else result
 
 
-def _finished(result: Any, dtypes: list[DType | None]) -> Any:
+def _finished(result: Any, dtypes: Sequence[DType | None]) -> Any:
     return tuple(map(_as_tensor, result, dtypes)) if type(result) is tuple else _as_tensor(result, dtypes[0])
 
 
@@ -53,6 +54,20 @@ def _blame_shapes(name: str, error: ValueError, arguments: Sequence[Any]) -> Non
         raise RuntimeError(f"{name}: the shapes {shapes} cannot be broadcast together") from None
 
 
+def _unchecked(schema: Schema, kernel: Kernel) -> Kernel:
+    name, outputs = schema.name.partition("::")[2], [None] * (len(schema.returns) or 1)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            result = kernel(*arguments)
+        except ValueError as error:
+            _blame_shapes(name, error, arguments)
+            raise
+        return result if type(result) is _ndarray else _finished(result, outputs)
+
+    return call
+
+
 def dispatching(
     schema: Schema,
     kernel: Kernel,
@@ -61,6 +76,8 @@ def dispatching(
     rule: DtypeRule,
     check: Callable[..., None] | None = None,
 ) -> Kernel:
+    if dtypes is EVERY and not (rule.converts or rule.combine == "matching" or bodies or check):
+        return kernel if rule is same else _unchecked(schema, kernel)
     name = schema.name.partition("::")[2]
     positions, requested = rule.operands(schema), rule.requested(schema)
     promotes, matches = rule.combine == "promoted", rule.combine == "matching"

@@ -15,6 +15,19 @@ def _operators():
     return [operator for overloads in declared().values() for operator in overloads]
 
 
+def _agrees(ours, theirs):
+    """Ours may say more: that a result is a view where torch's schema hides it, or that an int is a dtype."""
+
+    def as_theirs(mine, other):
+        mine = mine._replace(alias="") if not (other.alias or mine.written) else mine
+        return mine._replace(spelling="int") if other.spelling == "int" else mine
+
+    counts = [(len(schema.parameters), len(schema.returns)) for schema in (ours, theirs)]
+    parameters = tuple(map(as_theirs, ours.parameters, theirs.parameters))
+    returns = tuple(map(as_theirs, ours.returns, theirs.returns))
+    return counts[0] == counts[1] and ours._replace(parameters=parameters, returns=returns) == theirs
+
+
 def test_a_schema_that_torch_also_has_is_the_same_as_torchs():
     theirs = {_key(text): text for texts in torch_schemas().values() for text in texts}
     differing = [
@@ -22,7 +35,7 @@ def test_a_schema_that_torch_also_has_is_the_same_as_torchs():
         for ours in _operators()
         if _key(ours.text) in theirs
         and any(parameter.type is TENSOR for parameter in (*ours.schema.parameters, *ours.schema.returns))
-        and ours.schema != parse_schema(theirs[_key(ours.text)])
+        and not _agrees(ours.schema, parse_schema(theirs[_key(ours.text)]))
     ]
     assert differing == []
 

@@ -45,7 +45,7 @@ def _recur(x: Array, degrees: Array, first: Kernel, step: _Step) -> Any:
 def _chebyshev(first: Kernel, of_angle: Kernel, at_one: Kernel, at_minus_one: Kernel) -> Kernel:
     """On [-1, 1] there are closed forms, which high degrees take."""
 
-    def kernel(x: Array, given: Array) -> Array:
+    def kernel(x: Array, given: Array) -> Any:
         degrees = _degrees(given)
         closed = (abs(x) <= 1) & (degrees > 8)
         result = _recur(x, np.where(closed, 0, degrees), first, lambda x, _, now, before: 2 * x * now - before)

@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
+from ndscript.runtime.operators.views import axes
 from ndscript.runtime.values import Array
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
@@ -15,10 +16,8 @@ _LARGE = 4096  # Elements from which a pass over the data costs more than a call
 
 def _axis(tensor: Array, dim: int) -> int | None:
     """A tensor without dimensions counts as having one, and is reduced whole."""
-    rank = tensor.ndim or 1
-    if not -rank <= dim < rank:
-        raise IndexError(f"Dimension out of range (expected to be in range of [{-rank}, {rank - 1}], but got {dim})")
-    return dim % rank if tensor.ndim else None
+    found = axes.axis(dim, tensor.ndim)
+    return found if tensor.ndim else None
 
 
 def _shifted(tensor: Array, axis: int | None) -> Array:

@@ -79,7 +79,9 @@ binary("special_zeta", _zeta, FLOATING, floating, ("", ".other_scalar", ".self_s
 def _polygamma(order: int, tensor: Array) -> Any:
     if order < 0:
         raise RuntimeError(f"polygamma does not support the negative order {order}")
-    return (digamma, trigamma)[order](tensor) if order < 2 else _from_scipy("polygamma")(order, tensor)
+    if order < 2:
+        return (digamma, trigamma)[order](tensor)
+    return (1 if order % 2 else -1) * _from_scipy("gamma")(order + 1.0) * _zeta(np.array(order + 1.0), tensor)
 
 
 _POLYGAMMA = declare_elementwise("polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating)

@@ -63,7 +63,8 @@ def conjugate(tensor: Array) -> Array:
     return np.conjugate(tensor, out=...) if tensor.dtype.kind == "c" else tensor.copy(order="K")
 
 
-@elementwise("conj(Tensor(a) self) -> Tensor(a)", "_conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+@elementwise("conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+@elementwise("_conj(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same)
 def conjugate_view(tensor: Array) -> Array:
     """numpy has no conjugated view. The copy is read-only, so that a write which cannot reach `tensor` fails."""
     if tensor.dtype.kind != "c":
