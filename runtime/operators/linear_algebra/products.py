@@ -1,6 +1,7 @@
 """Products of matrices and vectors."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
-from ndscript.runtime.operators.reductions.axes import distinct_axes, existing_axis, reduced_axes, row_major
-from ndscript.runtime.operators.reductions.sums import INEXACT, total
+from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
+from ndscript.runtime.operators.reductions.axes import axes_of, reduced_axes
+from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.views.axes import existing_axis
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import ALL_AND_COMPLEX, EVERY, HALVES, DtypeSet, category, result_type, widened
+from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, widened
 
-MULTIPLIABLE = ALL_AND_COMPLEX | HALVES
-_PRODUCT = {"dtypes": MULTIPLIABLE, "result": matching}
+_PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
 _TINY = 1024
 
@@ -148,8 +151,8 @@ def _summed_over(tensor: Array, axes: Sequence[int]) -> Array:
 def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
     if len(left_dims) != len(right_dims):
         raise RuntimeError(f"tensordot: the lists of dimensions {left_dims} and {right_dims} differ in length")
-    left_axes = distinct_axes(left, [existing_axis(left, dim) for dim in left_dims])
-    right_axes = distinct_axes(right, [existing_axis(right, dim) for dim in right_dims])
+    left_axes = axes_of(left, [existing_axis(dim, left.ndim) for dim in left_dims])
+    right_axes = axes_of(right, [existing_axis(dim, right.ndim) for dim in right_dims])
     pairs = [(one, other) for one, other in zip(left_axes, right_axes) if left.shape[one] != right.shape[other]]
     if any(1 not in (left.shape[one], right.shape[other]) for one, other in pairs):
         raise _mismatch(f"tensordot over {left_dims} and {right_dims}", left, right)
@@ -204,19 +207,19 @@ def kron(left: Array, right: Array) -> Array:
         left.reshape([size for length in outside for size in (length, 1)]),
         right.reshape([size for length in inside for size in (1, length)]),
     )
-    return row_major(blocks.reshape([one * other for one, other in zip(outside, inside)]))
+    return in_rows(blocks.reshape([one * other for one, other in zip(outside, inside)]))
 
 
 @operator("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", **_PRODUCT)
 def cross(left: Array, right: Array, dim: int) -> Array:
-    if left.ndim != right.ndim or not left.shape[existing_axis(left, dim)] == right.shape[dim] == 3:
+    if left.ndim != right.ndim or not left.shape[existing_axis(dim, left.ndim)] == right.shape[dim] == 3:
         raise RuntimeError(
             f"cross needs tensors of one rank with 3 elements along dim {dim}, "
             f"but the shapes are {list(left.shape)} and {list(right.shape)}"
         )
     following, preceding = [1, 2, 0], [2, 0, 1]
     forwards = left.take(following, dim) * right.take(preceding, dim)
-    return row_major(forwards - left.take(preceding, dim) * right.take(following, dim))
+    return in_rows(forwards - left.take(preceding, dim) * right.take(following, dim))
 
 
 @operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT)
@@ -233,7 +236,7 @@ def _chained(name: str, tensors: Sequence[Array], fewest: int, ranks_at_ends: tu
     if (
         any(len(shape) != 2 for shape in shapes[1:-1])
         or any(len(shape) not in ranks_at_ends for shape in (shapes[0], shapes[-1]))
-        or any(one[-1] != other[0] for one, other in zip(shapes, shapes[1:], strict=False))
+        or any(one[-1] != other[0] for one, other in pairwise(shapes))
     ):
         raise RuntimeError(f"{name}(): shapes {shapes} cannot be multiplied")
     return np.asarray(np.linalg.multi_dot(tensors)) if len(tensors) > 1 else tensors[0].copy()

@@ -6,7 +6,8 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
-from ndscript.runtime.operators.reductions.axes import gathered, reduced_axes, row_major
+from ndscript.runtime.operators.reductions.axes import gathered, reduced_axes
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT64
 
@@ -52,7 +53,7 @@ def _quantiles(name: str, skips_nan: bool) -> None:
         if length - 1 > 2 ** (np.finfo(tensor.dtype).nmant + 1):
             raise RuntimeError(f"{name}() cannot count to {length} elements in {tensor.dtype}")
         shape = [1 if axis in axes else size for axis, size in enumerate(tensor.shape) if keepdim or axis not in axes]
-        return row_major(np.moveaxis(_at_ranks(lines, ranks, interpolation), -1, 0)).reshape((*fractions.shape, *shape))
+        return in_rows(np.moveaxis(_at_ranks(lines, ranks, interpolation), -1, 0)).reshape((*fractions.shape, *shape))
 
 
 _quantiles("quantile", skips_nan=False)

@@ -5,9 +5,10 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import promoted, same
-from ndscript.runtime.operators.reductions.axes import gathered, row_major
-from ndscript.runtime.operators.reductions.extremes import NUMBERS
+from ndscript.runtime.operators.pointwise.families import REALS
+from ndscript.runtime.operators.reductions.axes import gathered
 from ndscript.runtime.operators.reductions.sums import truth
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, category, result_type, widened
 
@@ -59,12 +60,13 @@ def _sorted_by(sequences: Array, sorter: Array) -> Array:
 
 
 _SEARCH = "*, bool out_int32=False, bool right=False"
+_SIDED = f"{_SEARCH}, str? side=None, Tensor? sorter=None"
 
 
 @operator(
-    f"searchsorted.Tensor(Tensor sorted_sequence, Tensor self, {_SEARCH}, str? side=None, Tensor? sorter=None) -> Tensor",
-    f"searchsorted.Scalar(Tensor sorted_sequence, Scalar self, {_SEARCH}, str? side=None, Tensor? sorter=None) -> Tensor",
-    dtypes=NUMBERS,
+    f"searchsorted.Tensor(Tensor sorted_sequence, Tensor self, {_SIDED}) -> Tensor",
+    f"searchsorted.Scalar(Tensor sorted_sequence, Scalar self, {_SIDED}) -> Tensor",
+    dtypes=REALS,
     result=promoted.of("sorted_sequence", "self").giving(None),
 )
 def searchsorted(
@@ -91,7 +93,7 @@ def searchsorted(
 @operator(
     f"bucketize.Tensor(Tensor self, Tensor boundaries, {_SEARCH}) -> Tensor",
     f"bucketize.Scalar(Scalar self, Tensor boundaries, {_SEARCH}) -> Tensor",
-    dtypes=NUMBERS,
+    dtypes=REALS,
     result=promoted.giving(None),
 )
 def bucketize(values: Array, boundaries: Array, narrow: bool, right: bool) -> Array:
@@ -107,7 +109,7 @@ _MEMBERSHIP = "*, bool assume_unique=False, bool invert=False) -> Tensor"
     f"isin.Tensor_Tensor(Tensor elements, Tensor test_elements, {_MEMBERSHIP}",
     f"isin.Tensor_Scalar(Tensor elements, Scalar test_element, {_MEMBERSHIP}",
     f"isin.Scalar_Tensor(Scalar element, Tensor test_elements, {_MEMBERSHIP}",
-    dtypes=NUMBERS,
+    dtypes=REALS,
     result=same.giving(BOOL),
 )
 def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool, invert: bool) -> Array:
@@ -116,4 +118,4 @@ def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool,
             raise RuntimeError(f"isin() is not implemented for {result_type([operand])}")
     dtype = result_type([elements, members])
     needles, haystack = (converted(converted(operand, dtype), widened(dtype)) for operand in (elements, members))
-    return row_major(np.isin(needles, haystack, invert=invert))
+    return in_rows(np.isin(needles, haystack, invert=invert))

@@ -7,15 +7,11 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
-from ndscript.runtime.operators.reductions.axes import (
-    gathered,
-    positions,
-    require_elements,
-    row_major,
-    sliced,
-    wrap_dim,
-)
-from ndscript.runtime.operators.reductions.extremes import NUMBERS, ORDERED, with_indices
+from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
+from ndscript.runtime.operators.reductions.axes import gathered, positions, require_elements, sliced
+from ndscript.runtime.operators.reductions.extremes import with_indices
+from ndscript.runtime.operators.views.axes import axis as wrap_dim
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
@@ -72,12 +68,12 @@ def stable_sort(tensor: Array, stable: bool | None, dim: int, descending: bool) 
 
 @operator("msort(Tensor self) -> Tensor", dtypes=SORTABLE, result=computed)
 def msort(tensor: Array) -> Array:
-    return row_major(np.sort(tensor, 0)) if tensor.ndim else tensor.copy()
+    return in_rows(np.sort(tensor, 0)) if tensor.ndim else tensor.copy()
 
 
 @operator(
     "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)",
-    dtypes=NUMBERS,
+    dtypes=REALS,
     result=with_indices,
 )
 def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> tuple[Array, Array]:
@@ -107,7 +103,7 @@ def _selected(
     lines = np.atleast_1d(tensor)
     axis = wrap_dim(dim, lines.ndim)
     require_elements(lines, (axis,), name)
-    indices = row_major(choose(lines, axis))
+    indices = in_rows(choose(lines, axis))
     values = gathered(lines, indices, axis)
     return (values, indices) if keepdim and tensor.ndim else (values.squeeze(axis), indices.squeeze(axis))
 
@@ -118,7 +114,7 @@ def _of_rank(lines: Array, axis: int, rank: int) -> Array:
 
 @operator(
     "kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
-    dtypes=NUMBERS,
+    dtypes=REALS,
     result=with_indices,
 )
 def kthvalue(tensor: Array, rank: int, dim: int, keepdim: bool) -> tuple[Array, Array]:
@@ -159,12 +155,12 @@ def _selection(schema: str, choose: Callable[[Array, int], Array], **traits: Any
         return _selected(choose, tensor, dim, keepdim, name)
 
 
-_selection("median.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle, dtypes=NUMBERS)
-_selection("nanmedian.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle_of_numbers, dtypes=NUMBERS)
+_selection("median.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle, dtypes=REALS)
+_selection("nanmedian.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle_of_numbers, dtypes=REALS)
 _selection("mode(Tensor self, int dim=-1, bool keepdim=False)", _last_of_commonest, dtypes=ORDERED)
 
 
-@operator("median(Tensor self) -> Tensor", dtypes=NUMBERS, result=computed)
+@operator("median(Tensor self) -> Tensor", dtypes=REALS, result=computed)
 def median(tensor: Array) -> Array:
     if not tensor.size or np.isnan(tensor).any():
         return np.array(np.nan, np.float32).astype(tensor.dtype)
@@ -172,6 +168,6 @@ def median(tensor: Array) -> Array:
     return np.array(np.partition(tensor, middle, None)[middle])
 
 
-@operator("nanmedian(Tensor self) -> Tensor", dtypes=NUMBERS, result=computed)
+@operator("nanmedian(Tensor self) -> Tensor", dtypes=REALS, result=computed)
 def nanmedian(tensor: Array) -> Array:
     return median(tensor[tensor == tensor])

@@ -5,7 +5,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.ordering.sorting import SORTABLE
-from ndscript.runtime.operators.reductions.axes import existing_axis
+from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
@@ -63,7 +63,7 @@ def unique_without_counts(tensor: Array, ordered: bool, inverse: bool) -> tuple[
 )
 def unique_slices(tensor: Array, dim: int, ordered: bool, inverse: bool, counts: bool) -> Found:
     """torch gives all three results here, whichever were asked for."""
-    axis = existing_axis(tensor, dim)
+    axis = existing_axis(dim, tensor.ndim)
     rows = _slices_as_rows(tensor, axis)
     order = np.lexsort(rows.T[::-1])
     starts, runs, lengths = _runs(rows[order], True, True)
@@ -76,7 +76,7 @@ def unique_slices(tensor: Array, dim: int, ordered: bool, inverse: bool, counts:
     **_DECLARE,
 )
 def consecutive_slices(tensor: Array, dim: int, inverse: bool, counts: bool) -> Found:
-    axis = existing_axis(tensor, dim)
+    axis = existing_axis(dim, tensor.ndim)
     starts, runs, lengths = _runs(_slices_as_rows(tensor, axis), True, True)
     return tensor.take(starts, axis), runs, lengths
 

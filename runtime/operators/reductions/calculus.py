@@ -1,6 +1,7 @@
 """Differences, gradients and integrals of sampled functions."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import floating, irregular, promoted
-from ndscript.runtime.operators.reductions.axes import distinct_axes, existing_axis, row_major, sliced, wrap_dim
+from ndscript.runtime.operators.pointwise.families import NUMBERS
+from ndscript.runtime.operators.reductions.axes import axes_of, sliced
 from ndscript.runtime.operators.reductions.scans import running
 from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.views.axes import axis as wrap_dim
+from ndscript.runtime.operators.views.axes import existing_axis, resized
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import ALL_AND_COMPLEX, BOOL, COMPLEX, EVERY, FLOATING, HALVES, result_type, widened
+from ndscript.typesys.dtypes import BOOL, COMPLEX, EVERY, FLOATING, HALVES, result_type, widened
 
 
 @operator(
@@ -33,12 +38,12 @@ def diff(tensor: Array, order: int, dim: int, before: Array | None, after: Array
     if not order:
         return tensor.copy()
     joined = np.concatenate(parts, axis) if len(parts) > 1 else tensor
-    return row_major(np.diff(joined, max(1, min(order, joined.shape[axis])), axis))
+    return in_rows(np.diff(joined, max(1, min(order, joined.shape[axis])), axis))
 
 
 def _gradient(tensor: Array, spacing: Any, dims: int | Sequence[int] | None, edge_order: int) -> list[Array]:
     """`spacing` is None, a step for every dimension, or a list of steps or of coordinates."""
-    axes = distinct_axes(tensor, range(tensor.ndim) if dims is None else [dims] if isinstance(dims, int) else dims)
+    axes = axes_of(tensor, range(tensor.ndim) if dims is None else [dims] if isinstance(dims, int) else dims)
     spacings = spacing if isinstance(spacing, list) else [1 if spacing is None else spacing] * len(axes)
     if len(spacings) != len(axes):
         raise RuntimeError(f"gradient expected a spacing for each of {len(axes)} dimensions, but got {len(spacings)}")
@@ -85,35 +90,40 @@ def _widths(heights: Array, points: Array, axis: int) -> Array:
     return np.diff(points, axis=axis)
 
 
-def _integral(gather: Callable[[Array, int], Array]) -> Callable[[Array, Array | Scalar, int], Array]:
-    def kernel(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
-        axis = existing_axis(heights, dim)
-        if isinstance(spacing, bool | complex) or (isinstance(spacing, np.ndarray) and spacing.dtype == BOOL):
-            raise RuntimeError("trapezoid: `x` cannot be a bool tensor, and `dx` must be a real number")
-        dtype = floating.lifted(result_type([heights, spacing]))
-        # torch adds neighbours in their own dtype, where small integers wrap.
-        heights = converted(heights, widened(heights.dtype))
-        areas = sliced(heights, axis, 1, None) + sliced(heights, axis, None, -1)
-        if isinstance(spacing, np.ndarray):
-            widths = _widths(heights, converted(spacing, widened(spacing.dtype)), axis)
-            both = result_type([areas, widths])
-            areas, spacing = converted(areas, both) * converted(widths, both), 1
-        return converted(gather(converted(areas, widened(dtype)), axis) * (spacing / 2), dtype)
-
-    return kernel
+def _integral(gather: Callable[[Array, int], Array], heights: Array, spacing: Array | Scalar, axis: int) -> Array:
+    if isinstance(spacing, bool | complex) or (isinstance(spacing, np.ndarray) and spacing.dtype == BOOL):
+        raise RuntimeError("trapezoid: `x` cannot be a bool tensor, and `dx` must be a real number")
+    dtype = floating.lifted(result_type([heights, spacing]))
+    # torch adds neighbours in their own dtype, where small integers wrap.
+    heights = converted(heights, widened(heights.dtype))
+    areas = sliced(heights, axis, 1, None) + sliced(heights, axis, None, -1)
+    if isinstance(spacing, np.ndarray):
+        widths = _widths(heights, converted(spacing, widened(spacing.dtype)), axis)
+        both = result_type([areas, widths])
+        areas, spacing = converted(areas, both) * converted(widths, both), 1
+    return np.asarray(gather(converted(areas, widened(dtype)), axis) * (spacing / 2), dtype)
 
 
-operator(
+@operator(
     "trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
     "trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor",
     "trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
     "trapz.dx(Tensor y, *, float dx=1., int dim=-1) -> Tensor",
-    dtypes=ALL_AND_COMPLEX | HALVES,
+    dtypes=NUMBERS,
     result=irregular,
-)(_integral(lambda areas, axis: total(areas, (axis,))))
-operator(
+)
+def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
+    axis = existing_axis(dim, heights.ndim)
+    if not heights.shape[axis]:
+        return np.zeros(resized(heights.shape, axis), heights.dtype)
+    return _integral(lambda areas, axis: total(areas, (axis,)), heights, spacing, axis)
+
+
+@operator(
     "cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
     "cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor",
-    dtypes=ALL_AND_COMPLEX | HALVES,
+    dtypes=NUMBERS,
     result=irregular,
-)(_integral(lambda areas, axis: running(np.add, areas, axis)))
+)
+def cumulative_trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
+    return _integral(partial(running, np.add), heights, spacing, existing_axis(dim, heights.ndim))

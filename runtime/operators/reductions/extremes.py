@@ -6,19 +6,13 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
-from ndscript.runtime.operators.reductions.axes import (
-    distinct_axes,
-    gathered,
-    reduced_axes,
-    require_elements,
-    row_major,
-    wrap_dim,
-)
+from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
+from ndscript.runtime.operators.reductions.axes import axes_of, gathered, reduced_axes, require_elements
+from ndscript.runtime.operators.views.axes import axis as wrap_dim
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import ALL, BOOLEAN, HALVES, INT64
+from ndscript.typesys.dtypes import INT64
 
-NUMBERS = ALL | HALVES
-ORDERED = NUMBERS | BOOLEAN
 with_indices = computed.giving(common, INT64)
 # Above this many elements, picking the values by their indices is quicker than a second search.
 _PICK_ABOVE = 2048
@@ -44,7 +38,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
 
     @operator(
         f"arg{name}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
-        dtypes=NUMBERS,
+        dtypes=REALS,
         result=computed.giving(INT64),
     )
     def indices(tensor: Array, dim: int | None, keepdim: bool) -> Array:
@@ -64,8 +58,8 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
             picked = gathered(tensor, found, axis)
             return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
         if not tensor.size:
-            require_elements(tensor, distinct_axes(tensor, [dim]), name)
-        best = row_major(fold.reduce(tensor, axis, None, None, keepdim))
+            require_elements(tensor, axes_of(tensor, [dim]), name)
+        best = in_rows(fold.reduce(tensor, axis, None, None, keepdim))
         return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
 
 

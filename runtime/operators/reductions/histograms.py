@@ -8,8 +8,10 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
+from ndscript.runtime.operators.creation.ranges import linspace
+from ndscript.runtime.operators.pointwise.families import FLOATS
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, HALVES, INT64, INTEGRAL
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL, code_of
 
 Bounds = Sequence[float] | None
 
@@ -44,9 +46,7 @@ def _span(values: Array, bounds: Bounds, bins: int, margin: float) -> tuple[floa
     return (low - margin, high + margin) if low == high else (low, high)
 
 
-@operator(
-    "histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor", dtypes=FLOATING | HALVES, result=computed
-)
+@operator("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor", dtypes=FLOATS, result=computed)
 def histc(tensor: Array, bins: int, low: float, high: float) -> Array:
     low, high = map(tensor.dtype.type, _span(tensor, None if low == high else (low, high), bins, 1))
     inside = tensor[(tensor >= low) & (tensor <= high)]
@@ -56,9 +56,7 @@ def histc(tensor: Array, bins: int, low: float, high: float) -> Array:
 
 def _even_edges(values: Array, bins: int, bounds: Bounds) -> Array:
     low, high = map(values.dtype.type, _span(values, bounds, bins, 0.5))
-    # Each half is measured from its own end, as by `torch.linspace`: the rounding decides where a value on an edge goes.
-    steps, step = np.arange(bins + 1), float((high - low) / bins)
-    return np.where(steps < (bins + 1) // 2, low + step * steps, high - step * (bins - steps)).astype(values.dtype)
+    return linspace(float(low), float(high), bins + 1, code_of(values.dtype), None, None, None)
 
 
 @operator(

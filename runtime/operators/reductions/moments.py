@@ -8,10 +8,11 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
+from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
 from ndscript.runtime.operators.reductions.axes import count_along, reduced_axes
-from ndscript.runtime.operators.reductions.sums import INEXACT, average, total
+from ndscript.runtime.operators.reductions.sums import average, total
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import ALL_AND_COMPLEX, HALVES, category, promote, real_dtype, widened
+from ndscript.typesys.dtypes import category, promote, real_dtype, widened
 
 Dims = Sequence[int] | None
 
@@ -86,7 +87,7 @@ def _check_weights(weights: Array, name: str, kind: str, observations: int) -> N
 
 @operator(
     "cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor",
-    dtypes=ALL_AND_COMPLEX | HALVES,
+    dtypes=NUMBERS,
     result=irregular,
 )
 def covariance(tensor: Array, correction: int, frequencies: Array | None, importances: Array | None) -> Array:
@@ -109,7 +110,7 @@ def covariance(tensor: Array, correction: int, frequencies: Array | None, import
     return converted((centred @ (centred * weights).conj().T / max(float(freedom), 0)).squeeze(), dtype)
 
 
-@operator("corrcoef(Tensor self) -> Tensor", dtypes=ALL_AND_COMPLEX | HALVES, result=irregular)
+@operator("corrcoef(Tensor self) -> Tensor", dtypes=NUMBERS, result=irregular)
 def correlation(tensor: Array) -> Array:
     dtype = floating.lifted(tensor.dtype)
     matrix = covariance(converted(tensor, widened(dtype)), 1, None, None)

@@ -8,9 +8,12 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, promoted, same
-from ndscript.runtime.operators.reductions.axes import count_along, reduced_axes, row_major, wrap_dim
+from ndscript.runtime.operators.pointwise.families import INEXACT
+from ndscript.runtime.operators.reductions.axes import count_along, reduced_axes
 from ndscript.runtime.operators.reductions.moments import Dims, squared_magnitude
-from ndscript.runtime.operators.reductions.sums import INEXACT, total
+from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.views.axes import axis as wrap_dim
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import DType, category, dtype_of, promote, real_dtype, widened
 
@@ -35,7 +38,7 @@ def p_norm(tensor: Array, order: float, dims: Dims, keepdim: bool) -> Array:
         np.sqrt(sums, out=sums)
         return sums
     if abs(order) == inf:
-        return row_major((np.maximum if order > 0 else np.minimum).reduce(np.abs(tensor), axes, keepdims=keepdim))
+        return in_rows((np.maximum if order > 0 else np.minimum).reduce(np.abs(tensor), axes, keepdims=keepdim))
     return np.asarray(total(np.abs(tensor) ** order, axes, keepdim) ** (1 / order))
 
 
@@ -106,4 +109,4 @@ def renorm(tensor: Array, order: float, dim: int, limit: float) -> Array:
         raise RuntimeError(f"renorm: input needs at least 2 dimensions, but the shape is {list(tensor.shape)}")
     kept = wrap_dim(dim, tensor.ndim)
     norms = p_norm(tensor, order, [axis for axis in range(tensor.ndim) if axis != kept], True)
-    return row_major(tensor * np.where(norms > limit, limit / (norms + 1e-7), 1))
+    return in_rows(tensor * np.where(norms > limit, limit / (norms + 1e-7), 1))

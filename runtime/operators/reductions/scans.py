@@ -5,12 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import write_result
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, same
-from ndscript.runtime.operators.reductions.axes import positions, row_major, wrap_dim
-from ndscript.runtime.operators.reductions.extremes import ORDERED, with_indices
-from ndscript.runtime.operators.reductions.sums import INEXACT
+from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS, ORDERED
+from ndscript.runtime.operators.reductions.axes import positions
+from ndscript.runtime.operators.reductions.extremes import with_indices
+from ndscript.runtime.operators.views.axes import axis as wrap_dim
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import ALL_AND_COMPLEX, COMPLEX128, FLOAT64, HALVES, INT64, category, dtype_of
+from ndscript.typesys.dtypes import COMPLEX128, FLOAT64, INT64, category, dtype_of
 
 
 def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
@@ -23,7 +26,7 @@ def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
 
 
 def _accumulation(name: str, fold: np.ufunc) -> None:
-    dtypes = ALL_AND_COMPLEX | HALVES
+    dtypes = NUMBERS
 
     @operator(f"{name}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", dtypes=dtypes, result=accumulating)
     def fresh(tensor: Array, dim: int, dtype: int | None) -> Array:
@@ -33,8 +36,7 @@ def _accumulation(name: str, fold: np.ufunc) -> None:
     def in_place(tensor: Array, dim: int, dtype: int | None) -> Array:
         if dtype is not None and dtype_of(dtype) != tensor.dtype:
             raise RuntimeError(f"{name}_ cannot change a tensor's dtype from {tensor.dtype} to {dtype_of(dtype)}")
-        tensor[...] = running(fold, tensor, dim)
-        return tensor
+        return write_result(tensor, running(fold, tensor, dim))
 
 
 _accumulation("cumsum", np.add)
@@ -47,9 +49,9 @@ def _running_extreme(name: str, fold: np.ufunc) -> None:
         axis = wrap_dim(dim, tensor.ndim)
         if not tensor.ndim:
             return tensor.copy(), np.zeros((), INT64)
-        values = row_major(fold.accumulate(tensor, axis))
+        values = in_rows(fold.accumulate(tensor, axis))
         leads = (tensor == values) | (tensor != tensor)  # The last of equals wins, and so does the last NaN.
-        return values, row_major(np.maximum.accumulate(np.where(leads, positions(tensor, axis), 0), axis))
+        return values, in_rows(np.maximum.accumulate(np.where(leads, positions(tensor, axis), 0), axis))
 
 
 _running_extreme("cummax", np.maximum)

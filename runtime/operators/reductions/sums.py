@@ -7,18 +7,14 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
-from ndscript.runtime.operators.reductions.axes import Axes, count_along, distinct_axes, reduced_axes, row_major
+from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
+from ndscript.runtime.operators.reductions.axes import Axes, axes_of, count_along, reduced_axes
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
-    ALL,
-    ALL_AND_COMPLEX,
     BOOL,
-    BOOLEAN,
     EVERY,
     FLOAT64,
-    FLOATING,
-    FLOATING_AND_COMPLEX,
-    HALVES,
     INT64,
     UINT8,
     DType,
@@ -27,7 +23,6 @@ from ndscript.typesys.dtypes import (
     widened,
 )
 
-INEXACT = FLOATING_AND_COMPLEX | HALVES
 # Up to this many terms, adding them one after another in float32 loses little.
 _SHORT = 1024
 _accumulating_itself = accumulating._replace(converts=False)
@@ -85,7 +80,7 @@ def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: 
 
 @operator(
     "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-    dtypes=ALL | HALVES | BOOLEAN,
+    dtypes=ORDERED,
     result=_accumulating_itself,  # The NaNs must go before a conversion to integers hides them.
 )
 def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
@@ -96,7 +91,7 @@ def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int 
 
 @operator(
     "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-    dtypes=FLOATING | HALVES,
+    dtypes=FLOATS,
     result=computed,
 )
 def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
@@ -117,7 +112,7 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     result=accumulating,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
-    return row_major(np.multiply.reduce(tensor, distinct_axes(tensor, [dim]), keepdims=keepdim))
+    return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), keepdims=keepdim))
 
 
 def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
@@ -126,7 +121,7 @@ def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     return converted(total(converted(tensor, widened(dtype)), axes, keepdim), dtype)
 
 
-@operator("trace(Tensor self) -> Tensor", dtypes=ALL_AND_COMPLEX | HALVES, result=_accumulating_itself)
+@operator("trace(Tensor self) -> Tensor", dtypes=NUMBERS, result=_accumulating_itself)
 def trace(tensor: Array) -> Array:
     if tensor.dtype == BOOL:
         raise NotImplementedError("trace not implemented for 'Bool'")
@@ -135,13 +130,13 @@ def trace(tensor: Array) -> Array:
     return promoting_total(tensor.diagonal(), (0,))
 
 
-@operator("sum_to_size(Tensor self, SymInt[] size) -> Tensor", dtypes=EVERY, result=irregular)
+@operator("sum_to_size(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, result=irregular)
 def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
     leading = tensor.ndim - len(size)
     if leading < 0 or any(wanted not in (1, given) for wanted, given in zip(size, tensor.shape[leading:])):
         raise RuntimeError(f"size {list(size)} is not expandable to size {list(tensor.shape)}")
     axes = tuple(axis for axis, given in enumerate(tensor.shape) if axis < leading or size[axis - leading] != given)
-    return promoting_total(tensor, axes).reshape(size) if axes else tensor.copy()
+    return promoting_total(tensor, axes).reshape(size) if axes or not size else tensor
 
 
 @operator(
@@ -164,7 +159,7 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
 def count_nonzero(tensor: Array, dims: Sequence[int]) -> Array:
     if not dims:
         return np.array(np.count_nonzero(truth(tensor)), INT64)
-    return total(truth(tensor), distinct_axes(tensor, dims))
+    return total(truth(tensor), axes_of(tensor, dims))
 
 
 @operator("count_nonzero(Tensor self, int? dim=None) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
@@ -190,7 +185,7 @@ def _quantifier(name: str, fold: np.ufunc) -> None:
     @operator(f"{name}(Tensor self) -> Tensor", **declare)
     @operator(f"{name}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", **declare)
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
-        axes = None if dims is None else distinct_axes(tensor, dims)  # Here alone, an empty list reduces nothing.
+        axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
         return np.asarray(fold.reduce(truth(tensor), axes, None, None, keepdim), _truth_dtype(tensor.dtype), order="C")
 
     @operator(f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", **declare)

@@ -1,0 +1,116 @@
+"""Triangular systems and Cholesky's factorisation. numpy has no triangular solver, so this one is built on `matmul`."""
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import common
+from ndscript.runtime.operators.linear_algebra.matrices import (
+    adjoint,
+    common_batch,
+    first_failure,
+    in_batch,
+    lapack,
+    main_diagonal,
+    require_square,
+    require_success,
+    require_system,
+)
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import INT32
+
+
+def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:
+    """Turns `target` into the solution. Halving the system leaves nearly all the work to large products."""
+    size = matrix.shape[-1]
+    if size > 1:
+        halves = slice(size // 2), slice(size // 2, None)
+        first, second = halves[::-1] if upper else halves
+        _substitute(matrix[..., first, first], target[..., first, :], upper, unit)
+        target[..., second, :] -= matrix[..., second, first] @ target[..., first, :]
+        _substitute(matrix[..., second, second], target[..., second, :], upper, unit)
+    elif not unit and size:
+        target /= matrix
+
+
+def substituted(matrix: Array, target: Array, upper: bool, unit: bool = False) -> Array:
+    """Solves `matrix @ x == target`, reading only one triangle, and not the diagonal where that is `unit`."""
+    solution = in_batch(target, common_batch(matrix, target)).copy()
+    _substitute(matrix, solution, upper, unit)
+    return solution
+
+
+@operator(
+    "linalg_solve_triangular(Tensor self, Tensor B, *, bool upper, bool left=True, bool unitriangular=False) -> Tensor",
+    **lapack(),
+)
+def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit: bool) -> Array:
+    require_system("linalg.solve_triangular", matrix, target, left)
+    if left:
+        return substituted(matrix, target, upper, unit)
+    return substituted(matrix.mT, target.mT, not upper, unit).mT.copy()
+
+
+@operator(
+    "triangular_solve(Tensor self, Tensor A, bool upper=True, bool transpose=False, bool unitriangular=False)"
+    " -> (Tensor solution, Tensor cloned_coefficient)",
+    **lapack(),
+)
+def triangular_solve(target: Array, matrix: Array, upper: bool, transpose: bool, unit: bool) -> tuple[Array, Array]:
+    require_system("triangular_solve", matrix, target, True)
+    solution = substituted(matrix.mT if transpose else matrix, target, upper != transpose, unit)
+    return solution, in_batch(matrix, solution.shape[:-2]).copy()
+
+
+def _partial_cholesky(matrix: Array) -> tuple[Array, Array]:
+    """The lower factor of each matrix as far as it exists, and the step at which it does not: numpy tells neither."""
+    factor, failed = np.tril(matrix), np.zeros(matrix.shape[:-1], bool)
+    for step in range(matrix.shape[-1]):
+        here = slice(step, step + 1)
+        column = factor[..., step:, here] - factor[..., step:, :step] @ adjoint(factor[..., here, :step])
+        pivot = column[..., :1, :].real
+        np.copyto(factor[..., here, here], pivot, where=~failed.any(-1)[..., None, None])
+        failed[..., step] = ~(pivot[..., 0, 0] > 0)
+        np.copyto(factor[..., step:, here], column / np.sqrt(pivot), where=~failed.any(-1)[..., None, None])
+    return factor, first_failure(failed)
+
+
+@operator(
+    "linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)",
+    **lapack(common, INT32),
+)
+def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, Array]:
+    require_square("linalg.cholesky", matrix)
+    lower = matrix.mT if upper else matrix
+    try:
+        factor = np.linalg.cholesky(lower)
+    except np.linalg.LinAlgError:
+        factor, info = _partial_cholesky(lower)
+    else:
+        info = first_failure(np.isnan(main_diagonal(factor)))
+    if check:
+        require_success("linalg.cholesky", info, "the input is not positive-definite (its leading minor of order {})")
+    return factor.mT.copy() if upper else factor, info
+
+
+@operator(
+    "linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor",
+    "cholesky(Tensor self, bool upper=False) -> Tensor",
+    **lapack(),
+)
+def cholesky(matrix: Array, upper: bool) -> Array:
+    return cholesky_with_info(matrix, upper, True)[0]
+
+
+@operator("cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor", **lapack())
+def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
+    require_system("cholesky_solve", factor, target, True)
+    lower = adjoint(factor) if upper else factor
+    return substituted(adjoint(lower), substituted(lower, target, False), True)
+
+
+@operator("cholesky_inverse(Tensor self, bool upper=False) -> Tensor", **lapack())
+def cholesky_inverse(factor: Array, upper: bool) -> Array:
+    require_square("cholesky_inverse", factor)
+    zeros = first_failure(main_diagonal(factor) == 0)
+    require_success("cholesky_inverse", zeros, "the diagonal element {} is zero, so the matrix is singular")
+    return cholesky_solve(np.eye(factor.shape[-1], dtype=factor.dtype), factor, upper)
