@@ -16,6 +16,8 @@ Children = list[Any]
 Node = TypeVar("Node", bound=ast.AST)
 Built = TypeVar("Built")
 
+_new_node = ast.AST.__new__
+
 LOAD, STORE, DELETE = ast.Load(), ast.Store(), ast.Del()
 
 BUILDERS: dict[str, Callable[[Children], Any]] = {
@@ -63,6 +65,17 @@ def at(node: Node, first: Placed, last: Placed) -> Node:
     return node
 
 
+def make(kind: type[Node], first: Placed, last: Placed, fields: dict[str, Any]) -> Node:
+    """`at(kind(**fields), first, last)` in half the time, for the most common nodes: `ast`'s constructors are slow."""
+    fields["lineno"] = first.lineno
+    fields["col_offset"] = first.col_offset
+    fields["end_lineno"] = last.end_lineno
+    fields["end_col_offset"] = last.end_col_offset
+    node = _new_node(kind)
+    node.__dict__ = fields
+    return node
+
+
 def extent(first: Any, last: Any) -> Token:
     return Token("", "", first.lineno, first.col_offset, last.end_lineno, last.end_col_offset)
 
@@ -94,6 +107,9 @@ def describe(node: ast.expr) -> str:
 
 def as_target(target: ast.expr, context: ast.expr_context = STORE) -> ast.expr:
     """Marks an expression as assigned to or deleted, which the parser learns only after building it."""
+    if type(target) is ast.Name:
+        target.ctx = context
+        return target
     waiting = [target]
     while waiting:
         node = waiting.pop()

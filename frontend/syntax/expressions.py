@@ -3,20 +3,20 @@
 import ast
 from typing import Any
 
-from ndscript.frontend.syntax.building import LOAD, Children, as_target, at, builder, is_bracketed
+from ndscript.frontend.syntax.building import LOAD, Children, as_target, at, builder, is_bracketed, make
 from ndscript.frontend.syntax.tokens import Refusal, Token
 
 
 @builder
 def variable(children: Children) -> ast.Name:
     token = children[0]
-    return at(ast.Name(token.text, LOAD), token, token)
+    return make(ast.Name, token, token, {"id": token.text, "ctx": LOAD})
 
 
 @builder
 def attribute(children: Children) -> ast.Attribute:
     owner, _, name = children
-    return at(ast.Attribute(owner, name.text, LOAD), owner, name)
+    return make(ast.Attribute, owner, name, {"value": owner, "attr": name.text, "ctx": LOAD})
 
 
 @builder
@@ -50,13 +50,13 @@ def yield_from(children: Children) -> ast.YieldFrom:
 
 @builder
 def call_without_arguments(children: Children) -> ast.Call:
-    return at(ast.Call(children[0], [], []), children[0], children[2])
+    return make(ast.Call, children[0], children[2], {"func": children[0], "args": [], "keywords": []})
 
 
 @builder
 def call(children: Children) -> ast.Call:
     positional, keywords = split_arguments(children[2])
-    return at(ast.Call(children[0], positional, keywords), children[0], children[-1])
+    return make(ast.Call, children[0], children[-1], {"func": children[0], "args": positional, "keywords": keywords})
 
 
 @builder
@@ -83,7 +83,7 @@ def split_arguments(arguments: Children) -> tuple[list[ast.expr], list[ast.keywo
 @builder
 def keyword_argument(children: Children) -> ast.keyword:
     name, _, value = children
-    return at(ast.keyword(name.text, value), name, value)
+    return make(ast.keyword, name, value, {"arg": name.text, "value": value})
 
 
 @builder
@@ -103,7 +103,7 @@ def subscript(children: Children) -> ast.Subscript:
     owner, _, index, closing = children
     if type(index) is ast.Starred:
         index = at(ast.Tuple([index], LOAD), index, index)
-    return at(ast.Subscript(owner, index, LOAD), owner, closing)
+    return make(ast.Subscript, owner, closing, {"value": owner, "slice": index, "ctx": LOAD})
 
 
 @builder

@@ -17,25 +17,29 @@ class _Block(NamedTuple):
 
 
 def laid_out(lines: Iterable[tuple[str, list[Token]]], *, archive: bool) -> Iterator[list[Token]]:
-    """The lines with their INDENT and DEDENT tokens, and last a line that ends in `$END`."""
+    """The lines with their INDENT and DEDENT tokens."""
     blocks: list[_Block] = []
     header = ""
-    last = Token("NEWLINE", "", 1, 0, 1, 0)
     for indentation, tokens in lines:
-        first, last = tokens[0], tokens[-1]
+        first = tokens[0]
         if not blocks:
             blocks.append(_Block(indentation, ""))
-        changes = _change_blocks(blocks, _Block(indentation, header), first) if indentation != blocks[-1][0] else None
+        changes = (
+            _change_blocks(blocks, _Block(indentation, header), first)
+            if indentation != blocks[-1].indentation
+            else None
+        )
         if archive:
             _allow_keywords_as_names(tokens, blocks[-1].header)
         if first.text in ("match", "case", "type", "with", "async"):
             _settle_soft_keywords(tokens, blocks[-1].header)
         header = first.type
         yield changes + tokens if changes else tokens
-    yield [*(_marker("DEDENT", last) for _ in blocks[1:]), _marker("$END", last)]
+    if len(blocks) > 1:
+        yield [marker("DEDENT", tokens[-1]) for _ in blocks[1:]]
 
 
-def _marker(type: str, at: Token) -> Token:
+def marker(type: str, at: Token) -> Token:
     return Token(type, "", at.lineno, at.col_offset, at.end_lineno, at.end_col_offset)
 
 
@@ -53,12 +57,12 @@ def _change_blocks(blocks: list[_Block], new: _Block, first: Token) -> list[Toke
         if len(blocks) > MAX_BLOCK_DEPTH:
             raise too_complex(f"blocks are nested more than {MAX_BLOCK_DEPTH} deep", first)
         blocks.append(new)
-        changes.append(_marker("INDENT", first))
+        changes.append(marker("INDENT", first))
         is_consistent = length > outer_length
     else:
         while width < outer_width and len(blocks) > 1:
             blocks.pop()
-            changes.append(_marker("DEDENT", first))
+            changes.append(marker("DEDENT", first))
             outer_width, outer_length = _widths(blocks[-1].indentation)
         if width != outer_width:
             raise Refusal("the indentation of this line matches no enclosing block", first)

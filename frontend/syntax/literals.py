@@ -4,7 +4,7 @@ import ast
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ndscript.frontend.syntax.building import Children, at, builder, extent
+from ndscript.frontend.syntax.building import Children, at, builder, extent, make
 from ndscript.frontend.syntax.escapes import unescape
 from ndscript.frontend.syntax.tokens import MAX_NUMBER_LENGTH, Placed, Refusal, Token, too_complex
 
@@ -14,7 +14,7 @@ _CONSTANTS = {"None": None, "True": True, "False": False, "...": ...}
 @builder
 def constant(children: Children) -> ast.Constant:
     token = children[0]
-    return at(ast.Constant(_CONSTANTS[token.text]), token, token)
+    return make(ast.Constant, token, token, {"value": _CONSTANTS[token.text]})
 
 
 @builder
@@ -35,7 +35,7 @@ def number(children: Children) -> ast.Constant:
             if text[0] != "0":  # the host has lowered Python's bound on digits
                 raise too_complex("a number has too many digits", token) from None
             raise Refusal("an integer cannot start with 0", token, help="write `0o` before an octal number") from None
-    return at(ast.Constant(value), token, token)
+    return make(ast.Constant, token, token, {"value": value})
 
 
 class _Field(NamedTuple):
@@ -73,6 +73,8 @@ def field(children: Children) -> _Field:
 def string(children: Children) -> ast.expr:
     """Joins adjacent literals."""
     literals = children[0]
+    if len(literals) == 1 and type(only := literals[0]) is Token and only.text[0] != "u":
+        return make(ast.Constant, only, only, {"value": _value(only)})
     places = [literal if type(literal) is Token else literal.place for literal in literals]
     place = extent(places[0], places[-1])
     kind = "u" if places[0].text.startswith("u") else None

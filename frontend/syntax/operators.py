@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from ndscript.frontend.syntax.building import Children, at, builder
+from ndscript.frontend.syntax.building import Children, at, builder, make
 from ndscript.frontend.syntax.tokens import MAX_OPERATOR_DEPTH, Refusal, Token, too_complex
 
 _OR, _AND, _NOT, _COMPARISON, _BIT_OR, _BIT_XOR, _BIT_AND, _SHIFT, _SUM, _PRODUCT, _SIGN, _POWER, _AWAIT = range(1, 14)
@@ -104,7 +104,7 @@ def _apply(waiting: _Waiting, right: ast.expr) -> ast.expr:
     if type(left) is Token:
         node = ast.Await(right) if level == _AWAIT else ast.UnaryOp(operators[0], right)
     elif level > _COMPARISON:
-        node = ast.BinOp(left, operators[0], right)
+        return make(ast.BinOp, left, right, {"left": left, "op": operators[0], "right": right})
     elif level == _COMPARISON:
         node = ast.Compare(left, operators, [*operands[1:], right])
     else:

@@ -8,10 +8,12 @@ from lark.exceptions import UnexpectedToken
 # These modules register their builders.
 from ndscript.frontend.syntax import definitions, expressions, literals, operators, patterns, statements  # noqa: F401
 from ndscript.frontend.syntax.building import BUILDERS, NOTES, Children, Notes, at
-from ndscript.frontend.syntax.layout import laid_out
+from ndscript.frontend.syntax.layout import laid_out, marker
 from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import Token
 from ndscript.grammar.tables import Builder, StoredRule, Tables
+
+_END = Token("$END", "", 0, 0, 0, 0)
 
 
 @cache
@@ -39,7 +41,8 @@ def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt
     try:
         for line in laid_out(lexer.lines(), archive=archive):
             for token in line:
-                result: list[ast.stmt] = feed(token, token.type == "$END")
+                feed(token)
+        result: list[ast.stmt] = feed(_END, True)
     except UnexpectedToken:
         raise _unexpected(text, first_line, archive) from None
     finally:
@@ -59,9 +62,14 @@ def _unexpected(text: str, first_line: int, archive: bool) -> Exception:
     tables = _tables()
     stack = [0]
     previous_line: list[Token] = []
+
+    def accepts(kind: str) -> bool:
+        return tables.advance(stack.copy(), kind)
+
     for line in laid_out(Lexer(text, first_line).lines(), archive=archive):
         for token in line:
             if not tables.advance(stack, token.type):
-                return explain(token, line, previous_line, lambda kind: tables.advance(stack.copy(), kind))
+                return explain(token, line, previous_line, accepts)
         previous_line = line
-    raise AssertionError("the second parse accepted what the first refused")
+    end = marker("$END", previous_line[-1])
+    return explain(end, [end], previous_line, accepts)

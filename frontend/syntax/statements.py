@@ -13,6 +13,7 @@ from ndscript.frontend.syntax.building import (
     describe,
     end_of,
     is_bracketed,
+    make,
 )
 from ndscript.frontend.syntax.operators import INFIX
 from ndscript.frontend.syntax.tokens import Refusal, Token
@@ -74,7 +75,7 @@ def assignment(children: Children) -> ast.Assign:
     targets, value = children
     for target in targets:
         as_target(target)
-    return at(ast.Assign(targets, value), targets[0], value)
+    return make(ast.Assign, targets[0], value, {"targets": targets, "value": value})
 
 
 def _single_target(target: ast.expr, action: str) -> Any:
