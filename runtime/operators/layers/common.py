@@ -1,7 +1,5 @@
 """What the layers share: their sets of dtypes, and checks on their operands."""
 
-import numpy as np
-
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL_AND_COMPLEX, FLOATING, HALVES
 
@@ -24,14 +22,3 @@ def require_expandable(name: str, role: str, tensor: Array, shape: tuple[int, ..
     """`tensor` must broadcast to `shape` without enlarging it."""
     if tensor.ndim > len(shape) or any(size not in (1, full) for size, full in zip(tensor.shape[::-1], shape[::-1])):
         raise RuntimeError(f"{name}: {role} of shape {list(tensor.shape)} does not broadcast to {list(shape)}")
-
-
-def joint_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape that all of `shapes` broadcast to."""
-    if shapes.count(shapes[0]) == len(shapes):
-        return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise RuntimeError(f"{name}: the shapes {listed} do not broadcast") from None

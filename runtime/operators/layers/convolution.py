@@ -1,4 +1,4 @@
-"""The convolution operators: what their arguments mean and which calls are refused. `correlation` does the arithmetic."""
+"""The convolution operators: what their arguments mean, and which calls are refused. `correlation` computes them."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache

@@ -12,6 +12,8 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
+from ndscript.runtime.operators.reductions.norms import norm_except_dim
+from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, widened
 
@@ -163,7 +165,7 @@ def native_group_norm(
 
 
 def _track(name: str, running: Array | None, observed: Array, momentum: float, planes: Array) -> None:
-    """Moves a running statistic towards what this batch showed. torch writes to it, though its schema does not say so."""
+    """Moves a running statistic towards that of this batch. torch writes to it, though its schema does not say so."""
     if running is not None:
         updated = (1 - momentum) * _per_channel(name, "a running statistic", running, planes) + momentum * observed
         running[...] = updated.reshape(running.shape)
@@ -264,3 +266,10 @@ def instance_norm(
         unbiased = variance.sum(axis=0) * positions / (batch * (positions - 1))
         _track("instance_norm", running_variance, unbiased, momentum, planes)
     return result.reshape(tensor.shape)
+
+
+@operator("_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor", dtypes=FLOATS, result=matching)
+def weight_norm(direction: Array, magnitude: Array, dim: int) -> Array:
+    lengths = norm_except_dim(direction, 2, dim)
+    broadcast_shape(direction.shape, magnitude.shape)
+    return np.multiply(direction, magnitude / lengths)

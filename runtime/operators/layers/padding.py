@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.layers.common import NUMBERS, require_rank
 from ndscript.runtime.operators.layers.windows import padded
 from ndscript.runtime.values import Array, Scalar
@@ -38,7 +38,7 @@ def constant_pad(tensor: Array, amounts: list[int], value: Scalar) -> Array:
     margins = _margins(tensor, amounts)
     if min(amounts, default=0) < 0:
         tensor, margins = _cropped(tensor, margins)
-    return padded(tensor, margins, converted(value, tensor.dtype) if value else value)
+    return padded(tensor, margins, fitted(value, tensor.dtype))
 
 
 def _check_spatial(name: str, tensor: Array, rank: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide, windows
 from ndscript.runtime.values import Array
@@ -184,8 +185,7 @@ def _unpool(name: str, rank: int, tensor: Array, indices: Array, sizes: list[int
         raise RuntimeError(f"{name} expects output_size to be {rank} sizes, but got {sizes}")
     if window:  # The stride and the padding of three dimensions are only checked.
         per_axis(name, "stride", window[0], rank, 1)
-    if indices.size and not 0 <= indices.min() <= indices.max() < prod(sizes):
-        raise RuntimeError(f"{name}: an index lies outside the output of size {sizes}")
+    require_within(name, indices, prod(sizes), error=RuntimeError)
     lead = tensor.shape[:-rank]
     planes = (prod(lead), prod(tensor.shape[-rank:]))
     result = np.zeros((prod(lead), prod(sizes)), tensor.dtype)

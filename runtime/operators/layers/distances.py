@@ -1,0 +1,64 @@
+"""Distances and similarities between vectors."""
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dtype_rules import computed, promoted
+from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
+from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.operators.views.axes import axis, broadcast_shape
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType, category, real_dtype
+
+
+def _measure_dtype(dtype: DType) -> DType:
+    return real_dtype(dtype) if category(dtype) >= 2 else FLOAT32
+
+
+# Integers stay integers, and wrap, until they meet a float. The result is real and floating.
+measured = promoted.giving(_measure_dtype)
+
+
+def as_float(tensor: Array) -> Array:
+    return tensor if tensor.dtype.kind in "fc" else tensor.astype(FLOAT32)
+
+
+@operator(
+    "pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=9.9999999999999995e-07, bool keepdim=False)"
+    " -> Tensor",
+    dtypes=NUMBERS,
+    result=measured,
+)
+def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepdim: bool) -> Array:
+    broadcast_shape(left.shape, right.shape)
+    return p_norm(np.asarray(as_float(left - right) + eps), order, [-1], keepdim)
+
+
+@operator("pdist(Tensor self, float p=2.) -> Tensor", dtypes=FLOATING, result=computed)
+def pdist(points: Array, order: float) -> Array:
+    require_rank("pdist", points, 2)
+    if order < 0:
+        raise RuntimeError(f"pdist needs a p that is not negative, but got {order}")
+    if not points.size:
+        return np.zeros(len(points) * (len(points) - 1) // 2, points.dtype)
+    # A row at a time: the differences of all pairs at once would take the width times the memory of the result.
+    return np.concatenate([p_norm(points[row + 1 :] - points[row], order, [1], False) for row in range(len(points))])
+
+
+@operator(
+    "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", dtypes=FLOATS, result=promoted
+)
+def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
+    if eps < 0:
+        raise RuntimeError(f"cosine_similarity needs an eps that is not negative, but got {eps}")
+    shape = broadcast_shape(left.shape, right.shape) or (1,)
+    along = axis(dim, len(shape)) - len(shape)
+
+    def direction(vectors: Array) -> Array:
+        """Broadcasts only the dimension that is measured, so that a query against a table costs one norm."""
+        sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
+        sizes[along] = shape[along]
+        vectors = np.broadcast_to(vectors, sizes)
+        return np.divide(vectors, np.maximum(p_norm(vectors, 2, [along], True), eps))
+
+    return np.asarray(np.vecdot(direction(left), direction(right), axis=along), order="C")
