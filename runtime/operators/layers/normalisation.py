@@ -272,4 +272,4 @@ def instance_norm(
 def weight_norm(direction: Array, magnitude: Array, dim: int) -> Array:
     lengths = norm_except_dim(direction, 2, dim)
     broadcast_shape(direction.shape, magnitude.shape)
-    return np.multiply(direction, magnitude / lengths)
+    return np.multiply(direction, magnitude / lengths, order="C")

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.values import Array, Scalar
@@ -56,24 +55,3 @@ def pad_packed(data: Array, sizes: Array, batch_first: bool, fill: Scalar, lengt
     result = np.full((max(length, len(sizes)), sizes[0], *data.shape[1:]), fitted(fill, data.dtype), data.dtype)
     result[: len(sizes)][present] = data
     return result.swapaxes(0, batch_first), present.sum(axis=0)
-
-
-@operator(
-    'pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., str padding_side="right")'
-    " -> Tensor",
-    dtypes=EVERY,
-    result=same,
-)
-def pad_sequence(sequences: list[Array], batch_first: bool, fill: float, side: str) -> Array:
-    if side not in ("left", "right"):
-        raise RuntimeError(f"pad_sequence: padding_side is 'left' or 'right', not {side!r}")
-    if not sequences or any(not each.ndim or each.shape[1:] != sequences[0].shape[1:] for each in sequences):
-        shapes = [list(each.shape) for each in sequences]
-        raise RuntimeError(f"pad_sequence needs sequences that differ only in their first size, but got {shapes}")
-    longest, first = max(map(len, sequences)), sequences[0]
-    lead = (len(sequences), longest) if batch_first else (longest, len(sequences))
-    result = np.full(lead + first.shape[1:], fitted(fill, first.dtype), first.dtype)
-    for row, sequence in zip(result.swapaxes(0, not batch_first), sequences):
-        start = longest - len(sequence) if side == "left" else 0
-        row[start : start + len(sequence)] = converted(sequence, first.dtype)
-    return result

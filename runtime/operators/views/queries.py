@@ -33,7 +33,7 @@ _constant(None, "prim::name(Tensor a) -> str?")
 _constant(
     False,
     *(f"prim::is_{device}(Tensor a) -> bool" for device in ("cuda", "ipu", "maia", "meta", "mps", "mtia", "vulkan")),
-    *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "nested", "quantized", "sparse")),
+    *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "quantized", "sparse")),
     *(f"is_{kind}(Tensor self) -> bool" for kind in ("distributed", "inference")),
     "prim::is_sparse_csr(Tensor a) -> bool",
     "prim::requires_grad(Tensor a) -> bool",
