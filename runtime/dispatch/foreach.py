@@ -19,6 +19,8 @@ def single_name(name: str) -> str:
 def derive_foreach(wanted: Operator, singles: Sequence[Operator]) -> Operator | None:
     """`wanted`, with a kernel made from whichever of `singles` takes the elements of its lists."""
     parameters = wanted.schema.parameters
+    if any(parameter.is_output for parameter in parameters):
+        return None
     listed = [isinstance(parameter.type, ListType) for parameter in parameters]
     taken = [given.type.parts[0] if is_list else given.type for given, is_list in zip(parameters, listed)]
     for single in singles:

@@ -42,7 +42,9 @@ def test_erf_undoes_erfinv(values):
     np.testing.assert_allclose(run("x.erfinv().erf()", x=np.array(values)), values, 1e-13, 1e-300)
 
 
-@pytest.mark.parametrize("code", ["F.gelu(x)", "x.sigmoid()", "F.relu6(x)", "x.clamp(min=0.5)", "x.softmax(-1)"])
+@pytest.mark.parametrize(
+    "code", ["F.gelu(x)", "F.elu(x)", "F.softplus(x)", "x.sigmoid()", "F.relu6(x)", "x.clamp(min=0.5)", "x.softmax(-1)"]
+)
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_large_tensor_gives_what_its_rows_give(code, order):
     x = np.random.default_rng(0).normal(0, 4, (300, 250)).astype(np.float32, order=order)

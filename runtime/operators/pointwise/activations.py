@@ -9,9 +9,10 @@ from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
-from ndscript.runtime.dispatch.dtype_rules import computed, matching
+from ndscript.runtime.dispatch.dtype_rules import computed, matching, promoted
 from ndscript.runtime.dispatch.shortcuts import constant
-from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, tanh_of_odd_polynomial
+from ndscript.runtime.operators.pointwise.arithmetic import add
+from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, odd_polynomial
 from ndscript.runtime.operators.pointwise.families import (
     FLOATS,
     INEXACT,
@@ -24,19 +25,25 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import FLOAT32
+from ndscript.typesys.dtypes import ALL, FLOAT32
 
 _UNROUNDED = computed._replace(widens=False)
+_WORTH_VECTORISING = 1024  # Elements.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-# Both kinds of gelu are x/2 · (1 + tanh(x·P(x²))). The exact one has the fit of erf, taken at x / √2.
+# Both kinds of gelu are x/2 · (1 + tanh(x·P(x²))), where the exact one has the fit of erf, taken at x / √2.
+# That is x / (1 + exp(x·Q(x²))) with Q = -2P, which is quicker. These are the coefficients of Q.
 _GELU_FITS = {
-    "none": tuple(coefficient / 2 ** (len(ERF_FIT) - index - 0.5) for index, coefficient in enumerate(ERF_FIT)),
-    "tanh": (0.044715 * math.sqrt(2 / math.pi), math.sqrt(2 / math.pi)),
+    "none": tuple(-2 * coefficient / 2 ** (len(ERF_FIT) - index - 0.5) for index, coefficient in enumerate(ERF_FIT)),
+    "tanh": (-0.044715 * math.sqrt(8 / math.pi), -math.sqrt(8 / math.pi)),
 }
 
 
 def relu(tensor: Array, out: Any = ...) -> Array:
     return clamped(tensor, constant(0, tensor.dtype), None, out)
+
+
+def _negative_part(tensor: Array) -> Array:
+    return clamped(tensor, None, constant(0, tensor.dtype))
 
 
 def relu6(tensor: Array, out: Any = ...) -> Array:
@@ -66,18 +73,28 @@ _in_place("relu6_(Tensor(a!) self) -> Tensor(a!)", relu6)
 _in_place("hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)", hardtanh)
 
 
-def _over_one_plus_decay(numerator: Array, tensor: Array) -> Array:
-    """numerator / (1 + exp(-tensor))"""
-    result: Array = np.negative(tensor, out=...)
-    np.exp(result, result)
-    result += constant(1, tensor.dtype)
-    np.divide(numerator, result, result)
-    return result
+@elementwise(
+    "_add_relu.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+    "_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+    dtypes=ALL,
+    result=promoted,
+)
+def add_then_relu(left: Array, right: Array, alpha: Scalar) -> Array:
+    """What torch's optimiser makes of the end of a residual block."""
+    return relu(np.asarray(add(left, right, alpha)))
+
+
+def _over_one_plus_exp(numerator: Array, exponent: Array) -> Array:
+    """numerator / (1 + exp(exponent)), in the memory of `exponent`."""
+    np.exp(exponent, exponent)
+    exponent += constant(1, exponent.dtype)
+    np.divide(numerator, exponent, exponent)
+    return exponent
 
 
 @in_blocks
 def sigmoid(tensor: Array) -> Array:
-    return _over_one_plus_decay(constant(1, tensor.dtype), tensor)
+    return _over_one_plus_exp(constant(1, tensor.dtype), np.negative(tensor, out=...))
 
 
 def _hardsigmoid(tensor: Array) -> Array:
@@ -93,12 +110,29 @@ def _mish(tensor: Array) -> Any:
     return tensor * (grown / (grown + 2))
 
 
+def _log1p_of_decay(tensor: Array) -> Any:
+    """log(1 + exp(-|x|)). On most processors numpy vectorises `log` and not `log1p`, so the rounding is mended here."""
+    decay = np.exp(-abs(tensor))
+    if tensor.size < _WORTH_VECTORISING:
+        return np.log1p(decay)
+    total = decay + 1
+    return np.log(total) + (decay - (total - 1)) / total
+
+
+def _expm1_of_negative(tensor: Array) -> Any:
+    """Likewise, `tanh` is vectorised where `expm1` is not."""
+    if tensor.size < _WORTH_VECTORISING:
+        return np.expm1(tensor)
+    half = np.tanh(tensor * 0.5)
+    return (half + half) / (1 - half)
+
+
 def log_sigmoid(tensor: Array) -> Any:
-    return np.minimum(tensor, 0) - np.log1p(np.exp(-abs(tensor)))
+    return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 
 floating_unary("sigmoid special_expit", sigmoid)
-unary("silu", in_blocks(lambda tensor: _over_one_plus_decay(tensor, tensor)), INEXACT)
+unary("silu", in_blocks(lambda tensor: _over_one_plus_exp(tensor, np.negative(tensor, out=...))), INEXACT)
 unary("hardsigmoid", in_blocks(_hardsigmoid), FLOATS)
 unary("hardswish", in_blocks(lambda tensor: tensor * _hardsigmoid(tensor)), FLOATS)
 unary("mish", in_blocks(_mish), FLOATS)
@@ -111,18 +145,14 @@ def gelu(tensor: Array, approximate: str) -> Array:
     if approximate not in _GELU_FITS:
         raise RuntimeError(f"gelu expected `approximate` to be 'none' or 'tanh', but got {approximate!r}")
     if approximate == "none" and tensor.dtype != FLOAT32:
-        result = erf(tensor * math.sqrt(0.5))
-    else:
-        result = tanh_of_odd_polynomial(tensor, _GELU_FITS[approximate])
-    result += constant(1, tensor.dtype)
-    result *= constant(0.5, tensor.dtype)
-    result *= tensor
-    return result
+        result: Array = tensor * 0.5 * (1 + erf(tensor * math.sqrt(0.5)))
+        return result
+    return _over_one_plus_exp(tensor, odd_polynomial(tensor, _GELU_FITS[approximate]))
 
 
 def _leak(tensor: Array, slope: Any) -> Any:
     """Two clamps and a sum cost a fraction of `np.where`, whose branches cannot be predicted."""
-    return relu(tensor) + clamped(tensor, None, constant(0, tensor.dtype)) * slope
+    return relu(tensor) + _negative_part(tensor) * slope
 
 
 @elementwise("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", dtypes=FLOATS)
@@ -159,8 +189,9 @@ def randomised_relu(tensor: Array, lower: float, upper: float, training: bool, g
 @elementwise("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", dtypes=FLOATS)
 @in_blocks
 def elu(tensor: Array, alpha: float, scale: float, input_scale: float) -> Any:
-    below = clamped(tensor, None, constant(0, tensor.dtype))
-    result = relu(tensor) + np.expm1(below if input_scale == 1 else below * input_scale) * alpha
+    below = _negative_part(tensor)
+    curve = _expm1_of_negative(below) if input_scale == 1 else np.expm1(below * input_scale)
+    result = relu(tensor) + (curve if alpha == 1 else curve * alpha)
     return result if scale == 1 else result * scale
 
 
@@ -177,8 +208,9 @@ def celu(tensor: Array, alpha: float) -> Array:
 @elementwise("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", dtypes=FLOATS)
 @in_blocks
 def softplus(tensor: Array, beta: float, threshold: float) -> Array:
-    scaled = tensor * beta
-    return np.where(scaled > threshold, tensor, np.log1p(np.exp(scaled)) / beta)
+    scaled = tensor if beta == 1 else np.multiply(tensor, beta, out=...)
+    smooth = relu(scaled) + _log1p_of_decay(scaled)
+    return np.where(scaled > threshold, tensor, smooth if beta == 1 else smooth / beta)
 
 
 @elementwise("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", dtypes=FLOATS, result=_UNROUNDED)

@@ -38,6 +38,7 @@ from ndscript.typesys.dtypes import (
     EVERY,
     FLOAT32,
     FLOAT64,
+    INT64,
     INTEGRAL,
     SCALAR_DTYPES,
     DtypeSet,
@@ -159,9 +160,23 @@ def _on_integers(kernel: Kernel) -> dict[DtypeSet, Kernel]:
     return {INTEGRAL: body}
 
 
-binary("floor_divide", np.floor_divide, REALS, promoted, ("", ".Scalar"), bodies=_on_integers(np.floor_divide))
-binary("remainder", np.remainder, REALS, exact, (*_WITH_NUMBER, ".Scalar_Tensor"), bodies=_on_integers(np.remainder))
-binary("fmod", np.fmod, REALS, exact, _WITH_NUMBER, bodies=_on_integers(np.fmod))
+def _whole_division(name: str, ufunc: np.ufunc, result: DtypeRule, overloads: tuple[str, ...]) -> None:
+    def by_number(general: Kernel) -> Kernel:
+        """Indices are often divided by a number, which is quickly told from 0."""
+
+        def call(left: Any, right: Any) -> Any:
+            if type(right) is int and right and left.dtype is INT64:
+                return ufunc(left, constant(right, INT64), out=...)
+            return general(left, right)
+
+        return call
+
+    binary(name, ufunc, REALS, result, overloads, bodies=_on_integers(ufunc), shortcut=by_number)
+
+
+_whole_division("floor_divide", np.floor_divide, promoted, ("", ".Scalar"))
+_whole_division("remainder", np.remainder, exact, (*_WITH_NUMBER, ".Scalar_Tensor"))
+_whole_division("fmod", np.fmod, exact, _WITH_NUMBER)
 
 
 def _division(kernel: Kernel, dtypes: DtypeSet, result: DtypeRule, on_integers: Kernel | None = None) -> Operator:

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.operators.pointwise.families import FLOATS, floating_unary, in_blocks, in_double
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, FLOATING
+from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 # P of erf(x) ≈ tanh(x·P(x²)), highest power first: a minimax fit on [0, 4], with a relative error of 1e-7.
@@ -23,16 +22,21 @@ _SERIES_LIMIT = 0.5
 _TERMS = 28
 
 
-def tanh_of_odd_polynomial(tensor: Array, coefficients: tuple[float, ...]) -> Array:
-    """tanh(x·P(x²)), in a new array."""
-    dtype, square = tensor.dtype, tensor * tensor
-    total: Array = np.multiply(square, constant(coefficients[0], dtype), out=...)
-    for coefficient in coefficients[1:-1]:
-        total += constant(coefficient, dtype)
+@cache
+def _operands(coefficients: tuple[float, ...], dtype: DType) -> list[Array]:
+    return [np.array(coefficient, dtype) for coefficient in coefficients]
+
+
+def odd_polynomial(tensor: Array, coefficients: tuple[float, ...]) -> Array:
+    """x·P(x²), in a new array."""
+    highest, *middle, lowest = _operands(coefficients, tensor.dtype)
+    square = tensor * tensor
+    total: Array = np.multiply(square, highest, out=...)
+    for coefficient in middle:
+        total += coefficient
         total *= square
-    total += constant(coefficients[-1], dtype)
+    total += lowest
     total *= tensor
-    np.tanh(total, out=total)
     return total
 
 
@@ -80,7 +84,9 @@ def _erfc_of_positive(x: Array) -> Any:
 
 def erf(x: Array) -> Array:
     if x.dtype == FLOAT32:
-        return tanh_of_odd_polynomial(x, ERF_FIT)
+        fitted = odd_polynomial(x, ERF_FIT)
+        np.tanh(fitted, fitted)
+        return fitted
     size = abs(x)
     far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
     result: Array = np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.dtype_rules import exact, floating, same
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dtype_rules import computed, exact, floating, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, REALS, binary, copied, elementwise, unary
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import EVERY, INTEGRAL, category, name_of
+from ndscript.typesys.dtypes import EVERY, FLOAT32, INT32, INTEGRAL, category, name_of
 
 unary("floor", np.floor, REALS, bodies={INTEGRAL: copied})
 unary("ceil", np.ceil, REALS, bodies={INTEGRAL: copied})
@@ -46,3 +48,43 @@ def replace_non_finite(tensor: Array, nan: float | None, above: float | None, be
         part[high] = largest if above is None else above
         part[low] = -largest if below is None else below
     return result
+
+
+def _fake_quantize(tensor: Array, scale: Any, zero_point: Any, lowest: int, highest: int) -> Any:
+    """The values that would come back from quantising, as models trained for it compute them."""
+    scale, zero_point = converted(scale, FLOAT32), converted(zero_point, FLOAT32)
+    if lowest > highest or not np.all((lowest <= zero_point) & (zero_point <= highest)):
+        raise RuntimeError(f"fake quantisation needs a zero point from quant_min ({lowest}) to quant_max ({highest})")
+    steps = np.fmin(np.fmax(np.rint(tensor * (1 / scale)) + zero_point, lowest), highest)
+    return (steps - zero_point) * scale
+
+
+@operator(
+    "fake_quantize_per_tensor_affine(Tensor self, float scale, int zero_point, int quant_min, int quant_max) -> Tensor",
+    "fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, "
+    "int quant_max) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def fake_quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, lowest: int, highest: int) -> Any:
+    if np.size(scale) != 1 or np.size(zero_point) != 1:
+        raise RuntimeError(f"expected one scale and one zero point, but got {np.size(scale)} and {np.size(zero_point)}")
+    return _fake_quantize(tensor, np.reshape(scale, ()), np.reshape(zero_point, ()), lowest, highest)
+
+
+@operator(
+    "fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, "
+    "int quant_max) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+)
+def fake_quantize_per_channel(tensor: Array, scale: Array, zero_point: Array, axis: int, *limits: int) -> Any:
+    if not (0 <= axis < tensor.ndim and scale.shape == zero_point.shape == (tensor.shape[axis],)):
+        raise RuntimeError(
+            f"expected a scale and a zero point for each index of dimension {axis} of {list(tensor.shape)}, "
+            f"but got the shapes {list(scale.shape)} and {list(zero_point.shape)}"
+        )
+    if zero_point.dtype != INT32:
+        raise NotImplementedError(f"fake quantisation with zero points of {zero_point.dtype} is not supported")
+    along = (len(scale),) + (1,) * (tensor.ndim - axis - 1)
+    return _fake_quantize(tensor, scale.reshape(along), zero_point.reshape(along), *limits)

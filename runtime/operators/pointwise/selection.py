@@ -17,7 +17,7 @@ from ndscript.runtime.operators.pointwise.families import (
     fitted,
 )
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, UINT8, result_type
+from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT64, UINT8, DType, result_type
 
 binary("maximum max.other", np.maximum, ORDERED, exact)
 binary("minimum min.other", np.minimum, ORDERED, exact)
@@ -50,7 +50,7 @@ def _bounds_fit(tensor: Array, *bounds: Scalar | None) -> None:
 def _between_numbers(general: Kernel) -> Kernel:
     def call(tensor: Array, low: Any, high: Any) -> Any:
         dtype = tensor.dtype
-        if (dtype is FLOAT32 or dtype is FLOAT64) and _is_ordinary(low) and _is_ordinary(high) and low is not high:
+        if _holds(dtype, low) and _holds(dtype, high) and low is not high:
             return clamped(tensor, low and constant(low, dtype), high and constant(high, dtype))
         return general(tensor, low, high)
 
@@ -69,8 +69,11 @@ def _beyond_number(ufunc: np.ufunc) -> dict[str, Any]:
     return {"ufunc": None, "check": _bounds_fit, "shortcut": shortcut}
 
 
-def _is_ordinary(bound: Any) -> bool:
-    return bound is None or (type(bound) is not complex and abs(bound) < LARGEST_FLOAT32)
+def _holds(dtype: DType, number: Any) -> bool:
+    """Whether this is the usual case, of a number (or None) that needs no promotion and is sure to fit."""
+    if dtype is FLOAT32 or dtype is FLOAT64:
+        return number is None or (type(number) is not complex and abs(number) < LARGEST_FLOAT32)
+    return dtype is INT64 and (number is None or type(number) is int)
 
 
 @elementwise(
@@ -107,6 +110,16 @@ def _numbers_fit(condition: Array, *choices: Any) -> None:
             fitted(choice, dtype)
 
 
+def _tensor_or_number(general: Kernel) -> Kernel:
+    def call(condition: Array, if_true: Any, if_false: Any) -> Any:
+        tensor, number = (if_true, if_false) if type(if_true) is np.ndarray else (if_false, if_true)
+        if type(tensor) is np.ndarray and condition.shape == tensor.shape and _holds(tensor.dtype, number):
+            return where(condition, if_true, if_false)
+        return general(condition, if_true, if_false)
+
+    return call
+
+
 @elementwise(
     "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=exact.of("self", "other")
 )
@@ -117,6 +130,7 @@ def _numbers_fit(condition: Array, *choices: Any) -> None:
     dtypes=EVERY,
     result=exact.of("self", "other"),
     check=_numbers_fit,
+    shortcut=_tensor_or_number,
 )
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):
