@@ -15,7 +15,7 @@ from ndscript.typesys.types import TENSOR, Type
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "operators.md"
-MARKER = "<!-- What follows is generated: run `make reference`. -->\n"
+MARKER = "<!-- What follows is generated: run `python -m tools.operator_reference`. -->\n"
 NAMESPACES = {"linalg_": "torch.linalg", "fft_": "torch.fft", "special_": "torch.special", "": "torch"}
 GROUPS = {
     "bool": dtypes.BOOLEAN,
