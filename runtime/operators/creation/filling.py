@@ -1,9 +1,10 @@
 """Overwriting every element of a tensor, with a number or with another tensor."""
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.creation.numbers import fitted, single
-from ndscript.runtime.operators.views.memory import require_own_elements, zeroed_like
+from ndscript.runtime.operators.views.memory import zeroed_like
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, widened
 
@@ -15,7 +16,7 @@ from ndscript.typesys.dtypes import EVERY, widened
 )
 def write(target: Array, source: Array, non_blocking: bool = False) -> Array:
     """Broadcasts `source` into `target`, from any dtype."""
-    require_own_elements(target)
+    require_writable(target)
     if source.shape != target.shape:
         trailing = zip(reversed(source.shape), reversed(target.shape))
         if source.ndim > target.ndim or any(size not in (1, wanted) for size, wanted in trailing):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
@@ -66,10 +67,9 @@ def index_put(
     if not accumulate and values.size == 1 and len(given) == 1 and given[0].dtype == BOOL:
         values = converted(values.reshape(()), tensor.dtype)  # torch fills under the mask, from any dtype.
     require_same_dtype("index_put", tensor, values)
-    if not tensor.flags.writeable:
-        tensor.fill(0)  # Raises numpy's complaint, which `add.at` does not.
     try:
         if accumulate:
+            require_writable(tensor)  # `add.at` would write to read-only memory.
             np.add.at(tensor, key[:-1] if tensor.ndim == len(indices) > 0 else key, values)
         else:
             # numpy looks for overlap only where there is one index.

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.indexing.checks import require_mask, require_same_dtype
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.operators.views.memory import expanded, in_rows, require_own_elements
+from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
@@ -62,7 +63,7 @@ def masked_select(tensor: Array, mask: Array) -> Array:
 def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
     require_mask("masked_scatter", mask)
     require_same_dtype("masked_scatter", tensor, source)
-    require_own_elements(tensor)
+    require_writable(tensor)
     mask = expanded(mask, tensor.shape)
     needed = np.count_nonzero(mask)
     if source.size < needed:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, existing_axis, resized
-from ndscript.runtime.operators.views.memory import expanded, in_rows, require_own_elements, zeroed
+from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
 
@@ -79,8 +80,6 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
         raise RuntimeError(f"reduce must be one of {', '.join(_UFUNCS)}, not {reduce!r}")
     if (reduce == "mean" and not category(target.dtype)) or (reduce[0] == "a" and category(target.dtype) == 3):
         raise NotImplementedError(f"the reduction {reduce} is not implemented for '{aten_name(target.dtype)}'")
-    if not target.flags.writeable:
-        target.fill(0)  # Raises numpy's complaint, which `ufunc.at` does not.
     # `ufunc.at` is ten times quicker on a vector than on more dimensions.
     rows = in_rows(target)
     flat, values = rows.reshape(-1), source.reshape(-1)
@@ -104,7 +103,7 @@ def _scatter(
     tensor: Array, dim: int, index: Array, source: Array | Scalar, reduce: str | None, include_self: bool = True
 ) -> Array:
     dim = axis(dim, tensor.ndim)
-    require_own_elements(tensor)
+    require_writable(tensor)
     if isinstance(source, np.ndarray):
         require_same_dtype("scatter", tensor, source)
     if not index.size:
@@ -156,7 +155,7 @@ def take(tensor: Array, index: Array) -> Array:
 def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     require_indices("put", index, allow_int32=False)
     require_same_dtype("put", tensor, source)
-    require_own_elements(tensor)
+    require_writable(tensor)
     if index.size != source.size:
         raise IndexError(f"put: the index has {index.size} elements, but the source has {source.size}")
     require_within("put", index, tensor.size, -tensor.size)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.indexing.scattering import reduce_into, with_dimension
 from ndscript.runtime.operators.views.axes import axis, resized
-from ndscript.runtime.operators.views.memory import in_rows, require_own_elements
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, EVERY, HALVES
 
@@ -47,7 +48,7 @@ def _aligned(name: str, tensor: Array, dim: int, index: Array, source: Array) ->
     """The arguments, checked and with a dimension each."""
     dim, index, target = axis(dim, tensor.ndim), _vector(name, index, name != "index_copy"), with_dimension(tensor)
     require_same_dtype(name, tensor, source)
-    require_own_elements(tensor)
+    require_writable(tensor)
     if with_dimension(source).shape != resized(target.shape, dim, index.size):
         raise RuntimeError(
             f"{name}: the source {list(source.shape)} must have the shape of self {list(tensor.shape)}, "

@@ -53,14 +53,6 @@ def expanded(tensor: Array, shape: Sequence[int]) -> Array:
     raise RuntimeError(f"a tensor of shape {list(tensor.shape)} cannot be expanded to {list(shape)}")
 
 
-def require_own_elements(target: Array) -> None:
-    """Refuses to write to an expanded tensor, where the outcome would depend on the order of the writes."""
-    if 0 in target.strides and target.size and any(n > 1 and not step for n, step in zip(target.shape, target.strides)):
-        raise RuntimeError(
-            "more than one element of the written-to tensor refers to a single memory location: clone() it first"
-        )
-
-
 def element_strides(tensor: Array) -> list[int]:
     """The strides as torch counts them. numpy leaves those of empty tensors and of new dimensions at zero."""
     strides, following, regular = [], 1, tensor.flags.c_contiguous
