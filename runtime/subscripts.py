@@ -23,7 +23,7 @@ def get_item(tensor: Array, items: tuple[Any, ...]) -> Array:
     if len(items) == 1 and type(only := items[0]) is ndarray and only.ndim and tensor.flags.c_contiguous:
         if only.dtype is INT64 and tensor.size and tensor.ndim:
             return tensor.take(only, 0)
-        if only.dtype is BOOL:
+        if only.dtype is BOOL and only.size:  # numpy lets an empty mask pass for any shape.
             picked: Array = tensor[only]
             return picked
     view, indices = _first_step(tensor, items)
@@ -34,7 +34,8 @@ def set_item(tensor: Array, items: tuple[Any, ...], value: Array | Scalar) -> No
     dtype = tensor.dtype
     # Where numpy stores a number just as torch does, it is left to do so.
     if dtype is INT64 if type(value) is int else type(value) is float and (dtype is FLOAT32 or dtype is FLOAT64):
-        if len(items) == 1 and type(only := items[0]) is ndarray and (only.dtype is INT64 or only.dtype is BOOL):
+        only = items[0] if len(items) == 1 else None
+        if type(only) is ndarray and only.size and (only.dtype is INT64 or only.dtype is BOOL):
             tensor[only] = value
             return
         for item in items:

@@ -21,6 +21,7 @@ from ndscript.typesys.dtypes import (
     FLOAT32,
     FLOAT64,
     HALVES,
+    INT32,
     INT64,
     DType,
     aten_name,
@@ -40,11 +41,12 @@ def _progression(start: Any, end: Any, step: Any, dtype: DType, inclusive: bool)
     start, end, step = (fitted(number, FLOAT64) for number in (start, end, step))
     if not (isfinite(start) and isfinite(end)):
         raise RuntimeError(f"unsupported range: {start} -> {end}")
-    if dtype == INT64:  # Other integer dtypes count their elements before they drop the fractions.
-        start, end, step = (int(fitted(number, INT64)) for number in (start, end, step))
     if not (step > 0 and end >= start) and not (step < 0 and end <= start):
         raise RuntimeError(f"a step of {step} does not lead from {start} to {end}")
-    if dtype == INT64:
+    if dtype == INT64:  # Other integer dtypes count their elements before they drop the fractions.
+        start, end, step = (int(fitted(number, INT64)) for number in (start, end, step))
+        if not step:
+            raise RuntimeError("the step of an int64 range must be at least 1 in size")
         count = (end - start) // step + 1 if inclusive else -((start - end) // step)
     else:
         steps = min((end - start) / step, 2.0**62)
@@ -138,11 +140,13 @@ def logspace(start: Any, end: Any, steps: int, base: float, *options: Any) -> Ar
 def _triangle_indices(name: str, upper: bool) -> None:
     @operator(
         f"{name}(int row, int col, int offset=0, *, ScalarType? dtype=4, {PLACEMENT}) -> Tensor",
-        dtypes=_REAL,
+        dtypes=EVERY,
         result=irregular,
     )
     def kernel(rows: int, columns: int, offset: int, *options: Any) -> Array:
         dtype = chosen(INT64, *options)
+        if dtype not in (INT32, INT64):
+            raise NotImplementedError(f"{name} not implemented for '{aten_name(dtype)}'")
         if rows < 0 or columns < 0:
             raise RuntimeError(f"{name} needs sizes that are not negative, but got {rows} and {columns}")
         offset = min(max(offset, -rows), columns)

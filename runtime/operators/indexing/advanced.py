@@ -15,16 +15,22 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
 
 
-def _key(indices: Sequence[Array | None]) -> tuple[Any, ...]:
+def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
     """numpy's form of `indices`. With the ellipsis, it gives a fresh array even where every index is 0-d."""
     key: list[Any] = []
+    dim = 0
     for index in indices:
-        if index is None:
-            key.append(slice(None))
-        elif index.dtype == INT64 or index.dtype == BOOL or index.dtype == INT32:
-            key.append(index)
-        elif index.dtype == UINT8:
-            key.append(index != 0)
+        if index is None or index.dtype == INT64 or index.dtype == INT32:
+            key.append(slice(None) if index is None else index)
+            dim += 1
+        elif index.dtype == BOOL or index.dtype == UINT8:
+            if index.shape != tensor.shape[dim : dim + index.ndim]:
+                raise IndexError(
+                    f"the shape of the mask {list(index.shape)} does not match the shape of the indexed tensor "
+                    f"{list(tensor.shape)} at dimension {dim}"
+                )
+            key.append(index.astype(BOOL, copy=False))
+            dim += index.ndim
         else:
             raise IndexError(f"tensors used as indices must be int64, int32, uint8 or bool, not {index.dtype}")
     return (*key, ...)
@@ -37,19 +43,21 @@ def _key(indices: Sequence[Array | None]) -> tuple[Any, ...]:
     dtypes=EVERY,
 )
 def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
-    if all(index is None for index in indices):
-        return tensor[_key(indices)].copy()
-    *before, last = indices
-    if (
-        last is not None
-        and last.dtype == INT64
-        and tensor.flags.c_contiguous
-        and tensor.size
-        and len(before) < tensor.ndim
-        and all(index is None for index in before)
-    ):
-        return np.asarray(tensor.take(last, len(before)))
-    return in_rows(tensor[_key(indices)])
+    key = _key(tensor, indices)
+    given = [dim for dim, index in enumerate(indices) if index is not None]
+    if not given:
+        return np.array(tensor[key])
+    dim = given[0]
+    if len(given) == 1 and key[dim].dtype != BOOL and len(indices) <= tensor.ndim and tensor.size:
+        return taken(tensor, dim, key[dim])
+    return in_rows(tensor[key])
+
+
+def taken(tensor: Array, dim: int, places: Array) -> Array:
+    # `take` is the quicker, but it would first copy all of a tensor that is not contiguous.
+    if tensor.flags.c_contiguous:
+        return np.asarray(tensor.take(places, dim))
+    return in_rows(tensor[(slice(None),) * dim + (places,)])
 
 
 @updating(
@@ -62,7 +70,7 @@ def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
 def index_put(
     tensor: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False, unsafe: bool = False
 ) -> Array:
-    key = _key(indices)
+    key = _key(tensor, indices)
     given = [index for index in key if type(index) is np.ndarray]
     if not accumulate and values.size == 1 and len(given) == 1 and given[0].dtype == BOOL:
         values = converted(values.reshape(()), tensor.dtype)  # torch fills under the mask, from any dtype.

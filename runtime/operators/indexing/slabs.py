@@ -4,12 +4,12 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
+from ndscript.runtime.operators.indexing.advanced import taken
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.indexing.scattering import reduce_into, with_dimension
 from ndscript.runtime.operators.views.axes import axis, resized
-from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, EVERY, HALVES
 
@@ -29,8 +29,7 @@ def index_select(tensor: Array, dim: int, index: Array) -> Array:
         if index.size != 1:
             raise RuntimeError(f"index_select: a tensor without dimensions takes one index, not {index.size}")
         return tensor.copy()
-    # `take` is the quicker, but it would first copy all of a tensor that is not contiguous.
-    return tensor.take(index, dim) if tensor.flags.c_contiguous else in_rows(tensor[(slice(None),) * dim + (index,)])
+    return taken(tensor, dim, index)
 
 
 @updating(

@@ -25,7 +25,7 @@ from ndscript.runtime.operators.randomness.drawing import (
     uniform,
 )
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.operators.views.memory import expanded, in_rows
+from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL, FLOATING, HALVES, INT64, DtypeSet, is_floating
 
@@ -194,6 +194,7 @@ def multinomial(weights: Array, count: int, replacement: bool, generator: Any, c
     largest = rows.max(1, keepdims=True)
     _require(largest > 0, "invalid multinomial distribution: the weights of a row sum to 0")
     rows /= largest
+    result = zeroed([*weights.shape[:-1], count], INT64)
     if replacement:
         # Complex numbers sort by their real part first, which lets one search serve every row.
         bounds, row = rows.cumsum(1), np.arange(len(rows))[:, None]
@@ -204,7 +205,8 @@ def multinomial(weights: Array, count: int, replacement: bool, generator: Any, c
         # Categories race with exponential waiting times, and arrive in the order of successive draws.
         waits = generator.standard_exponential(rows.shape) / np.abs(rows)
         picks = waits.argmin(1, keepdims=True) if count == 1 else waits.argsort(1)[:, :count]
-    return in_rows(picks if weights.ndim == 2 else picks[0])
+    result[...] = picks
+    return result
 
 
 # What `torch.nn.init` calls.

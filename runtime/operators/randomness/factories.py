@@ -8,7 +8,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.creation.factories import zeros, zeros_like
-from ndscript.runtime.operators.creation.numbers import implicit_int
+from ndscript.runtime.operators.creation.numbers import to_int
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, PLACEMENT, chosen
 from ndscript.runtime.operators.creation.ranges import arange_to
 from ndscript.runtime.operators.randomness.drawing import COUNTABLE, INEXACT, integers, normal, uniform
@@ -18,7 +18,9 @@ from ndscript.typesys.dtypes import ALL, CODES, HALVES, INT64
 _INTEGER_OPTIONS = f"ScalarType? dtype=4, {PLACEMENT}"
 
 
-def _factory(names: tuple[str, str], parameters: str, options: str, kernel: Callable[..., Array], **traits: Any) -> None:
+def _factory(
+    names: tuple[str, str], parameters: str, options: str, kernel: Callable[..., Array], **traits: Any
+) -> None:
     """Declares an overload without a generator and one with. `kernel` takes one, the arguments and the options."""
     count = parameters.count(",") + 1
 
@@ -64,7 +66,7 @@ def _randint_like(generator: Any, tensor: Array, low: int, high: int, options: t
 
 
 def _randint_like_below(generator: Any, tensor: Array, high: Array | int, options: tuple[Any, ...]) -> Array:
-    return _randint_like(generator, tensor, 0, implicit_int(np.asarray(high)), options)
+    return _randint_like(generator, tensor, 0, to_int(np.asarray(high)), options)
 
 
 def _randperm(generator: Any, count: int, options: tuple[Any, ...]) -> Array:
@@ -97,4 +99,6 @@ for _names, _bounds, _kernel in (
     (("randint_like.low_dtype", "randint_like.low_generator_dtype"), "SymInt low, SymInt high", _randint_like),
 ):
     _factory(_names, f"Tensor self, {_bounds}", LIKE_OPTIONS, _kernel, dtypes=COUNTABLE)
-_factory(("randperm", "randperm.generator"), "SymInt n", _INTEGER_OPTIONS, _randperm, dtypes=ALL | HALVES, result=irregular)
+_factory(
+    ("randperm", "randperm.generator"), "SymInt n", _INTEGER_OPTIONS, _randperm, dtypes=ALL | HALVES, result=irregular
+)

@@ -72,12 +72,7 @@ def _cat_without_placeholders(tensors: list[Array], dim: int, dtype: DType) -> A
         raise RuntimeError(f"sizes of tensors must match except in dimension {dim}, but are {_shapes(kept)}") from None
 
 
-@operator(
-    "stack(Tensor[] tensors, int dim=0) -> Tensor",
-    "_stack(Tensor[] tensors, int dim=0) -> Tensor",
-    dtypes=EVERY,
-    result=_joined,
-)
+@operator("stack(Tensor[] tensors, int dim=0) -> Tensor", dtypes=EVERY, result=_joined)
 def stack(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
     shape = tensors[0].shape

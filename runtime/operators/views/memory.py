@@ -55,9 +55,9 @@ def expanded(tensor: Array, shape: Sequence[int]) -> Array:
 
 def element_strides(tensor: Array) -> list[int]:
     """The strides as torch counts them. numpy leaves those of empty tensors and of new dimensions at zero."""
-    strides, following, regular = [], 1, tensor.flags.c_contiguous
+    strides, following = [], 1
     for size, stride in zip(reversed(tensor.shape), reversed(tensor.strides)):
-        strides.append(following if regular or (size == 1 and not stride) else stride // tensor.itemsize)
+        strides.append(following if not tensor.size or (size == 1 and stride <= 0) else stride // tensor.itemsize)
         following = strides[-1] * max(size, 1)
     return strides[::-1]
 

@@ -1,5 +1,6 @@
 """Questions about a tensor that look at none of its elements."""
 
+from operator import attrgetter
 from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
@@ -13,7 +14,7 @@ def _attribute(name: str, *schemas: str) -> None:
     """A query that numpy answers with an attribute of the array."""
     for schema in schemas:
         parameter = schema.partition(")")[0].rpartition(" ")[2]
-        operator(schema, inline=f"{parameter}.{name}")(lambda tensor: getattr(tensor, name))
+        operator(schema, inline=f"{parameter}.{name}")(attrgetter(name))
 
 
 def _constant(answer: Any, *schemas: str) -> None:

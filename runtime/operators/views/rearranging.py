@@ -66,7 +66,7 @@ def repeated_indices(repeats: Array, output_size: int | None) -> Array:
 @operator("flip(Tensor self, int[] dims) -> Tensor", dtypes=EVERY)
 def flip(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
-    return copied(tensor[(*(slice(None, None, -1 if dim in chosen else 1) for dim in range(tensor.ndim)), ...)])
+    return copied(np.flip(tensor, chosen) if tensor.ndim else tensor)
 
 
 def _directed_flip(name: str, dim: int) -> None:

@@ -55,8 +55,7 @@ def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     raise _unfit(tensor, shape)
 
 
-@view_and_copy("view(Tensor(a) self, SymInt[] size) -> Tensor(a)")
-@operator("_unsafe_view(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY)
+@operator(*(f"{name}(Tensor(a) self, SymInt[] size) -> Tensor(a)" for name in ("view", "_unsafe_view")), dtypes=EVERY)
 def view(tensor: Array, shape: Sequence[int]) -> Array:
     try:
         if not shape or min(shape) >= -1:
@@ -66,8 +65,7 @@ def view(tensor: Array, shape: Sequence[int]) -> Array:
     raise _unfit(tensor, shape)
 
 
-# Unlike the other copying forms, this one takes any strides.
-@operator("_reshape_copy(Tensor self, SymInt[] size) -> Tensor", dtypes=EVERY)
+@operator(*(f"{name}_copy(Tensor self, SymInt[] size) -> Tensor" for name in ("view", "_reshape")), dtypes=EVERY)
 def reshape_copy(tensor: Array, shape: list[int]) -> Array:
     return reshape(tensor.copy(), shape)
 

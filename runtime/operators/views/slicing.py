@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import accumulate, pairwise
+from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import axis, existing_axis, resized
@@ -10,7 +11,7 @@ from ndscript.runtime.operators.views.memory import restrided
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY
 
-_WHOLE = (slice(None),)
+_WHOLE: tuple[Any, ...] = (slice(None),)
 # An expanded or empty tensor can be cut into any number of pieces, though it takes no memory itself.
 _MOST_PIECES = 10_000_000
 
