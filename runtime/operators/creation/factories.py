@@ -10,7 +10,7 @@ from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.operators.creation.filling import fill
 from ndscript.runtime.operators.creation.modes import without_gradients
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, chosen
-from ndscript.runtime.operators.views.memory import zeroed, zeroed_in_format, zeroed_in_order, zeroed_like
+from ndscript.runtime.operators.views.memory import unwritten, zeroed, zeroed_in_format, zeroed_in_order, zeroed_like
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
 from ndscript.runtime.values import Array, Device, Scalar
 from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES
@@ -23,14 +23,14 @@ def zeros(shape: list[int], *options: Any) -> Array:
 
 @operator(f"ones(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
 def ones(shape: list[int], *options: Any) -> Array:
-    result = zeroed(shape, chosen(FLOAT32, *options))
+    result = unwritten(shape, chosen(FLOAT32, *options))
     result.fill(1)
     return result
 
 
 @operator(f"full(SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor", dtypes=EVERY, result=irregular)
 def full(shape: list[int], value: Scalar, *options: Any) -> Array:
-    return fill(zeroed(shape, chosen(SCALAR_DTYPES[type(value)], *options)), value)
+    return fill(unwritten(shape, chosen(SCALAR_DTYPES[type(value)], *options)), value)
 
 
 @operator(f"scalar_tensor(Scalar s, *, {OPTIONS}) -> Tensor", dtypes=EVERY)

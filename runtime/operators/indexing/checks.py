@@ -13,6 +13,8 @@ def require_indices(name: str, index: Array, allow_int32: bool = True) -> None:
 def require_within(name: str, index: Array, size: int, lowest: int = 0, error: type[Exception] = IndexError) -> None:
     """Most of torch's operators do not count a negative index from the end."""
     if index.size:
+        if 0 in index.strides:  # An expanded index is searched once, not once for each repetition.
+            index = index[tuple([slice(None if stride else 1) for stride in index.strides])]
         # On a small tensor, finding the place of an extreme takes a fifth of the time of `min` and `max`.
         least, most = index.item(index.argmin()), index.item(index.argmax())
         if least < lowest or most >= size:

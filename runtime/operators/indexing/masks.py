@@ -55,8 +55,7 @@ def _broadcast(tensor: Array, mask: Array) -> tuple[Array, Array]:
 def masked_select(tensor: Array, mask: Array) -> Array:
     require_mask("masked_select", mask)
     tensor, mask = _broadcast(tensor, mask)
-    selected: Array = tensor[mask]
-    return selected
+    return tensor.compress(mask.ravel())
 
 
 @operator("masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)", dtypes=EVERY)

@@ -1,7 +1,7 @@
 """Gather and scatter, where an index tensor gives one coordinate of each element and its own position the others."""
 
+from functools import lru_cache
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -24,12 +24,30 @@ def with_dimension(tensor: Array) -> Array:
     return tensor if tensor.ndim else tensor[None]
 
 
+def _lane_starts(outer: tuple[int, ...], dim: int, shape: tuple[int, ...]) -> Array:
+    """For each position in `shape`, the offset in a contiguous tensor of shape `outer`, leaving out dimension `dim`."""
+    starts = np.zeros((1,) * len(shape), INT64)
+    for other, size in enumerate(shape):
+        if other != dim:
+            steps = np.arange(size) * prod(outer[other + 1 :])
+            starts = starts + steps.reshape((size,) + (1,) * (len(shape) - other - 1))
+    return starts
+
+
+_remembered_lane_starts = lru_cache(64)(_lane_starts)
+
+
+def _offsets(outer: tuple[int, ...], dim: int, index: Array, shape: tuple[int, ...]) -> Array:
+    """Where `index`, broadcast to `shape`, points in a contiguous tensor. numpy is far quicker with one flat index."""
+    starts = (_remembered_lane_starts if prod(shape) <= 1024 else _lane_starts)(outer, dim, shape)
+    step = prod(outer[dim + 1 :])
+    offsets: Array = np.add(index if step == 1 else index.astype(INT64, copy=False) * step, starts, order="C")
+    return offsets
+
+
 def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
-    last = index.ndim - 1
-    return tuple(
-        index if other == dim else np.arange(size).reshape((size,) + (1,) * (last - other))
-        for other, size in enumerate(index.shape)
-    )
+    """The same places, for a tensor of any strides."""
+    return tuple(index if other == dim else line for other, line in enumerate(np.indices(index.shape, sparse=True)))
 
 
 def _require_fit(name: str, index: Array, role: str, tensor: Array, free_dim: int | None) -> None:
@@ -57,7 +75,10 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
         return np.zeros(index.shape, tensor.dtype)
     tensor, places = with_dimension(tensor), with_dimension(index)
     _require_places("gather", tensor, dim, places)
-    result = in_rows(tensor[_coordinates(places, dim)])
+    if tensor.flags.c_contiguous:
+        result = tensor.take(_offsets(tensor.shape, dim, places, places.shape))
+    else:
+        result = in_rows(tensor[_coordinates(places, dim)])
     return result if index.ndim else result.reshape(())
 
 
@@ -80,15 +101,11 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
         raise RuntimeError(f"reduce must be one of {', '.join(_UFUNCS)}, not {reduce!r}")
     if (reduce == "mean" and not category(target.dtype)) or (reduce[0] == "a" and category(target.dtype) == 3):
         raise NotImplementedError(f"the reduction {reduce} is not implemented for '{aten_name(target.dtype)}'")
-    # `ufunc.at` is ten times quicker on a vector than on more dimensions.
+    if not source.size:
+        return
     rows = in_rows(target)
     flat, values = rows.reshape(-1), source.reshape(-1)
-    coordinates = _coordinates(expanded(np.zeros((), INT64), source.shape), dim)
-    offsets: Any = index.astype(INT64, copy=False) * prod(target.shape[dim + 1 :])
-    for other, coordinate in enumerate(coordinates):
-        if other != dim:
-            offsets = offsets + coordinate * prod(target.shape[other + 1 :])
-    places = offsets.reshape(-1)
+    places = _offsets(target.shape, dim, index, source.shape).reshape(-1)
     if not include_self:
         flat[places] = values if reduce[0] == "a" else reduce == "prod"
     _UFUNCS[reduce].at(flat, places, values)
@@ -115,10 +132,12 @@ def _scatter(
         values = with_dimension(source)[tuple(map(slice, index.shape))]
     else:
         values = filler("scatter", source, tensor)
-    if reduce is None:
-        target[_coordinates(index, dim)] = values
+    if reduce is not None:
+        reduce_into(target, dim, index, values if values.ndim else expanded(values, index.shape), reduce, include_self)
+    elif target.flags.c_contiguous:
+        target.reshape(-1)[_offsets(target.shape, dim, index, index.shape)] = values
     else:
-        reduce_into(target, dim, index, expanded(values, index.shape), reduce, include_self)
+        target[_coordinates(index, dim)] = values
     return tensor
 
 

@@ -28,6 +28,14 @@ def zeroed(shape: Sequence[int], dtype: DType) -> Array:
         raise impossible_shape(shape) from None
 
 
+def unwritten(shape: Sequence[int], dtype: DType) -> Array:
+    """Memory that still holds what the host left in it: the caller must write every element."""
+    try:
+        return np.empty(shape, dtype)
+    except ValueError:
+        raise impossible_shape(shape) from None
+
+
 def restrided(tensor: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
     """A view from the first element of `tensor`, with strides in bytes. The caller answers for the bounds."""
     try:
@@ -109,10 +117,23 @@ def zeroed_like(tensor: Array, dtype: DType, memory_format: int | None) -> Array
 
 
 def copied(tensor: Array, memory_format: int | None = None) -> Array:
-    if memory_format == CONTIGUOUS or (memory_format is None and tensor.flags.c_contiguous):
+    if memory_format is None and tensor.flags.c_contiguous:
         return tensor.copy()
+    if memory_format == CONTIGUOUS:
+        return _copied_in_strips(tensor) if tensor.size > 2**17 and tensor.shape[-1] * 64 <= tensor.size else tensor.copy()
     result = zeroed_like(tensor, tensor.dtype, memory_format)
     result[...] = tensor
+    return result
+
+
+def _copied_in_strips(tensor: Array) -> Array:
+    """Where a transposed matrix has a round stride, the elements of one row evict each other from the cache."""
+    stride = tensor.strides[-1]
+    if tensor.ndim < 2 or not stride or stride % 256 or tensor.strides[-2] != tensor.itemsize:
+        return tensor.copy()
+    result, width = np.empty(tensor.shape, tensor.dtype), 64 if stride % 1024 else 16
+    for start in range(0, tensor.shape[-1], width):
+        result[..., start : start + width] = tensor[..., start : start + width]
     return result
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
-from ndscript.runtime.operators.views.memory import copied, impossible_shape, zeroed
+from ndscript.runtime.operators.views.memory import copied, impossible_shape, unwritten
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
@@ -15,7 +15,7 @@ def repeat(tensor: Array, repeats: list[int]) -> Array:
     if len(repeats) < tensor.ndim or min(repeats, default=0) < 0:
         raise RuntimeError(f"repeat needs a count from 0 up for each dimension of {list(tensor.shape)}, not {repeats}")
     sizes = (1,) * (len(repeats) - tensor.ndim) + tensor.shape
-    result = zeroed([count * size for count, size in zip(repeats, sizes)], tensor.dtype)
+    result = unwritten([count * size for count, size in zip(repeats, sizes)], tensor.dtype)
     if result.size:
         # Each dimension becomes two, the copies and then the elements. Those of size one are left out.
         pairs = [pair for count, size in zip(repeats, sizes) for pair in ((count, 1), (size, size)) if pair[0] != 1]
@@ -66,7 +66,9 @@ def repeated_indices(repeats: Array, output_size: int | None) -> Array:
 @operator("flip(Tensor self, int[] dims) -> Tensor", dtypes=EVERY)
 def flip(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
-    return copied(np.flip(tensor, chosen) if tensor.ndim else tensor)
+    steps = tuple([slice(None, None, -1 if dim in chosen else 1) for dim in range(tensor.ndim)])
+    reversed_ = tensor[steps] if steps else tensor
+    return reversed_.copy() if tensor.flags.c_contiguous else copied(reversed_)
 
 
 def _directed_flip(name: str, dim: int) -> None:
