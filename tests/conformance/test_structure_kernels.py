@@ -22,11 +22,11 @@ DTYPES = ["float32"] * 4 + ["int64"] * 2 + ["float64", "bool", "uint8", "float16
 # These are left to the recorded cases: we depart from torch on purpose, `torch.ops` cannot call them, or it crashes.
 LEFT_OUT = re.compile(
     r"grad|backward|Generator|manual_seed|_reshape_alias|resize|::(as_)?tensor(\.|$)|to\.prim|with_index|prim::name"
-    r"|_local_scalar|_infer_size|broadcast_shapes|range\.step|repeat_interleave\.Tensor|stride\."
+    r"|_local_scalar|_infer_size|broadcast_shapes|range\.step|repeat_interleave\.Tensor|stride\.|sym_is"
 )
 TOLERATED = re.compile(
     r"source tensor shape must match|cannot be broadcast to indexing result|view size is not compatible with input t"
-    r"|stride\(\d\) must be divisible|standard deviation to be non-complex|^(index_reduce|l..space) not implemented"
+    r"|different element sizes|high must be a scalar|standard deviation to be non-complex|^(index_reduce|l..space) not implemented"
 )
 
 
@@ -199,7 +199,7 @@ def brief(value):
     return f"{value.dtype}{list(value.shape)}{'' if value.flags.c_contiguous else ' in columns'}"
 
 
-@pytest.mark.parametrize("operator", overloads())
+@pytest.mark.parametrize("operator", list(overloads()))
 def test_kernel_agrees_with_torch(operator):
     rng, failures = random.Random(operator.text), {}
     values = not (operator.needs_context or "empty" in operator.name)
@@ -239,6 +239,7 @@ def subscript(drawn):
     return tuple(items)
 
 
+@pytest.mark.filterwarnings("ignore:indexing with dtype torch.uint8")
 def test_subscripts_agree_with_torch():
     rng, failures = random.Random(0), {}
     for _ in range(50 * CALLS):

@@ -84,9 +84,9 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
 
 @operator("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", dtypes=EVERY)
 def take_along_dim(tensor: Array, index: Array, dim: int | None) -> Array:
-    require_indices("take_along_dim", index, allow_int32=False)
     if dim is None:
         return gather(tensor.reshape(-1), 0, index.reshape(-1))
+    require_indices("take_along_dim", index, allow_int32=False)
     if tensor.ndim != index.ndim:
         raise RuntimeError(f"take_along_dim: the shapes {list(tensor.shape)} and {list(index.shape)} differ in rank")
     dim = existing_axis(dim, tensor.ndim)
