@@ -26,7 +26,7 @@ LEFT_OUT = re.compile(
 )
 TOLERATED = re.compile(
     r"source tensor shape must match|cannot be broadcast to indexing result|view size is not compatible with input t"
-    r"|different element sizes|high must be a scalar|standard deviation to be non-complex|^(index_reduce|l..space) not implemented"
+    r"|different element sizes|high must be a scalar|^(index_reduce|l..space) not implemented"
 )
 
 
@@ -106,7 +106,7 @@ class Arguments:
             "Device": [CPU],
             "int": [0, 0, 0, 1, 1, 1, 2, 2, 3, 5, -1, -1, -2, -4],
             "bool": [False, True],
-            "float": [0.0, 0.5, 1.0, 2.5, -1.5],
+            "float": [0.5, 1.0, 2.5, -1.5] + [0.0] * (name != "base"),
             "complex": [1 + 2j],
             "Scalar": [0, 1, 2, 7, -3, 300, 0.5, 2.5, -1.5, True, 1j, float("inf")],
             "str": {

@@ -103,12 +103,16 @@ def _spaced(start: Any, end: Any, steps: int, options: tuple[Any, ...]) -> tuple
         raise RuntimeError(f"a range between complex numbers cannot have the dtype {aten_name(dtype)}")
     if steps < 0:
         raise RuntimeError(f"the number of steps must be non-negative, not {steps}")
-    first, last = np.array([fitted(point, dtype) for point in ends], dtype).tolist()
     if steps < 2:
-        return np.full(steps, first * 1.0), dtype
+        return np.full(steps, ends[0] * 1.0), dtype
+    first, last = np.array([fitted(point, dtype) for point in ends], dtype).tolist()
     # Each half is counted from its own end, so both ends are exact and the points are symmetric.
     offsets = _counting((steps + 1) // 2) * ((last - first) / (steps - 1))
     return np.concatenate([first + offsets[: steps // 2], last - offsets[::-1]]), dtype
+
+
+def _stored(points: Array, dtype: DType) -> Array:
+    return np.array([fitted(points.item(), dtype)], dtype) if points.size == 1 else points.astype(dtype)
 
 
 def _between_ends(name: str, further: str) -> Callable[[Any], Any]:
@@ -126,15 +130,13 @@ def _between_ends(name: str, further: str) -> Callable[[Any], Any]:
 
 @_between_ends("linspace", "")
 def linspace(start: Any, end: Any, steps: int, *options: Any) -> Array:
-    points, dtype = _spaced(start, end, steps, options)
-    return points.astype(dtype)
+    return _stored(*_spaced(start, end, steps, options))
 
 
 @_between_ends("logspace", ", float base=10.")
 def logspace(start: Any, end: Any, steps: int, base: float, *options: Any) -> Array:
     points, dtype = _spaced(start, end, steps, options)
-    powers: Array = base**points
-    return powers.astype(dtype)
+    return _stored(base**points, dtype)
 
 
 def _triangle_indices(name: str, upper: bool) -> None:

@@ -10,7 +10,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
-from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
 
@@ -75,13 +75,13 @@ def index_put(
     if not accumulate and values.size == 1 and len(given) == 1 and given[0].dtype == BOOL:
         values = converted(values.reshape(()), tensor.dtype)  # torch fills under the mask, from any dtype.
     require_same_dtype("index_put", tensor, values)
+    if accumulate:
+        # `add.at` writes to read-only memory, and reads past the end of a vector that it has to broadcast itself.
+        require_writable(tensor)
+        np.add.at(tensor, key[:-1] or key, expanded(values, tensor[key].shape).copy())
+        return tensor
     try:
-        if accumulate:
-            require_writable(tensor)  # `add.at` would write to read-only memory.
-            np.add.at(tensor, key[:-1] if tensor.ndim == len(indices) > 0 else key, values)
-        else:
-            # numpy looks for overlap only where there is one index.
-            tensor[key] = values.copy() if np.may_share_memory(tensor, values) else values
+        tensor[key] = values.copy() if np.may_share_memory(tensor, values) else values
     except ValueError:
         raise RuntimeError(
             f"shape mismatch: a value of shape {list(values.shape)} cannot be broadcast to the indexing result "

@@ -134,12 +134,12 @@ def bernoulli(chances: Array, generator: Any, context: Context) -> Array:
     f"normal.Tensor_float(Tensor mean, float std=1., *, {GENERATOR}) -> Tensor",
     f"normal.float_Tensor(float mean, Tensor std, *, {GENERATOR}) -> Tensor",
     f"normal.Tensor_Tensor(Tensor mean, Tensor std, *, {GENERATOR}) -> Tensor",
-    dtypes=REAL,
+    dtypes=INEXACT,
     result=computed,
     needs_context=True,
 )
 def normal_around(mean: Any, deviation: Any, generator: Any, context: Context) -> Any:
-    _require(deviation >= 0, "normal expects every std to be >= 0.0")
+    _require(np.isrealobj(deviation) and deviation >= 0, "normal expects every std to be real and >= 0.0")
     shape = broadcast_shape(np.shape(mean), np.shape(deviation))
     dtype = (mean if isinstance(mean, np.ndarray) else deviation).dtype
     return in_rows(normal(generator or context.generator, shape, dtype) * deviation + mean)

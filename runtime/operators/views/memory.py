@@ -120,7 +120,9 @@ def copied(tensor: Array, memory_format: int | None = None) -> Array:
     if memory_format is None and tensor.flags.c_contiguous:
         return tensor.copy()
     if memory_format == CONTIGUOUS:
-        return _copied_in_strips(tensor) if tensor.size > 2**17 and tensor.shape[-1] * 64 <= tensor.size else tensor.copy()
+        return (
+            _copied_in_strips(tensor) if tensor.size > 2**17 and tensor.shape[-1] * 64 <= tensor.size else tensor.copy()
+        )
     result = zeroed_like(tensor, tensor.dtype, memory_format)
     result[...] = tensor
     return result
