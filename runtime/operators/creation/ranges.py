@@ -104,7 +104,7 @@ def _spaced(start: Any, end: Any, steps: int, options: tuple[Any, ...]) -> tuple
     if steps < 0:
         raise RuntimeError(f"the number of steps must be non-negative, not {steps}")
     if steps < 2:
-        return np.full(steps, ends[0] * 1.0), dtype
+        return np.full(steps, ends[0]), dtype
     first, last = np.array([fitted(point, dtype) for point in ends], dtype).tolist()
     # Each half is counted from its own end, so both ends are exact and the points are symmetric.
     offsets = _counting((steps + 1) // 2) * ((last - first) / (steps - 1))

@@ -47,7 +47,8 @@ def _offsets(outer: tuple[int, ...], dim: int, index: Array, shape: tuple[int, .
 
 def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
     """The same places, for a tensor of any strides."""
-    return tuple(index if other == dim else line for other, line in enumerate(np.indices(index.shape, sparse=True)))
+    lines: tuple[Array, ...] = np.indices(index.shape, sparse=True)
+    return (*lines[:dim], index, *lines[dim + 1 :])
 
 
 def _require_fit(name: str, index: Array, role: str, tensor: Array, free_dim: int | None) -> None:
