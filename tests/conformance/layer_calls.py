@@ -1,4 +1,4 @@
-"""Random calls of the layers' operators, as `(name, *arguments)`. Many are wrong on purpose, and torch refuses those."""
+"""Random calls of the layers' operators, as `(name, *arguments)`. Some are wrong on purpose, and must be refused."""
 
 import numpy as np
 
@@ -231,6 +231,13 @@ def class_losses(draw):
     lengths = draw.ints(3, 0, 4)
     targets = draw.one_of(draw.labels(1, 3, 3, 4), draw.labels(1, 3, sum(lengths)))
     yield "ctc_loss", -draw.shares(7, 3, 4), targets, draw.ints(3, 0, 7), lengths, 0, reduction, draw.flag()
+
+
+@family
+def embedding(draw):
+    weight, indices = draw.floats(6, 3), draw.labels(draw.one_of(0, 0, 0, -1), 5, 8)
+    yield "embedding", weight, draw.one_of(indices, indices.reshape(2, 4), indices[0, ...], indices.astype("int32"))
+    yield "embedding_renorm_", weight, abs(indices), 1.2, draw.one_of(1.0, 2.0)
 
 
 @family

@@ -25,7 +25,7 @@ _SAFE_TOTALS = 1e-12, 1e12
 
 
 def additive(forbidden: Array, dtype: DType) -> Array:
-    return np.where(forbidden, dtype.type(-np.inf), dtype.type(0))
+    return np.where(forbidden, np.array(-np.inf, dtype), np.zeros((), dtype))
 
 
 def scores_of(queries: Array, keys: Array, mask: Array | None) -> Array:
@@ -121,5 +121,5 @@ def scaled_dot_product_attention(
         mask, causal = future if mask is None else mask + future, False
     queries = queries * (max(queries.shape[-1], 1) ** -0.5 if scale is None else scale)
     if dropout > 0:
-        return np.matmul(drop(safe_softmax(scores_of(queries, keys, mask), -1), dropout, True, context), values)
+        return drop(safe_softmax(scores_of(queries, keys, mask), -1), dropout, True, context) @ values
     return attend(queries, keys, values, mask, causal)

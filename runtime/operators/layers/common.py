@@ -1,10 +1,30 @@
-"""What the layers share: their sets of dtypes, and checks on their operands."""
+"""What the layers share: their sets of dtypes, checks on their operands, and quick broadcasting."""
+
+import numpy as np
 
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL_AND_COMPLEX, FLOATING, HALVES
 
 FLOATS = FLOATING | HALVES
 NUMBERS = ALL_AND_COMPLEX | HALVES
+_LARGE = 1 << 15
+_SHORT_BUFFER = 1024
+
+
+def by_rows(ufunc: np.ufunc, tensor: Array, operand: Array, out: Array | None = None) -> Array:
+    """Applies a ufunc to a tensor and a much smaller operand, such as one value for each channel.
+
+    numpy copies a broadcast operand into its buffer wherever rows are shorter than that buffer. For rows of a
+    thousand elements the copy costs more than it saves, so a large call gets a shorter buffer.
+    """
+    result: Array
+    if tensor.size < _LARGE:
+        result = ufunc(tensor, operand, out, order="C")
+    else:
+        with np.errstate():  # Restores the size.
+            np.setbufsize(_SHORT_BUFFER)
+            result = ufunc(tensor, operand, out, order="C")
+    return result
 
 
 def require_rank(name: str, tensor: Array, *ranks: int, role: str = "input") -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
-from ndscript.runtime.operators.layers.common import NUMBERS, require_rank, require_shape
+from ndscript.runtime.operators.layers.common import NUMBERS, by_rows, require_rank, require_shape
 from ndscript.runtime.operators.layers.correlation import correlate, correlate_transposed
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.values import Array
@@ -66,7 +66,7 @@ def _slides(
 def _add_bias(name: str, result: Array, bias: Array | None) -> Array:
     if bias is not None:
         require_shape(name, "a bias", bias, result.shape[1:2])
-        result += bias.reshape((-1,) + (1,) * (result.ndim - 2))
+        by_rows(np.add, result, bias.reshape((-1,) + (1,) * (result.ndim - 2)), result)
     return result
 
 
@@ -122,7 +122,7 @@ def _transposed(
         if size < 1:
             raise RuntimeError(f"{name}: padding {list(padding)} leaves no output for the input {list(tensor.shape)}")
         slides.append(Slide(size, kernel, step, margin, gap, steps))
-    return _add_bias(name, correlate_transposed(tensor, weight, slides, groups), bias)
+    return _add_bias(name, correlate_transposed(tensor, weight, tuple(slides), groups), bias)
 
 
 def _declare(rank: int) -> None:

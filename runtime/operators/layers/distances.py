@@ -7,6 +7,7 @@ from ndscript.runtime.dispatch.dtype_rules import computed, promoted
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType, category, real_dtype
 
@@ -59,6 +60,6 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
         sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
         sizes[along] = shape[along]
         vectors = np.broadcast_to(vectors, sizes)
-        return np.divide(vectors, np.maximum(p_norm(vectors, 2, [along], True), eps))
+        return np.moveaxis(vectors / p_norm(vectors, 2, [along], True).clip(eps), along, -1)
 
-    return np.asarray(np.vecdot(direction(left), direction(right), axis=along), order="C")
+    return in_rows(np.vecdot(direction(left), direction(right)))

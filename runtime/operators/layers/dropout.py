@@ -81,5 +81,5 @@ _declare("feature_alpha_dropout", _self_normalising, by_channel=True)
 def native_dropout(tensor: Array, rate: float, training: bool | None, context: Context) -> tuple[Array, Array]:
     if not _is_active(rate, training is not False):
         return tensor.copy(), np.ones(tensor.shape, BOOL)
-    kept = context.generator.random(tensor.shape) >= rate
+    kept = np.asarray(context.generator.random(tensor.shape) >= rate)
     return _zeroing(tensor, kept, rate), kept

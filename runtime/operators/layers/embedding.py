@@ -87,7 +87,7 @@ def embedding_bag(
     factors: Array | None,
     includes_last: bool,
     padding: int | None = None,
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, ...]:
     """The bags, and what a backward pass needs: each index's bag, each bag's size, and where the maxima came from.
 
     torch leaves some of those three empty or unset, depending on the kernel that it picks. We always fill them.
@@ -114,7 +114,11 @@ def embedding_bag(
     filled = sizes > 0  # reduceat cannot reduce nothing.
     starts = (sizes.cumsum() - sizes)[filled]
     bags = np.zeros((count, weight.shape[1]), rows.dtype)
-    bags[filled] = (np.maximum if mode == _MAX else np.add).reduceat(rows, starts)
+    combine = np.maximum if mode == _MAX else np.add
+    if len(rows) and sizes.min() == sizes.max():  # Several times as fast.
+        combine.reduce(rows.reshape(count, sizes[0], rows.shape[1]), axis=1, out=bags)
+    else:
+        bags[filled] = combine.reduceat(rows, starts)
     sources = sizes
     if mode == _MEAN:
         bags /= np.maximum(sizes, 1)[:, None]

@@ -21,7 +21,7 @@ Scales = list[float | None]
 
 
 def _triangle(distance: Array) -> Array:
-    return np.maximum(1 - distance, 0)
+    return (1 - distance).clip(0)
 
 
 def cubic(distance: Array, sharpness: float = -0.75) -> Array:
@@ -106,7 +106,8 @@ def _blend_bytes(tensor: Array, axis: int, positions: Array, weights: Array) -> 
     bits = next((bits for bits in range(22) if int(0.5 + largest * (2 << bits)) >= 1 << 15), 22)
     fixed = (weights * (1 << bits) + np.copysign(0.5, weights)).astype(INT32)
     total = _blend(tensor.astype(INT32), axis, positions, fixed)
-    return np.clip((total + (1 << bits - 1)) >> bits, 0, 255).astype(UINT8)
+    total += 1 << bits - 1
+    return (total >> bits).clip(0, 255).astype(UINT8)
 
 
 def _filtered(filter_: _Filter, tensor: Array, sizes: list[int], aligned: bool, scales: Scales) -> Array:

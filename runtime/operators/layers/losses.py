@@ -11,6 +11,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_ex
 from ndscript.runtime.operators.layers.distances import as_float, measured, pairwise_distance
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.views.axes import broadcast_shape
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, is_floating, real_dtype
 
@@ -20,7 +21,7 @@ NONE, MEAN, SUM = range(3)
 def reduced(losses: Array, reduction: int, total_weight: Array | None = None) -> Array:
     """A mean divides by `total_weight`, or else by the number of losses."""
     if reduction == NONE:
-        return np.asarray(losses, order="C")
+        return in_rows(losses)
     if reduction not in (MEAN, SUM):
         raise RuntimeError(f"the reduction is 0 (none), 1 (mean) or 2 (sum), not {reduction}")
     total = losses.sum()
@@ -71,7 +72,7 @@ def _weighted(name: str, losses: Array, weight: Array | None) -> Array:
     if weight is None:
         return losses
     require_expandable(name, "a weight", weight, losses.shape)
-    return np.multiply(losses, converted(weight, losses.dtype))
+    return losses * weight.astype(losses.dtype, copy=False)
 
 
 @operator(

@@ -3,6 +3,7 @@
 The variance is that of the centred values: the mean of squares less the squared mean cancels badly in float32.
 """
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -11,13 +12,16 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
-from ndscript.runtime.operators.layers.common import FLOATS, require_shape
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators.layers.common import FLOATS, by_rows, require_shape
 from ndscript.runtime.operators.reductions.norms import norm_except_dim
 from ndscript.runtime.operators.views.axes import broadcast_shape
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import COMPLEX, widened
+from ndscript.typesys.dtypes import COMPLEX, DType, widened
 
 Triple = tuple[Array, Array, Array]
+_LONG_ROW = 4096  # BLAS sums shorter rows three times as fast, but loses precision on long ones.
 
 
 def _parameter(name: str, given: Array, tensor: Array) -> Array:
@@ -42,14 +46,26 @@ def _planes(name: str, tensor: Array) -> Array:
     return tensor.reshape(*tensor.shape[:2], prod(tensor.shape[2:]))
 
 
+@lru_cache(maxsize=32)
+def _ones(length: int, dtype: DType) -> Array:
+    return np.ones((length, 1), dtype)
+
+
+def _inverse_deviation(variance: Array, eps: float) -> Array:
+    result: Array = np.reciprocal(np.sqrt(variance + constant(eps, variance.dtype)))
+    return result
+
+
 def _centred(rows: Array) -> Triple:
     """A new array in which each row has mean zero, and the mean and variance of each row."""
     width = rows.shape[-1]
-    mean = np.add.reduce(rows, axis=-1, keepdims=True)
-    mean /= width or 1
-    centred = np.subtract(rows, mean, order="C")
-    variance = np.vecdot(centred, centred)[..., None]
-    variance /= width
+    count = constant(width, rows.dtype)
+    if width > _LONG_ROW:
+        mean = np.add.reduce(rows, axis=-1, keepdims=True) / count
+    else:
+        mean = rows @ _ones(width, rows.dtype) / (count if width else 1)
+    centred = by_rows(np.subtract, rows, mean)
+    variance = np.vecdot(centred, centred)[..., None] / count
     return centred, mean, variance
 
 
@@ -62,7 +78,7 @@ def _trailing_rows(name: str, tensor: Array, shape: list[int]) -> Array:
 
 def _layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
     result, mean, variance = _centred(_trailing_rows("layer_norm", tensor, shape))
-    scale = (variance + eps) ** -0.5
+    scale = _inverse_deviation(variance, eps)
     result *= scale
     result = result.reshape(tensor.shape)
     if weight is not None:
@@ -116,9 +132,11 @@ def rms_norm(tensor: Array, shape: list[int], weight: Array | None, eps: float |
 
 def _scale_and_shift(name: str, centred: Array, scale: Array, weight: Array | None, bias: Array | None) -> None:
     """Finishes centred planes in place. The weight joins the scale, which saves a pass."""
-    centred *= scale if weight is None else scale * _per_channel(name, "weight", weight, centred)
+    if weight is not None:
+        scale = scale * _per_channel(name, "weight", weight, centred)
+    by_rows(np.multiply, centred, scale, centred)
     if bias is not None:
-        centred += _per_channel(name, "bias", bias, centred)
+        by_rows(np.add, centred, _per_channel(name, "bias", bias, centred), centred)
 
 
 def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | None, eps: float) -> Triple:
@@ -127,7 +145,7 @@ def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | 
     if groups < 1 or channels % groups:
         raise RuntimeError(f"group_norm: the channels of {list(tensor.shape)} cannot be split into {groups} groups")
     result, mean, variance = _centred(planes.reshape(batch, groups, channels // groups * positions))
-    scale = (variance + eps) ** -0.5
+    scale = _inverse_deviation(variance, eps)
     _scale_and_shift("group_norm", result.reshape(planes.shape), scale.repeat(channels // groups, 1), weight, bias)
     return result.reshape(tensor.shape), mean[..., 0], scale[..., 0]
 
@@ -183,14 +201,13 @@ def _with_running_statistics(
     if mean is None or variance is None:
         raise RuntimeError(f"{name} needs running_mean and running_var in evaluation mode")
     planes = _planes(name, tensor)
-    scale = (_per_channel(name, "running_var", variance, tensor) + eps) ** -0.5
+    scale = _inverse_deviation(_per_channel(name, "running_var", variance, tensor), eps)
     if weight is not None:
         scale *= _per_channel(name, "weight", weight, tensor)
     shift = _per_channel(name, "running_mean", mean, tensor) * scale
     shift = -shift if bias is None else _per_channel(name, "bias", bias, tensor) - shift
-    result: Array = np.multiply(planes, scale, order="C")
-    result += shift
-    return result.reshape(tensor.shape)
+    result = by_rows(np.multiply, planes, scale)
+    return by_rows(np.add, result, shift, result).reshape(tensor.shape)
 
 
 def _batch_norm(
@@ -259,7 +276,7 @@ def instance_norm(
         return _with_running_statistics("instance_norm", tensor, weight, bias, running_mean, running_variance, eps)
     planes = _planes("instance_norm", tensor)
     result, mean, variance = _centred(planes)
-    _scale_and_shift("instance_norm", result, (variance + eps) ** -0.5, weight, bias)
+    _scale_and_shift("instance_norm", result, _inverse_deviation(variance, eps), weight, bias)
     if tensor.size:
         batch, _, positions = planes.shape
         _track("instance_norm", running_mean, mean.sum(axis=0) / batch, momentum, planes)
@@ -272,4 +289,4 @@ def instance_norm(
 def weight_norm(direction: Array, magnitude: Array, dim: int) -> Array:
     lengths = norm_except_dim(direction, 2, dim)
     broadcast_shape(direction.shape, magnitude.shape)
-    return np.multiply(direction, magnitude / lengths, order="C")
+    return in_rows(direction * (magnitude / lengths))

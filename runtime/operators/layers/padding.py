@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.layers.common import NUMBERS, require_rank
 from ndscript.runtime.operators.layers.windows import padded
+from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
@@ -24,13 +25,13 @@ def _margins(tensor: Array, amounts: list[int]) -> list[tuple[int, int]]:
 
 def _cropped(tensor: Array, margins: list[tuple[int, int]]) -> tuple[Array, list[tuple[int, int]]]:
     """What the negative margins leave of the tensor, and the margins that remain to be added."""
-    kept = []
+    kept = [slice(None)] * (tensor.ndim - len(margins))
     for size, (before, after) in zip(tensor.shape[-len(margins) :], margins):
         start, stop = max(-before, 0), size + min(after, 0)
         if start > stop:
             raise RuntimeError(f"the padding {[before, after]} crops more than a dimension of size {size}")
         kept.append(slice(start, stop))
-    return tensor[(..., *kept)], [(max(before, 0), max(after, 0)) for before, after in margins]
+    return tensor[tuple(kept)], [(max(before, 0), max(after, 0)) for before, after in margins]
 
 
 @operator("constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", dtypes=EVERY)
@@ -58,10 +59,11 @@ def _reflect(tensor: Array, axis: int, before: int, after: int) -> Array:
     if max(before, after) >= size:
         raise RuntimeError(f"reflect padding {[before, after]} must be less than its dimension, of size {size}")
     if before < 0 or after < 0:
-        return tensor.take(size - 1 - abs(size - 1 - abs(_positions(size, before, after))), axis)
+        mirrored: Array = size - 1 - abs(size - 1 - abs(_positions(size, before, after)))
+        return tensor.take(mirrored, axis)
     lead = (slice(None),) * axis
     start, end = tensor[(*lead, slice(before, 0, -1))], tensor[(*lead, slice(-2, -2 - after, -1))]
-    return np.ascontiguousarray(np.concatenate((start, tensor, end), axis))
+    return in_rows(np.concatenate((start, tensor, end), axis))
 
 
 def _replicate(tensor: Array, axis: int, before: int, after: int) -> Array:

@@ -83,7 +83,7 @@ def locate_maxima(tensor: Array, tables: Sequence[Array]) -> tuple[Array, Array]
     """
     rank = len(tables)
     lead, sizes = tensor.shape[:-rank], tensor.shape[-rank:]
-    flat = np.zeros((), INT64)
+    flat: Array = np.zeros((), INT64)
     for axis, (table, size) in enumerate(zip(tables, sizes)):
         spread = [1] * (2 * rank)
         spread[axis], spread[rank + axis] = table.shape[-2:]
@@ -103,7 +103,8 @@ def _positions(along: Slide) -> Array:
     starts = np.arange(along.steps)[:, None] * along.stride - along.before
     first = np.maximum(-(starts // along.dilation), 0)
     last = (along.size - 1 - starts) // along.dilation
-    return np.maximum(starts + np.clip(np.arange(along.kernel), first, last) * along.dilation, 0)
+    positions: Array = starts + np.clip(np.arange(along.kernel), first, last) * along.dilation
+    return positions.clip(0)
 
 
 def divided(sums: Array, divisor: Array | int) -> Array:

@@ -71,8 +71,8 @@ class _Cell(NamedTuple):
 class _Weights(NamedTuple):
     input: Array
     hidden: Array
-    input_bias: Array | None
-    hidden_bias: Array | None
+    input_bias: Array | None = None
+    hidden_bias: Array | None = None
     projection: Array | None = None
 
 
@@ -98,6 +98,11 @@ def _run(
     """One layer in one direction. Fills `outputs`, and gives the state of each sequence after its last step."""
     projected = linear(data, weights.input, weights.input_bias)
     recurrent, bias, projection = weights.hidden.T, weights.hidden_bias, weights.projection
+    if bias is not None:
+        require_shape(cell.name, "a hidden bias", bias, projected.shape[1:])
+        if cell.step is not _gru_step:  # Only a GRU needs its two biases apart.
+            projected += bias
+            bias = None
     final = [each.copy() for each in initial]
     state: State = [each[:0] for each in final]
     for start, rows in steps:
@@ -123,8 +128,7 @@ def _grouped(cell: _Cell, parameters: list[Array], count: int, biased: bool, pro
         raise RuntimeError(f"{cell.name} expects {count * each} weights and biases, but got {len(parameters)}")
     groups = (parameters[start : start + each] for start in range(0, len(parameters), each))
     return [
-        _Weights(given[0], given[1], *(given[2:4] if biased else (None, None)), given[-1] if projects else None)
-        for given in groups
+        _Weights(*given[: each - projects])._replace(projection=given[-1] if projects else None) for given in groups
     ]
 
 
@@ -190,13 +194,13 @@ def _declare(cell: _Cell) -> None:
         needs_context=True,
     )
     def over_batch(tensor: Array, *rest: Any) -> tuple[Array, ...]:
-        *arguments, batch_first, context = rest
+        arguments, batch_first = rest[:-2] + rest[-1:], rest[-2]
         require_rank(cell.name, tensor, 3)
         tensor = tensor.swapaxes(0, batch_first)
         length, batch, width = tensor.shape
         if not length:
             raise RuntimeError(f"{cell.name} expects a sequence of at least one step")
-        outputs, *finals = _stack(cell, tensor.reshape(length * batch, width), [batch] * length, *arguments, context)
+        outputs, *finals = _stack(cell, tensor.reshape(length * batch, width), [batch] * length, *arguments)
         return outputs.reshape(length, batch, outputs.shape[1]).swapaxes(0, batch_first), *finals
 
     @operator(

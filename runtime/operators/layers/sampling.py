@@ -94,4 +94,4 @@ def affine_grid(theta: Array, shape: list[int], aligned: bool) -> Array:
     for axis, size in enumerate(reversed(sizes)):
         reach = 1 if aligned and size > 1 else (size - 1) / size
         points[..., axis] = np.linspace(-reach, reach, size).reshape(size, *[1] * axis)
-    return np.matmul(points.reshape(-1, rank + 1), theta.transpose(0, 2, 1)).reshape(batch, *sizes, rank)
+    return (points.reshape(-1, rank + 1) @ theta.mT).reshape(batch, *sizes, rank)

@@ -4,7 +4,9 @@ A tap is one position inside the window. Kernels loop over taps, never over wind
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,26 +63,39 @@ def padded(tensor: Array, margins: Sequence[tuple[int, int]], fill: Any = 0) -> 
     """A new tensor, with a margin before and after each of the last dimensions."""
     lead = tensor.ndim - len(margins)
     shape = list(tensor.shape)
-    inside = []
+    inside = [slice(None)] * lead
     for axis, (before, after) in enumerate(margins, lead):
         inside.append(slice(before, before + shape[axis]))
         shape[axis] += before + after
     result = np.empty(shape, tensor.dtype)
     result.fill(fill)
-    result[(..., *inside)] = tensor
+    result[tuple(inside)] = tensor
     return result
+
+
+@lru_cache(maxsize=256)
+def _layout(shape: Sizes, itemsize: int, slides: tuple[Slide, ...]) -> tuple[list[tuple[int, int]], Sizes, Sizes]:
+    """The margins, if there are any, and the shape and strides of the windows in the padded tensor."""
+    lead = shape[: -len(slides)]
+    margins = [(along.before, along.after) for along in slides]
+    sizes = lead + tuple(along.before + along.size + along.after for along in slides)
+    units = [itemsize * prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    spatial = list(zip(slides, units[len(lead) :]))
+    return (
+        margins if any(map(any, margins)) else [],
+        (*lead, *(along.kernel for along in slides), *(along.steps for along in slides)),
+        (
+            *units[: len(lead)],
+            *(along.dilation * unit for along, unit in spatial),
+            *(along.stride * unit for along, unit in spatial),
+        ),
+    )
 
 
 def windows(tensor: Array, slides: Sequence[Slide], fill: Any = 0) -> Array:
     """A view of every window, shaped `[..., *kernel, *steps]`. It may share memory with `tensor`."""
-    margins = [(along.before, along.after) for along in slides]
-    source = padded(tensor, margins, fill) if any(map(any, margins)) else np.ascontiguousarray(tensor)
-    lead = source.ndim - len(slides)
-    shape, strides = list(source.shape[:lead]), list(source.strides[:lead])
-    spatial = source.strides[lead:]
-    shape += [along.kernel for along in slides] + [along.steps for along in slides]
-    strides += [along.dilation * unit for along, unit in zip(slides, spatial)]
-    strides += [along.stride * unit for along, unit in zip(slides, spatial)]
+    margins, shape, strides = _layout(tensor.shape, tensor.itemsize, tuple(slides))
+    source = padded(tensor, margins, fill) if margins else np.ascontiguousarray(tensor)
     return np.ndarray(shape, source.dtype, source, 0, strides) if source.size else np.empty(shape, source.dtype)
 
 
