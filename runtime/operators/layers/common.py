@@ -1,5 +1,7 @@
 """What the layers share: their sets of dtypes, checks on their operands, and quick broadcasting."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ndscript.runtime.values import Array
@@ -11,20 +13,17 @@ _LARGE = 1 << 15
 _SHORT_BUFFER = 1024
 
 
-def by_rows(ufunc: np.ufunc, tensor: Array, operand: Array, out: Array | None = None) -> Array:
+def by_rows(ufunc: Callable[..., Array], tensor: Array, operand: Array, out: Array | None = None) -> Array:
     """Applies a ufunc to a tensor and a much smaller operand, such as one value for each channel.
 
     numpy copies a broadcast operand into its buffer wherever rows are shorter than that buffer. For rows of a
     thousand elements the copy costs more than it saves, so a large call gets a shorter buffer.
     """
-    result: Array
     if tensor.size < _LARGE:
-        result = ufunc(tensor, operand, out, order="C")
-    else:
-        with np.errstate():  # Restores the size.
-            np.setbufsize(_SHORT_BUFFER)
-            result = ufunc(tensor, operand, out, order="C")
-    return result
+        return ufunc(tensor, operand, out, order="C")
+    with np.errstate():  # Restores the size.
+        np.setbufsize(_SHORT_BUFFER)
+        return ufunc(tensor, operand, out, order="C")
 
 
 def require_rank(name: str, tensor: Array, *ranks: int, role: str = "input") -> None:

@@ -60,6 +60,7 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
         sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
         sizes[along] = shape[along]
         vectors = np.broadcast_to(vectors, sizes)
-        return np.moveaxis(vectors / p_norm(vectors, 2, [along], True).clip(eps), along, -1)
+        units: Array = vectors / p_norm(vectors, 2, [along], True).clip(eps)
+        return np.moveaxis(units, along, -1)
 
     return in_rows(np.vecdot(direction(left), direction(right)))

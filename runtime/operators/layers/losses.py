@@ -72,7 +72,8 @@ def _weighted(name: str, losses: Array, weight: Array | None) -> Array:
     if weight is None:
         return losses
     require_expandable(name, "a weight", weight, losses.shape)
-    return losses * weight.astype(losses.dtype, copy=False)
+    weighted: Array = losses * converted(weight, losses.dtype)
+    return weighted
 
 
 @operator(
