@@ -252,8 +252,8 @@ operator(
     dtypes=FLOATS,
     result=computed,
 )
-def batch_norm(*arguments: Any) -> Array:
-    return _batch_norm(*arguments[:-1])[0]
+def batch_norm(tensor: Array, *rest: Any) -> Array:
+    return _batch_norm(tensor, *rest[:-1])[0] if tensor.size else tensor.copy()
 
 
 @operator(
