@@ -4,7 +4,7 @@ The scores of all heads together outgrow the cache, and the memory too for long 
 through a block of queries at a time.
 """
 
-from math import prod
+from math import isfinite, prod
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from ndscript.typesys.dtypes import BOOL, DType, widened
 
 _BLOCK = 1 << 16  # Scores.
 _QUERIES_PER_PRODUCT = 128  # With fewer, BLAS spends its time packing the keys.
-# A row whose exponentials add up to this much has lost no precision, and cannot overflow the weighted sum.
-_SAFE_TOTALS = 1e-12, 1e12
+_LEAST_TOTAL = 1e-12  # A row whose exponentials add up to this much has lost nothing to underflow.
 
 
 def additive(forbidden: Array, dtype: DType) -> Array:
@@ -36,12 +35,16 @@ def scores_of(queries: Array, keys: Array, mask: Array | None) -> Array:
 
 
 def _attend_block(queries: Array, keys: Array, values: Array, mask: Array | None, out: Array) -> None:
-    """Saves three passes of a softmax: the outputs are normalised, not the weights, and no maximum is subtracted."""
+    """Saves three passes of a softmax by normalising the outputs, not the weights, and subtracting no maximum.
+
+    Where that overflows or underflows, the block is done again in the careful way.
+    """
     weights = scores_of(queries, keys, mask)
     np.exp(weights, weights)
     totals = weights @ np.ones((weights.shape[-1], 1), weights.dtype)
-    if _SAFE_TOTALS[0] < totals.min() and totals.max() < _SAFE_TOTALS[1]:
-        np.divide(weights @ values, totals, out)
+    mixed = weights @ values
+    if totals.min() > _LEAST_TOTAL and isfinite(totals.sum() + mixed.sum()):
+        np.divide(mixed, totals, out)
     else:
         np.matmul(safe_softmax(scores_of(queries, keys, mask), -1), values, out=out)
 
