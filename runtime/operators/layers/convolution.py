@@ -8,10 +8,11 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
-from ndscript.runtime.operators.layers.common import NUMBERS, by_rows, require_rank, require_shape
+from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, by_rows, require_rank, require_shape
 from ndscript.runtime.operators.layers.correlation import correlate, correlate_transposed
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import COMPLEX
 
 
 def _check_channels(name: str, shape: Sizes, weight: Sizes, groups: int, transposed: bool) -> None:
@@ -144,7 +145,7 @@ def _declare(rank: int) -> None:
     @operator(
         f"{transposed_name}{'.input' * (rank > 1)}{start}, {ints} padding={zeros}, {ints} output_padding={zeros},"
         f" {groups}, {dilation}) -> Tensor",
-        dtypes=NUMBERS,
+        dtypes=FLOATS | COMPLEX | "int64",
         result=matching,
     )
     def transposed(tensor: Array, *rest: Any) -> Array:

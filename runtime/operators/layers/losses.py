@@ -145,14 +145,13 @@ def soft_margin_loss(tensor: Array, target: Array, reduction: int) -> Array:
 
 @operator(
     "hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor",
-    dtypes=FLOATS | INTEGRAL,
-    result=measured.of("self"),
+    dtypes=FLOATS,
+    result=computed,
 )
 def hinge_embedding_loss(tensor: Array, target: Array, margin: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
-    distances = as_float(tensor)
-    apart = np.where(target != 1, np.maximum(margin - distances, 0), 0)
-    return reduced(apart + np.where(target != -1, distances, 0), reduction)
+    apart = np.where(target != 1, np.maximum(margin - tensor, 0), 0)
+    return reduced(apart + np.where(target != -1, tensor, 0), reduction)
 
 
 def _require_same_rank(name: str, *tensors: Array) -> None:
