@@ -11,7 +11,7 @@ from ndscript.runtime.values import Array
 def qr(matrix: Array, mode: str) -> tuple[Array, Array]:
     require_matrices("linalg.qr", matrix)
     if mode == "r":
-        return omitted(matrix), np.linalg.qr(matrix, "r")
+        return omitted(matrix), np.asarray(np.linalg.qr(matrix, "r"))
     if mode not in ("reduced", "complete"):
         raise RuntimeError(f"linalg.qr: the mode is 'reduced', 'r' or 'complete', but got {mode!r}")
     orthogonal, upper = np.linalg.qr(matrix, "reduced" if mode == "reduced" else "complete")

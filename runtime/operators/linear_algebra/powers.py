@@ -34,7 +34,7 @@ _TAYLOR_TERMS = 18
 def matrix_power(matrix: Array, exponent: int) -> Array:
     require_square("linalg.matrix_power", matrix)
     if not exponent:
-        return identities(matrix.shape[:-2], *matrix.shape[-2:], matrix.dtype)
+        return identities(matrix.shape[:-2], matrix.shape[-2], matrix.shape[-1], matrix.dtype)
     if exponent < 0 and name_of(matrix.dtype) not in FLOATING_AND_COMPLEX:
         raise NotImplementedError(f"a negative matrix_power not implemented for '{aten_name(matrix.dtype)}'")
     result = base = inverse(matrix) if exponent < 0 else matrix.copy()

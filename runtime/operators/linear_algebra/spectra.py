@@ -22,7 +22,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
 )
 from ndscript.runtime.operators.linear_algebra.orthogonal import qr
-from ndscript.runtime.operators.reductions.moments import squared_magnitude
+from ndscript.runtime.operators.reductions.moments import sum_of_squares
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT64, FLOATING_AND_COMPLEX, INT64, complex_dtype, real_dtype
@@ -104,7 +104,7 @@ def legacy_svd(matrix: Array, reduced: bool, with_vectors: bool) -> tuple[Array,
 
 def _significant(matrix: Array, sizes: Array, absolute: Tolerance, relative: Tolerance) -> Array:
     """Which of the matrix's singular values are not taken for zero."""
-    if np.iscomplexobj(absolute) or np.iscomplexobj(relative):
+    if any(isinstance(given, np.ndarray) and given.dtype.kind == "c" for given in (absolute, relative)):
         raise RuntimeError("a tolerance cannot be complex")
     floor = np.asarray(0 if absolute is None else absolute, FLOAT64)
     if relative is None:
@@ -194,7 +194,7 @@ def least_squares(
     has_residuals = tall and driver != "gelsy" and kept.all()
     return (
         solution[..., 0] if vectors else solution,
-        squared_magnitude(matrix @ solution - columns).sum(-2) if has_residuals else omitted(values),
+        sum_of_squares(matrix @ solution - columns, (matrix.ndim - 2,)) if has_residuals else omitted(values),
         omitted(kept) if driver == "gels" else np.asarray(in_batch(kept, batch, 1).sum(-1)),
         in_batch(values, batch, 1).copy() if driver in ("gelsd", "gelss") else omitted(values),
     )

@@ -68,9 +68,9 @@ def _partial_cholesky(matrix: Array) -> tuple[Array, Array]:
         here = slice(step, step + 1)
         column = factor[..., step:, here] - factor[..., step:, :step] @ adjoint(factor[..., here, :step])
         pivot = column[..., :1, :].real
-        np.copyto(factor[..., here, here], pivot, where=~failed.any(-1)[..., None, None])
+        np.copyto(factor[..., here, here], pivot, where=~failed[..., None].any(-2, keepdims=True))
         failed[..., step] = ~(pivot[..., 0, 0] > 0)
-        np.copyto(factor[..., step:, here], column / np.sqrt(pivot), where=~failed.any(-1)[..., None, None])
+        np.copyto(factor[..., step:, here], column / np.sqrt(pivot), where=~failed[..., None].any(-2, keepdims=True))
     return factor, first_failure(failed)
 
 

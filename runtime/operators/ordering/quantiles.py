@@ -25,7 +25,7 @@ def _at_ranks(lines: Array, ranks: Array, interpolation: str) -> Array:
             f"quantile() interpolation must be linear, lower, higher, midpoint or nearest, but got {interpolation!r}"
         )
     below, above = element(np.floor), element(np.ceil)
-    weight = ranks % 1 if interpolation == "linear" else 0.5
+    weight = ranks % 1 if interpolation == "linear" else np.full_like(ranks, 0.5)
     return np.where(weight < 0.5, below + (above - below) * weight, above - (above - below) * (1 - weight))
 
 

@@ -8,21 +8,35 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
-from ndscript.runtime.operators.reductions.axes import gathered, positions, require_elements, sliced
+from ndscript.runtime.operators.reductions.axes import gathered, positions, require_elements
 from ndscript.runtime.operators.reductions.extremes import with_indices
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import INT64
+from ndscript.typesys.dtypes import FLOAT32, INT32, INT64
 
 SORTABLE = ORDERED | {"uint16", "uint32", "uint64"}
 _BACKWARDS = slice(None, None, -1)
 # Up to this length, sorting a line whole is quicker than partitioning it first.
 _SHORT = 64
+_LARGE = 2048
+_LOW_HALF = 2**32 - 1
 
 
 def _reversed(tensor: Array, axis: int) -> Array:
     return tensor[(*[slice(None)] * axis, _BACKWARDS)]
+
+
+def _order_of_floats(tensor: Array, axis: int, descending: bool) -> Array:
+    """numpy's vectorised sort is not stable. That is harmless for keys that hold a float32 and its index."""
+    bits = np.where(tensor != tensor, np.nan, tensor + 0).view(INT32)  # One kind of NaN, and one of zero.
+    ranks = bits ^ ((bits >> 31) & (2**31 - 1))  # These integers are in the order of the floats.
+    keys: Array = (~ranks if descending else ranks).astype(INT64, "C")
+    keys <<= 32
+    keys |= positions(tensor, axis)
+    keys.sort(axis)
+    keys &= _LOW_HALF
+    return keys
 
 
 @operator(
@@ -32,10 +46,12 @@ def argsort(tensor: Array, dim: int, descending: bool) -> Array:
     axis = wrap_dim(dim, tensor.ndim)
     if not tensor.ndim:
         return np.zeros((), INT64)
+    if tensor.size > _LARGE and _SHORT // 4 < tensor.shape[axis] <= _LOW_HALF and tensor.dtype == FLOAT32:
+        return _order_of_floats(tensor, axis, descending)
     if not descending:
         return tensor.argsort(axis, "stable")
     # Negating would misplace NaNs and the lowest integer. Reversing twice keeps equal elements in order.
-    return tensor.shape[axis] - 1 - _reversed(_reversed(tensor, axis).argsort(axis, "stable"), axis)
+    return np.asarray(tensor.shape[axis] - 1 - _reversed(_reversed(tensor, axis).argsort(axis, "stable"), axis))
 
 
 @operator(
@@ -84,15 +100,18 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
         raise RuntimeError(f"topk: selected index k = {count} out of range for dim {axis} of {list(tensor.shape)}")
     if not tensor.ndim:
         return sort(tensor, dim, largest)
+    lines = tensor.swapaxes(axis, -1)
     if count == 1 and largest:
-        indices = tensor.argmax(axis, keepdims=True)
+        indices = lines.argmax(-1, keepdims=True)
     elif length <= _SHORT or not 0 < count < length // 2:
-        indices = sliced(argsort(tensor, axis, largest), axis, 0, count).copy()
+        indices = argsort(lines, -1, largest)[..., :count]
+    elif largest:
+        chosen = lines.argpartition(-count)[..., -count:]
+        indices = gathered(chosen, gathered(lines, chosen, -1).argsort()[..., ::-1], -1)
     else:
-        start = length - count if largest else 0
-        chosen = sliced(tensor.argpartition(start or count - 1, axis), axis, start, start + count)
-        chosen.sort(axis)
-        indices = gathered(chosen, argsort(gathered(tensor, chosen, axis), axis, largest), axis)
+        chosen = lines.argpartition(count - 1)[..., :count]
+        indices = gathered(chosen, gathered(lines, chosen, -1).argsort(), -1)
+    indices = in_rows(indices.swapaxes(axis, -1))
     return gathered(tensor, indices, axis), indices
 
 
@@ -106,10 +125,6 @@ def _selected(
     indices = in_rows(choose(lines, axis))
     values = gathered(lines, indices, axis)
     return (values, indices) if keepdim and tensor.ndim else (values.squeeze(axis), indices.squeeze(axis))
-
-
-def _of_rank(lines: Array, axis: int, rank: int) -> Array:
-    return lines.argsort(axis, "stable").take([rank], axis)
 
 
 @operator(
@@ -130,18 +145,18 @@ def kthvalue(tensor: Array, rank: int, dim: int, keepdim: bool) -> tuple[Array, 
 
 def _lower_middle(lines: Array, axis: int) -> Array:
     missing = np.isnan(lines)
-    middle = _of_rank(lines, axis, (lines.shape[axis] - 1) // 2)
+    middle = argsort(lines, axis, False).take([(lines.shape[axis] - 1) // 2], axis)
     return np.where(missing.any(axis, keepdims=True), missing.argmax(axis, keepdims=True), middle)
 
 
 def _lower_middle_of_numbers(lines: Array, axis: int) -> Array:
     numbers = (lines == lines).sum(axis, keepdims=True)
-    return gathered(lines.argsort(axis, "stable"), np.maximum(numbers - 1, 0) // 2, axis)
+    return gathered(argsort(lines, axis, False), np.maximum(numbers - 1, 0) // 2, axis)
 
 
 def _last_of_commonest(lines: Array, axis: int) -> Array:
     """Among values that are equally common, the smallest."""
-    order, places = lines.argsort(axis, "stable"), positions(lines, axis)
+    order, places = argsort(lines, axis, False), positions(lines, axis)
     values = gathered(lines, order, axis)
     starts = np.maximum.accumulate(np.where(values != np.roll(values, 1, axis), places, 0), axis)
     return gathered(order, (places - starts).argmax(axis, keepdims=True), axis)

@@ -7,7 +7,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
-from ndscript.runtime.operators.reductions.axes import axes_of, gathered, reduced_axes, require_elements
+from ndscript.runtime.operators.reductions.axes import axes_of, folded, gathered, reduced_axes, require_elements
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
@@ -24,7 +24,7 @@ def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: 
         if axes is None:
             raise RuntimeError(f"{name}(): Expected reduction dim to be specified for the shape {list(tensor.shape)}")
         require_elements(tensor, axes, name)
-    return np.asarray(fold.reduce(tensor, axes, None, None, keepdim), order="C")
+    return folded(fold, tensor, axes, keepdim)
 
 
 def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
@@ -59,7 +59,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
             return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
         if not tensor.size:
             require_elements(tensor, axes_of(tensor, [dim]), name)
-        best = in_rows(fold.reduce(tensor, axis, None, None, keepdim))
+        best = in_rows(fold.reduce(tensor, axis, keepdims=keepdim))
         return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
 
 

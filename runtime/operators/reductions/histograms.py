@@ -56,7 +56,7 @@ def histc(tensor: Array, bins: int, low: float, high: float) -> Array:
 
 def _even_edges(values: Array, bins: int, bounds: Bounds) -> Array:
     low, high = map(values.dtype.type, _span(values, bounds, bins, 0.5))
-    return linspace(float(low), float(high), bins + 1, code_of(values.dtype), None, None, None)
+    return np.asarray(linspace(float(low), float(high), bins + 1, code_of(values.dtype), None, None, None))
 
 
 @operator(

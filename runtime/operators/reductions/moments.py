@@ -9,16 +9,22 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
-from ndscript.runtime.operators.reductions.axes import count_along, reduced_axes
+from ndscript.runtime.operators.reductions.axes import Axes, count_along, reduced_axes
 from ndscript.runtime.operators.reductions.sums import average, total
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import category, promote, real_dtype, widened
 
 Dims = Sequence[int] | None
+_DOT_LENGTHS = range(16, 4097)  # A dot product for each row is slow on shorter rows, and inexact on longer ones.
 
 
-def squared_magnitude(tensor: Array) -> Array:
-    return np.asarray(tensor.real**2 + tensor.imag**2 if tensor.dtype.kind == "c" else tensor * tensor)
+def sum_of_squares(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
+    if tensor.dtype.kind == "c":
+        return total(tensor.real**2 + tensor.imag**2, axes, keepdim)
+    if axes == (tensor.ndim - 1,) and tensor.shape[-1] in _DOT_LENGTHS:
+        sums = np.asarray(np.vecdot(tensor, tensor), order="C")
+        return sums[..., None] if keepdim else sums
+    return total(tensor * tensor, axes, keepdim)
 
 
 def variance(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Array:
@@ -29,7 +35,7 @@ def variance(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Arr
     # Measured from one of them, equal elements deviate by exactly 0, which they need not from their rounded mean.
     deviations = tensor - tensor[tuple([slice(1 if axis in axes else None) for axis in range(tensor.ndim)])]
     deviations -= average(deviations, axes, True)
-    squares = total(squared_magnitude(deviations), axes, keepdim)
+    squares = sum_of_squares(deviations, axes, keepdim)
     squares /= max(count - correction, 0)
     return squares
 
@@ -107,7 +113,7 @@ def covariance(tensor: Array, correction: int, frequencies: Array | None, import
     dtype = floating.lifted(dtype)
     rows, weights = converted(rows, widened(dtype)), converted(weights, real_dtype(widened(dtype)))
     centred = rows - total(rows * weights, (1,), True) / float(mass)
-    return converted((centred @ (centred * weights).conj().T / max(float(freedom), 0)).squeeze(), dtype)
+    return np.asarray((centred @ (centred * weights).conj().T / max(float(freedom), 0)).squeeze(), dtype)
 
 
 @operator("corrcoef(Tensor self) -> Tensor", dtypes=NUMBERS, result=irregular)
@@ -115,9 +121,9 @@ def correlation(tensor: Array) -> Array:
     dtype = floating.lifted(tensor.dtype)
     matrix = covariance(converted(tensor, widened(dtype)), 1, None, None)
     if not matrix.ndim:
-        return converted(matrix / matrix, dtype)
+        return np.asarray(matrix / matrix, dtype)
     spreads = np.sqrt(matrix.diagonal().real)
     matrix = matrix / spreads[:, None] / spreads
     for part in (matrix.real, matrix.imag) if dtype.kind == "c" else (matrix,):
         part.clip(-1, 1, out=part)
-    return converted(matrix, dtype)
+    return np.asarray(matrix, dtype)

@@ -1,6 +1,8 @@
 """Sums, means, products and counts."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from math import prod
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
-from ndscript.runtime.operators.reductions.axes import Axes, axes_of, count_along, reduced_axes
+from ndscript.runtime.operators.reductions.axes import Axes, axes_of, count_along, folded, reduced_axes
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
@@ -18,7 +20,6 @@ from ndscript.typesys.dtypes import (
     INT64,
     UINT8,
     DType,
-    category,
     dtype_of,
     widened,
 )
@@ -28,18 +29,40 @@ _SHORT = 1024
 _accumulating_itself = accumulating._replace(converts=False)
 
 
+def _block_sums(block: Array) -> Array:
+    """Sums the middle one of three dimensions, as a product with ones: BLAS is quick however short the rows are."""
+    before, count, after = block.shape
+    ones = np.ones(min(count, _SHORT), block.dtype)
+    if after == 1:
+        return np.asarray(block[..., 0] @ ones if count <= _SHORT else np.add.reduce(block, 1))
+    whole = count - count % len(ones)
+    sums: Array = ones @ block[:, :whole].reshape(before, -1, len(ones), after)
+    if count > _SHORT:
+        sums = (np.add.reduce(sums, 1, FLOAT64) + ones[: count - whole] @ block[:, whole:]).astype(block.dtype)
+    return sums
+
+
+def _contiguous_total(tensor: Array, axes: Axes) -> Array:
+    """Takes each run of neighbouring axes as one, from the innermost, and keeps the dimensions."""
+    for is_summed, run in groupby(reversed(range(tensor.ndim)), axes.__contains__):
+        if is_summed:
+            inside = list(run)
+            before, after = tensor.shape[: inside[-1]], tensor.shape[inside[0] + 1 :]
+            sums = _block_sums(tensor.reshape(prod(before), -1, prod(after)))
+            tensor = sums.reshape(before + (1,) * len(inside) + after)
+    return tensor
+
+
 def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
-    """A sum that stays accurate over many terms, and quick over many short rows."""
-    if tensor.size > _SHORT and tensor.dtype.kind in "fc":
-        count, kept = count_along(tensor, axes), tensor.ndim - len(axes)
-        in_rows = tensor.flags.c_contiguous and min(axes, default=0) == kept
-        if in_rows and count <= _SHORT and tensor.size > 64 * count and tensor.dtype.kind == "f":
-            sums: Array = tensor.reshape(-1, count) @ np.ones(count, tensor.dtype)
-            return sums.reshape(tensor.shape[:kept] + (1,) * (len(axes) * keepdim))
-        if count > _SHORT and not in_rows:  # numpy adds pairwise only along memory.
-            precise = np.add.reduce(tensor, axes, np.promote_types(tensor.dtype, FLOAT64), None, keepdim)
+    """A sum that stays accurate over many terms. numpy's adds pairwise only along memory, and is slow on short rows."""
+    if tensor.size > 4 * _SHORT and tensor.dtype.kind in "fc" and axes:
+        if tensor.flags.c_contiguous and tensor.dtype.kind == "f":
+            sums = _contiguous_total(tensor, axes)
+            return sums if keepdim else sums.squeeze(axes)
+        if count_along(tensor, axes) > _SHORT:
+            precise = np.add.reduce(tensor, axes, np.promote_types(tensor.dtype, FLOAT64), out=..., keepdims=keepdim)
             return np.asarray(precise, tensor.dtype, order="C")
-    return np.asarray(np.add.reduce(tensor, axes, None, None, keepdim), order="C")
+    return np.asarray(np.add.reduce(tensor, axes, out=..., keepdims=keepdim), order="C")
 
 
 def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
@@ -66,7 +89,7 @@ def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: i
 
 @operator("mean(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=INEXACT, result=computed)
 def mean_all(tensor: Array, dtype: int | None) -> Array:
-    return sum_all(tensor, dtype) / tensor.size
+    return np.asarray(sum_all(tensor, dtype)[()] / tensor.size)
 
 
 @operator(
@@ -86,7 +109,7 @@ def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: 
 def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     wanted = accumulating.lifted(tensor.dtype) if dtype is None else dtype_of(dtype)
     numbers = np.where(np.isnan(tensor), np.zeros((), tensor.dtype), tensor)
-    return converted(total(converted(numbers, widened(wanted)), reduced_axes(tensor, dims), keepdim), wanted)
+    return total(converted(numbers, widened(wanted)), reduced_axes(tensor, dims), keepdim).astype(wanted, copy=False)
 
 
 @operator(
@@ -112,13 +135,13 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     result=accumulating,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
-    return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), keepdims=keepdim))
+    return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), out=..., keepdims=keepdim))
 
 
 def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     """`sum`, for the kernels whose operands the dispatcher leaves as they are."""
     dtype = accumulating.lifted(tensor.dtype)
-    return converted(total(converted(tensor, widened(dtype)), axes, keepdim), dtype)
+    return total(converted(tensor, widened(dtype)), axes, keepdim).astype(dtype, copy=False)
 
 
 @operator("trace(Tensor self) -> Tensor", dtypes=NUMBERS, result=_accumulating_itself)
@@ -147,9 +170,12 @@ def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
 )
 def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)
-    peak = np.maximum.reduce(tensor.real, axes, keepdims=True, initial=-np.inf)
-    peak = np.where(np.isinf(peak), 0, peak)
-    sums = total(np.exp(tensor - peak), axes, keepdim)
+    if not tensor.size:
+        return np.asarray(np.log(total(tensor, axes, keepdim)))
+    peak = folded(np.maximum, tensor.real, axes, True)
+    peak[np.isinf(peak)] = 0
+    shifted = np.asarray(tensor - peak)
+    sums = total(np.exp(shifted, out=shifted), axes, keepdim)
     np.log(sums, out=sums)
     sums += peak.reshape(sums.shape)
     return sums
@@ -169,9 +195,7 @@ def count_nonzero_along(tensor: Array, dim: int | None) -> Array:
 
 def truth(tensor: Array) -> Array:
     """Which elements are not zero. A comparison is vectorised, where numpy's own test of truth is not."""
-    if not category(tensor.dtype):
-        return tensor
-    return np.asarray(tensor != 0)
+    return tensor if tensor.dtype == BOOL else np.asarray(tensor != 0)
 
 
 def _truth_dtype(dtype: DType) -> DType:
@@ -186,7 +210,7 @@ def _quantifier(name: str, fold: np.ufunc) -> None:
     @operator(f"{name}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", **declare)
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
         axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
-        return np.asarray(fold.reduce(truth(tensor), axes, None, None, keepdim), _truth_dtype(tensor.dtype), order="C")
+        return folded(fold, truth(tensor), axes, keepdim).view(_truth_dtype(tensor.dtype))
 
     @operator(f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", **declare)
     def along(tensor: Array, dim: int, keepdim: bool) -> Array:
