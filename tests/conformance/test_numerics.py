@@ -49,7 +49,7 @@ def test_factorisations(code, dtype):
     assert_agrees(code, a=normal(5, 7, 7, dtype=dtype))
 
 
-@pytest.mark.parametrize("bins", [3, 7, 10, 64])
+@pytest.mark.parametrize("bins", [3, 7, 10, 64, 100])
 def test_values_on_the_edges_of_bins(bins):
     x = np.arange(-30, 71, dtype=np.float32) / 10
     assert_agrees("torch.histc(x, bins), torch.histogram(x, bins)", x=x, bins=bins)

@@ -75,8 +75,8 @@ def test_distances_in_several_blocks():
         "f, p = torch.linalg.lu_factor(a); a @ torch.linalg.lu_solve(f, p, b), b",
         "f, p = torch.linalg.lu_factor(a); torch.linalg.lu_solve(f, p, b.mT, left=False, adjoint=True) @ a.mH, b.mT",
         "s = a + a.mT; f, p = torch.linalg.ldl_factor(s); s @ torch.linalg.ldl_solve(f, p, b), b",
-        "s = a + a.mH; f, p = torch.linalg.ldl_factor(s, hermitian=True); x = torch.linalg.ldl_solve(f, p, b, hermitian=True)"
-        "; s @ x, b",
+        "s = a + a.mH; f, p = torch.linalg.ldl_factor(s, hermitian=True)"
+        "; s @ torch.linalg.ldl_solve(f, p, b, hermitian=True), b",
         "s = a @ a.mH; s @ torch.cholesky_solve(b, torch.linalg.cholesky(s)), b",
         "h, tau = torch.geqrf(a); torch.ormqr(h, tau, h.triu()), a",
         "torch.matrix_exp(a) @ (torch.matrix_exp(-a) @ b), b",

@@ -9,7 +9,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
-from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
+from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS, fitted
 from ndscript.runtime.operators.reductions.axes import axes_of, reduced_axes
 from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views.axes import existing_axis
@@ -92,20 +92,14 @@ def outer(left: Array, right: Array) -> Array:
     return left[:, None] * right
 
 
-def _factor(number: Scalar, tensor: Array) -> Array:
-    if isinstance(number, complex) and number.imag and tensor.dtype.kind != "c":
-        raise RuntimeError(f"the factor {number} cannot be converted to {tensor.dtype}")
-    return np.asarray(converted(number, tensor.dtype))
-
-
 def _scaled_sum(name: str, addend: Array, product: Array, beta: Scalar, alpha: Scalar) -> Array:
     """`beta * addend + alpha * product`, in the product's memory. A `beta` of 0 hides NaNs and infinities too."""
     if addend.shape != product.shape[-1:] and np.broadcast_shapes(addend.shape, product.shape) != product.shape:
         raise RuntimeError(f"{name}: shape {list(addend.shape)} cannot be added to a product of {list(product.shape)}")
     if alpha != 1:
-        product *= _factor(alpha, product)
+        product *= fitted(alpha, product.dtype)
     if beta:
-        product += addend if beta == 1 else addend * _factor(beta, product)
+        product += addend if beta == 1 else addend * fitted(beta, product.dtype)
     return product
 
 

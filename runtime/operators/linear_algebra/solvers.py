@@ -94,10 +94,16 @@ def tensor_solve(tensor: Array, target: Array, dims: Sequence[int] | None) -> Ar
     return solution.reshape(tensor.shape[target.ndim :])
 
 
+def _keeping_nans(result: Array, matrix: Array) -> Array:
+    """LAPACK may take a NaN for a pivot of zero."""
+    return np.where(np.isnan(matrix).any((-2, -1)), np.nan, result)
+
+
 @operator("linalg_det(Tensor A) -> Tensor", "det(Tensor self) -> Tensor", **lapack())
 def determinant(matrix: Array) -> Array:
     require_square("linalg.det", matrix)
-    return in_rows(np.linalg.det(matrix))
+    result = in_rows(np.linalg.det(matrix))
+    return result if result.all() else _keeping_nans(result, matrix)
 
 
 @operator(
@@ -108,7 +114,7 @@ def determinant(matrix: Array) -> Array:
 def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     require_square("linalg.slogdet", matrix)
     sign, logarithm = np.linalg.slogdet(matrix)
-    return in_rows(sign), in_rows(logarithm)
+    return in_rows(sign), in_rows(logarithm) if sign.all() else _keeping_nans(logarithm, matrix)
 
 
 @operator("logdet(Tensor self) -> Tensor", **lapack())

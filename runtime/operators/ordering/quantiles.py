@@ -26,7 +26,8 @@ def _at_ranks(lines: Array, ranks: Array, interpolation: str) -> Array:
         )
     below, above = element(np.floor), element(np.ceil)
     weight = ranks % 1 if interpolation == "linear" else np.full_like(ranks, 0.5)
-    return np.where(weight < 0.5, below + (above - below) * weight, above - (above - below) * (1 - weight))
+    gap = above - below
+    return np.asarray(np.where(weight < 0.5, below + gap * weight, above - gap * (1 - weight)))
 
 
 def _quantiles(name: str, skips_nan: bool) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
-from ndscript.runtime.dispatch.dtype_rules import promoted, same
+from ndscript.runtime.dispatch.dtype_rules import exact, same
 from ndscript.runtime.operators.pointwise.families import REALS
 from ndscript.runtime.operators.reductions.axes import gathered
 from ndscript.runtime.operators.reductions.sums import truth
@@ -67,7 +67,7 @@ _SIDED = f"{_SEARCH}, str? side=None, Tensor? sorter=None"
     f"searchsorted.Tensor(Tensor sorted_sequence, Tensor self, {_SIDED}) -> Tensor",
     f"searchsorted.Scalar(Tensor sorted_sequence, Scalar self, {_SIDED}) -> Tensor",
     dtypes=REALS,
-    result=promoted.of("sorted_sequence", "self").giving(None),
+    result=exact.of("sorted_sequence", "self").giving(None),
 )
 def searchsorted(
     sequences: Array, values: Array, narrow: bool, right: bool, side: str | None, sorter: Array | None
@@ -94,7 +94,7 @@ def searchsorted(
     f"bucketize.Tensor(Tensor self, Tensor boundaries, {_SEARCH}) -> Tensor",
     f"bucketize.Scalar(Scalar self, Tensor boundaries, {_SEARCH}) -> Tensor",
     dtypes=REALS,
-    result=promoted.giving(None),
+    result=exact.giving(None),
 )
 def bucketize(values: Array, boundaries: Array, narrow: bool, right: bool) -> Array:
     if boundaries.ndim != 1:

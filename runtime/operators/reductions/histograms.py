@@ -8,10 +8,9 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
-from ndscript.runtime.operators.creation.ranges import linspace
 from ndscript.runtime.operators.pointwise.families import FLOATS
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL, code_of
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL
 
 Bounds = Sequence[float] | None
 
@@ -56,7 +55,9 @@ def histc(tensor: Array, bins: int, low: float, high: float) -> Array:
 
 def _even_edges(values: Array, bins: int, bounds: Bounds) -> Array:
     low, high = map(values.dtype.type, _span(values, bounds, bins, 0.5))
-    return np.asarray(linspace(float(low), float(high), bins + 1, code_of(values.dtype), None, None, None))
+    # The last bit of an edge decides the bin of a value on it. torch rounds the step, and counts from both ends.
+    steps, step = np.arange(bins + 1), float((high - low) / bins)
+    return np.asarray(np.where(2 * steps < bins, low + step * steps, high - step * (bins - steps)), values.dtype)
 
 
 @operator(

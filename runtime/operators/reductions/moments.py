@@ -12,9 +12,10 @@ from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
 from ndscript.runtime.operators.reductions.axes import Axes, count_along, reduced_axes
 from ndscript.runtime.operators.reductions.sums import average, total
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import category, promote, real_dtype, widened
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dtype, widened
 
 Dims = Sequence[int] | None
+_TINY = 1e-30
 _DOT_LENGTHS = range(16, 4097)  # A dot product for each row is slow on shorter rows, and inexact on longer ones.
 
 
@@ -42,8 +43,9 @@ def variance(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Arr
 
 def _deviation(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Array:
     squares = variance(tensor, dims, correction, keepdim)
-    np.sqrt(squares, out=squares)
-    return squares
+    if tensor.dtype == FLOAT32 and not ((squares > _TINY) & (squares < np.inf)).all():
+        squares = variance(tensor.astype(FLOAT64), dims, correction, keepdim)  # The root may fit where squares do not.
+    return np.asarray(np.sqrt(squares))
 
 
 def _spread(name: str, measure: Callable[[Array, Dims, float, bool], Any], returns: str) -> None:
