@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from ndscript.typesys.schema import Schema
+from ndscript.typesys.types import ClassType, Type
 
 
 class Signature(Protocol):
@@ -11,6 +12,9 @@ class Signature(Protocol):
 
     @property
     def schema(self) -> Schema: ...
+
+    @property
+    def overload(self) -> str: ...
 
     @property
     def implemented(self) -> bool:
@@ -30,3 +34,9 @@ class OperatorTable(Protocol):
 
     def names(self) -> Collection[str]:
         """Every name, for suggestions."""
+
+    def custom_class(self, path: str) -> ClassType | None:
+        """The host's class of a name such as `torch.classes.audio.Counter`."""
+
+    def custom_member(self, owner: Type, name: str) -> str | None:
+        """The name of the operator behind a method of a host's class, or behind `get NAME`, `set NAME` or `__init__`."""

@@ -1,0 +1,132 @@
+"""The type checker: from the text of a file to typed IR, with every error at once.
+
+It is flow-sensitive (`flow`, `conditions`, `loops`), and reports and goes on: what fails to check gets the error type,
+which fits everywhere. `session` decides the order of the work, and `context` holds the state of one function.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of rules registers them.
+    builtin_sequences,
+    builtin_values,
+    calls,
+    classes,
+    exceptions,
+    headers,
+    inheritance,
+    names,
+    patterns,
+)
+from ndscript.frontend.checker.context import TooComplexError, suggestion
+from ndscript.frontend.checker.definitions import name_span
+from ndscript.frontend.checker.session import Session
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.modules.index import Assigned, Definition, Module, Unparsed
+from ndscript.frontend.signatures import OperatorTable
+from ndscript.frontend.source import Span
+
+_SCRIPTED = {"torch.jit.script", "torch.jit.script_if_tracing", "torch.jit.interface"}
+_IGNORE = re.compile(r"#\s*ndscript:\s*ignore(?:\[([^\]]*)\])?")
+
+
+def check_module(
+    module: Module, operators: OperatorTable, prelude: Path, functions: Iterable[str] | None = None, decorated_only: bool = False
+) -> tuple[Session, list[Diagnostic]]:
+    """Checks the definitions that are asked for, and all that they reach. The IR is `Session.program`."""
+    session = Session(module, operators, prelude)
+    try:
+        _report_syntax(session, everywhere=functions is None)
+        for name in _chosen(session, decorated_only) if functions is None else functions:
+            enter(session, name)
+        found = complete(session)
+    except TooComplexError as error:
+        found = [error.diagnostic]
+    except RecursionError:
+        found = [Diagnostic("too-complex", "definitions depend on one another too deeply", Span(module.source, 1, 0, 1, 0))]
+    return session, found
+
+
+def complete(session: Session) -> list[Diagnostic]:
+    """Finishes the check of all that has been entered."""
+    session.finish()
+    inheritance.check_subclasses(session)
+    found = session.finish()
+    if session.reshapes and not any(item.severity == "error" for item in found):
+        from ndscript.frontend.reshaping import refuse_visible_reshapes
+
+        found += refuse_visible_reshapes(session.program)
+    return found
+
+
+def _report_syntax(session: Session, everywhere: bool) -> None:
+    for piece in session.main.pieces:
+        if everywhere or piece.name is None:
+            if isinstance(piece.parsed, Diagnostic):
+                session.diagnostics.append(piece.parsed)
+            elif piece.parsed and piece.parsed[0].col_offset and not piece.decorated and piece.position == 0:
+                span = session.top_level(session.main).span(piece.parsed[0])
+                session.diagnostics.append(Diagnostic("syntax-error", "unexpected indent", span._replace(end_line=span.line)))
+
+
+def _chosen(session: Session, decorated_only: bool) -> list[str]:
+    """The definitions that are marked for scripting or, where there are none, all of them."""
+    module = session.main
+    cx = session.top_level(module)
+    defined: dict[str, Definition] = {}
+    marked: list[str] = []
+    for piece in module.pieces:
+        for name, found in module.bound_by(piece).items():
+            if isinstance(found, Definition):
+                defined[name] = found
+                marked += [name] if headers.decorators(cx, found.node) & _SCRIPTED else []
+            elif isinstance(found, Assigned) and isinstance(found.value, ast.Call):
+                if names.path_of(cx, found.value.func) in _SCRIPTED and isinstance(session.global_name(cx, name), Definition):
+                    marked.append(name)
+    if marked or decorated_only:
+        return marked
+    return [name for name, found in defined.items() if module.lookup(name) is found]
+
+
+def enter(session: Session, name: str) -> None:
+    """Makes `name` an entry of the program."""
+    module = session.main
+    cx = session.top_level(module)
+    entity = session.global_name(cx, name)
+    if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
+        if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
+            message = f"`{name}` is an `nn.Module`, which is not checked from source"
+            help = "save it with `torch.jit.save`, and check the archive"
+            cx.report("module-not-checked", message, name_span(entity.module, entity.node), severity="warning", help=help)
+            return
+    if info := session.class_named(entity):
+        session.program.entries[name] = info.code
+    elif isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef):
+        routines = session.overloads_of(entity) or [session.routine_of(entity)]
+        session.program.entries[name] = [session.reach(routine) for routine in routines]
+    elif isinstance(entity, Definition):
+        cx.unsupported("`async def`", name_span(entity.module, entity.node))
+    elif isinstance(entity, Unparsed):
+        session.diagnostics.append(entity.diagnostic)
+    else:
+        reported = len(session.diagnostics)
+        _report_syntax(session, everywhere=True)
+        if len(session.diagnostics) == reported:
+            start = Span(module.source, 1, 0, 1, 0)
+            details = suggestion(name, module.names(), start)
+            cx.report("undefined-function", f"this file defines no function or class `{name[:80]}`", start, **details)
+
+
+def tidy(found: Iterable[Diagnostic], honour_comments: bool = True) -> list[Diagnostic]:
+    """In the order of their places, once each, and without those that `# ndscript: ignore[code]` silences."""
+    kept = {(item.file, item.line, item.column, item.code, item.message): item for item in found}
+    return [kept[key] for key in sorted(kept) if not (honour_comments and _is_ignored(kept[key]))]
+
+
+def _is_ignored(item: Diagnostic) -> bool:
+    comment = _IGNORE.search(item.span.source.line(item.line))
+    return comment is not None and (comment[1] is None or item.code in comment[1].replace(",", " ").split())

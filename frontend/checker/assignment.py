@@ -1,0 +1,263 @@
+"""Assignment in every form, `del`, and imports inside a function."""
+
+from __future__ import annotations
+
+import ast
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import annotations, arithmetic, atoms, conversion, names, objects, subscripts, variables, vocabulary
+from ndscript.frontend.checker.arguments import not_iterable
+from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
+from ndscript.frontend.checker.flow import Binding
+from ndscript.frontend.checker.inference import with_holes
+from ndscript.frontend.diagnostics import Label
+from ndscript.frontend.modules.index import Assigned, Definition, imports
+from ndscript.typesys import types
+from ndscript.typesys.relations import FIXED_TUPLES, erased
+from ndscript.typesys.types import ERROR, TENSOR, ListType, Type, describe
+
+
+def assign(cx: Context, target: ast.expr, value: ir.Expression) -> None:
+    span = cx.span(target)
+    match target:
+        case ast.Name(name):
+            variables.assign(cx, variables.variable_for(cx, name), value, span)
+        case ast.Tuple(targets) | ast.List(targets):
+            _unpack(cx, targets, value, target)
+        case ast.Attribute(owner, name):
+            objects.set_attribute(cx, cx.expression(owner), name, value, span)
+        case ast.Subscript(container, index):
+            checked = cx.expression(container)
+            subscripts.set_item(cx, checked, subscripts.indices(cx, checked, index), value, span)
+        case _:
+            cx.unsupported("assigning to this", target)
+
+
+def _unpack(cx: Context, targets: list[ast.expr], value: ir.Expression, node: ast.expr) -> None:
+    starred = next((index for index, item in enumerate(targets) if isinstance(item, ast.Starred)), None)
+    plain = [item.value if isinstance(item, ast.Starred) else item for item in targets]
+    if isinstance(value.type, FIXED_TUPLES):
+        found = list(value.type.elements)
+        if len(found) != len(targets) if starred is None else len(found) < len(targets) - 1:
+            message = f"{len(targets)} names cannot take the {len(found)} items of `{describe(value.type)}`"
+            value, found = cx.report("unpack-count", message, node), [ERROR] * len(targets)
+        elif starred is not None or isinstance(value, ir.Collection):
+            _unpack_known(cx, plain, starred, value)
+            return
+    else:
+        value = conversion.iterable(cx, value) or not_iterable(cx, value)
+        element = conversion.element_of(value.type) or ERROR
+        found = [ListType(element) if index == starred and element is not ERROR else element for index in range(len(plain))]
+    direct = all(isinstance(item, ast.Name) and _takes(cx, item.id, type_) for item, type_ in zip(plain, found))
+    holders = [variables.variable_for(cx, item.id) if direct and isinstance(item, ast.Name) else ir.Variable("") for item in plain]
+    cx.body.append(ir.Unpack(cx.span(node), holders, value, starred, [cx.span(item) for item in plain]))
+    for item, holder, type_ in zip(plain, holders, found):
+        if direct:
+            variables.bind(cx, holder, variables.binding_for(cx, holder, type_, cx.span(item)))
+        else:
+            assign(cx, item, ir.Load(type_, value.span, holder))
+
+
+def _takes(cx: Context, name: str, type_: Type) -> bool:
+    """Whether a variable can be given a value of `type_` with no conversion."""
+    variable = variables.variable_for(cx, name)
+    return variable not in cx.pinned and (not variables.is_nested_assignment(cx, variable) or type_.is_subtype_of(cx.flow.bindings[variable].wide))
+
+
+def _unpack_known(cx: Context, targets: list[ast.expr], starred: int | None, value: ir.Expression) -> None:
+    """`a, b = b, a`: every item is evaluated before any target is assigned."""
+    written = conversion.tuple_items(held(value, cx.body) if isinstance(value, ir.Load) else value, cx.body)
+    items = [item if with_holes(item) is not item.type else held(item, cx.body) for item in written]
+    if starred is not None:
+        end = len(items) - (len(targets) - starred - 1)
+        rest, kinds = items[starred:end], [item.type for item in items[starred:end]]
+        # Python makes a list. Items of several types need the tuple that TorchScript makes.
+        type_ = ListType(kinds[0]) if len(set(kinds)) == 1 else types.TupleType(kinds)
+        items[starred:end] = [ir.Collection(type_, value.span, rest)]
+    for target, item in zip(targets, items):
+        assign(cx, target, _open_if_empty(cx, target, item))
+
+
+def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
+    """The type that `target` has already, for a value that needs one."""
+    if isinstance(target, ast.Name):
+        variable = cx.scopes[-1].get(target.id)
+        binding = cx.flow.bindings.get(variable) if variable else None
+        if not (variable and binding) or binding.problem or binding.wide is ERROR:
+            return None
+        is_open = isinstance(node, ast.Lambda) or getattr(node, "elts", getattr(node, "keys", None)) == []
+        return binding.wide if is_open or binding.depth < cx.depth or variable in cx.pinned else None
+    if isinstance(node, ast.Constant | ast.Name | ast.Attribute) and not isinstance(target, ast.Attribute):
+        return None
+    # The target is checked for real after the value, so this look at it leaves no trace.
+    mark, reported = cx.flow.mark(), len(cx.diagnostics)
+    owner = cx.expression(target.value).type if isinstance(target, ast.Attribute | ast.Subscript) else None
+    cx.flow.rewind(mark)
+    del cx.diagnostics[reported:]
+    if isinstance(target, ast.Attribute) and owner and (info := cx.session.infos.get(owner)):
+        return objects.attribute_type(cx, info, target.attr)
+    if isinstance(target, ast.Subscript) and isinstance(owner, ListType | types.DictType):
+        return owner if isinstance(target.slice, ast.Slice) else owner.parts[-1]
+    return None
+
+
+def _open_if_empty(cx: Context, target: ast.expr, value: ir.Expression) -> ir.Expression:
+    """`xs = []` takes its type from the uses of `xs`."""
+    if with_holes(value) is value.type or not isinstance(value, ir.Collection | ir.Dictionary) or not isinstance(target, ast.Name | ast.Attribute):
+        return value
+    holder = variables.variable_for(cx, target.id) if isinstance(target, ast.Name) else target.attr
+    return type(value)(cx.inference.type_of(target, holder, value), value.span, [])
+
+
+@rule(STATEMENTS, ast.Assign)
+def _assign(cx: Context, node: ast.Assign) -> None:
+    first = node.targets[0]
+    if node.type_comment and len(node.targets) == 1 and isinstance(first, ast.Name | ast.Attribute):
+        if written := _commented_type(cx, node):
+            _declare(cx, first, written, node.value)
+            return
+    if len(node.targets) == 1 and isinstance(first, ast.Name) and _alias(cx, first, node.value):
+        return
+    hint = _hint(cx, first, node.value)
+    value = cx.expression(node.value, hint)
+    if hint is None or type(hint) is not type(value.type) and not isinstance(hint, types.UnionType):
+        value = _open_if_empty(cx, first, value)
+    if len(node.targets) > 1:
+        value = held(value, cx.body)
+    for target in node.targets:
+        assign(cx, target, value)
+    if value.type is types.NEVER:
+        cx.flow.reachable = False
+
+
+def _commented_type(cx: Context, node: ast.Assign) -> ir.Annotation | None:
+    """torch.jit does not read these, so one that is not a type of ours, or is too wide, is only a comment."""
+    reported, known = len(cx.diagnostics), len(cx.session.diagnostics)
+    written = annotations.parsed(cx, node.type_comment or "", cx.span(node))
+    found = written and annotations.annotation(cx, written)
+    del cx.diagnostics[reported:], cx.session.diagnostics[known:]
+    return found if found and found.type.parts and not conversion.has_error(found.type) else None
+
+
+def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
+    """`relu = torch.relu`: the variable stands for the function, module or class, so calls are resolved as usual."""
+    entity = names.resolve(cx, node) if isinstance(node, ast.Name | ast.Attribute) else None
+    if isinstance(entity, names.Builtin):
+        static = entity.path not in vocabulary.CONSTANTS and names.exists(cx, entity.path)
+    elif isinstance(entity, Definition):
+        static = not isinstance(entity.node, ast.FunctionDef) or bool(cx.session.overloads_of(entity))
+    else:
+        static = isinstance(entity, names.Package) or (isinstance(entity, Assigned) and names.is_dispatcher(cx, entity))
+    if not (static or isinstance(entity, Definition)):
+        return False
+    variable, span = variables.variable_for(cx, target.id), cx.span(target)
+    if isinstance(_hint(cx, target, node), types.FunctionType | types.UnionType):
+        return False
+    if static:
+        variables.bind(cx, variable, Binding(ERROR, ERROR, span, cx.depth, meaning=entity))
+    else:
+        variables.assign(cx, variable, cx.expression(node), span, entity)
+    return True
+
+
+@rule(STATEMENTS, ast.AnnAssign)
+def _annotated(cx: Context, node: ast.AnnAssign) -> None:
+    if names.path_of(cx, node.annotation) == "typing.Final" and node.value:
+        assign(cx, node.target, cx.expression(node.value))
+    else:
+        _declare(cx, node.target, annotations.annotation(cx, node.annotation), node.value)
+
+
+def _declare(cx: Context, target: ast.expr, written: ir.Annotation, node: ast.expr | None) -> None:
+    declared, span = erased(written.type), cx.span(target)
+    if node is None:
+        if isinstance(target, ast.Name) and (variable := variables.variable_for(cx, target.id)) not in cx.flow.bindings:
+            cx.flow.set(variable, Binding(declared, declared, span, cx.depth, problem="declared", origin="annotated"))
+        return
+    origin = Label(written.span, "declared here")
+    value = conversion.coerce(cx, cx.expression(node, declared), declared, "assignment-type", f"`{span.text[:40]}`", origin)
+    if isinstance(target, ast.Name):
+        variable = variables.variable_for(cx, target.id)
+        value = variables.fitted(cx, variable, value) if variable in cx.pinned else value
+        cx.body.append(ir.Assign(value.span, variable, value, written, span))
+        variables.declare(cx, variable, declared, value, span)
+    elif isinstance(target, ast.Attribute):
+        objects.set_attribute(cx, cx.expression(target.value), target.attr, value, span, written)
+    else:
+        assign(cx, target, value)
+
+
+@rule(STATEMENTS, ast.AugAssign)
+def _augmented(cx: Context, node: ast.AugAssign) -> None:
+    target, span = node.target, cx.span(node)
+
+    def updated(current: ir.Expression) -> ir.Expression:
+        operand = cx.expression(node.value, current.type if current.type.parts else None)
+        return arithmetic.in_place(cx, type(node.op), current, operand, span)
+
+    if isinstance(target, ast.Name):
+        current = cx.expression(target)
+        found = names.local_owner(cx, target.id)
+        if current.type is not ERROR and (found is None or cx.scopes[0].get(target.id) is not found[1]):
+            help = "declare it `nonlocal`" if found else "pass it in, and return its new value"
+            current = cx.report("read-only", f"`{target.id}` is not a variable of this function", target, help=help)
+        value = updated(current)
+        # A failed update leaves the variable as it was, so that its other uses are still checked.
+        assign(cx, target, current if value.type is ERROR and current.type is not types.INT else value)
+        return
+    owner = cx.expression(target.value)
+    owner = owner if isinstance(owner, ir.Load) else held(owner, cx.body)
+    if isinstance(target, ast.Attribute):
+        place = cx.span(target)
+        current = atoms.attribute(cx, owner, target.attr, place) or atoms.report_missing(cx, owner, target.attr, place)
+        if current.type is not ERROR:
+            objects.set_attribute(cx, owner, target.attr, updated(current), place)
+        else:
+            updated(current)
+        return
+    items = [subscripts.reusable(item, cx.body) for item in subscripts.indices(cx, owner, target.slice)]
+    current = subscripts.get_item(cx, owner, items, cx.span(target))
+    value = updated(current)
+    is_view = all(isinstance(item, ir.Slice) or item.type in (types.INT, types.NONE, types.ANY) for item in items)
+    if owner.type is TENSOR and is_view and not isinstance(node.op, ast.MatMult):
+        cx.evaluate(value)
+    elif current.type is not ERROR:
+        subscripts.set_item(cx, owner, items, value, cx.span(target))
+
+
+@rule(EXPRESSIONS, ast.NamedExpr)
+def _walrus(cx: Context, node: ast.NamedExpr, expected: Type | None) -> ir.Expression:
+    name, span = node.target.id, cx.span(node.target)
+    if cx.function.generator and cx.outer and names.local_owner(cx.outer, name):
+        return cx.unsupported("`:=` on an outer variable in a generator expression", node)
+    value, variable = cx.expression(node.value, expected), variables.variable_for(cx, name, scope=0)
+    body = cx.collect(lambda: variables.assign(cx, variable, value, span))
+    return failed(span) if value.type is ERROR else after(body, variables.load(cx, variable, span))
+
+
+@rule(STATEMENTS, ast.Delete)
+def _delete(cx: Context, node: ast.Delete) -> None:
+    waiting = node.targets[::-1]
+    while waiting:
+        target = waiting.pop()
+        span = cx.span(target)
+        if isinstance(target, ast.Tuple | ast.List):
+            waiting += target.elts[::-1]
+        elif isinstance(target, ast.Subscript):
+            owner = cx.expression(target.value)
+            subscripts.delete_item(cx, owner, subscripts.indices(cx, owner, target.slice), span)
+        elif not isinstance(target, ast.Name):
+            cx.unsupported("deleting an attribute", target)
+        elif cx.expression(target).type is not ERROR:
+            variable = variables.variable_for(cx, target.id)
+            if variable in cx.pinned:
+                cx.unsupported("deleting a variable that a nested function shares", target)
+            cx.body.append(ir.Assign(span, variable, ir.Constant(types.NONE, span, None)))
+            variables.bind(cx, variable, Binding(ERROR, ERROR, span, problem="deleted"))
+
+
+@rule(STATEMENTS, ast.Import, ast.ImportFrom)
+def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
+    for name, imported in imports(node):
+        binding = Binding(ERROR, ERROR, cx.span(node), cx.depth, meaning=names.follow(cx, cx.module, imported))
+        variables.bind(cx, variables.variable_for(cx, name), binding)

@@ -1,0 +1,130 @@
+"""Checking the body of a function against its header, or inferring its result."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import conversion, vocabulary
+from ndscript.frontend.checker.context import STATEMENTS, Context, TooComplexError, head_of, literal, rule
+from ndscript.frontend.checker.definitions import Routine
+from ndscript.frontend.checker.flow import Binding
+from ndscript.frontend.checker.inference import Inference
+from ndscript.frontend.diagnostics import Diagnostic, Label
+from ndscript.frontend.source import Span
+from ndscript.typesys.relations import is_subtype
+from ndscript.typesys.types import ERROR, NEVER, NONE, ClassType, Type, describe
+
+if TYPE_CHECKING:
+    from ndscript.frontend.checker.session import Session
+
+
+def check_routine(session: Session, routine: Routine) -> None:
+    function = routine.function
+    if routine.python_only:
+        message = f"`{function.name}` is marked `{routine.python_only}`, so a script cannot call it"
+        function.body = [raising("RuntimeError", [literal(message, function.span)], function.span)]
+        return
+    inference = Inference()
+    while True:
+        finished = len(session.finished)
+        cx = _context(session, routine, inference)
+        try:
+            fill(cx, lambda: cx.block(routine.node.body))  # noqa: B023
+        except TooComplexError as error:
+            routine.diagnostics = [error.diagnostic]
+            return
+        except RecursionError:
+            message = f"`{function.name}` is nested too deeply, or calls too long a chain of functions without annotations"
+            routine.diagnostics = [Diagnostic("too-complex", message, function.span)]
+            return
+        if not inference.needs_another_round():
+            routine.diagnostics = cx.diagnostics
+            return
+        if cx.constructing:
+            session.check_again(finished)  # The methods that it called saw attributes whose types were still open.
+
+
+def _context(session: Session, routine: Routine, inference: Inference) -> Context:
+    cx = Context(session, routine.module, routine.function)
+    cx.owner, cx.inference, cx.syntax = routine.owner, inference, routine.node
+    session.allow_work(cx, routine.node)
+    if routine.owner and isinstance(routine.owner.type, ClassType) and routine.owner.methods.get("__init__") is routine:
+        cx.constructing = routine.function.parameters[0].variable
+        for name in routine.owner.assigned_at.keys() - routine.owner.declared.keys():
+            del routine.owner.type.attributes[name]
+        routine.owner.assigned_at.clear()
+    if routine.role == "class method" and routine.receiver:
+        variable = ir.Variable([*routine.node.args.posonlyargs, *routine.node.args.args][0].arg)
+        cx.scopes[0][variable.name] = variable
+        cx.flow.set(variable, Binding(ERROR, ERROR, routine.function.span, meaning=routine.receiver))
+    return cx
+
+
+def fill(cx: Context, check: Callable[[], ir.Body]) -> None:
+    """Gives the function of `cx` the body that `check` makes, and its result if none was declared."""
+    function = cx.function
+    cx.expected_result = function.result if function.annotation else None
+    for parameter in function.parameters:
+        cx.scopes[0][parameter.variable.name] = parameter.variable
+        binding = Binding(parameter.type, parameter.type, parameter.span, depth=1)
+        cx.flow.set(parameter.variable, binding._replace(origin="annotated" if parameter.annotation else "unannotated"))
+    function.body = check()
+    if cx.flow.reachable and not function.generator:
+        function.body.append(_falls_off(cx))
+    if cx.expected_result is None and not function.generator:
+        function.result = _inferred(cx)
+
+
+def _falls_off(cx: Context) -> ir.Statement:
+    function = cx.function
+    if function.annotation and not is_subtype(NONE, function.result):
+        message = f"`{function.name}` can reach its end without returning `{describe(function.result)}`"
+        cx.report("missing-return", message, function.span, related=[Label(function.annotation.span, "declared here")])
+    _check_attributes_are_set(cx)
+    cx.returns.append(literal(None, function.span))
+    return ir.Return(function.span, cx.returns[-1])
+
+
+def _check_attributes_are_set(cx: Context) -> None:
+    for name, span in cx.owner.assigned_at.items() if cx.constructing and cx.owner else ():
+        if (None, name) not in cx.flow.bindings:
+            cx.report("possibly-unassigned", f"`__init__` does not assign `{name}` on every path", span)
+
+
+def _inferred(cx: Context) -> Type:
+    if not cx.returns:
+        return NONE
+    result = cx.returns[0]
+    for value in cx.returns[1:]:
+        if found := conversion.unified(cx, result, value):
+            result = found[1] if found[1].type is found[0] else ir.Cast(found[0], result.span, result)
+            continue
+        message = f"this returns `{describe(value.type)}`, but an earlier `return` gives `{describe(result.type)}`"
+        related = [Label(result.span, f"`{describe(result.type)}` here")]
+        cx.report("return-type", message, value.span, related=related, help="annotate the result with a `Union`")
+        return ERROR
+    return NONE if result.type is NEVER else result.type
+
+
+def returned(cx: Context, value: ir.Expression, span: Span) -> None:
+    function = cx.function
+    if cx.expected_result:
+        origin = function.annotation and Label(function.annotation.span, "declared here")
+        value = conversion.coerce(cx, value, function.result, "return-type", f"the result of `{function.name}`", origin)
+    _check_attributes_are_set(cx)
+    cx.returns.append(value)
+    cx.body.append(ir.Return(span, value))
+    cx.flow.reachable = False
+
+
+@rule(STATEMENTS, ast.Return)
+def _return(cx: Context, node: ast.Return) -> None:
+    span = cx.span(node)
+    returned(cx, cx.expression(node.value, cx.expected_result) if node.value else literal(None, span), head_of(span))
+
+
+def raising(name: str, arguments: list[ir.Expression], span: Span) -> ir.Statement:
+    return ir.Raise(span, ir.New(vocabulary.EXCEPTIONS[f"builtins.{name}"], span, arguments))

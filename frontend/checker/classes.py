@@ -1,0 +1,212 @@
+"""Reading the definition of a class, a dataclass, a named tuple, an enum or an interface.
+
+This finds the members and their headers. An attribute that the class does not declare gets its type when `__init__` is
+checked.
+"""
+
+from __future__ import annotations
+
+import ast
+import zlib
+from collections.abc import Callable
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import annotations, data_classes, folding, headers, vocabulary
+from ndscript.frontend.checker.context import Context
+from ndscript.frontend.checker.definitions import ClassInfo, name_span
+from ndscript.frontend.checker.names import Builtin, path_of, refuse, resolve
+from ndscript.frontend.modules.index import Assigned, Definition
+from ndscript.frontend.source import Span
+from ndscript.typesys import types
+from ndscript.typesys.relations import erased
+from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType
+
+# Makes a class known before its members are read, since they may mention it.
+Register = Callable[[ClassInfo], None]
+_FORBIDDEN_METHODS = {"__new__", "__getattr__", "__getattribute__", "__setattr__", "__del__", "__init_subclass__"}
+
+
+def _qualified(cx: Context, name: str) -> str:
+    return f"{cx.module.path.stem if cx.module.path else '__main__'}.{name}"
+
+
+def _new(cx: Context, type_: NamedType, span: Span, position: int, base: ClassInfo | None = None) -> ClassInfo:
+    checksum = zlib.crc32(cx.module.pieces[position].text.strip().encode(errors="replace"))
+    return ClassInfo(type_, cx.module, span, f"{type_.qualified_name}#{checksum:x}", base)
+
+
+def is_module_class(cx: Context, node: ast.ClassDef, hops: int = 0) -> bool:
+    """Whether a class derives from `nn.Module`, or from one of the layers of `torch.nn`."""
+    for base in node.bases if hops < 30 else ():
+        entity = resolve(cx, base.value if isinstance(base, ast.Subscript) else base)
+        if isinstance(entity, Builtin) and entity.path.startswith("torch.nn.") and entity.path not in vocabulary.PLAIN_TYPES:
+            return True
+        if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef) and entity.node is not node:
+            if is_module_class(cx.session.top_level(entity.module, entity.position), entity.node, hops + 1):
+                return True
+    return False
+
+
+def declare(cx: Context, definition: Definition, register: Register) -> None:
+    node = definition.node
+    assert isinstance(node, ast.ClassDef)
+    span, name = name_span(cx.module, node), _qualified(cx, node.name)
+    before = cx.session.top_level(cx.module, definition.position)
+    bases = [base for base in node.bases if path_of(before, base) != "builtins.object"]
+    path = path_of(before, bases[0]) if len(bases) == 1 else None
+    marks = headers.decorators(before, node)
+    parent = cx.session.class_named(resolve(before, bases[0])) if len(bases) == 1 and not path else None
+    type_: NamedType
+    if path == "typing.NamedTuple":
+        type_ = NamedTupleType(name)
+    elif path == "enum.Enum":
+        type_ = _enum(before, node, name)
+    elif path == "typing.Protocol" or "torch.jit.interface" in marks:
+        type_ = InterfaceType(name)
+    elif parent and isinstance(parent.type, ClassType):
+        type_ = ClassType(name, parent.type)
+    else:
+        type_, parent = ClassType(name, vocabulary.EXCEPTIONS.get(path or "")), None
+    info = _new(cx, type_, span, definition.position, parent)
+    info.code.doc = ast.get_docstring(node)
+    info.broken = bool(parent and parent.broken)
+    register(info)
+    if isinstance(type_, ClassType) and (node.keywords or (bases and not type_.base)):
+        info.broken = True
+        _refuse_bases(before, node, bases, span)
+    if not info.broken:
+        _read_members(cx, info, node, definition.position)
+        if "dataclasses.dataclass" in marks:
+            data_classes.complete(cx, info, node)
+
+
+def _refuse_bases(cx: Context, node: ast.ClassDef, bases: list[ast.expr], span: Span) -> None:
+    if is_module_class(cx, node):
+        cx.unsupported(f"`{node.name}`, a subclass of `nn.Module`,", span, help="save it with torch.jit, and load the archive")
+    elif node.keywords or len(bases) > 1:
+        cx.unsupported("a metaclass" if node.keywords else "a class with several bases", span)
+    elif isinstance(entity := resolve(cx, bases[0]), Builtin | Definition) or entity is None:
+        cx.unsupported(f"deriving from `{cx.span(bases[0]).text[:60]}`", bases[0])
+    else:
+        refuse(cx, entity, bases[0], "a base class")
+
+
+def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: int) -> None:
+    for statement in node.body:
+        match statement:
+            case ast.FunctionDef():
+                _read_method(cx, info, statement)
+            case ast.AnnAssign(ast.Name(name), annotation, value) if isinstance(info.type, NamedTupleType):
+                add_field(cx, info, name, annotation, value, cx.span(statement.target))
+            case ast.AnnAssign(ast.Name(name), annotation, value) if not isinstance(info.type, EnumType):
+                if value:
+                    info.constants[name] = Assigned(cx.module, name, value, annotation, position)
+                else:
+                    declare_attribute(cx, info, name, annotation)
+            case ast.Assign([ast.Name(name)], value) if not isinstance(info.type, EnumType):
+                info.constants[name] = Assigned(cx.module, name, value, None, position)
+            case ast.Pass() | ast.Expr(ast.Constant()) | ast.AnnAssign(ast.Name()) | ast.Assign([ast.Name()]):
+                pass
+            case _:
+                cx.unsupported("this statement in the body of a class", statement)
+
+
+def declare_attribute(cx: Context, info: ClassInfo, name: str, node: ast.expr) -> None:
+    info.declared[name] = annotations.annotation(cx, node)
+    if isinstance(info.type, ClassType):
+        info.type.attributes[name] = erased(info.declared[name].type)
+
+
+def add_field(cx: Context, info: ClassInfo, name: str, node: ast.expr | None, default: ast.expr | None, span: Span) -> None:
+    assert isinstance(info.type, NamedTupleType)
+    field = ir.Parameter(ir.Variable(name), types.TENSOR, span)
+    if node:
+        field.annotation = annotations.annotation(cx, node)
+        field.type = erased(field.annotation.type)
+    if _holds(field.type, info.type, set()):
+        field.type = cx.unsupported("a named tuple that contains itself", span, help="use a class").type
+    field.default = default and headers.default_value(cx, default, field)
+    if name in info.type.fields or name.startswith("_") or not name.isidentifier():
+        cx.report("invalid-class", f"{name[:40]!r} cannot be the name of this field", span)
+    else:
+        info.type.fields[name] = field.type
+        info.fields.append(field)
+
+
+def _holds(type_: types.Type, wanted: types.Type, seen: set[types.Type]) -> bool:
+    if type_ is wanted or type_ in seen:
+        return type_ is wanted
+    seen.add(type_)
+    return any(_holds(part, wanted, seen) for part in (type_.elements if isinstance(type_, NamedTupleType) else type_.parts))
+
+
+def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
+    marks = headers.decorators(cx, node)
+    is_setter = any(isinstance(item, ast.Attribute) and item.attr == "setter" for item in node.decorator_list)
+    name = f"get {node.name}" if marks & {"builtins.property", "functools.cached_property"} else node.name
+    if "functools.cached_property" in marks or node.name in _FORBIDDEN_METHODS:
+        cx.unsupported(f"`{node.name}`" if name == node.name else "`cached_property`", name_span(cx.module, node))
+    if node.name != "__init__":
+        stores = (item for item in ast.walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store))
+        cx.session.reassigned.update(item.attr for item in stores)
+    if marks & {"typing.overload", "torch.jit._overload"}:
+        return
+    if "builtins.classmethod" in marks:
+        info.class_methods[name] = node
+    elif "builtins.staticmethod" in marks:
+        info.statics[name] = cx.session.new_routine(cx.module, node, info, "function")
+    elif headers.python_only(marks):
+        info.python_only[f"set {name}" if is_setter else name] = node
+    else:
+        info.methods[f"set {name}" if is_setter else name] = cx.session.new_routine(cx.module, node, info, "method")
+
+
+def _enum(cx: Context, node: ast.ClassDef, name: str) -> EnumType:
+    values: dict[str, int | float | str] = {}
+    for statement in node.body:
+        match statement:
+            case ast.Assign([ast.Name(member)], value) | ast.AnnAssign(ast.Name(member), _, ast.expr() as value):
+                if member.startswith("_") or member == "mro" or member in values:
+                    cx.report("invalid-class", f"`{member}` cannot be the name of this member", statement)
+                else:
+                    values[member] = _member_value(cx, value, values)
+    kinds = {folding.type_of(value) for value in values.values()}
+    return EnumType(name, types.UnionType(kinds) if kinds else types.INT, values.items())
+
+
+def _member_value(cx: Context, node: ast.expr, earlier: dict[str, int | float | str]) -> int | float | str:
+    if isinstance(node, ast.Name) and node.id in earlier:
+        return earlier[node.id]
+    if isinstance(node, ast.Call) and path_of(cx, node.func) == "enum.auto":
+        return 1 + max((value for value in earlier.values() if isinstance(value, int)), default=0)
+    try:
+        value = folding.fold(cx, node)
+        if folding.type_of(value) in (types.INT, types.FLOAT, types.STR):
+            return value  # type: ignore[no-any-return]
+        cx.report("invalid-class", "the value of a member must be an int, a float or a str", node)
+    except folding.NotConstantError as error:
+        cx.report("not-constant", f"the value of a member must be a constant, and {error.reason}", node)
+    return len(earlier)
+
+
+def declare_functional(cx: Context, assigned: Assigned, register: Register) -> None:
+    """`NamedTuple("Pair", [("a", int)])` and `namedtuple("Pair", "a b")`."""
+    call = assigned.value
+    assert isinstance(call, ast.Call)
+    span = cx.span(call)
+    info = _new(cx, NamedTupleType(_qualified(cx, assigned.name)), span, assigned.position)
+    register(info)
+    listed = call.args[1] if len(call.args) == 2 and not call.keywords else None
+    if isinstance(listed, ast.Constant) and isinstance(listed.value, str):
+        for name in listed.value.replace(",", " ").split():
+            add_field(cx, info, name, None, None, span)
+        return
+    for item in listed.elts if isinstance(listed, ast.List | ast.Tuple) else [call]:
+        match item:
+            case ast.Constant(str(name)):
+                add_field(cx, info, name, None, None, span)
+            case ast.Tuple([ast.Constant(str(name)), written]):
+                add_field(cx, info, name, written, None, span)
+            case _:
+                info.broken = True
+                cx.report("invalid-class", "a named tuple takes its name and a list of its fields, written out", item)

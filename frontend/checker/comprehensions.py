@@ -1,0 +1,99 @@
+"""Comprehensions, which become loops, and generator expressions, which become nested functions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import closures, conditions, conversion, displays, loops
+from ndscript.frontend.checker.annotations import hashable
+from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, rule
+from ndscript.typesys import types
+from ndscript.typesys.types import ERROR, NONE, TENSOR, DictType, ListType, SetType, Type
+
+
+def _clauses(cx: Context, clauses: list[ast.comprehension], source: ir.Expression, emit: Callable[[], None]) -> None:
+    clause = clauses[0]
+    if clause.is_async:
+        cx.unsupported("`async for`", clause.target)
+
+    def inner() -> None:
+        if clauses[1:]:
+            _clauses(cx, clauses[1:], loops.source_of(cx, cx.expression(clauses[1].iter)), emit)
+        else:
+            emit()
+
+    def turn(begin: Callable[[], None]) -> None:
+        begin()
+        if not clause.ifs:
+            inner()
+            return
+        flow, span = cx.flow, cx.span(clause.ifs[0])
+        found = conditions.connected(cx, "and", [partial(conditions.condition, cx, test) for test in clause.ifs], span)
+        mark = flow.mark()
+        flow.apply(found.true)
+        cx.body.append(ir.If(span, [ir.Arm(found.value, cx.block([], inner) if flow.reachable else [])], []))
+        paths = [flow.since(mark), found.false]
+        flow.rewind(mark)
+        flow.apply(flow.merged(paths))
+
+    loops.for_each(cx, clause, clause.target, source, lambda begin: cx.block([], partial(turn, begin)), [])
+
+
+def _checked(cx: Context, node: ast.expr, hint: Type | None, seen: list[Type]) -> ir.Expression:
+    value = cx.expression(node, hint)
+    converted = hint and hint is not ERROR and conversion.convert(cx, value, hint)
+    seen.append(hint if converted and hint else value.type)
+    return converted or value
+
+
+@rule(EXPRESSIONS, ast.ListComp, ast.SetComp, ast.DictComp)
+def _comprehension(cx: Context, node: ast.ListComp | ast.SetComp | ast.DictComp, expected: Type | None) -> ir.Expression:
+    span, result = cx.span(node), ir.Variable("")
+    kind: type[Type] = {ast.ListComp: ListType, ast.SetComp: SetType, ast.DictComp: DictType}[type(node)]
+    parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+    hints = displays.expected_parts(expected, kind, len(parts))
+    seen: list[list[Type]] = [[] for _ in parts]
+    container = ir.Load(ERROR, span, result)  # Its type is known once the items have been checked.
+    adder = {ListType: "aten::append.t", SetType: "aten::add.set", DictType: "aten::_set_item.dict"}[kind]
+
+    def emit() -> None:
+        values = [_checked(cx, *each) for each in zip(parts, hints, seen)]
+        cx.evaluate(conversion.primitive(cx, adder, NONE, span, container, *values))
+
+    source = loops.source_of(cx, cx.expression(node.generators[0].iter))
+    cx.scopes.append({})
+    body = cx.collect(lambda: _clauses(cx, node.generators, source, emit))
+    cx.scopes.pop()
+    found = [conversion.joined(each, hint or TENSOR) for each, hint in zip(seen, hints)]
+    if kind is not ListType:
+        found[0] = hashable(cx, found[0], parts[0])
+    container.type = DictType(*found) if kind is DictType else (ListType if kind is ListType else SetType)(found[0])
+    empty = (ir.Dictionary if kind is DictType else ir.Collection)(container.type, span, [])
+    return after([ir.Assign(span, result, empty), *body], container)
+
+
+def generator(cx: Context, node: ast.GeneratorExp, hint: Type | None, escapes: bool) -> ir.Expression:
+    """As in Python, the first source is evaluated at once, and all else when an item is asked for."""
+    span, seen = cx.span(node), list[Type]()
+    source = loops.source_of(cx, cx.expression(node.generators[0].iter))
+    parameter = ir.Parameter(ir.Variable("the source"), source.type, span, annotation=ir.Annotation(source.type, span))
+    function = ir.Function("generator expression", span, [parameter], ERROR, generator=True)
+
+    def check(inner: Context) -> ir.Body:
+        def emit() -> None:
+            inner.body.append(ir.Yield(span, _checked(inner, node.elt, hint, seen)))
+
+        body = inner.block([], lambda: _clauses(inner, node.generators, ir.Load(source.type, span, parameter.variable), emit))
+        function.result = types.IteratorType(conversion.joined(seen, hint or types.NEVER))
+        return body
+
+    made = closures.nest(cx, function, node, check, escapes)
+    return ir.ValueCall(function.result, span, made, [source])
+
+
+@rule(EXPRESSIONS, ast.GeneratorExp)
+def _generator(cx: Context, node: ast.GeneratorExp, expected: Type | None) -> ir.Expression:
+    return generator(cx, node, displays.expected_parts(expected, types.IteratorType)[0], escapes=True)

@@ -1,0 +1,212 @@
+"""The state of checking one function, and the tables through which the rules reach each other.
+
+The rules for expressions and statements are mutually recursive. Each registers itself for its kind of node, and calls
+`Context.expression` or `Context.block` for the rest, so that their modules need not import one another in a circle.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker.flow import Binding, Changes, Flow, Place
+from ndscript.frontend.checker.inference import Inference
+from ndscript.frontend.diagnostics import Diagnostic, Edit
+from ndscript.frontend.modules.index import Module
+from ndscript.frontend.source import Span
+from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NEVER, NONE, STR, Type
+
+if TYPE_CHECKING:
+    from ndscript.frontend.checker.definitions import ClassInfo
+    from ndscript.frontend.checker.session import Session
+
+MAX_EXPRESSION_DEPTH = 100
+MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
+LITERAL_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX, str: STR, type(None): NONE}
+
+_T = TypeVar("_T")
+_F = TypeVar("_F", bound=Callable[..., Any])
+EXPRESSIONS: dict[type, Callable[[Context, Any, Type | None], ir.Expression]] = {}
+STATEMENTS: dict[type, Callable[[Context, Any], None]] = {}
+# Built-in functions that no schema can describe, by their dotted names.
+FORMS: dict[str, Callable[[Context, ast.Call, Type | None], ir.Expression]] = {}
+_CONSTRUCTS = {
+    "Await": "`await`",
+    "Yield": "`yield`",
+    "YieldFrom": "`yield from`",
+    "AsyncFunctionDef": "`async def`",
+    "AsyncFor": "`async for`",
+    "AsyncWith": "`async with`",
+    "ClassDef": "a class inside a function",
+    "Global": "`global`",
+    "TryStar": "`except*`",
+    "Starred": "`*` in this place",
+    "Slice": "a slice in this place",
+}
+
+
+def rule(table: dict[Any, Any], *keys: Any) -> Callable[[_F], _F]:
+    def register(function: _F) -> _F:
+        table.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+class TooComplexError(Exception):
+    """Ends the check of a function that is past one of the limits."""
+
+    def __init__(self, message: str, span: Span) -> None:
+        self.diagnostic = Diagnostic("too-complex", message, span)
+
+
+class Loop:
+    def __init__(self, mark: int) -> None:
+        self.mark = mark
+        self.breaks: list[Changes | None] = []
+        self.continues: list[Changes | None] = []
+
+
+class Context:
+    def __init__(self, session: Session, module: Module, function: ir.Function, outer: Context | None = None) -> None:
+        self.session = session
+        self.module = module
+        self.function = function
+        self.outer = outer
+        self.owner: ClassInfo | None = outer and outer.owner
+        self.before: int | None = None  # At the top of a file, only the statements before this one have run.
+        self.syntax: ast.AST | None = None
+        self.diagnostics: list[Diagnostic] = outer.diagnostics if outer else []
+        self.flow = Flow()
+        self.scopes: list[dict[str, ir.Variable]] = [{}]  # The function's, then one for each open comprehension.
+        self.body: ir.Body = []
+        self.depth = self.nesting = 0  # Of blocks; of those blocks that Python limits.
+        self.loops: list[Loop] = []
+        self.loop_heads: dict[ast.AST, dict[Place, Type]] = {}
+        self.handlers = 0
+        self.returns: list[ir.Expression] = []
+        self.expected_result: Type | None = None
+        self.constructing: ir.Variable | None = None  # `self`, in `__init__`.
+        self.pinned: dict[ir.Variable, Binding] = {}  # Shared with a closure, and so of one type from then on.
+        self.volatile: set[ir.Variable] = set()  # Assigned by a closure, and so never narrowed by assignment.
+        self.stores: dict[str, int] | None = None  # The last line that assigns each name.
+        self.escapes = True  # Whether this nested function may be called after the statement that makes it.
+        self.inference: Inference = outer.inference if outer else Inference()
+        self._expression_depth: int = outer._expression_depth if outer else 0
+
+    def span(self, node: Any) -> Span:
+        return Span(self.module.source, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+
+    def report(self, code: str, message: str, where: ast.AST | Span, **details: Any) -> ir.Expression:
+        """Adds a diagnostic, and gives an expression of the error type to go on with."""
+        span = where if isinstance(where, Span) else self.span(where)
+        self.diagnostics.append(Diagnostic(code, message, span, **details))
+        return failed(span)
+
+    def unsupported(self, construct: str, where: ast.AST | Span, **details: Any) -> ir.Expression:
+        return self.report("unsupported", f"{construct} is not supported", where, **details)
+
+    def expression(self, node: ast.expr, expected: Type | None = None) -> ir.Expression:
+        """`expected` is a hint for what cannot be typed alone, such as `[]` or a lambda. The caller enforces it."""
+        check = EXPRESSIONS.get(type(node))
+        if check is None:
+            return self.unsupported(_construct(node), node)
+        self._descend(node)
+        checked = check(self, node, expected)
+        self._expression_depth -= 1
+        if checked.type.size > MAX_TYPE_SIZE or checked.type.depth > MAX_TYPE_DEPTH:
+            limit = f"{MAX_TYPE_SIZE} parts and {MAX_TYPE_DEPTH} levels"
+            raise TooComplexError(f"the type of this expression is past the limit of {limit}", checked.span)
+        return checked
+
+    def _descend(self, node: ast.expr) -> None:
+        self._expression_depth += 1
+        if self._expression_depth > MAX_EXPRESSION_DEPTH:
+            raise TooComplexError(f"expressions are nested more than {MAX_EXPRESSION_DEPTH} deep", self.span(node))
+        self.session.spend(self)
+
+    def nested(self, node: ast.expr, check: Callable[[], _T]) -> _T:
+        """For a rule that goes into `node` by itself, and not through `expression`."""
+        self._descend(node)
+        checked = check()
+        self._expression_depth -= 1
+        return checked
+
+    def block(self, statements: Iterable[ast.stmt], first: Callable[[], object] | None = None) -> ir.Body:
+        """Checks a nested block, after whatever `first` emits. What cannot be reached is left unchecked."""
+        around, self.body = self.body, []
+        self.depth += 1
+        if first:
+            first()
+        for statement in statements:
+            if not self.flow.reachable:
+                break
+            if check := STATEMENTS.get(type(statement)):
+                check(self, statement)
+            else:
+                self.unsupported(_construct(statement), head_of(self.span(statement)))
+        self.depth -= 1
+        body, self.body = self.body, around
+        return body
+
+    def collect(self, action: Callable[[], object]) -> ir.Body:
+        """The statements that `action` emits, kept apart for a `Block`."""
+        around, self.body = self.body, []
+        action()
+        body, self.body = self.body, around
+        return body
+
+    def evaluate(self, value: ir.Expression) -> None:
+        if not isinstance(value, ir.Constant | ir.Load):
+            self.body.append(ir.Evaluate(value.span, value))
+        if value.type is NEVER:
+            self.flow.reachable = False
+
+
+def _construct(node: ast.AST) -> str:
+    return _CONSTRUCTS.get(type(node).__name__, "this construct")
+
+
+def head_of(span: Span) -> Span:
+    """The first line of a statement, which is enough to point at."""
+    return span._replace(end_line=span.line, end_column=span.column + len(span.text.rstrip()))
+
+
+def failed(span: Span) -> ir.Expression:
+    return ir.Constant(ERROR, span, None)
+
+
+def literal(value: Any, span: Span) -> ir.Constant:
+    return ir.Constant(LITERAL_TYPES[type(value)], span, value)
+
+
+def held(value: ir.Expression, body: ir.Body) -> ir.Expression:
+    """Evaluates `value` now, in `body`, and gives an expression that can be used any number of times."""
+    if isinstance(value, ir.Constant) or (isinstance(value, ir.Load) and not value.variable.name):
+        return value
+    variable = ir.Variable("")
+    body.append(ir.Assign(value.span, variable, value))
+    return ir.Load(value.type, value.span, variable)
+
+
+def after(body: ir.Body, result: ir.Expression) -> ir.Expression:
+    return ir.Block(result.type, result.span, body, result) if body else result
+
+
+def quoted(span: Span) -> str:
+    """The user's own words for something, if they are short."""
+    return f"`{span.text}`" if span.line == span.end_line and len(span.text) <= 40 else "this value"
+
+
+def suggestion(name: str, candidates: Iterable[str], span: Span) -> dict[str, Any]:
+    """The `help` and `edit` of a diagnostic about a misspelt `name`, with which `span` ends."""
+    import difflib
+
+    similar = [word for word in candidates if abs(len(word) - len(name)) <= 3]
+    close = difflib.get_close_matches(name, similar[:5000], n=1, cutoff=0.72) if len(name) < 80 else []
+    if not close:
+        return {}
+    place = span._replace(line=span.end_line, column=max(span.end_column - len(name), 0))
+    return {"help": f"did you mean `{close[0]}`?", "edit": Edit(place, close[0]) if place.text == name else None}

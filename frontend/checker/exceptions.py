@@ -1,0 +1,138 @@
+"""`raise`, `try` and `with`."""
+
+from __future__ import annotations
+
+import ast
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import annotations, assignment, conversion, names, objects, variables, vocabulary
+from ndscript.frontend.checker.arguments import check_arguments
+from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
+from ndscript.frontend.checker.flow import Binding, Changes
+from ndscript.frontend.checker.loops import limited_block
+from ndscript.frontend.source import Span
+from ndscript.typesys.types import ANY, ERROR, NONE, ClassType, describe
+
+# They change nothing where there are no gradients and no profiler.
+_INERT_MANAGERS = {
+    *(f"torch.{name}" for name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")),
+    "torch.autograd.profiler.record_function",
+    "torch.profiler.record_function",
+    "torch.jit.strict_fusion",
+}
+
+
+def _exception(cx: Context, node: ast.expr, allowed: object = ERROR) -> ir.Expression:
+    entity = names.resolve(cx, node)
+    if cx.session.class_named(entity) or (isinstance(entity, names.Builtin) and entity.path in vocabulary.EXCEPTIONS):
+        node = ast.copy_location(ast.Call(node, [], []), node)
+    value = cx.expression(node)
+    if value.type in (ERROR, allowed) or objects.is_exception(value.type):
+        return value
+    return cx.report("operand-type", f"only an exception can be raised, not `{describe(value.type)}`", node)
+
+
+@rule(STATEMENTS, ast.Raise)
+def _raise(cx: Context, node: ast.Raise) -> None:
+    span = head_of(cx.span(node))
+    if node.exc is None and not cx.handlers:
+        cx.report("invalid-use", "`raise` without an exception belongs in an `except` block", span)
+    cx.body.append(ir.Raise(span, node.exc and _exception(cx, node.exc), node.cause and _exception(cx, node.cause, NONE)))
+    cx.flow.reachable = False
+
+
+def _caught(cx: Context, node: ast.expr | None) -> list[ClassType]:
+    if node is None:
+        return [vocabulary.BASE_EXCEPTION]
+    found = []
+    for item in node.elts if isinstance(node, ast.Tuple) else [node]:
+        type_ = annotations.plain_type(cx, item)
+        if isinstance(type_, ClassType) and objects.is_exception(type_):
+            found.append(type_)
+        elif type_ is not ERROR:
+            cx.report("operand-type", f"`{describe(type_)}` is not an exception", item)
+    return found
+
+
+def _handler(cx: Context, node: ast.ExceptHandler) -> ir.Handler:
+    classes, span = _caught(cx, node.type), head_of(cx.span(node))
+    variable = variables.variable_for(cx, node.name) if node.name else None
+    if variable:
+        type_ = conversion.joined(classes, ERROR)
+        variables.bind(cx, variable, Binding(type_, type_, span, cx.depth))
+    cx.handlers += 1
+    body = cx.block(node.body)
+    cx.handlers -= 1
+    if variable:
+        variables.bind(cx, variable, Binding(ERROR, ERROR, span, problem="deleted"))
+    return ir.Handler(classes, variable, body)
+
+
+@rule(STATEMENTS, ast.Try)
+def _try(cx: Context, node: ast.Try) -> None:
+    """An exception may come at any point, so a handler knows only what held at every point of the body."""
+    flow, span = cx.flow, head_of(cx.span(node))
+    made, mark, states = ir.Try(span, [], [], [], []), flow.mark(), list[Changes]([{}])
+    jumps = [(paths, len(paths)) for loop in cx.loops[-1:] for paths in (loop.breaks, loop.continues)]
+    flow.watchers.append(states)
+    with limited_block(cx, span, levels=2 + bool(node.finalbody)):
+        made.body = cx.block(node.body)
+        interrupted = len(states)
+        made.otherwise = cx.block(node.orelse)
+        ends = [flow.since(mark)]
+        flow.rewind(mark)
+        on_entry = flow.merged(states[:interrupted])
+        for handler in node.handlers:
+            flow.apply(on_entry)
+            made.handlers.append(_handler(cx, handler))
+            ends.append(flow.since(mark))
+            flow.rewind(mark)
+        flow.watchers.pop()
+        flow.apply(flow.merged(states) if node.finalbody else {})
+        begun = flow.mark()
+        made.final = cx.block(node.finalbody)
+    final = flow.since(begun)
+    flow.rewind(mark)
+    for paths, start in jumps if node.finalbody else ():
+        paths[start:] = [None if path is None or final is None else path | final for path in paths[start:]]
+    normal = flow.merged(ends)
+    flow.apply(None if normal is None or final is None else normal | final)
+    cx.body.append(made)
+
+
+@rule(STATEMENTS, ast.With)
+def _with(cx: Context, node: ast.With) -> None:
+    _managed(cx, node.items, node.body, head_of(cx.span(node)))
+
+
+def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt], span: Span) -> None:
+    while items and isinstance(call := items[0].context_expr, ast.Call) and names.path_of(cx, call.func) in _INERT_MANAGERS:
+        for value in check_arguments(cx, call).positional:
+            cx.evaluate(value)
+        items = items[1:]
+    if not items:
+        cx.depth -= 1  # The body always runs, so it is no branch.
+        body = cx.block(statements)
+        cx.depth += 1
+        cx.body += body
+        return
+    manager = cx.expression(items[0].context_expr)
+    entering, leaving = (objects.special(cx, manager.type, name) for name in ("__enter__", "__exit__"))
+    entered = ERROR
+    if entering and leaving and [p.type for p in leaving.function.parameters[1:]] == [ANY] * 3 and len(entering.function.parameters) == 1:
+        entered = cx.session.result_of(cx, entering, span)
+    elif manager.type is not ERROR:
+        message = f"`{describe(manager.type)}` needs `__enter__(self)` and `__exit__(self, kind: Any, error: Any, trace: Any)`"
+        cx.report("operand-type", message, manager.span)
+    made = ir.With(span, manager, ir.Variable(""), entered, [])
+
+    def inside() -> None:
+        if target := items[0].optional_vars:
+            assignment.assign(cx, target, ir.Load(entered, span, made.variable))
+        _managed(cx, items[1:], statements, span)
+
+    objects.forget_after_call(cx, [manager])
+    with limited_block(cx, span, levels=2):
+        made.body = cx.collect(inside)
+    objects.forget_after_call(cx, [manager])
+    cx.body.append(made)

@@ -1,0 +1,149 @@
+"""A function's parameters, defaults and declared result, from annotations or from a type comment."""
+
+from __future__ import annotations
+
+import ast
+from typing import Literal
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import annotations, conversion, folding
+from ndscript.frontend.checker.context import Context, failed
+from ndscript.frontend.checker.definitions import name_span
+from ndscript.frontend.checker.names import path_of
+from ndscript.frontend.checker.syntax_nodes import Fresh, Known
+from ndscript.frontend.diagnostics import Label
+from ndscript.frontend.source import Span
+from ndscript.typesys import types
+from ndscript.typesys.relations import erased
+from ndscript.typesys.types import ERROR, NONE, TENSOR, Type
+
+_Kind = Literal["positional", "either", "keyword", "variadic"]
+
+
+def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> set[str]:
+    """The decorators that we know. Any other is passed over, as torch.jit passes over it."""
+    named = (item.func if isinstance(item, ast.Call) else item for item in node.decorator_list)
+    return {path for item in named if (path := path_of(cx, item))}
+
+
+def python_only(found: set[str]) -> str | None:
+    return next((path for path in ("torch.jit.unused", "torch.jit.ignore") if path in found), None)
+
+
+def _listed(arguments: ast.arguments) -> list[tuple[ast.arg, _Kind, ast.expr | None]]:
+    kinds: list[tuple[ast.arg, _Kind]] = [(item, "positional") for item in arguments.posonlyargs]
+    kinds += [(item, "either") for item in arguments.args]
+    defaults = [None] * (len(kinds) - len(arguments.defaults)) + list(arguments.defaults)
+    listed = [(item, kind, default) for (item, kind), default in zip(kinds, defaults)]
+    if arguments.vararg:
+        listed.append((arguments.vararg, "variadic", None))
+    return listed + [(item, "keyword", default) for item, default in zip(arguments.kwonlyargs, arguments.kw_defaults)]
+
+
+def _type_comment(cx: Context, node: ast.FunctionDef, count: int, implicit: int) -> tuple[list[ast.expr | None], ast.expr | None]:
+    """The types in `# type: (int, str) -> int`, one for each of `count` parameters, and the result's."""
+    none: list[ast.expr | None] = [None] * count
+    if not node.type_comment:
+        return none, None
+    span = _comment_span(cx, node)
+    inputs, arrow, output = node.type_comment.partition("->")
+    if not (arrow and inputs.strip().startswith("(") and inputs.strip().endswith(")")):
+        cx.report("invalid-annotation", "a function's type comment reads `# type: (int, str) -> int`", span)
+        return none, None
+    inner, result = inputs.strip()[1:-1].strip(), annotations.parsed(cx, output, span)
+    listed = None if inner == "..." else annotations.parsed(cx, f"[{inner}]", span)
+    if not isinstance(listed, ast.List):
+        return none, result
+    items: list[ast.expr | None] = [item.value if isinstance(item, ast.Starred) else item for item in listed.elts]
+    if len(items) not in (count, count - implicit):
+        cx.report("invalid-annotation", f"this comment has {len(items)} types for {count - implicit} parameters", span)
+        return none, result
+    return none[len(items) :] + items, result
+
+
+def _comment_span(cx: Context, node: ast.FunctionDef) -> Span:
+    source = cx.module.source
+    for number in range(node.lineno, (node.end_lineno or 0) + 1):
+        if (column := source.line(number).find(node.type_comment or "")) > 0 and "#" in source.line(number):
+            return Span(source, number, column, number, len(source.line(number)))
+    return name_span(cx.module, node)
+
+
+def default_value(cx: Context, node: ast.expr, parameter: ir.Parameter) -> ir.Expression:
+    try:
+        value: ir.Expression = folding.constant(folding.fold(cx, node), cx.span(node), parameter.type)
+    except folding.NotConstantError as error:
+        if cx.syntax or not isinstance(node, ast.Call | ast.Name | ast.Attribute | ast.Lambda | Fresh | Known):
+            return cx.report("not-constant", f"a default must be a constant, and {error.reason}", node)
+        # Such as `torch.zeros(1)`, which a function of its own makes for each call.
+        maker = ir.Function(f"default of {parameter.variable.name}", cx.span(node), [], parameter.type)
+        inner = Context(cx.session, cx.module, maker)
+        inner.diagnostics = cx.diagnostics
+        node = node.value if isinstance(node, Fresh) else node
+        maker.body = [ir.Return(maker.span, _fitted(inner, inner.expression(node, parameter.type), parameter))]
+        cx.session.program.functions.append(maker)
+        return ir.Call(parameter.type, maker.span, maker, [])
+    if value.type is NONE and parameter.annotation is None:
+        parameter.type = types.OptionalType(parameter.type)
+    if parameter.length and (repeated := conversion.broadcast(cx, value, parameter.type, parameter.length)):
+        return repeated
+    return _fitted(cx, value, parameter)
+
+
+def _fitted(cx: Context, value: ir.Expression, parameter: ir.Parameter) -> ir.Expression:
+    name = parameter.variable.name
+    origin = parameter.annotation and Label(parameter.annotation.span, "declared here")
+    return conversion.coerce(cx, value, parameter.type, "argument-type", f"the default of `{name}`", origin)
+
+
+def parameters(cx: Context, arguments: ast.arguments, written: list[ast.expr | None], given: list[Type]) -> list[ir.Parameter]:
+    """`written` has types from a comment, and `given` those of the first parameters where they need no annotation."""
+    made = []
+    if arguments.kwarg:
+        cx.unsupported(f"`**{arguments.kwarg.arg}`", arguments.kwarg)
+    for index, (item, kind, default) in enumerate(_listed(arguments)):
+        span = cx.span(item)._replace(end_line=item.lineno, end_column=item.col_offset + len(item.arg))
+        node = item.annotation or (written[index] if written else None)
+        if node is None and item.type_comment:
+            node = annotations.parsed(cx, item.type_comment, span)
+        parameter = ir.Parameter(ir.Variable(item.arg), TENSOR, span, kind)
+        if index < len(given):
+            parameter.type, parameter.annotation = given[index], ir.Annotation(given[index], span)
+        elif node is not None:
+            parameter.annotation = annotations.annotation(cx, node)
+            parameter.type, parameter.length = erased(parameter.annotation.type), annotations.broadcast_length(cx, node)
+        elif default is not None:
+            _type_from_default(cx, parameter, default)
+        if kind == "variadic":
+            parameter.type = types.VariadicTupleType(parameter.type)
+            parameter.annotation = parameter.annotation and ir.Annotation(parameter.type, parameter.annotation.span)
+        parameter.default = default and default_value(cx, default, parameter)
+        made.append(parameter)
+    return made
+
+
+def _type_from_default(cx: Context, parameter: ir.Parameter, default: ast.expr) -> None:
+    """`def f(x, eps=1e-5)`: no tensor could be meant."""
+    try:
+        found = folding.type_of(folding.fold(cx, default))
+    except folding.NotConstantError:
+        return
+    if found is not NONE:
+        parameter.type, parameter.annotation = found, ir.Annotation(found, cx.span(default))
+
+
+def header(cx: Context, node: ast.FunctionDef, title: str, receiver: Type | None = None) -> ir.Function:
+    """A function without its body. Unless it is declared, its result is not known yet."""
+    given = [] if receiver is None else [receiver]
+    span = name_span(cx.module, node)
+    written, commented = _type_comment(cx, node, len(_listed(node.args)), len(given))
+    function = ir.Function(title, span, parameters(cx, node.args, written, given), ERROR, doc=ast.get_docstring(node))
+    if given and not (node.args.posonlyargs or node.args.args):
+        cx.report("invalid-class", f"the method `{node.name}` needs a first parameter, such as `self`", span)
+        function.parameters.insert(0, ir.Parameter(ir.Variable("self"), given[0], span, default=failed(span)))
+    if result := node.returns or commented:
+        function.annotation = annotations.annotation(cx, result)
+        function.result = erased(function.annotation.type)
+    elif given and node.name == "__init__":
+        function.annotation, function.result = ir.Annotation(NONE, span), NONE
+    return function

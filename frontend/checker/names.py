@@ -1,0 +1,296 @@
+"""What a name or a dotted name stands for before anything runs: a module, a definition, a constant or a built-in.
+
+Imports are followed as text. `torch` and the standard library resolve through `vocabulary`, never through Python.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import vocabulary
+from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
+from ndscript.frontend.checker.syntax_nodes import Known
+from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, Unparsed, Variable
+from ndscript.frontend.modules.loader import built_in_modules, locate, package_of
+from ndscript.frontend.source import SourceError, Span
+
+MAX_IMPORT_CHAIN = 40
+_SCRIPT_WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing")
+_CLOSED = ("torch", "torch.nn", "torch.jit", "torch.linalg", "torch.fft", "torch.special", "torch._C")
+
+
+class Builtin(NamedTuple):
+    """A dotted name in `torch` or the standard library. Whether it exists is decided where it is used."""
+
+    path: str
+
+
+class Package(NamedTuple):
+    """A module on disk: its file, or a folder without `__init__.py`."""
+
+    path: Path
+
+
+class Missing(NamedTuple):
+    code: str
+    message: str
+    name: str = ""
+    candidates: Iterable[str] = ()
+
+
+Entity = Builtin | Package | Definition | Assigned | Variable | Unparsed | Missing
+
+
+def local_owner(cx: Context, name: str) -> tuple[Context, ir.Variable] | None:
+    """The function that has a variable of this name here, from the innermost outwards."""
+    context: Context | None = cx
+    while context:
+        for scope in reversed(context.scopes):
+            if (variable := scope.get(name)) and variable in context.flow.bindings:
+                return context, variable
+        context = context.outer
+    return None
+
+
+def resolve(cx: Context, node: ast.expr) -> Any:
+    """The `Entity` that `node` names, or None if it is a value that exists only at run time."""
+    attributes: list[str] = []
+    while type(node) is ast.Attribute:
+        attributes.append(node.attr)
+        node = node.value
+    if type(node) is not ast.Name:
+        return Builtin(node.meaning) if isinstance(node, Known) and isinstance(node.meaning, str) else None
+    if found := local_owner(cx, node.id):
+        binding = found[0].flow.bindings[found[1]]
+        # A closure may run after the variable has been given another function.
+        known = binding.is_static or (found[0] is cx and isinstance(binding.meaning, Definition))
+        entity = binding.meaning if known and not binding.problem else None
+    else:
+        entity = cx.session.global_name(cx, node.id)
+    while attributes and isinstance(entity, Builtin | Package):
+        if isinstance(entity, Builtin) and entity.path in vocabulary.CONSTANTS:
+            return None
+        entity = member(cx, entity, attributes.pop())
+    return entity if not attributes or isinstance(entity, Missing | Unparsed) else None
+
+
+def path_of(cx: Context, node: ast.expr) -> str | None:
+    entity = resolve(cx, node)
+    return entity.path if isinstance(entity, Builtin) else None
+
+
+def global_name(cx: Context, module: Module, name: str, before: int | None, hops: int = 0) -> Entity:
+    if (found := _top_level(cx, module, name, before, hops)) is not None:
+        return found
+    if name in vocabulary.IMPLICIT:
+        return Builtin(vocabulary.IMPLICIT[name])
+    if f"builtins.{name}" in FORMS or (hasattr(builtins, name) and not name.startswith("_")):
+        return Builtin(f"builtins.{name}")
+    return Missing("undefined-name", f"`{name}` is not defined", name, module.names())
+
+
+def _top_level(cx: Context, module: Module, name: str, before: int | None, hops: int) -> Entity | None:
+    found = module.lookup(name, before)
+    if hops > MAX_IMPORT_CHAIN:
+        return Missing("unresolved-import", f"the imports of `{name}` go round in a circle, and nothing defines it")
+    if found is None and module.source.built_in and module.path:
+        return _built_in(cx, module.path.parent, name, hops, skip=module)
+    if found is None:
+        return _from_star_import(cx, module, name, hops)
+    if isinstance(found, Imported):
+        return follow(cx, module, found, hops + 1)
+    return _aliased(cx, found, hops) or found if isinstance(found, Assigned) and not found.path else found
+
+
+def _aliased(cx: Context, assigned: Assigned, hops: int) -> Entity | None:
+    """What `name = other.name` or `name = torch.jit.script(function)` stands for."""
+
+    def named(node: ast.expr) -> Entity | None:
+        if isinstance(node, ast.Name):
+            return global_name(cx, assigned.module, node.id, assigned.position, hops + 1)
+        owner = named(node.value) if isinstance(node, ast.Attribute) else None
+        return member(cx, owner, node.attr, hops + 1) if isinstance(owner, Builtin | Package) else None  # type: ignore[attr-defined]
+
+    value = assigned.value
+    if isinstance(value, ast.Call) and len(value.args) == 1:
+        wrapper = named(value.func)
+        return named(value.args[0]) if isinstance(wrapper, Builtin) and wrapper.path in _SCRIPT_WRAPPERS else None
+    found = named(value)
+    return None if isinstance(found, Missing) else found
+
+
+def _from_star_import(cx: Context, module: Module, name: str, hops: int) -> Entity | None:
+    asked = cx.session.star_searches
+    if name.startswith("_") or (module, name) in asked:
+        return None
+    asked.add((module, name))
+    try:
+        for imported in module.star_imports:
+            source = follow(cx, module, imported._replace(attribute=None), hops + 1)
+            if isinstance(source, Package) and not _exports(cx, source, name):
+                continue
+            found = member(cx, source, name, hops + 1) if isinstance(source, Builtin | Package) else source
+            if not isinstance(found, Missing) and (not isinstance(found, Builtin) or exists(cx, found.path) or isinstance(source, Package)):
+                return found
+        return None
+    finally:
+        asked.discard((module, name))
+
+
+def _exports(cx: Context, package: Package, name: str) -> bool:
+    module = _load(cx, package)
+    listed = module.lookup("__all__") if isinstance(module, Module) else None
+    if not (isinstance(listed, Assigned) and isinstance(listed.value, ast.List | ast.Tuple)):
+        return True
+    return any(not isinstance(item, ast.Constant) or item.value == name for item in listed.value.elts)
+
+
+def _built_in(cx: Context, folder: Path, name: str, hops: int, skip: Module | None = None) -> Entity | None:
+    for module in built_in_modules(folder):
+        if module is not skip and name in module.source.text and module.lookup(name) is not None:
+            return _top_level(cx, module, name, None, hops + 1)
+    return None
+
+
+def follow(cx: Context, importer: Module, imported: Imported, hops: int = 0) -> Entity:
+    source = _imported_module(cx, importer, imported.module_name, imported.level)
+    if imported.attribute is None or isinstance(source, Missing):
+        return source
+    # `from . import part` in a package's `__init__.py` binds the very name that it asks for.
+    if isinstance(source, Package) and source.path == importer.path:
+        return _submodule(source, imported.attribute) or member(cx, source, imported.attribute, hops)
+    return member(cx, source, imported.attribute, hops)
+
+
+def _imported_module(cx: Context, importer: Module, name: str, level: int) -> Builtin | Package | Missing:
+    missing = Missing("unresolved-import", f"the module `{'.' * level}{name}` was not found")
+    if level:
+        if importer.path is None or level > len(importer.path.parents):
+            return missing
+        package = package_of(importer.path)[1]
+        if package[:1] == ["torch"]:
+            return _built_in_module([*package[: len(package) - level + 1], *filter(None, name.split("."))])
+        path = locate(importer.path.parents[level - 1], name)
+    else:
+        top = name.partition(".")[0]
+        if top in vocabulary.OWN_MODULES or (top in sys.stdlib_module_names and not cx.session.loader.is_neighbour(top)):
+            return _built_in_module(name.split("."))
+        path = cx.session.loader.find(name)
+    return Package(path) if path else missing
+
+
+def _built_in_module(parts: list[str]) -> Builtin:
+    path = ""
+    for part in parts:
+        path = vocabulary.canonical(f"{path}.{part}" if path else part)
+    return Builtin(path)
+
+
+def _load(cx: Context, package: Package) -> Module | Missing | None:
+    try:
+        return None if package.path.is_dir() else cx.session.loader.load(package.path)
+    except (SourceError, OSError) as error:
+        return Missing("unresolved-import", str(error))
+
+
+def _submodule(package: Package, name: str) -> Package | None:
+    folder = package.path.parent if package.path.name == "__init__.py" else package.path
+    return Package(path) if (path := locate(folder, name)) else None
+
+
+def member(cx: Context, owner: Builtin | Package, name: str, hops: int = 0) -> Entity:
+    key = (owner, name)
+    if key not in cx.session.members:
+        found = _builtin_member(cx, owner, name, hops) if isinstance(owner, Builtin) else _member(cx, owner, name, hops)
+        if isinstance(found, Missing):  # It may be missing only from where a circle of imports was entered.
+            return found
+        cx.session.members[key] = found
+    return cx.session.members[key]
+
+
+def _member(cx: Context, owner: Package, name: str, hops: int) -> Entity:
+    module = _load(cx, owner)
+    if isinstance(module, Missing):
+        return module
+    found = (module and _top_level(cx, module, name, None, hops + 1)) or _submodule(owner, name)
+    title = owner.path.parent.name if owner.path.name == "__init__.py" else owner.path.stem
+    return found or Missing("unknown-attribute", f"the module `{title}` has no `{name}`", name, module.names() if module else ())
+
+
+def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity:
+    path = vocabulary.canonical(f"{owner.path}.{name}")
+    home = "torch" if owner.path == "torch.functional" else owner.path
+    if home in ("torch", "torch.nn.functional") and not name.startswith("_") and path not in FORMS:
+        if found := _built_in(cx, cx.session.prelude / home, name, hops):
+            return found
+    if not path.startswith("torch.") or exists(cx, path) or owner.path in _CLOSED or path.startswith("torch.ops."):
+        return Builtin(path)
+    # The rest of an installed torch is ordinary Python, such as `torch.nn.init`.
+    installed = cx.session.loader.find(owner.path)
+    if installed is None or cx.session.loader.find(path) or (owner.path == "torch.nn.functional" and name[0] != "_"):
+        return Builtin(path)
+    found = _member(cx, Package(installed), name, hops)
+    return Builtin(path) if isinstance(found, Missing) else found
+
+
+def is_dispatcher(cx: Context, assigned: Assigned) -> bool:
+    maker, top = assigned.value, cx.session.top_level(assigned.module, assigned.position)
+    return isinstance(maker, ast.Call) and path_of(top, maker.func) == "torch.jit.boolean_dispatch"
+
+
+def operator_of(cx: Context, path: str) -> str | None:
+    name = vocabulary.operator_name(path)
+    return name if name and cx.session.operators.overloads(name) else None
+
+
+def _tables() -> list[Iterable[str]]:
+    words = vocabulary
+    return [FORMS, words.CONSTANTS, words.PLAIN_TYPES, words.GENERIC_TYPES, words.EXCEPTIONS, words.MARKERS]
+
+
+def exists(cx: Context, path: str) -> bool:
+    known = any(path in table for table in _tables()) or path.startswith("torch.jit.BroadcastingList")
+    return known or operator_of(cx, path) is not None
+
+
+def _siblings(cx: Context, module: str) -> set[str]:
+    found = {path.rpartition(".")[2] for table in _tables() for path in table if path.rpartition(".")[0] == module}
+    if prefix := vocabulary.operator_prefix(module):
+        found |= {name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix)}
+    if module in ("torch", "torch.nn.functional"):
+        for part in built_in_modules(cx.session.prelude / module):
+            found |= {name for piece in part.pieces for name in ([piece.name] if piece.name else part.bound_by(piece))}
+    return found | vocabulary.MATH_FUNCTIONS if module == "math" else found
+
+
+def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expression:
+    """Reports that what `node` names cannot serve as `wanted`, such as "a value"."""
+    span: Span = cx.span(node)
+    match entity:
+        case Unparsed(diagnostic):
+            cx.session.diagnostics.append(diagnostic)
+            return failed(span)
+        case Missing(code, message, name, candidates):
+            if code == "undefined-name":
+                while isinstance(node, ast.Attribute):
+                    node = node.value
+                span = cx.span(node)
+                known = [path.removeprefix("builtins.") for path in FORMS if path.startswith("builtins.")]
+                candidates = [*(local for scope in cx.scopes for local in scope), *candidates, *vocabulary.IMPLICIT, *known]
+            return cx.report(code, message, span, **suggestion(name, candidates, span))
+        case Variable(name, line):
+            message = f"`{name}` is not a constant: line {line} of its file sets or changes it while that file runs"
+            return cx.report("not-constant", message, span, help="pass it as an argument")
+        case Builtin(path) if not exists(cx, path) and "." in path:
+            module, _, name = path.rpartition(".")
+            if siblings := module != "builtins" and _siblings(cx, module):
+                message = f"`{module}` has no `{name}` that a script can use"
+                return cx.report("unknown-attribute", message, span, **suggestion(name, siblings, span))
+            return cx.report("unsupported", f"`{path.removeprefix('builtins.')}` is not available in scripts", span)
+    return cx.report("invalid-use", f"`{span.text[:60]}` cannot be used as {wanted}", span)

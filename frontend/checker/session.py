@@ -1,0 +1,229 @@
+"""One check: the definitions that it has reached, and the order in which their bodies are checked.
+
+A body waits in a queue, so that a long chain of calls is no deep recursion here. Only a function whose result must be
+inferred is checked at its first call.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import deque
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import bodies, classes, headers, names
+from ndscript.frontend.checker.context import Context, TooComplexError
+from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.modules.index import Assigned, Definition, Module
+from ndscript.frontend.modules.loader import Loader
+from ndscript.frontend.signatures import OperatorTable, Signature
+from ndscript.frontend.source import Span
+from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType, Type
+
+# Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
+# for ever, so a function may cost this many visits of expressions for each of its characters.
+WORK_PER_CHARACTER = 40
+
+
+class Session:
+    def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
+        self.main = main
+        self.operators = operators
+        self.prelude = prelude
+        self.loader = Loader(main)
+        self.program = ir.Program()
+        self.diagnostics: list[Diagnostic] = []  # Those that belong to no body.
+        self.routines: dict[Hashable, Routine] = {}
+        self.classes: dict[Hashable, ClassInfo] = {}
+        self.infos: dict[Type, ClassInfo] = {}
+        self.interfaces: list[InterfaceType] = []
+        self.reassigned: set[str] = set()  # Attributes that a method other than `__init__` assigns.
+        self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
+        self.finished: list[Routine] = []
+        self.reshapes = False  # Whether any call changes a shape in place.
+        self._waiting: deque[Routine] = deque()
+        self._work: dict[ir.Function, int] = {}
+        # What the rules remember for the length of one check.
+        self.members: dict[Hashable, names.Entity] = {}
+        self.star_searches: set[tuple[Module, str]] = set()
+        self.constants: dict[Assigned, Any] = {}
+        self.folding_budget = 5_000_000
+        self.aliases: dict[Assigned, Type] = {}
+        self.choices: dict[Hashable, tuple[Signature, bool]] = {}
+        self.receivers: dict[Hashable, bool] = {}
+        self._globals: dict[Hashable, names.Entity] = {}
+
+    def top_level(self, module: Module, before: int | None = None) -> Context:
+        """For what stands outside any function: a header, a class, a constant."""
+        cx = Context(self, module, ir.Function("", Span(module.source, 1, 0, 1, 0), [], NONE))
+        cx.diagnostics, cx.before = self.diagnostics, before
+        return cx
+
+    def global_name(self, cx: Context, name: str) -> names.Entity:
+        key = (cx.module, name, cx.before)
+        if key not in self._globals:
+            self._globals[key] = names.global_name(cx, cx.module, name, cx.before)
+        return self._globals[key]
+
+    def allow_work(self, cx: Context, node: ast.FunctionDef) -> None:
+        characters = sum(map(len, cx.module.source.lines[node.lineno - 1 : node.end_lineno]))
+        self._work[cx.function] = 20_000 + WORK_PER_CHARACTER * min(characters, 5_000) + characters
+
+    def spend(self, cx: Context) -> None:
+        while cx.outer:
+            cx = cx.outer
+        self._work[cx.function] = left = self._work.get(cx.function, 100_000) - 1
+        if left < 0:
+            raise TooComplexError("this function has too many loops in one another to check", cx.function.span)
+
+    def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine:
+        cx = self.top_level(module)
+        title = f"{owner.type.name}.{node.name}" if owner else node.name
+        function = headers.header(cx, node, title, owner.type if owner and role != "function" else None)
+        if role == "class method":
+            del function.parameters[0]
+        routine = Routine(module, node, function, owner, role)
+        routine.python_only = headers.python_only(headers.decorators(cx, node))
+        if routine.python_only and not function.annotation:
+            function.result = TENSOR
+        return routine
+
+    def routine_of(self, definition: Definition) -> Routine:
+        node = definition.node
+        assert isinstance(node, ast.FunctionDef)
+        if node not in self.routines:
+            # A default may name the function itself, which then finds a header without parameters.
+            blank = ir.Function(node.name, name_span(definition.module, node), [], ERROR)
+            self.routines[node] = Routine(definition.module, node, blank, None, "function")
+            self.routines[node].state = "checking"
+            self.routines[node] = self.new_routine(definition.module, node, None, "function")
+        return self.routines[node]
+
+    def overloads_of(self, definition: Definition) -> list[Routine]:
+        """For each `@torch.jit._overload` stub above a function, its header with that function's body."""
+        module, node = definition.module, definition.node
+        assert isinstance(node, ast.FunctionDef)
+        found: list[Routine] = []
+        for stub in module.bindings(node.name, definition.position):
+            if not (isinstance(stub, Definition) and isinstance(stub.node, ast.FunctionDef)):
+                break
+            if "torch.jit._overload" in headers.decorators(self.top_level(module), stub.node):
+                key = (stub.node, node)
+                if key not in self.routines:
+                    # As in torch.jit, the defaults are those of the body's own header.
+                    arguments = ast.arguments(**{**vars(stub.node.args), "defaults": _defaults(stub.node, node)})
+                    merged = ast.FunctionDef(**{**vars(stub.node), "args": arguments})
+                    self.routines[key] = self.new_routine(module, merged, None, "function")
+                    self.routines[key].node = node
+                found.insert(0, self.routines[key])
+        return found
+
+    def class_method(self, info: ClassInfo, name: str) -> Routine:
+        """A class method is checked once for each class that it is called on, with `cls` as that class."""
+        if (info, name) not in self.routines:
+            owner = next(found for found in info.lineage() if name in found.class_methods)
+            routine = self.new_routine(owner.module, owner.class_methods[name], owner, "class method")
+            routine.receiver, self.routines[info, name] = info, routine
+            info.code.statics[name] = routine.function
+        return self.routines[info, name]
+
+    def method(self, info: ClassInfo, name: str) -> Routine | None:
+        for owner in info.lineage():
+            if name in owner.python_only:
+                owner.methods[name] = self.new_routine(owner.module, owner.python_only.pop(name), owner, "method")
+                self._adopt(owner, name)
+            if name in owner.methods:
+                return owner.methods[name]
+        return None
+
+    def class_named(self, entity: Any) -> ClassInfo | None:
+        """The class that an entity stands for, if it does."""
+        if isinstance(entity, ClassInfo):
+            return entity
+        if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
+            return self.classes.get(entity) or self._declare(entity, classes.declare)
+        if isinstance(entity, Assigned) and isinstance(entity.value, ast.Call):
+            path = names.path_of(self.top_level(entity.module, entity.position), entity.value.func)
+            if path in ("typing.NamedTuple", "collections.namedtuple"):
+                return self.classes.get(entity) or self._declare(entity, classes.declare_functional)
+        return None
+
+    def _declare(self, entity: Definition | Assigned, declare: Any) -> ClassInfo:
+        def register(info: ClassInfo) -> None:
+            self.classes[entity] = self.infos[info.type] = info
+            self.program.classes[info.type] = info.code
+
+        declare(self.top_level(entity.module), entity, register)
+        info = self.classes[entity]
+        if isinstance(info.type, InterfaceType):
+            self.interfaces.append(info.type)
+        for name in info.methods:
+            self._adopt(info, name)
+        for name, routine in info.statics.items():
+            info.code.statics[name] = self.reach(routine)
+        for name in info.class_methods:
+            self.reach(self.class_method(info, name))
+        return info
+
+    def _adopt(self, info: ClassInfo, name: str) -> None:
+        routine = info.methods[name]
+        if isinstance(info.type, InterfaceType):
+            routine.state = "done"
+            routine.function.result = routine.function.result if routine.function.annotation else NONE
+        else:
+            info.code.methods[name] = self.reach(routine)
+        info.type.methods[name] = type_of(routine.function, skip=1)
+
+    def infer_interface_methods(self, type_: ClassType) -> None:
+        """Whether a class fits an interface depends on results that it may not have declared."""
+        for name in [name for interface in self.interfaces for name in interface.methods]:
+            if type_ in self.infos and (routine := self.method(self.infos[type_], name)) and routine.owner:
+                self.check_now(routine)
+                routine.owner.type.methods[name] = type_of(routine.function, skip=1)
+
+    def reach(self, routine: Routine) -> ir.Function:
+        if routine.state == "unreached":
+            routine.state = "waiting"
+            self._waiting.append(routine)
+            self.program.functions.append(routine.function)
+        return routine.function
+
+    def check_now(self, routine: Routine) -> None:
+        self.reach(routine)
+        if routine.state == "waiting":
+            routine.state = "checking"
+            bodies.check_routine(self, routine)
+            routine.state = "done"
+            self.finished.append(routine)
+
+    def check_again(self, since: int) -> None:
+        for routine in self.finished[since:]:
+            routine.state = "waiting"
+            self._waiting.append(routine)
+        del self.finished[since:]
+
+    def result_of(self, cx: Context, routine: Routine, span: Span) -> Type:
+        self.reach(routine)
+        if not routine.result_is_known:
+            self.check_now(routine)
+        if routine.result_is_known:
+            return routine.function.result
+        return report_recursion(cx, routine.function, span)
+
+    def finish(self) -> list[Diagnostic]:
+        """Checks every body that is waiting. Gives the diagnostics of all that has been reached so far."""
+        while self._waiting:
+            self.check_now(self._waiting.popleft())
+        return [*self.diagnostics, *(found for routine in self.finished for found in routine.diagnostics)]
+
+
+def report_recursion(cx: Context, function: ir.Function, span: Span) -> Type:
+    message = f"`{function.name}` calls itself, so its result needs an annotation"
+    return cx.report("needs-annotation", message, span).type
+
+
+def _defaults(stub: ast.FunctionDef, body: ast.FunctionDef) -> list[ast.expr]:
+    return stub.args.defaults or (body.args.defaults if len(stub.args.args) == len(body.args.args) else [])

@@ -1,0 +1,82 @@
+"""Cutting a file into its top-level statements without parsing them.
+
+Only what a script reaches is ever parsed, so the rest of a file costs next to nothing and may be in a newer Python. A
+`def` or `class` at the margin always starts a statement, so one syntax error does not hide the definitions after it.
+"""
+
+import re
+import unicodedata
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.source import Source
+from ndscript.frontend.syntax import ParseError, parse_statements
+
+if TYPE_CHECKING:
+    import ast
+
+_TOKENS = re.compile(
+    r"""(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<margin>\n\f*(?=[^\s#]))|\\\n|\#[^\n]*"""
+    r'''|"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?|"(?:[^"\\\n]++|\\.)*+"?'''
+    r"""|'''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?:[^'\\\n]++|\\.)*+'?""",
+    re.DOTALL,
+)
+_DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t]+([^\s(:\[]+)")
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+
+
+class Piece:
+    """One top-level statement, with its decorators and the comments after it."""
+
+    def __init__(self, source: Source, position: int, start: int, first_line: int, archive: bool) -> None:
+        self.source = source
+        self.position = position
+        self.start = self.end = start
+        self.first_line = self.last_line = first_line
+        self.name: str | None = None  # Of the function or class that it defines.
+        self.decorated = source.text.startswith("@", start)
+        self._archive = archive
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @cached_property
+    def parsed(self) -> "list[ast.stmt] | Diagnostic":
+        try:
+            return parse_statements(self.source, self.first_line, self.last_line, archive=self._archive)
+        except ParseError as error:
+            return error.diagnostic
+
+
+def identifier(word: str) -> str:
+    return word if word.isascii() else unicodedata.normalize("NFKC", word)
+
+
+def outline(source: Source, *, archive: bool = False) -> list[Piece]:
+    text, pieces = source.text, [Piece(source, 0, 0, 1, archive)]
+    line = 1
+    counted = depth = 0
+    if first := _DEFINITION.match(text):
+        pieces[0].name = identifier(first[2])
+    for token in _TOKENS.finditer(text):
+        kind = token.lastgroup
+        if kind == "open":
+            depth += 1
+        elif kind == "close":
+            depth = max(depth - 1, 0)
+        elif kind == "margin":
+            start, last = token.end(), pieces[-1]
+            definition = _DEFINITION.match(text, start)
+            if not definition and (depth or _CLAUSE.match(text, start)):
+                continue
+            depth = 0
+            if not (last.decorated and last.name is None):
+                line += text.count("\n", counted, start)
+                counted, last.end, last.last_line = start, start, line - 1
+                pieces.append(Piece(source, len(pieces), start, line, archive))
+            if definition:
+                pieces[-1].name = identifier(definition[2])
+    pieces[-1].end, pieces[-1].last_line = len(text), line + text.count("\n", counted)
+    return pieces
