@@ -1,1 +1,28 @@
 """TorchScript without PyTorch: check scripts, and run them on numpy."""
+
+import numpy
+
+from ndscript import dtypes
+from ndscript.decorator import script
+from ndscript.frontend.diagnostics import CheckError, Diagnostic
+from ndscript.runtime.errors import ArgumentError, LimitError, RunError
+from ndscript.typesys.errors import Error
+from ndscript.unit import Unit, check, compile
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "CheckError",
+    "Diagnostic",
+    "Error",
+    "LimitError",
+    "RunError",
+    "Tensor",
+    "Unit",
+    "check",
+    "compile",
+    "dtypes",
+    "script",
+]
+
+Tensor = numpy.ndarray

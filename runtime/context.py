@@ -1,7 +1,7 @@
 """What a kernel may ask for besides its arguments."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 from ndscript.runtime.values import CPU
 
@@ -13,6 +13,10 @@ class Context:
     """The surroundings of one unit's operators."""
 
     device = CPU
+
+    def __init__(self) -> None:
+        self.output: TextIO | None = None  # Where `print` writes; None is `sys.stdout`.
+        self.warned: dict[Any, Any] = {}  # So that Python shows a warning once.
 
     @cached_property
     def generator(self) -> "Generator":

@@ -63,7 +63,10 @@ def reflected(cx: Context, name: str, left: ir.Expression, right: ir.Expression,
     if name == "div":
         made = overloads.call(cx, "aten::mul", "/", [overloads.call(cx, "aten::reciprocal", "/", [right], span), number], span)
     elif name == "floor_divide":
-        made = conversion.primitive(cx, "ndscript::floor_divide_by", TENSOR, span, number, right)
+        number, right = held(number, body), held(right, body)
+        dtype = overloads.Keyword("dtype", overloads.call(cx, "aten::result_type", "//", [right, number], span), span)
+        dividend = overloads.call(cx, "aten::scalar_tensor", "//", [number], span, [dtype])
+        made = overloads.call(cx, "aten::floor_divide", "//", [dividend, right], span)
     else:
         made = overloads.call(cx, f"aten::{_SWAPPED[name]}", name, [right, number], span)
     return after(body, made)

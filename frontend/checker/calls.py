@@ -60,7 +60,8 @@ def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Sp
         return failed(span)
     if len(given.positional) == 2 and not given.keywords and (made := arithmetic.reflected(cx, name, *given.positional, span)):
         return made
-    return tensors.rebound(cx, overloads.call(cx, name, title, given.positional, span, given.keywords))
+    made = overloads.call(cx, name, title, given.positional, span, given.keywords)
+    return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
 
 
 def _call_function(cx: Context, definition: Definition, node: ast.Call) -> ir.Expression:

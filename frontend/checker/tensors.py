@@ -8,6 +8,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, overloads, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import Context, failed, literal
+from ndscript.typesys.dtypes import CODES
 from ndscript.typesys.relations import without
 from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NONE, TENSOR, ListType, Type
 
@@ -34,6 +35,17 @@ def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, exp
         help = "annotate the variable, as in `xs: List[int] = x.tolist()`"
         return cx.report("needs-annotation", "the type of `tolist()` depends on the tensor", span, help=help)
     return conversion.primitive(cx, "ndscript::tolist", wanted, span, tensor, literal(depth, span), literal(str(element), span))
+
+
+def with_dtype(call: ir.Expression) -> ir.Expression:
+    """`torch.tensor(xs)` of an empty list cannot see at run time that it is a list of ints or of bools."""
+    if isinstance(call, ir.OperatorCall) and isinstance(element := call.arguments[0].type, ListType):
+        while isinstance(element, ListType):
+            element = element.element
+        index = [parameter.name for parameter in call.operator.schema.parameters].index("dtype")
+        if element in (INT, BOOL) and call.arguments[index].type is NONE:
+            call.arguments[index] = literal(CODES["int64" if element is INT else "bool"], call.span)
+    return call
 
 
 def _written_variable(value: ir.Expression) -> ir.Variable | None:

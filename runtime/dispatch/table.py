@@ -10,6 +10,7 @@ from ndscript.runtime import operators
 from ndscript.runtime.dispatch import foreach
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.derived import derive
+from ndscript.typesys.types import ClassType, Type
 
 
 @cache
@@ -53,3 +54,9 @@ class Table:
 
     def names(self) -> Collection[str]:
         return declared().keys() | torch_schemas().keys()
+
+    def custom_class(self, path: str) -> ClassType | None:
+        return None
+
+    def custom_member(self, owner: Type, name: str) -> str | None:
+        return None

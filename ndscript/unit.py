@@ -1,0 +1,97 @@
+"""Checking and compiling a script's text."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ndscript import runtime
+from ndscript.frontend import ir
+from ndscript.frontend.checker import check_module, tidy
+from ndscript.frontend.diagnostics import CheckError, Diagnostic
+from ndscript.frontend.modules.index import Module
+from ndscript.frontend.modules.loader import real_path
+from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
+from ndscript.runtime.boundary.host import Host
+from ndscript.runtime.dispatch.table import Table
+from ndscript.typesys.errors import Error
+
+PRELUDE = Path(runtime.__file__).with_name("prelude")
+Filename = str | os.PathLike[str]
+_HOST = "<host>"  # No function of a script can have this name.
+
+
+class Unit:
+    """A compiled script. Each of its functions and classes is an attribute."""
+
+    def __init__(self, host: Host) -> None:
+        vars(self)[_HOST] = host
+
+    def __getattr__(self, name: str) -> Any:
+        host: Host | None = vars(self).get(_HOST)
+        if host is None or name not in host.program.entries:
+            raise AttributeError(f"the script has no function or class {name!r} that was compiled")
+        return vars(self).setdefault(name, host.entry(name))
+
+    def __dir__(self) -> list[str]:
+        return list(program_of(self).entries)
+
+    def __repr__(self) -> str:
+        return f"<ndscript unit: {', '.join(dir(self))}>"
+
+
+def module_of(source: str, filename: Filename) -> Module:
+    if not isinstance(source, str):
+        raise Error(f"a script is text, not {type(source).__name__}")
+    name = os.fsdecode(filename)
+    if len(source) > MAX_SOURCE_BYTES:
+        message = f"the script is longer than the limit of {MAX_SOURCE_BYTES} characters"
+        raise CheckError([Diagnostic("too-complex", message, Span(Source(name, ""), 1, 0, 1, 0))])
+    return Module(Source(name, source), real_path(name))
+
+
+def analyse(module: Module, functions: Iterable[str] | None, decorated_only: bool = False) -> tuple[ir.Program, list[Diagnostic]]:
+    chosen = [functions] if isinstance(functions, str) else functions
+    session, found = check_module(module, Table(), PRELUDE, chosen, decorated_only)
+    return session.program, found
+
+
+def check(
+    source: str, filename: Filename = "<script>", *, functions: Iterable[str] | None = None, decorated_only: bool = False
+) -> list[Diagnostic]:
+    """Every error and warning in a script, in the order of their places. Nothing of it is run.
+
+    The definitions in `functions` are checked, with all that they reach. By default they are those that are decorated
+    for scripting or, if there are none and `decorated_only` is false, all that the file has.
+    """
+    try:
+        return tidy(analyse(module_of(source, filename), functions, decorated_only)[1])
+    except CheckError as error:
+        return error.diagnostics
+
+
+def compile(source: str, filename: Filename = "<script>", *, functions: Iterable[str] | None = None) -> Unit:
+    """A script's functions, ready to be called. Raises `CheckError` if it has errors."""
+    return Unit(host_of(module_of(source, filename), functions))
+
+
+def host_of(module: Module, functions: Iterable[str] | None) -> Host:
+    program, found = analyse(module, functions)
+    # A comment can silence an error, but there is no code to run for what failed to check.
+    if any(item.severity == "error" for item in found):
+        raise CheckError(tidy(found, honour_comments=False))
+    return Host(program)
+
+
+def program_of(unit: Unit) -> ir.Program:
+    host: Host = vars(unit)[_HOST]
+    return host.program
+
+
+def python_of(unit: Unit) -> str:
+    """The generated code, for people to read."""
+    linker = Host(program_of(unit)).linker
+    return "\n\n\n".join(ast.unparse(linker.definition(function)) for function in linker.program.functions) + "\n"

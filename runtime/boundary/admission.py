@@ -1,0 +1,282 @@
+"""Checking a value from the host against a type. Generated code trusts its types, so everything is checked here.
+
+A container whose items all fit as they are is passed on itself, so that the host sees what the script writes to it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key, method_key
+from ndscript.runtime.values import Array, Device, Future
+from ndscript.typesys import types
+from ndscript.typesys.dtypes import DtypeError, code_of, name_of
+from ndscript.typesys.types import Type, describe
+
+if TYPE_CHECKING:
+    from ndscript.runtime.emit.linker import Linker
+
+Admit = Callable[[Any], Any]
+_USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
+
+
+class MisfitError(Exception):
+    """`path` leads from the argument to the part of it that does not fit."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem, self.path = problem, ""
+
+
+def _misfit(wanted: object, value: Any) -> MisfitError:
+    return MisfitError(f"must be `{wanted}`, not `{'None' if value is None else type(value).__name__}`")
+
+
+def admit_tensor(value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype in _USUAL_DTYPES and value.flags.aligned:
+        return value
+    if isinstance(value, np.ma.MaskedArray) or not any(hasattr(type(value), name) for name in ("__array__", "__dlpack__")):
+        raise _misfit("Tensor", value)
+    try:
+        array: Array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+        name_of(array.dtype)
+    except Exception as error:
+        raise MisfitError(f"is no tensor: {error}") from None
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    copy = array.astype(array.dtype.newbyteorder("="))
+    copy.flags.writeable = False  # A write would be lost.
+    return copy
+
+
+def _admit_int(value: Any) -> int:
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        try:
+            return code_of(np.dtype(value))
+        except (DtypeError, TypeError) as error:
+            raise MisfitError(f"is no dtype of a tensor: {error}") from None
+    if type(value) is bool or not isinstance(value, int | np.integer):
+        raise _misfit("int", value)
+    if not -(2**63) <= (number := int(value)) < 2**63:
+        raise MisfitError("does not fit the 64 bits of an int")
+    return number
+
+
+def _converting(wanted: type, accepted: Any) -> Admit:
+    def admit(value: Any) -> Any:
+        if type(value) is wanted:
+            return value
+        if not isinstance(value, accepted) or (type(value) is bool and wanted is not bool):
+            raise _misfit(wanted.__name__, value)
+        try:
+            return wanted(str.__str__(value) if isinstance(value, str) else value)
+        except (OverflowError, RuntimeError) as error:
+            raise MisfitError(f"is no `{wanted.__name__}`: {error}") from None
+
+    return admit
+
+
+def _admit_none(value: Any) -> None:
+    if value is not None:
+        raise _misfit("None", value)
+
+
+def _admit_number(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if type(value) not in (int, float, bool, complex):
+        raise _misfit("Scalar", value)
+    return _admit_int(value) if type(value) is int else value
+
+
+_SIMPLE: dict[Type, Admit] = {
+    types.TENSOR: admit_tensor,
+    types.INT: lambda value: value if type(value) is int and -(2**63) <= value < 2**63 else _admit_int(value),
+    types.FLOAT: _converting(float, (int, float, np.integer, np.floating)),
+    types.COMPLEX: _converting(complex, (int, float, complex, np.number)),
+    types.BOOL: _converting(bool, np.bool_),
+    types.STR: _converting(str, str),
+    types.DEVICE: _converting(Device, str),
+    types.NONE: _admit_none,
+    types.NUMBER: _admit_number,
+}
+
+
+def _within(place: object, admit: Admit, value: Any) -> Any:
+    try:
+        return admit(value)
+    except MisfitError as error:
+        error.path = f"[{place!r:.40}]{error.path}"
+        raise
+
+
+def _all_plain(element: Type, items: Any) -> bool:
+    """The quick way for the usual case: many numbers or strings."""
+    exact = EXACT_CLASSES.get(element)
+    if exact is None or not {exact}.issuperset(map(type, items)):
+        return False
+    return exact is not int or not items or (min(items) >= -(2**63) and max(items) < 2**63)
+
+
+class Admission:
+    def __init__(self, linker: Linker) -> None:
+        self._linker = linker
+        self._made: dict[Type, Admit] = dict(_SIMPLE)
+
+    def of(self, type_: Type) -> Admit:
+        if type_ not in self._made:
+            self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
+            self._made[type_] = self._build(type_)
+        return self._made[type_]
+
+    def _build(self, type_: Type) -> Admit:
+        match type_:
+            case types.AnyType():
+                return self._any
+            case types.UnionType():
+                return self._union(type_)
+            case types.ListType() | types.SequenceType() | types.IteratorType() | types.VariadicTupleType() | types.SetType():
+                return self._collection(type_)
+            case types.TupleType() | types.NamedTupleType():
+                return self._tuple(type_)
+            case types.DictType():
+                return self._dict(type_)
+            case types.EnumType():
+                return self._enum(type_)
+            case types.ClassType() if type_ in self._linker.program.classes:
+                return self._object(type_)
+            case types.FunctionType():
+                return self._function(type_)
+        fits = self._linker.classes.tester(type_)
+        methods = [method_key(name) for name in type_.methods] if isinstance(type_, types.InterfaceType) else []
+
+        def admit(value: Any) -> Any:
+            if not (fits(value) and all(hasattr(value, name) for name in methods)):
+                raise _misfit(describe(type_), value)
+            return Future(self.of(type_.element)(value.value)) if isinstance(type_, types.FutureType) else value
+
+        return admit
+
+    def _any(self, value: Any) -> Any:
+        anything = types.ANY
+        if isinstance(value, list | tuple | set | dict):
+            kinds = {list: types.ListType(anything), set: types.SetType(anything), dict: types.DictType(anything, anything)}
+            return self.of(kinds.get(type(value), types.VariadicTupleType(anything)))(value) if not hasattr(value, "_fields") else value
+        if value is None or isinstance(value, str | ScriptObject | enum.Enum | Future):
+            return value
+        if isinstance(value, int | float | complex | np.number | np.bool_):
+            return _admit_number(value)
+        return admit_tensor(value)
+
+    def _union(self, type_: types.UnionType) -> Admit:
+        options = [self.of(member) for member in type_.members]
+
+        def admit(value: Any) -> Any:
+            if value is None and types.NONE in type_.members:
+                return None
+            if isinstance(type_, types.OptionalType):
+                return options[0](value)
+            converted = []
+            for option in options:
+                try:
+                    converted.append(option(value))
+                except MisfitError:
+                    continue
+                if converted[-1] is value:
+                    return value
+            if not converted:
+                raise _misfit(describe(type_), value)
+            return min(converted, key=lambda made: not isinstance(value, np.generic) or type(made) is not type(value.item()))
+
+        return admit
+
+    def _collection(self, type_: Type) -> Admit:
+        element, item = type_.parts[0], self.of(type_.parts[0])
+        kind = {types.VariadicTupleType: tuple, types.SetType: set}.get(type(type_), list)
+        accepted = (set, frozenset) if kind is set else (list, tuple, range)
+        kept = (list, tuple) if isinstance(type_, types.SequenceType | types.IteratorType) else (kind,)
+
+        def admit(value: Any) -> Any:
+            if not isinstance(value, accepted):
+                raise _misfit(describe(type_), value)
+            if type(value) in kept and _all_plain(element, value):
+                return value
+            items = [_within(index, item, part) for index, part in enumerate(value)]
+            return value if type(value) in kept and all(new is old for new, old in zip(items, value)) else kind(items)
+
+        return admit
+
+    def _tuple(self, type_: types.TupleType | types.NamedTupleType) -> Admit:
+        parts = [self.of(element) for element in type_.elements]
+        made = self._linker.classes.of(type_) if type_ in self._linker.program.classes else tuple
+
+        def admit(value: Any) -> Any:
+            if not isinstance(value, tuple | list):
+                raise _misfit(describe(type_), value)
+            if len(value) != len(parts):
+                raise MisfitError(f"must have {len(parts)} items, not {len(value)}")
+            return tuple.__new__(made, [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))])
+
+        return admit
+
+    def _dict(self, type_: types.DictType) -> Admit:
+        key, item = self.of(type_.key), self.of(type_.value)
+
+        def admit(value: Any) -> Any:
+            if not isinstance(value, dict):
+                raise _misfit(describe(type_), value)
+            if type(value) is dict and _all_plain(type_.key, value) and _all_plain(type_.value, value.values()):
+                return value
+            made = {_within(name, key, name): _within(name, item, part) for name, part in value.items()}
+            same = all(a is b and made[a] is value[b] for a, b in zip(made, value))
+            return value if type(value) is dict and same else made
+
+        return admit
+
+    def _enum(self, type_: types.EnumType) -> Admit:
+        made: Any = self._linker.classes.of(type_)
+
+        def admit(value: Any) -> Any:
+            if not (isinstance(value, enum.Enum) and type(value).__name__ == type_.name and type_.values.get(value.name) == value.value):
+                raise _misfit(type_.name, value)
+            return made[value.name]
+
+        return admit
+
+    def _object(self, type_: types.ClassType) -> Admit:
+        fits, made = self._linker.classes.tester(type_), self._linker.classes.of(type_)
+        attributes = {name: self.of(found) for owner in type_.lineage for name, found in owner.attributes.items()}
+
+        def admit(value: Any) -> Any:
+            if fits(value):
+                return value
+            if isinstance(value, ScriptObject) or type(value).__name__ != type_.name or issubclass(made, BaseException):
+                raise _misfit(type_.name, value)
+            # An object of the host's own class of this name is copied, as torch.jit copies it.
+            copy = object.__new__(made)
+            for name, attribute in attributes.items():
+                if not hasattr(value, name):
+                    raise MisfitError(f"has no attribute `{name}`")
+                setattr(copy, attribute_key(name), _within(name, attribute, getattr(value, name)))
+            return copy
+
+        return admit
+
+    def _function(self, type_: types.FunctionType) -> Admit:
+        result = self.of(type_.result)
+
+        def admit(value: Any) -> Any:
+            if not callable(value):
+                raise _misfit(describe(type_), value)
+
+            def call(*arguments: Any) -> Any:
+                try:
+                    return result(value(*arguments))
+                except MisfitError as error:
+                    raise TypeError(f"the result{error.path} of the host's function {error.problem}") from None
+
+            return call
+
+        return admit

@@ -1,0 +1,150 @@
+"""A script's function, as the host calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndscript.frontend import ir
+from ndscript.frontend.rendering import harmless
+from ndscript.runtime.boundary.admission import MisfitError
+from ndscript.runtime.errors import ArgumentError, LimitError, RunError, describe_failure
+from ndscript.typesys.relations import without
+from ndscript.typesys.types import NONE, ListType
+
+if TYPE_CHECKING:
+    import inspect
+
+    from ndscript.runtime.boundary.host import Host
+
+_ABSENT: Any = object()
+_KINDS = {"positional": "POSITIONAL_ONLY", "either": "POSITIONAL_OR_KEYWORD", "keyword": "KEYWORD_ONLY", "variadic": "VAR_POSITIONAL"}
+
+
+class _Written(str):
+    """Shows in a signature as it was written."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class ScriptFunction:
+    """Checks the arguments, runs the generated code, and turns any failure into a `RunError`."""
+
+    def __init__(self, host: Host, function: ir.Function) -> None:
+        self._host, self._function = host, function
+        self.__name__, self.__qualname__, self.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
+        linker = host.linker
+        with linker.lock:
+            self._admit = [self._admitter(parameter) for parameter in function.parameters]
+            self._defaults = [parameter.default and linker.compiled(_maker(parameter.default)) for parameter in function.parameters]
+            self._run = np.errstate(all="ignore")(linker.compiled(function))
+        plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
+        self._count = len(function.parameters) if plain else -1
+
+    def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
+        admit, length = self._host.admission.of(parameter.type), parameter.length
+        if length and isinstance(without(parameter.type, NONE), ListType):
+            return lambda value: admit([value] * length if isinstance(value, int | float) else value)
+        return admit
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        try:
+            arguments = self.admitted(positional, named)
+            return self._run(*arguments)
+        except RunError:
+            raise
+        except Exception as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> RunError:
+        stack = self._host.linker.stack(error.__traceback__)
+        if isinstance(error, RecursionError):
+            return LimitError(describe_failure(RecursionError("the limit on the depth of calls was reached"), stack))
+        return RunError(describe_failure(error, stack))
+
+    def admitted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        given = positional if len(positional) == self._count and not named else self._arranged(positional, named)
+        arguments: list[Any] = []
+        try:
+            for admit, value in zip(self._admit, given):
+                arguments.append(admit(value) if value is not _ABSENT else self._defaults[len(arguments)]())  # type: ignore[misc]
+        except MisfitError as error:
+            name = self._function.parameters[len(arguments)].variable.name
+            hint = "" if self._function.parameters[len(arguments)].annotation else f": `{name}` has no annotation, so it is a Tensor"
+            raise self._wrong(f"argument `{name}{error.path}` of `{self._function.name}` {error.problem}{hint}") from None
+        return arguments
+
+    def _wrong(self, message: str) -> ArgumentError:
+        span = self._function.span
+        return ArgumentError(f"{message}\n  defined at {harmless(span.source.name)}:{span.line}")
+
+    def _arranged(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        title, given, left = self._function.name, list[Any](), dict(named)
+        for parameter in self._function.parameters:
+            name = parameter.variable.name
+            if parameter.kind == "variadic":
+                value, positional = positional, ()
+            elif positional and parameter.kind != "keyword":
+                value, positional = positional[0], positional[1:]
+            else:
+                value = left.pop(name, _ABSENT) if parameter.kind != "positional" else _ABSENT
+            given.append(value)
+        names = [parameter.variable.name for parameter in self._function.parameters]
+        for name in left:
+            raise self._wrong(f"`{title}` is given `{name}` twice" if name in names else f"`{title}` has no parameter `{name}`")
+        if positional:
+            raise self._wrong(f"`{title}` is given {len(positional)} more argument{'s' * (len(positional) > 1)} than it takes")
+        if missing := [name for name, value, default in zip(names, given, self._defaults) if value is _ABSENT and not default]:
+            raise self._wrong(f"`{title}` is missing its argument `{'`, `'.join(missing)}`")
+        return given
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        from inspect import Parameter, Signature
+
+        made = []
+        for parameter in self._function.parameters:
+            written = parameter.annotation.type if parameter.annotation else parameter.type
+            annotation = _Written(written.parts[0] if parameter.kind == "variadic" else written)
+            default = _shown_default(self._host, parameter.default) if parameter.default else Parameter.empty
+            made.append(Parameter(parameter.variable.name, getattr(Parameter, _KINDS[parameter.kind]), default=default, annotation=annotation))
+        result = self._function.annotation.type if self._function.annotation else self._function.result
+        return Signature(made, return_annotation=_Written(result))
+
+    def __repr__(self) -> str:
+        return f"<script function {self._function.name}{self.__signature__}>"
+
+
+def _maker(default: ir.Expression) -> ir.Function:
+    return ir.Function("default", default.span, [], default.type, [ir.Return(default.span, default)])
+
+
+def _shown_default(host: Host, default: ir.Expression) -> Any:
+    return host.linker.classes.materialised(default.value) if isinstance(default, ir.Constant) else _Written(default.span.text)
+
+
+class Overloaded:
+    """A function with `_overload`s: the first that takes the arguments is called."""
+
+    def __init__(self, candidates: list[ScriptFunction]) -> None:
+        self._candidates = candidates
+        self.__name__, self.__doc__ = candidates[0].__name__, candidates[0].__doc__
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        for candidate in self._candidates[:-1]:
+            try:
+                candidate.admitted(positional, named)
+            except ArgumentError:
+                continue
+            return candidate(*positional, **named)
+        return self._candidates[-1](*positional, **named)

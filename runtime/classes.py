@@ -1,0 +1,133 @@
+"""The Python classes behind a script's named types, and tests of a value's type at run time."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import enum
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndscript.frontend import ir
+from ndscript.frontend.constants import Member
+from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, method_key
+from ndscript.runtime.values import Future
+from ndscript.typesys import types
+from ndscript.typesys.types import ClassType, EnumType, NamedTupleType, Type
+
+if TYPE_CHECKING:
+    from ndscript.runtime.emit.linker import Linker
+
+Test = Callable[[Any], bool]
+# Python's own containers and formatting call these, so a class has them as they are.
+PROTOCOL = {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__", "__bool__", "__len__", "__str__", "__repr__"}
+# Enums and named tuples without code are the same class in every unit, so that their values can pass between units.
+_plain_classes: weakref.WeakValueDictionary[Any, type] = weakref.WeakValueDictionary()
+_CONTAINERS: dict[type[Type], Any] = {
+    types.ListType: list,
+    types.SetType: set,
+    types.VariadicTupleType: tuple,
+    types.SequenceType: (list, tuple),
+}
+
+
+class Classes:
+    def __init__(self, linker: Linker) -> None:
+        self._linker = linker
+        self._made: dict[Type, type] = {}
+        self._values: dict[int, tuple[Any, Any]] = {}
+        self.on_made: Callable[[type, ir.Class], None] | None = None  # Adds what the host sees.
+
+    def of(self, type_: Type) -> type:
+        assert isinstance(type_, types.NamedType)
+        if type_.qualified_name.startswith("builtins.") and type_ not in self._linker.program.classes:
+            # What is outside `Exception`, such as Ctrl-C, is the host's business.
+            return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)  # type: ignore[no-any-return]
+        if type_ not in self._made:
+            code = self._linker.program.classes[type_]
+            self._made[type_] = made = self._object_class(type_, code) if isinstance(type_, ClassType) else _value_class(code)
+            for name, function in code.methods.items():
+                self._linker.when_emitted(function, partial(self._attach, made, name, function))
+            if self.on_made:
+                self.on_made(made, code)
+        return self._made[type_]
+
+    def _object_class(self, type_: ClassType, code: ir.Class) -> type:
+        base = self.of(type_.base) if type_.base else ScriptObject
+        bases = (base,) if issubclass(base, ScriptObject) else (base, ScriptObject)
+        members = {"_origins": getattr(base, "_origins", frozenset()) | {code.origin}, "__doc__": code.doc}
+        return type(type_.name, bases, {**members, "__module__": type_.qualified_name.rpartition(".")[0]})
+
+    def _attach(self, made: type, name: str, function: ir.Function, compiled: Callable[..., Any]) -> None:
+        setattr(made, method_key(name), compiled)
+        if name in PROTOCOL and len(function.parameters) == 2:
+            fits = self.tester(function.parameters[1].type)
+            setattr(made, name, lambda one, other: compiled(one, other) if fits(other) else NotImplemented)
+            if name == "__eq__" and not hasattr(made, method_key("__hash__")):
+                made.__hash__ = None  # type: ignore[assignment]
+        elif name in PROTOCOL:
+            setattr(made, name, compiled)
+
+    def materialised(self, value: Any) -> Any:
+        """A constant of the IR as the run sees it. One list stays one list."""
+        kind = type(value)
+        if kind is Member:
+            return self.of(value.type)[value.name]  # type: ignore[index]
+        if kind not in (list, tuple, set, dict):
+            return value
+        if id(value) not in self._values:
+            items = map(self.materialised, value)
+            made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
+            self._values[id(value)] = value, made
+        return self._values[id(value)][1]
+
+    def tester(self, type_: Type) -> Test:
+        if exact := EXACT_CLASSES.get(type_):
+            return lambda value: type(value) is exact
+        parts = [self.tester(part) for part in type_.parts]
+        if isinstance(type_, types.UnionType):
+            return lambda value: any(part(value) for part in parts)
+        if container := _CONTAINERS.get(type(type_)):
+            if type_.parts[0] is types.ANY:
+                return lambda value: isinstance(value, container)
+            return lambda value: isinstance(value, container) and all(map(parts[0], value))
+        if isinstance(type_, types.TupleType):
+            return lambda value: isinstance(value, tuple) and len(value) == len(parts) and all(part(item) for part, item in zip(parts, value))
+        if isinstance(type_, types.DictType):
+            return lambda value: type(value) is dict and all(map(parts[0], value)) and all(map(parts[1], value.values()))
+        if isinstance(type_, ClassType) and type_ in self._linker.program.classes:
+            origin = self._linker.program.classes[type_].origin
+            return lambda value: isinstance(value, ScriptObject) and origin in value._origins
+        python = self._python_class(type_)
+        return lambda value: isinstance(value, python)
+
+    def _python_class(self, type_: Type) -> Any:
+        if isinstance(type_, NamedTupleType) and type_ not in self._linker.program.classes:
+            return tuple
+        if isinstance(type_, types.InterfaceType):
+            return ScriptObject
+        if isinstance(type_, types.NamedType):
+            return self.of(type_)
+        known = {types.TensorType: np.ndarray, types.NumberType: (int, float, complex), types.FutureType: Future}
+        return known.get(type(type_), object if type_ is not types.GENERATOR else np.random.Generator)
+
+
+def _value_class(code: ir.Class) -> type:
+    type_ = code.type
+    assert isinstance(type_, EnumType | NamedTupleType)
+    members = tuple(type_.values.items() if isinstance(type_, EnumType) else type_.fields)
+    key, module = (type_.qualified_name, members, code.origin), type_.qualified_name.rpartition(".")[0]
+    shared = not (code.methods or code.statics)
+    if shared and (known := _plain_classes.get(key)):
+        return known
+    made: Any
+    if isinstance(type_, EnumType):
+        made = enum.Enum(type_.name, list(members), module=module)  # type: ignore[misc]
+    else:
+        made = collections.namedtuple("Record", type_.fields, rename=True, module=module)  # type: ignore[misc]
+        made.__name__ = made.__qualname__ = type_.name
+    return _plain_classes.setdefault(key, made) if shared else made  # type: ignore[no-any-return]

@@ -1,0 +1,89 @@
+"""One unit's generated code: the namespace that it runs in, and the way back from a traceback to the script."""
+
+from __future__ import annotations
+
+import ast
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.runtime.classes import Classes
+from ndscript.runtime.context import Context
+from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rules registers them.
+from ndscript.runtime.emit.writer import Writer, readable
+from ndscript.runtime.errors import Frame
+
+FILENAME = "<ndscript>"
+
+
+class Linker:
+    """Emits a function, with all that it can call, when the host first asks for it."""
+
+    def __init__(self, program: ir.Program) -> None:
+        self.program = program
+        self.context = Context()
+        self.classes = Classes(self)
+        self.namespace: dict[str, Any] = {"__builtins__": {}}
+        self.lock = threading.RLock()
+        self._places: list[Frame] = []
+        self._globals: dict[int, str] = {}
+        self._functions: dict[ir.Function, str] = {}
+        self._waiting: list[ir.Function] = []
+        self._afterwards: list[Callable[[], None]] = []
+
+    def place(self, frame: Frame) -> int:
+        self._places.append(frame)
+        return len(self._places)
+
+    def stack(self, traceback: TracebackType | None) -> list[Frame]:
+        """The script's frames, outermost first. An object from another unit brings that unit's frames."""
+        frames = []
+        while traceback:
+            if (places := traceback.tb_frame.f_globals.get(FILENAME)) and traceback.tb_lineno:
+                frames.append(places[traceback.tb_lineno - 1])
+            traceback = traceback.tb_next
+        return frames
+
+    def _fresh_name(self, hint: str) -> str:
+        name = f"_{readable(hint)}"
+        return name if name not in self.namespace and name[-1].isalpha() else f"{name}_{len(self.namespace)}"
+
+    def global_name(self, value: Any, hint: str) -> str:
+        if id(value) not in self._globals:
+            self._globals[id(value)] = name = self._fresh_name(hint)
+            self.namespace[name] = value
+        return self._globals[id(value)]
+
+    def function_name(self, function: ir.Function) -> str:
+        if function not in self._functions:
+            self._functions[function] = name = self._fresh_name(function.name)
+            self.namespace[name] = None
+            self._waiting.append(function)
+        return self._functions[function]
+
+    def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None:
+        name = self.function_name(function)
+        self._afterwards.append(lambda: use(self.namespace[name]))
+
+    def definition(self, function: ir.Function) -> ast.FunctionDef:
+        return Writer(self, function).definition(self.function_name(function))
+
+    def link(self) -> None:
+        """Emits every function that has been named."""
+        self.namespace[FILENAME] = self._places
+        while self._waiting or self._afterwards:
+            while self._waiting:
+                module = ast.Module([self.definition(self._waiting.pop())], [])
+                exec(compile(module, FILENAME, "exec", dont_inherit=True, optimize=0), self.namespace)
+            waiting, self._afterwards = self._afterwards, []
+            for action in waiting:
+                action()
+
+    def compiled(self, function: ir.Function) -> Callable[..., Any]:
+        with self.lock:
+            name = self.function_name(function)
+            self.link()
+            made: Callable[..., Any] = self.namespace[name]
+            return made

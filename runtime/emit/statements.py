@@ -1,0 +1,168 @@
+"""Emitting statements."""
+
+from __future__ import annotations
+
+import ast
+from itertools import islice
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker.context import rule
+from ndscript.frontend.ir_walk import bound_by, walk
+from ndscript.runtime import instances, subscripts
+from ndscript.runtime.dispatch.primitives import Primitive
+from ndscript.runtime.emit import expressions, integers, templates
+from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
+from ndscript.typesys.types import ListType
+
+MAX_CHAIN = 30  # Python nests each `elif` in the one before, and gives up at some depth.
+
+
+@rule(STATEMENTS, ir.Evaluate)
+def _evaluate(writer: Writer, node: ir.Evaluate) -> None:
+    call = node.value
+    if isinstance(call, ir.OperatorCall) and isinstance(operator := call.operator, Primitive) and operator.effect:
+        template = templates.parsed(operator.effect, expressions.parameter_names(operator), True)
+        statement = templates.paste(writer, template, writer.operands(call.arguments))
+        writer.out.append(statement)
+    elif not isinstance(value := writer.expression(call), ast.Name | ast.Constant):
+        writer.out.append(ast.Expr(value, **writer.at))
+
+
+@rule(STATEMENTS, ir.Assign)
+def _assign(writer: Writer, node: ir.Assign) -> None:
+    writer.assign(writer.name_of(node.variable), writer.expression(node.value))
+
+
+@rule(STATEMENTS, ir.Unpack)
+def _unpack(writer: Writer, node: ir.Unpack) -> None:
+    value = writer.expression(node.value)
+    targets: list[ast.expr] = [writer.store(writer.name_of(variable)) for variable in node.variables]
+    if node.starred is not None:
+        targets[node.starred] = ast.Starred(targets[node.starred], STORE, **writer.at)
+    writer.out.append(ast.Assign([ast.Tuple(targets, STORE, **writer.at)], value, **writer.at))
+
+
+@rule(STATEMENTS, ir.SetAttribute)
+def _set_attribute(writer: Writer, node: ir.SetAttribute) -> None:
+    value, owner = writer.operands([node.value, node.owner])
+    writer.out.append(ast.Assign([ast.Attribute(owner, instances.attribute_key(node.name), STORE, **writer.at)], value, **writer.at))
+
+
+@rule(STATEMENTS, ir.SetSubscript)
+def _set_subscript(writer: Writer, node: ir.SetSubscript) -> None:
+    value = writer.expression(node.value)
+    if not isinstance(value, ast.Constant):
+        writer.assign(name := writer.temporary(), value)
+        value = writer.load(name)
+    (tensor,), index = expressions.indexed(writer, [node.tensor], node.items, natively=False)
+    writer.out.append(ast.Expr(writer.call(writer.known(subscripts.set_item, "set_item"), tensor, index, value), **writer.at))
+
+
+@rule(STATEMENTS, ir.If)
+def _if(writer: Writer, node: ir.If) -> None:
+    """A long chain is cut into pieces, each of which sets a flag if none of its arms was taken."""
+    pieces = [node.arms[start : start + MAX_CHAIN] for start in range(0, len(node.arms), MAX_CHAIN)]
+    outer, flag = writer.out, writer.temporary() if pieces[1:] else ""
+    for piece in pieces:
+        if piece is not pieces[0]:
+            outer.append(guard := ast.If(writer.load(flag), [], [], **writer.at))
+            writer.out = guard.body
+        if flag:
+            writer.assign(flag, writer.constant(False))
+        for arm in piece:
+            made = ast.If(expressions.test(writer, arm.test), writer.block(arm.body), [], **writer.at)
+            writer.out.append(made)
+            writer.out = made.orelse
+        if piece is pieces[-1]:
+            writer.statements(node.otherwise)
+        else:
+            writer.assign(flag, writer.constant(True))
+    writer.out = outer
+
+
+@rule(STATEMENTS, ir.While)
+def _while(writer: Writer, node: ir.While) -> None:
+    with writer.into([]) as ahead:
+        test = expressions.test(writer, node.test)
+    if not ahead:
+        writer.out.append(ast.While(test, writer.block(node.body), writer.block(node.otherwise, required=False), **writer.at))
+        return
+    going = writer.temporary()
+    with writer.into(ahead):
+        if node.otherwise:
+            writer.assign(going, test)
+            test = writer.load(going)
+        ahead.append(ast.If(ast.UnaryOp(ast.Not(), test, **writer.at), [ast.Break(**writer.at)], [], **writer.at))
+        writer.statements(node.body)
+    writer.out.append(ast.While(writer.constant(True), ahead, [], **writer.at))
+    if node.otherwise:
+        writer.out.append(ast.If(ast.UnaryOp(ast.Not(), test, **writer.at), writer.block(node.otherwise), [], **writer.at))
+
+
+def _counted(writer: Writer, node: ir.For) -> integers.Bounds | None:
+    """The bounds of a loop's variable, if it counts through a range and nothing else assigns it."""
+    source = node.source
+    if not (isinstance(source, ir.OperatorCall) and source.operator.schema.name == "ndscript::range"):
+        return None
+    inside = list(walk(node.body))
+    if any(node.variable in bound_by(inner) for inner in inside) or writer.name_of(node.variable) in writer.shared:
+        return None
+    if any(isinstance(inner, ir.FunctionValue) for inner in inside):
+        return None
+    start, stop, step = (integers.bounds(writer, argument) for argument in source.arguments)
+    return (start[0], stop[1] - 1) if step[0] > 0 else (stop[0] + 1, start[1]) if step[1] < 0 else None
+
+
+@rule(STATEMENTS, ir.For)
+def _for(writer: Writer, node: ir.For) -> None:
+    source = writer.expression(node.source)
+    if isinstance(node.source.type, ListType) and not isinstance(node.source, ir.Collection):
+        source = writer.hold(source)
+        source = writer.call(writer.known(islice, "islice"), source, writer.call(writer.known(len, "len"), source))
+    target, around = writer.store(writer.name_of(node.variable)), dict(writer.bounds)
+    if known := _counted(writer, node):
+        writer.bounds[node.variable] = known
+    body = writer.block(node.body)
+    writer.bounds = around
+    writer.out.append(ast.For(target, source, body, writer.block(node.otherwise, required=False), **writer.at))
+
+
+@rule(STATEMENTS, ir.Break, ir.Continue)
+def _jump(writer: Writer, node: ir.Break | ir.Continue) -> None:
+    writer.out.append((ast.Break if isinstance(node, ir.Break) else ast.Continue)(**writer.at))
+
+
+@rule(STATEMENTS, ir.Return)
+def _return(writer: Writer, node: ir.Return) -> None:
+    value = writer.expression(node.value)
+    writer.out.append(ast.Return(value, **writer.at))
+
+
+@rule(STATEMENTS, ir.Yield)
+def _yield(writer: Writer, node: ir.Yield) -> None:
+    value = writer.expression(node.value)
+    writer.out.append(ast.Expr(ast.Yield(value, **writer.at), **writer.at))
+
+
+@rule(STATEMENTS, ir.Raise)
+def _raise(writer: Writer, node: ir.Raise) -> None:
+    parts = writer.operands([part for part in (node.error, node.cause) if part])
+    writer.out.append(ast.Raise(*[*parts, None, None][:2], **writer.at))
+
+
+@rule(STATEMENTS, ir.Try)
+def _try(writer: Writer, node: ir.Try) -> None:
+    body, handlers = writer.block(node.body), []
+    for handler in node.handlers:
+        caught = writer.known(tuple(map(writer.linker.classes.of, handler.classes)), "caught")
+        name = handler.variable and writer.name_of(handler.variable)
+        handlers.append(ast.ExceptHandler(caught, name, writer.block(handler.body), **writer.at))
+    otherwise, final = writer.block(node.otherwise, required=False), writer.block(node.final, required=not handlers)
+    writer.out.append(ast.Try(body, handlers, otherwise, final, **writer.at))
+
+
+@rule(STATEMENTS, ir.With)
+def _with(writer: Writer, node: ir.With) -> None:
+    manager = writer.call(writer.known(instances.Managed, "managed"), writer.expression(node.manager))
+    item = ast.withitem(manager, writer.store(writer.name_of(node.variable)))
+    writer.out.append(ast.With([item], writer.block(node.body), **writer.at))

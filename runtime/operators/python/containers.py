@@ -1,0 +1,174 @@
+"""Lists, tuples, dicts and sets. `keys()`, `values()` and `items()` are snapshots, as in TorchScript."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.primitives import helper, primitive
+from ndscript.runtime.operators.python.numbers import ORDERINGS
+from ndscript.runtime.values import Array
+
+
+@helper
+def first(value: Any, effect: object) -> Any:
+    return value
+
+
+@helper
+def truth(value: Any) -> bool:
+    if not isinstance(value, np.ndarray):
+        return bool(value)
+    if value.size != 1:
+        raise RuntimeError(f"Boolean value of Tensor with {'more than one value' if value.size else 'no values'} is ambiguous")
+    return bool(value.item())
+
+
+@helper
+def equal(one: Any, other: Any) -> bool:
+    """Python's `==` of containers, where an item may be a tensor."""
+    if one is other:
+        return True
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return truth(np.asarray(one == other))
+    if isinstance(one, list | tuple) and isinstance(other, list if type(one) is list else tuple):
+        return len(one) == len(other) and all(map(equal, one, other))
+    if type(one) is type(other) is dict:
+        return one.keys() == other.keys() and all(equal(item, other[key]) for key, item in one.items())
+    return bool(one == other)
+
+
+@helper
+def position(items: Iterable[Any], wanted: Any) -> int:
+    for index, item in enumerate(items):
+        if equal(item, wanted):
+            return index
+    raise ValueError("the value is not in the list")
+
+
+@helper
+def sized(items: tuple[Any, ...], length: int | None) -> tuple[Any, ...]:
+    if length is not None and len(items) != length:
+        raise ValueError(f"expected {length} values, got {len(items)}")
+    return items
+
+
+primitive("ndscript::truth(Any value) -> bool", "bool(value)")
+primitive("ndscript::truth.tensors(Any value) -> bool", "truth(value)")
+for _name, _symbol in {**ORDERINGS, "eq": "==", "ne": "!="}.items():
+    primitive(f"ndscript::{_name}(Any a, Any b) -> bool", f"a {_symbol} b")
+primitive("ndscript::eq.tensors(Any a, Any b) -> bool", "equal(a, b)")
+primitive("ndscript::is_in(Any item, Any container) -> bool", "item in container")
+operator("ndscript::is_in.tensors(Any item, Any container) -> bool")(lambda wanted, items: any(equal(item, wanted) for item in items))
+primitive("__is__(t1 self, t2 obj) -> bool", "self is obj")
+primitive("__isnot__(t1 self, t2 obj) -> bool", "self is not obj")
+primitive("hash.generic(t value) -> int", "hash(value)")
+
+# Lists, and what reads any sequence. A list of tensors is searched by value, so those overloads come first.
+primitive("index.list_Tensor(Tensor[] self, Tensor el) -> int", "position(self, el)")
+primitive("remove.Tensor(Tensor[](a!) self, Tensor el) -> ()", "first(None, self.pop(position(self, el)))")
+operator("count.Tensor(Tensor[] self, Tensor el) -> int")(lambda items, wanted: sum(equal(item, wanted) for item in items))
+primitive("eq.Tensor_list(Tensor[] a, Tensor[] b) -> bool", "equal(a, b)")
+primitive("ne.Tensor_list(Tensor[] a, Tensor[] b) -> bool", "not equal(a, b)")
+primitive("len.t(Sequence(t) a) -> int", "len(a)")
+primitive("__getitem__.t(Sequence(t)(a) list, int idx) -> t(*)", "list[idx]")
+primitive("select.t(t[](a) list, int idx) -> t(*)", "list[idx]")
+primitive("slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]", "l[start:end:step]")
+primitive("index.t(Sequence(t) self, t el, int start=0, int stop=9223372036854775807) -> int", "self.index(el, start, stop)")
+primitive("count.t(Sequence(t) self, t el) -> int", "self.count(el)")
+primitive("__contains__.t(Sequence(t) l, t item) -> bool", "item in l")
+primitive("eq.t(t[] a, t[] b) -> bool", "a == b")
+primitive("ne.t(t[] a, t[] b) -> bool", "a != b")
+primitive("add.t(t[] a, t[] b) -> t[]", "a + b")
+primitive("mul.left_t(t[] l, int n) -> t[]", "l * n")
+primitive("mul.right_(int n, t[] l) -> t[]", "n * l")
+primitive("mul.tuple(VariadicTuple(t) l, int n) -> VariadicTuple(t)", "l * n")
+primitive("copy.t(t[](a) self) -> t[]", "self.copy()")
+primitive("list.iterable(Iterable(t) l) -> t[]", "[*l]")
+primitive("Size(int[] sizes) -> int[]", "[*sizes]")
+primitive("ndscript::tuple(Iterable(t) items, int? length) -> VariadicTuple(t)", "sized((*items,), length)")
+primitive("append.t(t[](a!) self, t(c -> *) el) -> t[](a!)", "first(self, self.append(el))", "self.append(el)")
+primitive("_set_item.t(t[](a!) l, int idx, t(b -> *) el) -> t[](a!)", "first(l, l.__setitem__(idx, el))", "l[idx] = el")
+primitive("add_.t(t[](a!) self, Iterable(t) b) -> t[]", "self.__iadd__(b)")
+primitive("mul_.t(t[](a!) l, int n) -> t[](a!)", "l.__imul__(n)")
+primitive("extend.t(t[](a!) self, Iterable(t) other) -> ()", "self.extend(other)")
+primitive("insert.t(t[](a!) self, int idx, t(b -> *) el) -> ()", "self.insert(idx, el)")
+primitive("pop.t(t[](a!) self, int idx=-1) -> t(*)", "self.pop(idx)")
+primitive("remove.t(t[](a!) self, t el) -> ()", "self.remove(el)")
+primitive("Delete.t(t[](a!) self, int idx) -> ()", "self.__delitem__(idx)", "del self[idx]")
+primitive("clear.t(t[](a!) self) -> ()", "self.clear()")
+primitive("reverse.t(t[](a!) self) -> ()", "self.reverse()")
+primitive("sort.any(t[](a!) self, bool reverse=False) -> ()", "self.sort(reverse=reverse)")
+
+
+@operator("ndscript::set_slice(t[](a!) self, int? start, int? end, int? step, Iterable(t) items) -> ()")
+def set_slice(target: list[Any], start: int | None, end: int | None, step: int | None, items: Iterable[Any]) -> None:
+    target[start:end:step] = items
+
+
+@operator("ndscript::delete_slice(t[](a!) self, int? start, int? end, int? step) -> ()")
+def delete_slice(target: list[Any], start: int | None, end: int | None, step: int | None) -> None:
+    del target[start:end:step]
+
+
+@operator("ndscript::rows(Tensor(a -> *) self) -> Tensor(a)[]")
+def rows(tensor: Array) -> list[Array]:
+    if tensor.ndim == 0:
+        raise TypeError("a tensor without dimensions has no items to go through")
+    return list(tensor) if tensor.ndim > 1 else [tensor[index, ...] for index in range(len(tensor))]
+
+
+_TAKEN = {"int": "iu", "float": "fiuV", "bool": "b", "complex": "c"}
+
+
+@operator("ndscript::tolist(Tensor self, int depth, str element) -> Any")
+def to_list(tensor: Array, depth: int, element: str) -> Any:
+    if tensor.ndim != depth or tensor.dtype.kind not in _TAKEN[element]:
+        wanted = "List[" * depth + element + "]" * depth
+        raise RuntimeError(f"tolist() of {tensor.dtype}{list(tensor.shape)} is not the `{wanted}` that was declared")
+    return (tensor.astype(np.float64) if element == "float" else tensor).tolist()
+
+
+primitive("len.dict(Dict(k, v) self) -> int", "len(self)")
+primitive("__getitem__.dict(Dict(k, v) self, k key) -> v(*)", "self[key]")
+primitive("__contains__.dict(Dict(k, v) dict, k key) -> bool", "key in dict")
+primitive("_set_item.dict(Dict(k, v)(a!) l, k(b -> *) idx, v(c -> *) value) -> ()", "l.__setitem__(idx, value)", "l[idx] = value")
+primitive("Delete.dict(Dict(k, v)(a!) self, k key) -> ()", "self.__delitem__(key)", "del self[key]")
+primitive("keys.dict(Dict(k, v) self) -> k[](*)", "[*self]")
+primitive("values.dict(Dict(k, v) self) -> v[](*)", "[*self.values()]")
+primitive("items.dict(Dict(k, v) self) -> ((k, v)[])", "[*self.items()]")
+primitive("get.dict(Dict(k, v) self, k key) -> v(*)?", "self.get(key)")
+primitive("get.default(Dict(k, v) self, k key, v default_value) -> v(*)", "self.get(key, default_value)")
+primitive("get.optional(Dict(k, v) self, k key, v? default_value) -> v(*)?", "self.get(key, default_value)")
+primitive("pop.dict(Dict(k, v)(a!) self, k key) -> v(*)", "self.pop(key)")
+primitive("pop.default(Dict(k, v)(a!) self, k key, v default_value) -> v(*)", "self.pop(key, default_value)")
+primitive("pop.optional(Dict(k, v)(a!) self, k key, v? default_value) -> v(*)?", "self.pop(key, default_value)")
+primitive("popitem.dict(Dict(k, v)(a!) self) -> ((k, v))", "self.popitem()")
+primitive("setdefault.dict(Dict(k, v)(a!) self, k(b -> *) key, v(c -> *) default_value) -> v(*)", "self.setdefault(key, default_value)")
+primitive("update.dict(Dict(k, v)(a!) self, Dict(k, v) to_add) -> ()", "self.update(to_add)")
+primitive("update.pairs(Dict(k, v)(a!) self, Iterable((k, v)) to_add) -> ()", "self.update(to_add)")
+primitive("clear.dict(Dict(k, v)(a!) self) -> ()", "self.clear()")
+primitive("copy.dict(Dict(k, v)(a) self) -> Dict(k, v)", "self.copy()")
+primitive("dict.dict(Dict(k, v)(a) self) -> Dict(k, v)", "self.copy()")
+primitive("dict.pairs(Iterable((k, v)) inputs) -> Dict(k, v)", "dict(inputs)")
+primitive("dict() -> Dict(str, Tensor)", "{}")
+primitive("__or__.dict(Dict(k, v) a, Dict(k, v) b) -> Dict(k, v)", "a | b")
+primitive("__ior__.dict(Dict(k, v)(a!) self, Dict(k, v) other) -> Dict(k, v)(a!)", "self.__ior__(other)")
+
+primitive("ndscript::set(Iterable(t) items) -> Set(t)", "{*items}")
+primitive("len.set(Set(t) self) -> int", "len(self)")
+primitive("copy.set(Set(t) self) -> Set(t)", "self.copy()")
+primitive("pop.set(Set(t)(a!) self) -> t(*)", "self.pop()")
+primitive("clear.set(Set(t)(a!) self) -> ()", "self.clear()")
+for _name in ("add", "remove", "discard"):
+    primitive(f"{_name}.set(Set(t)(a!) self, t(b -> *) element) -> ()", f"self.{_name}(element)")
+for _name in ("union", "intersection", "difference", "symmetric_difference"):
+    primitive(f"{_name}.set(Set(t) self, Iterable(t) other) -> Set(t)", f"self.{_name}(other)")
+    _updater = "update" if _name == "union" else f"{_name}_update"
+    primitive(f"{_updater}.set(Set(t)(a!) self, Iterable(t) other) -> ()", f"self.{_updater}(other)")
+for _name in ("issubset", "issuperset", "isdisjoint"):
+    primitive(f"{_name}.set(Set(t) self, Iterable(t) other) -> bool", f"self.{_name}(other)")
+for _name, _writer, _method in (("__or__", "__ior__", "or"), ("__and__", "__iand__", "and"), ("__xor__", "__ixor__", "xor"), ("sub", "sub_", "sub")):
+    primitive(f"{_name}.set(Set(t) a, Set(t) b) -> Set(t)", f"a.__{_method}__(b)")
+    primitive(f"{_writer}.set(Set(t)(a!) self, Set(t) other) -> Set(t)(a!)", f"self.__i{_method}__(other)")

@@ -1,0 +1,115 @@
+"""`math` and `cmath`. Outside its domain a function gives nan or inf, as in TorchScript, where Python raises."""
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.primitives import HELPERS, primitive
+from ndscript.runtime.operators.python.numbers import divide, to_int, wrap
+
+_NUMPY_NAMES = {"mathremainder": "fmod"}
+# Where numpy has no such function, what the poles and the overflows give.
+_OUTSIDE: dict[str, Callable[..., float]] = {
+    "gamma": lambda a: math.copysign(math.inf, a) if a >= 0 else math.nan,
+    "lgamma": lambda a: math.inf,
+}
+
+
+def _total(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def kernel(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except (ValueError, OverflowError):
+            if name in _OUTSIDE:
+                return _OUTSIDE[name](*arguments)
+            return getattr(np, _NUMPY_NAMES.get(name, name))(arguments[0] * 1.0, *arguments[1:]).item()
+
+    return kernel
+
+
+def _on_scalars(real: Callable[..., Any], complex_: Callable[..., Any]) -> Callable[[Any], Any]:
+    return lambda value: complex_(value) if type(value) is complex else real(value)
+
+
+HELPERS.update(sqrt=math.sqrt, nan=math.nan)
+primitive("sqrt.int(int a) -> float", "sqrt(a) if a >= 0 else nan")
+primitive("sqrt.float(float a) -> float", "sqrt(a) if a >= 0.0 else nan")
+
+for _name in (
+    "acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs gamma lgamma log log10 log1p"
+    " log2 radians sin sinh sqrt tan tanh"
+).split():
+    _real = _total(_name, getattr(math, _name))
+    if _name != "sqrt":
+        operator(f"{_name}.int(int a) -> float", f"{_name}.float(float a) -> float")(_real)
+    if hasattr(cmath, _name):
+        _complex = _total(_name, getattr(cmath, _name))
+        operator(f"{_name}.complex(complex a) -> complex", f"ndscript::cmath_{_name}(complex z) -> complex")(_complex)
+        _real = _on_scalars(_real, _complex)
+    operator(f"{_name}.Scalar(Scalar a) -> Scalar")(_real)
+
+for _name, _function in {
+    **{name: _total(name, getattr(math, name)) for name in ("atan2", "copysign", "fmod", "hypot")},
+    "mathremainder": _total("mathremainder", math.remainder),
+}.items():
+    operator(f"{_name}.int(int a, int b) -> float", f"{_name}.float(float a, float b) -> float")(_function)
+    operator(f"{_name}.int_float(int a, float b) -> float", f"{_name}.float_int(float a, int b) -> float")(_function)
+
+_log = _total("log", math.log)
+operator("log.float_float(float a, float b) -> float", "log.int_int(int a, int b) -> float")(lambda a, b: divide(_log(a), _log(b)))
+operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float")(lambda a, b: divide(_log(a), _log(b)))
+
+
+def _rounding(name: str) -> None:
+    function = getattr(math, name)
+    primitive(f"{name}.int(int a) -> int", "a")
+    operator(f"{name}.float(float a) -> int", f"{name}.Scalar(Scalar a) -> Scalar")(lambda a: to_int(function(a)))
+
+
+for _name in ("floor", "ceil", "trunc"):
+    _rounding(_name)
+for _name in ("isnan", "isinf", "isfinite"):
+    operator(f"{_name}.float(float a) -> bool")(getattr(math, _name))
+    operator(f"{_name}.complex(complex a) -> bool")(getattr(cmath, _name))
+
+
+@operator("factorial.int(int a) -> int")
+def factorial(count: int) -> int:
+    return wrap(math.factorial(min(count, 66)))  # From 66 on, it is a multiple of 2**64.
+
+
+@operator("comb.int(int n, int k) -> int")
+def combinations(count: int, chosen: int) -> int:
+    if 64 < chosen < count - 64:
+        raise OverflowError(f"comb({count}, {chosen}) does not fit the 64 bits of an int")
+    return to_int(math.comb(count, chosen))
+
+
+operator("gcd.int(int a, int b) -> int")(lambda a, b: wrap(math.gcd(a, b)))
+operator("lcm.int(int a, int b) -> int")(lambda a, b: wrap(math.lcm(a, b)))
+operator("isqrt.int(int a) -> int")(math.isqrt)
+operator("modf(float a) -> (float, float)")(math.modf)
+operator("frexp(float a) -> (float, int)")(math.frexp)
+operator("ldexp(float x, int i) -> float")(_total("ldexp", math.ldexp))
+operator("angle.int(int a) -> float", "angle.float(float a) -> float", "angle.complex(complex a) -> float")(cmath.phase)
+operator("ndscript::cmath_phase(complex z) -> float")(cmath.phase)
+operator("polar.float(float a, float b) -> complex", "ndscript::cmath_rect(float r, float phi) -> complex")(cmath.rect)
+operator("ndscript::fsum(Iterable(float) values) -> float")(math.fsum)
+operator("ndscript::prod.float(Iterable(float) values) -> float")(lambda values: math.prod(values, start=1.0))
+
+
+@operator("ndscript::prod.int(Iterable(int) values) -> int")
+def product(values: list[int]) -> int:
+    result = 1
+    for value in values:
+        result = wrap(result * value)
+    return result
+
+
+@operator("ndscript::isclose(float a, float b, *, float rel_tol=1e-09, float abs_tol=0.) -> bool")
+def is_close(one: float, other: float, relative: float, absolute: float) -> bool:
+    return math.isclose(one, other, rel_tol=relative, abs_tol=absolute)

@@ -1,0 +1,157 @@
+"""Arithmetic on ints, floats and complex numbers. An int wraps at 64 bits, and floats give inf and nan, not errors."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ndscript.runtime.dispatch.primitives import helper, primitive
+from ndscript.runtime.values import Scalar
+
+_NUMERIC = ("int", "float", "complex")
+
+
+@helper
+def wrap(value: int) -> int:
+    return ((value + 2**63) & (2**64 - 1)) - 2**63
+
+
+@helper
+def number(value: Scalar) -> Scalar:
+    return wrap(value) if type(value) is int else value
+
+
+@helper
+def to_int(value: float) -> int:
+    if not -(2**63) <= (whole := int(value)) < 2**63:
+        raise OverflowError(f"{str(value)[:40]} does not fit the 64 bits of an int")
+    return whole
+
+
+@helper
+def divide(dividend: Scalar, divisor: Scalar) -> float:
+    return dividend / divisor if divisor else np.divide(dividend * 1.0, divisor * 1.0).item()  # type: ignore[return-value]
+
+
+@helper
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    try:
+        return base**exponent if complex in (type(base), type(exponent)) else math.pow(base, exponent)  # type: ignore[arg-type]
+    except (ArithmeticError, ValueError):
+        return np.power(base * 1.0, exponent * 1.0).item()  # type: ignore[no-any-return]
+
+
+@helper
+def shift_left(value: int, count: int) -> int:
+    return wrap(value << min(count, 64))
+
+
+@helper
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    return pow(base, exponent, modulus)
+
+
+@helper
+def rounded(value: float, digits: int) -> float:
+    return round(value, max(min(digits, 400), -400)) if math.isfinite(value) else value
+
+
+@helper
+def floor_divide(dividend: float, divisor: float) -> float:
+    return number(dividend // divisor) if divisor or type(dividend) is type(divisor) is int else divide(dividend, divisor)  # type: ignore[return-value]
+
+
+@helper
+def remainder(dividend: float, divisor: float) -> float:
+    return dividend % divisor if divisor or type(dividend) is type(divisor) is int else math.nan
+
+
+def _pairs(kinds: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
+    """Each pair of kinds: torch's name for the overload, its parameters, and the wider kind."""
+    for left in kinds:
+        for right in kinds:
+            overload = left if left == right else f"{left}_{right}"
+            yield overload, f"({left} a, {right} b)", max(left, right, key=_NUMERIC.index)
+
+
+for _overload, _inputs, _wider in _pairs(_NUMERIC):
+    for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
+        _plain = f"a {_symbol} b"
+        primitive(f"{_name}.{_overload}{_inputs} -> {_wider}", f"wrap({_plain})" if _wider == "int" else _plain)
+    _inexact = "complex" if _wider == "complex" else "float"
+    primitive(f"div.{_overload}{_inputs} -> {_inexact}", "a / b if b else divide(a, b)")
+    primitive(f"pow.{_overload}{_inputs} -> {_inexact}", "power(a, b)")
+    primitive(f"eq.{_overload}{_inputs} -> bool", "a == b")
+    primitive(f"ne.{_overload}{_inputs} -> bool", "a != b")
+
+ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+for _overload, _inputs, _wider in _pairs(("int", "float")):
+    _exact = _wider == "int"
+    primitive(f"floordiv.{_overload}{_inputs} -> {_wider}", "wrap(a // b)" if _exact else "a // b if b else divide(a, b)")
+    primitive(f"remainder.{_overload}{_inputs} -> {_wider}", "a % b" if _exact else "a % b if b else remainder(a, b)")
+    primitive(f"divmod.{_overload}{_inputs.replace(' a,', ' x,').replace(' b)', ' y)')} -> ({_wider}, {_wider})", "(floor_divide(x, y), x % y)")
+    for _name, _symbol in ORDERINGS.items():
+        primitive(f"{_name}.{_overload}{_inputs} -> bool", f"a {_symbol} b")
+    for _name, _symbol in (("min", "<"), ("max", ">")):
+        _chosen = f"b if b {_symbol} a else a"
+        primitive(f"prim::{_name}.{_overload}{_inputs} -> {_wider}", f"float({_chosen})" if "_" in _overload else _chosen)
+
+_SCALARS = "(Scalar a, Scalar b)"
+for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
+    primitive(f"{_name}{_SCALARS} -> Scalar", f"number(a {_symbol} b)")
+for _name, _symbol in {**ORDERINGS, "eq": "==", "ne": "!="}.items():
+    primitive(f"{_name}{_SCALARS} -> bool", f"a {_symbol} b")
+primitive(f"div{_SCALARS} -> float", "divide(a, b)")
+primitive(f"pow.Scalar_Scalar{_SCALARS} -> float", "power(a, b)")
+primitive(f"floordiv{_SCALARS} -> Scalar", "floor_divide(a, b)")
+primitive(f"remainder{_SCALARS} -> Scalar", "remainder(a, b)")
+primitive(f"prim::min{_SCALARS} -> Scalar", "min(a, b) if type_of(a) is type_of(b) else float(min(a, b))")
+primitive(f"prim::max{_SCALARS} -> Scalar", "max(a, b) if type_of(a) is type_of(b) else float(max(a, b))")
+
+
+@helper
+def type_of(value: object) -> type:
+    return type(value)
+
+
+for _name, _symbol in (("__and__", "&"), ("__or__", "|"), ("__xor__", "^")):
+    primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b")
+    primitive(f"{_name}.int(int a, int b) -> int", f"a {_symbol} b")
+primitive("eq.bool(bool a, bool b) -> bool", "a == b")
+primitive("ne.bool(bool a, bool b) -> bool", "a != b")
+primitive("__not__(bool self) -> bool", "not self")
+primitive("__lshift__.int(int a, int b) -> int", "shift_left(a, b)")
+primitive("__rshift__.int(int a, int b) -> int", "a >> b")
+primitive("__round_to_zero_floordiv.int(int a, int b) -> int", "wrap(a // b if (a < 0) == (b < 0) else -(-a // b))")
+primitive("bitwise_not.int(int a) -> int", "~a")
+primitive("ndscript::modular_power(int base, int exponent, int modulus) -> int", "modular_power(base, exponent, modulus)")
+
+for _kind, _guard in (("int", "wrap"), ("float", ""), ("complex", ""), ("Scalar", "number")):
+    primitive(f"neg.{_kind}({_kind} a) -> {_kind}", f"{_guard}(-a)")
+    primitive(f"positive.{_kind}({_kind} a) -> {_kind}", "a")
+    primitive(f"prim::abs.{_kind}({_kind} a) -> {'float' if _kind == 'complex' else _kind}", f"{_guard}(abs(a))")
+
+primitive("round.int(int a) -> float", "float(a)")
+primitive("round.float(float a) -> float", "rounded(a, 0)")
+primitive("round.Scalar(Scalar a) -> Scalar", "rounded(float(a), 0)")
+primitive("round.int_digits(int number, int ndigits) -> int", "wrap(rounded(number, ndigits))")
+primitive("round.float_digits(float number, int ndigits) -> float", "rounded(number, ndigits)")
+
+primitive("Bool.int(int a) -> bool", "a != 0")
+primitive("Bool.float(float a) -> bool", "a != 0")
+primitive("Int.bool(bool a) -> int", "1 if a else 0")
+for _kind in ("float", "Scalar", "str"):
+    primitive(f"Int.{_kind}({_kind} a) -> int", "to_int(a)")
+primitive("Int.base(str a, int base) -> int", "to_int(int(a, base))")
+for _kind in ("int", "bool", "Scalar", "str"):
+    primitive(f"Float.{_kind}({_kind} a) -> float", "float(a)")
+primitive("Complex.Scalar(Scalar a) -> complex", "complex(a)")
+primitive("Complex.parts(Scalar real, Scalar imag) -> complex", "complex(real, imag)")
+primitive("ndscript::real(complex a) -> float", "a.real")
+primitive("ndscript::imag(complex a) -> float", "a.imag")
+primitive("conjugate(complex self) -> complex", "self.conjugate()")
+primitive("bit_length(int self) -> int", "self.bit_length()")
+primitive("bit_count(int self) -> int", "self.bit_count()")
+primitive("is_integer(float self) -> bool", "self.is_integer()")
+for _name in ("hex", "oct", "bin", "chr"):
+    primitive(f"{_name}(int i) -> str", f"{_name}(i)")

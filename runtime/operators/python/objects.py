@@ -1,0 +1,37 @@
+"""Enums, exceptions, futures and optionals."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.values import Future
+
+primitive("prim::EnumName(Any member) -> str", "member._name_")
+primitive("prim::EnumValue(Any member) -> Any", "member._value_")
+primitive("ndscript::exception_arguments(Any error) -> Any", "error.args")
+primitive("_get_tracing_state() -> bool", "False")
+primitive("is_scripting() -> bool", "True")
+primitive("wait(Future(t) self) -> t", "self.value")
+operator("ndscript::future(t value) -> Future(t)")(Future)
+
+
+@operator("ndscript::member.by_value(Any members, Any value) -> Any")
+def member_by_value(members: Iterable[Enum], value: object) -> Enum:
+    for member in members:
+        if member.value == value:
+            return member
+    raise ValueError(f"{value!r:.60} is not the value of any member")
+
+
+@operator("ndscript::set_exception_arguments(Any(a!) error, Any arguments) -> ()")
+def set_exception_arguments(error: BaseException, arguments: tuple[Any, ...]) -> None:
+    error.args = arguments
+
+
+@operator("_unwrap_optional(t(a)? optional) -> t(a)", "prim::unchecked_unwrap_optional(t(a)? optional) -> t(a)")
+def unwrap(value: Any) -> Any:
+    if value is None:
+        raise RuntimeError("the optional value is None")
+    return value

@@ -1,0 +1,124 @@
+"""Values as text: `str`, `repr`, formatting, printing and warnings. A format can reach no attribute of a value."""
+
+import string
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.context import Context
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.values import Array, Device
+from ndscript.typesys.dtypes import name_of, widened
+
+_BRACKETS = {list: "[]", tuple: "()", set: "{}"}
+
+
+def _tensor_text(tensor: Array) -> str:
+    name = name_of(tensor.dtype)
+    with np.printoptions(legacy=False, formatter=None, sign="-", floatmode="maxprec_equal", precision=4, suppress=False, threshold=1000, edgeitems=3, linewidth=80):
+        items = np.array2string(tensor.astype(widened(tensor.dtype), copy=False), separator=", ", prefix="tensor(")
+    size = f", size={tensor.shape}" if tensor.size == 0 and tensor.ndim > 1 else ""
+    return f"tensor({items}{size}{'' if name in ('float32', 'int64', 'bool', 'complex64') else f', dtype=torch.{name}'})"
+
+
+@operator("ndscript::repr(Any value) -> str")
+def representation(value: Any) -> str:
+    kind = type(value)
+    if isinstance(value, np.ndarray):
+        return _tensor_text(value)
+    if kind is dict:
+        return "{" + ", ".join(f"{representation(key)}: {representation(item)}" for key, item in value.items()) + "}"
+    if kind in _BRACKETS and value:
+        items = ", ".join(map(representation, value)) + "," * (kind is tuple and len(value) == 1)
+        return _BRACKETS[kind][0] + items + _BRACKETS[kind][1]
+    if isinstance(value, tuple) and kind.__repr__.__module__ == "collections":
+        return f"{kind.__name__}({', '.join(f'{name}={representation(item)}' for name, item in zip(kind._fields, value))})"
+    if kind is Device:
+        return f"device(type={value.type!r}{'' if value.number is None else f', index={value.number}'})"
+    return "<function>" if callable(value) and kind.__name__ == "function" else repr(value)
+
+
+@operator("str(t elem) -> str")
+def text(value: Any) -> str:
+    if isinstance(value, np.ndarray | list | dict | set | tuple) and type(value).__str__ in (object.__str__, np.ndarray.__str__):
+        return representation(value)
+    return "<function>" if type(value).__name__ == "function" else str(value)
+
+
+primitive("str.int(int elem) -> str", "str(elem)")
+operator("ndscript::ascii(Any value) -> str")(lambda value: representation(value).encode("ascii", "backslashreplace").decode())
+
+
+@operator('ndscript::format_value(Any value, str spec="") -> str')
+def format_value(value: Any, spec: str) -> str:
+    if not spec:
+        return text(value)
+    return format(value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value, spec)
+
+
+class _Formatter(string.Formatter):
+    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if "." in field_name or "[" in field_name:
+            raise ValueError(f"the field {{{field_name[:40]}}} looks inside a value, which a format may not do")
+        return super().get_field(field_name, args, kwargs)
+
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        return super().convert_field(_Shown(value), conversion) if conversion else value
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return format_value(value, format_spec)
+
+
+class _Shown:
+    """Gives Python's own formatting our text for a value, and a tensor's number."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __str__(self) -> str:
+        return text(self.value)
+
+    def __repr__(self) -> str:
+        return representation(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value.item() if isinstance(self.value, np.ndarray) else self.value)
+
+    def __int__(self) -> int:
+        return int(self.value.item() if isinstance(self.value, np.ndarray) else self.value)
+
+
+format_fields = operator("ndscript::format_fields(str self, Any[] values, Dict(str, Any) named) -> str")(_Formatter().vformat)
+operator("format(str self, ...) -> str")(lambda template, *values: format_fields(template, values, {}))
+
+
+def _shown(value: Any) -> Any:
+    return value if type(value) in (int, float, bool, str) else _Shown(value)
+
+
+@operator("ndscript::percent_format(str self, Any values) -> str")
+def percent_format(template: str, values: Any) -> str:
+    if type(values) is dict and "%(" in template:
+        return template % {key: _shown(value) for key, value in values.items()}
+    return template % tuple(map(_shown, values if isinstance(values, tuple) else [values]))
+
+
+operator("percentFormat(str self, ...) -> str")(lambda template, *values: percent_format(template, values))
+
+
+@operator('ndscript::print(Any[] values, *, str sep=" ", str end="\\n", bool flush=False) -> ()', needs_context=True)
+def print_values(values: list[Any], separator: str, end: str, flush: bool, context: Context) -> None:
+    print(separator.join(map(text, values)), end=end, flush=flush, file=context.output)
+
+
+@operator("ndscript::warn(Any warning) -> ()", needs_context=True)
+def warn(warning: Warning | str, context: Context) -> None:
+    warnings.warn_explicit(warning, UserWarning, "<script>", 1, module="ndscript", registry=context.warned)
+
+
+@operator("warn(str message, int stacklevel=2) -> ()", needs_context=True)
+def warn_from_archive(message: str, python_frames: int, context: Context) -> None:
+    warn(message, context)
