@@ -31,7 +31,8 @@ def _same_tensor(value: ir.Expression) -> Iterator[ir.Expression]:
         case ir.Conditional():
             yield from (*_same_tensor(value.then), *_same_tensor(value.otherwise))
         case ir.OperatorCall(arguments=[first, *_]) if first.type is TENSOR and (
-            value.operator.schema.parameters[0].written or value.operator.schema.name.partition("::")[2] in _MAY_RETURN_SELF
+            value.operator.schema.parameters[0].written
+            or value.operator.schema.name.partition("::")[2] in _MAY_RETURN_SELF
         ):
             yield from _same_tensor(first)
         case _:
@@ -53,8 +54,12 @@ class _Names:
     def is_read_after(self, variable: ir.Variable, point: Node) -> bool:
         inside = set(walk([point]))
         loads = (node for node in self.nodes if isinstance(node, ir.Load) and node.variable is variable)
-        rebound = any(isinstance(node, ir.Assign) and node.variable is variable and node.value is point for node in self.nodes)
-        return not rebound and any(self._may_precede(point, load) for load in loads if load not in inside or point in self.looped)
+        rebound = any(
+            isinstance(node, ir.Assign) and node.variable is variable and node.value is point for node in self.nodes
+        )
+        return not rebound and any(
+            self._may_precede(point, load) for load in loads if load not in inside or point in self.looped
+        )
 
     def is_alone(self, value: ir.Expression, point: Node, seen: set[Any]) -> bool:
         """Whether, at `point`, nothing but the variable that `value` reads can reach that tensor."""
@@ -67,29 +72,41 @@ class _Names:
             first = origin.function not in seen
             return not first or all(callee.is_alone(node.value, node, seen | {origin.function}) for node in returns)
         if not isinstance(origin, ir.Load):
-            fresh = isinstance(origin, ir.OperatorCall) and not any("*" in item.alias for item in origin.operator.schema.returns)
+            fresh = isinstance(origin, ir.OperatorCall) and not any(
+                "*" in item.alias for item in origin.operator.schema.returns
+            )
             return fresh or isinstance(origin, ir.Subscript)
         variable = origin.variable
         if variable in seen:
             return True
         seen = seen | {variable}
-        if variable in self.function.captures or (self._is_parameter(variable) and not self._callers_let_go(variable, seen)):
+        if variable in self.function.captures or (
+            self._is_parameter(variable) and not self._callers_let_go(variable, seen)
+        ):
             return False
-        return all(self._keeps_alone(node, variable, point, seen) for node in self.nodes if self._may_precede(node, point))
+        return all(
+            self._keeps_alone(node, variable, point, seen) for node in self.nodes if self._may_precede(node, point)
+        )
 
     def _is_parameter(self, variable: ir.Variable) -> bool:
         return any(parameter.variable is variable for parameter in self.function.parameters)
 
     def _callers_let_go(self, variable: ir.Variable, seen: set[Any]) -> bool:
         if self.function.nested or "." in self.function.name:
-            return not self.function.nested and not any(isinstance(node, ir.MethodCall) and self.function.name.endswith(f".{node.name}") for caller in self.program.functions for node in walk(caller.body))
+            return not self.function.nested and not any(
+                isinstance(node, ir.MethodCall) and self.function.name.endswith(f".{node.name}")
+                for caller in self.program.functions
+                for node in walk(caller.body)
+            )
         index = [parameter.variable for parameter in self.function.parameters].index(variable)
         for caller in self.program.functions:
             names = _Names(caller, self.program)
             for call in (node for node in names.nodes if isinstance(node, ir.Call) and node.function is self.function):
                 given = call.arguments[index]
                 holders = [found.variable for found in _same_tensor(given) if isinstance(found, ir.Load)]
-                if not names.is_alone(given, call, seen) or any(names.is_read_after(holder, call) for holder in holders):
+                if not names.is_alone(given, call, seen) or any(
+                    names.is_read_after(holder, call) for holder in holders
+                ):
                     return False
         return True
 
@@ -101,18 +118,35 @@ class _Names:
             if not isinstance(node, ir.Assign):  # The items that an operator has just made are held by nothing else.
                 return isinstance(source, ir.OperatorCall) and TENSOR in [item.type for item in source.arguments[:1]]
             others = [found.variable for found in _same_tensor(node.value) if isinstance(found, ir.Load)]
-            return self.is_alone(node.value, node, seen) and not any(other is not variable and self.is_read_after(other, point) for other in others)
-        if not any(isinstance(found, ir.Load) and found.variable is variable for child in children(node) if isinstance(child, ir.Expression) for found in _same_tensor(child)):
+            return self.is_alone(node.value, node, seen) and not any(
+                other is not variable and self.is_read_after(other, point) for other in others
+            )
+        if not any(
+            isinstance(found, ir.Load) and found.variable is variable
+            for child in children(node)
+            if isinstance(child, ir.Expression)
+            for found in _same_tensor(child)
+        ):
             return True
         if isinstance(node, ir.Assign):
             return not self.is_read_after(node.variable, point)
-        stores = isinstance(node, ir.OperatorCall) and node.operator.schema.parameters[0].written and node.arguments[0].type is not TENSOR
-        return not (stores or isinstance(node, ir.SetAttribute | ir.Dictionary) or (isinstance(node, ir.Collection) and self._is_kept(node)))
+        stores = (
+            isinstance(node, ir.OperatorCall)
+            and node.operator.schema.parameters[0].written
+            and node.arguments[0].type is not TENSOR
+        )
+        return not (
+            stores
+            or isinstance(node, ir.SetAttribute | ir.Dictionary)
+            or (isinstance(node, ir.Collection) and self._is_kept(node))
+        )
 
     def _is_kept(self, display: ir.Collection) -> bool:
         """`torch.cat([x, y])` does not keep its list, and nothing runs after `return x, y`."""
         users = (node for node in self.nodes if display in children(node))
-        return not all(isinstance(user, ir.Return) or (isinstance(user, ir.OperatorCall) and user.type is TENSOR) for user in users)
+        return not all(
+            isinstance(user, ir.Return) or (isinstance(user, ir.OperatorCall) and user.type is TENSOR) for user in users
+        )
 
 
 def refuse_visible_reshapes(program: ir.Program) -> list[Diagnostic]:
@@ -128,8 +162,18 @@ def refuse_visible_reshapes(program: ir.Program) -> list[Diagnostic]:
             if names and not names.is_alone(call.arguments[0], call, set()):
                 name = call.operator.schema.name.partition("::")[2]
                 message = f"`{name}` cannot change the shape of a tensor that another name or a container also holds"
-                found.append(Diagnostic("shared-reshape", message, call.span, severity="warning", help=f"assign the result of `{name.rstrip('_')}` instead"))
-                refused[call] = ir.Block(TENSOR, call.span, [raising("RuntimeError", [literal(message, call.span)], call.span)], call)
+                found.append(
+                    Diagnostic(
+                        "shared-reshape",
+                        message,
+                        call.span,
+                        severity="warning",
+                        help=f"assign the result of `{name.rstrip('_')}` instead",
+                    )
+                )
+                refused[call] = ir.Block(
+                    TENSOR, call.span, [raising("RuntimeError", [literal(message, call.span)], call.span)], call
+                )
 
     def replace(node: Any) -> Any:
         return refused.get(node) or rebuilt(node, replace)

@@ -59,7 +59,9 @@ class _LiveModule(Module):
                 if isinstance(piece.parsed, Diagnostic):
                     raise CheckError([piece.parsed])
                 nodes = (node for statement in piece.parsed for node in ast.walk(statement))
-                found = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name]
+                found = [
+                    node for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name
+                ]
                 starts = {min([node.lineno, *(item.lineno for item in node.decorator_list)]): node for node in found}
                 if earlier := [start for start in starts if start <= line]:
                     return Definition(self, starts[max(earlier)], piece.position)
@@ -71,12 +73,16 @@ def _literal(value: Any, depth: int = 0) -> ast.expr | None:
         return ast.Constant(value)
     if type(value) not in (tuple, list, set, dict) or depth > 20:
         return None
-    items: list[Any] = [_literal(item, depth + 1) for item in [*value, *(value.values() if type(value) is dict else ())]]
+    items: list[Any] = [
+        _literal(item, depth + 1) for item in [*value, *(value.values() if type(value) is dict else ())]
+    ]
     if None in items:
         return None
     if type(value) is dict:
         return ast.Dict(items[: len(value)], items[len(value) :])
-    return ast.Set(items) if type(value) is set else (ast.Tuple if type(value) is tuple else ast.List)(items, ast.Load())
+    return (
+        ast.Set(items) if type(value) is set else (ast.Tuple if type(value) is tuple else ast.List)(items, ast.Load())
+    )
 
 
 def _place(definition: FunctionType | type, filename: str, line: int = sys.maxsize) -> tuple[str, int]:
@@ -103,15 +109,29 @@ def script(definition: _D) -> _D:
         target = target.__wrapped__
     if not isinstance(target, FunctionType | type) or target.__name__ == "<lambda>":
         raise Error(f"only a function or a class can be scripted, not {definition!r:.60}")
-    scope = dict(target.__globals__ if isinstance(target, FunctionType) else getattr(sys.modules.get(target.__module__), "__dict__", {}))
+    scope = dict(
+        target.__globals__
+        if isinstance(target, FunctionType)
+        else getattr(sys.modules.get(target.__module__), "__dict__", {})
+    )
     if scope.get("__name__") == caller.f_globals.get("__name__"):
         scope |= caller.f_locals
     if isinstance(target, FunctionType):
-        scope |= {name: cell.cell_contents for name, cell in zip(target.__code__.co_freevars, target.__closure__ or ()) if "empty" not in repr(cell)}
-    filename, line = _place(target, scope.get("__file__") or caller.f_code.co_filename, caller.f_lineno if caller.f_globals.get("__name__") == target.__module__ else sys.maxsize)
+        scope |= {
+            name: cell.cell_contents
+            for name, cell in zip(target.__code__.co_freevars, target.__closure__ or ())
+            if "empty" not in repr(cell)
+        }
+    filename, line = _place(
+        target,
+        scope.get("__file__") or caller.f_code.co_filename,
+        caller.f_lineno if caller.f_globals.get("__name__") == target.__module__ else sys.maxsize,
+    )
     module = _LiveModule(_read(filename, scope), scope)
     if (found := module.definition(target.__name__, line)) is None:
-        raise Error(f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook")
+        raise Error(
+            f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook"
+        )
     module.known[target.__name__] = found
     made = host_of(module, [target.__name__]).entry(target.__name__)
     if isinstance(target, FunctionType):

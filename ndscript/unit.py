@@ -53,14 +53,20 @@ def module_of(source: str, filename: Filename) -> Module:
     return Module(Source(name, source), real_path(name))
 
 
-def analyse(module: Module, functions: Iterable[str] | None, decorated_only: bool = False) -> tuple[ir.Program, list[Diagnostic]]:
+def analyse(
+    module: Module, functions: Iterable[str] | None, decorated_only: bool = False
+) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
     session, found = check_module(module, Table(), PRELUDE, chosen, decorated_only)
     return session.program, found
 
 
 def check(
-    source: str, filename: Filename = "<script>", *, functions: Iterable[str] | None = None, decorated_only: bool = False
+    source: str,
+    filename: Filename = "<script>",
+    *,
+    functions: Iterable[str] | None = None,
+    decorated_only: bool = False,
 ) -> list[Diagnostic]:
     """Every error and warning in a script, in the order of their places. Nothing of it is run.
 

@@ -24,7 +24,19 @@ if TYPE_CHECKING:
 
 Test = Callable[[Any], bool]
 # Python's own containers and formatting call these, so a class has them as they are.
-PROTOCOL = {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__hash__", "__bool__", "__len__", "__str__", "__repr__"}
+PROTOCOL = {
+    "__eq__",
+    "__ne__",
+    "__lt__",
+    "__le__",
+    "__gt__",
+    "__ge__",
+    "__hash__",
+    "__bool__",
+    "__len__",
+    "__str__",
+    "__repr__",
+}
 # Enums and named tuples without code are the same class in every unit, so that their values can pass between units.
 _plain_classes: weakref.WeakValueDictionary[Any, type] = weakref.WeakValueDictionary()
 _CONTAINERS: dict[type[Type], Any] = {
@@ -49,7 +61,9 @@ class Classes:
             return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)  # type: ignore[no-any-return]
         if type_ not in self._made:
             code = self._linker.program.classes[type_]
-            self._made[type_] = made = self._object_class(type_, code) if isinstance(type_, ClassType) else _value_class(code)
+            self._made[type_] = made = (
+                self._object_class(type_, code) if isinstance(type_, ClassType) else _value_class(code)
+            )
             for name, function in code.methods.items():
                 self._linker.when_emitted(function, partial(self._attach, made, name, function))
             if self.on_made:
@@ -96,9 +110,15 @@ class Classes:
                 return lambda value: isinstance(value, container)
             return lambda value: isinstance(value, container) and all(map(parts[0], value))
         if isinstance(type_, types.TupleType):
-            return lambda value: isinstance(value, tuple) and len(value) == len(parts) and all(part(item) for part, item in zip(parts, value))
+            return lambda value: (
+                isinstance(value, tuple)
+                and len(value) == len(parts)
+                and all(part(item) for part, item in zip(parts, value))
+            )
         if isinstance(type_, types.DictType):
-            return lambda value: type(value) is dict and all(map(parts[0], value)) and all(map(parts[1], value.values()))
+            return lambda value: (
+                type(value) is dict and all(map(parts[0], value)) and all(map(parts[1], value.values()))
+            )
         if isinstance(type_, ClassType) and type_ in self._linker.program.classes:
             origin = self._linker.program.classes[type_].origin
             return lambda value: isinstance(value, ScriptObject) and origin in value._origins

@@ -30,7 +30,9 @@ class Frame(NamedTuple):
 
 def describe_failure(error: BaseException, stack: Sequence[Frame]) -> str:
     """The cause, then the calls that led to it, innermost first."""
-    name = next(kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript")))
+    name = next(
+        kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript"))
+    )
     try:
         detail = str(error)[:MAX_CAUSE]
     except Exception:  # A script's exception may have a `__str__` that fails.

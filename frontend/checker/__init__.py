@@ -35,7 +35,11 @@ _IGNORE = re.compile(r"#\s*ndscript:\s*ignore(?:\[([^\]]*)\])?")
 
 
 def check_module(
-    module: Module, operators: OperatorTable, prelude: Path, functions: Iterable[str] | None = None, decorated_only: bool = False
+    module: Module,
+    operators: OperatorTable,
+    prelude: Path,
+    functions: Iterable[str] | None = None,
+    decorated_only: bool = False,
 ) -> tuple[Session, list[Diagnostic]]:
     """Checks the definitions that are asked for, and all that they reach. The IR is `Session.program`."""
     session = Session(module, operators, prelude)
@@ -47,7 +51,9 @@ def check_module(
     except TooComplexError as error:
         found = [error.diagnostic]
     except RecursionError:
-        found = [Diagnostic("too-complex", "definitions depend on one another too deeply", Span(module.source, 1, 0, 1, 0))]
+        found = [
+            Diagnostic("too-complex", "definitions depend on one another too deeply", Span(module.source, 1, 0, 1, 0))
+        ]
     return session, found
 
 
@@ -70,7 +76,9 @@ def _report_syntax(session: Session, everywhere: bool) -> None:
                 session.diagnostics.append(piece.parsed)
             elif piece.parsed and piece.parsed[0].col_offset and not piece.decorated and piece.position == 0:
                 span = session.top_level(session.main).span(piece.parsed[0])
-                session.diagnostics.append(Diagnostic("syntax-error", "unexpected indent", span._replace(end_line=span.line)))
+                session.diagnostics.append(
+                    Diagnostic("syntax-error", "unexpected indent", span._replace(end_line=span.line))
+                )
 
 
 def _chosen(session: Session, decorated_only: bool) -> list[str]:
@@ -85,7 +93,9 @@ def _chosen(session: Session, decorated_only: bool) -> list[str]:
                 defined[name] = found
                 marked += [name] if headers.decorators(cx, found.node) & _SCRIPTED else []
             elif isinstance(found, Assigned) and isinstance(found.value, ast.Call):
-                if names.path_of(cx, found.value.func) in _SCRIPTED and isinstance(session.global_name(cx, name), Definition):
+                if names.path_of(cx, found.value.func) in _SCRIPTED and isinstance(
+                    session.global_name(cx, name), Definition
+                ):
                     marked.append(name)
     if marked or decorated_only:
         return marked
@@ -101,7 +111,9 @@ def enter(session: Session, name: str) -> None:
         if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
             message = f"`{name}` is an `nn.Module`, which is not checked from source"
             help = "save it with `torch.jit.save`, and check the archive"
-            cx.report("module-not-checked", message, name_span(entity.module, entity.node), severity="warning", help=help)
+            cx.report(
+                "module-not-checked", message, name_span(entity.module, entity.node), severity="warning", help=help
+            )
             return
     if info := session.class_named(entity):
         session.program.entries[name] = info.code

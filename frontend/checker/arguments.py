@@ -106,7 +106,9 @@ def arrange(
         cx.report(code, count_message(code, title, keyword.name), keyword.span, related=related, **details)
     missing = [p.variable.name for index, p in enumerate(parameters) if index not in slots and p.default is None]
     if missing and not confused:
-        cx.report("missing-argument", count_message("missing-argument", title, "`, `".join(missing)), span, related=related)
+        cx.report(
+            "missing-argument", count_message("missing-argument", title, "`, `".join(missing)), span, related=related
+        )
     chosen = [slots.get(index) or (-1, parameter.default or failed(span)) for index, parameter in enumerate(parameters)]
     arguments = [value for _, value in chosen]
     return in_written_order(arguments, [place for place, _ in chosen]), arguments
@@ -119,11 +121,22 @@ def _unspread(cx: Context, parameters: Sequence[ir.Parameter], given: Arguments)
     made: list[ir.Expression] = []
     for value in given.positional:
         count = len(open_) - len(given.positional) + 1
-        if not isinstance(value, ir.Spread) or value.type is ERROR or (len(made) >= len(open_) and _is_variadic(parameters)):
+        if (
+            not isinstance(value, ir.Spread)
+            or value.type is ERROR
+            or (len(made) >= len(open_) and _is_variadic(parameters))
+        ):
             made.append(value)
-        elif count > 0 and not _is_variadic(parameters) and not any(p.default for p in open_[len(made) :]) and _spreads(given) == 1:
+        elif (
+            count > 0
+            and not _is_variadic(parameters)
+            and not any(p.default for p in open_[len(made) :])
+            and _spreads(given) == 1
+        ):
             wanted = TupleType([value.type] * count)
-            made += _items(conversion.primitive(cx, "ndscript::tuple", wanted, value.span, value.value, literal(count, value.span)))
+            made += _items(
+                conversion.primitive(cx, "ndscript::tuple", wanted, value.span, value.value, literal(count, value.span))
+            )
         else:
             cx.unsupported("`*` of unknown length, where it does not fill a fixed number of parameters,", value.span)
             made.append(ir.Spread(ERROR, value.span, value))
@@ -154,4 +167,6 @@ def _fit(cx: Context, value: ir.Expression, parameter: ir.Parameter, title: str)
     name = parameter.variable.name
     origin = None if parameter.span.source.built_in else Label(parameter.span, "declared here")
     cause = "" if parameter.annotation else f"`{name}` has no annotation, so it is a Tensor"
-    return conversion.coerce(cx, value, parameter.type, "argument-type", f"argument `{name}` of `{title}`", origin, cause)
+    return conversion.coerce(
+        cx, value, parameter.type, "argument-type", f"argument `{name}` of `{title}`", origin, cause
+    )

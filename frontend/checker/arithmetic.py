@@ -45,7 +45,13 @@ _UNARY: dict[type, tuple[str, str, str]] = {
 }
 # `number OP tensor`, as an operator on (tensor, number) or under another name.
 _SWAPPED = {"add": "add", "mul": "mul", "sub": "rsub"} | {name: other for _, name, other in _COMPARISONS.values()}
-_SCALAR_FIRST = {"__and__": "and", "__or__": "or", "__xor__": "xor", "__lshift__": "left_shift", "__rshift__": "right_shift"}
+_SCALAR_FIRST = {
+    "__and__": "and",
+    "__or__": "or",
+    "__xor__": "xor",
+    "__lshift__": "left_shift",
+    "__rshift__": "right_shift",
+}
 _CHAIN_SEGMENT = 16  # A longer chain goes through a temporary, so that its length is no depth.
 
 
@@ -61,7 +67,9 @@ def reflected(cx: Context, name: str, left: ir.Expression, right: ir.Expression,
     body: ir.Body = []
     number = left if isinstance(left, ir.Load) else held(left, body)
     if name == "div":
-        made = overloads.call(cx, "aten::mul", "/", [overloads.call(cx, "aten::reciprocal", "/", [right], span), number], span)
+        made = overloads.call(
+            cx, "aten::mul", "/", [overloads.call(cx, "aten::reciprocal", "/", [right], span), number], span
+        )
     elif name == "floor_divide":
         number, right = held(number, body), held(right, body)
         dtype = overloads.Keyword("dtype", overloads.call(cx, "aten::result_type", "//", [right, number], span), span)
@@ -126,14 +134,24 @@ def _on_tuples(cx: Context, kind: type, left: ir.Expression, right: ir.Expressio
     body: ir.Body = []
     if kind is ast.Add and isinstance(left.type, FIXED_TUPLES) and isinstance(right.type, FIXED_TUPLES):
         items = conversion.tuple_items(held(left, body), body) + conversion.tuple_items(held(right, body), body)
-    elif kind is ast.Mult and isinstance(left.type, FIXED_TUPLES) and isinstance(right, ir.Constant) and right.type is INT and right.value < 100:
+    elif (
+        kind is ast.Mult
+        and isinstance(left.type, FIXED_TUPLES)
+        and isinstance(right, ir.Constant)
+        and right.type is INT
+        and right.value < 100
+    ):
         items = conversion.tuple_items(held(left, body), body) * right.value
     elif kind is ast.Mult and right.type is INT:
         element = conversion.element_of(left.type) or ERROR
         return conversion.primitive(cx, "aten::mul.tuple", types.VariadicTupleType(element), span, left, right)
     elif kind is ast.Add and isinstance(right.type, (*FIXED_TUPLES, types.VariadicTupleType)):
-        parts: list[ir.Expression] = [ir.Spread(conversion.element_of(side.type) or ERROR, span, side) for side in (left, right)]
-        return ir.Collection(types.VariadicTupleType(conversion.joined((part.type for part in parts), INT)), span, parts)
+        parts: list[ir.Expression] = [
+            ir.Spread(conversion.element_of(side.type) or ERROR, span, side) for side in (left, right)
+        ]
+        return ir.Collection(
+            types.VariadicTupleType(conversion.joined((part.type for part in parts), INT)), span, parts
+        )
     else:
         return None
     return after(body, ir.Collection(types.TupleType(item.type for item in items), span, items))
@@ -144,8 +162,14 @@ def in_place(cx: Context, kind: type, left: ir.Expression, right: ir.Expression,
     symbol, name, special, writer = _BINARY[kind]
     if made := objects.call_special(cx, left, f"__i{special}__", [right], span):
         return made
-    if writer and right.type is not ERROR and isinstance(left.type, types.TensorType | ListType | types.SetType | types.DictType):
-        return overloads.apply(cx, f"aten::{writer}", [left, right], span) or _refuse(cx, f"{symbol}=", name, [left, right], span)
+    if (
+        writer
+        and right.type is not ERROR
+        and isinstance(left.type, types.TensorType | ListType | types.SetType | types.DictType)
+    ):
+        return overloads.apply(cx, f"aten::{writer}", [left, right], span) or _refuse(
+            cx, f"{symbol}=", name, [left, right], span
+        )
     return left if right.type is ERROR and left.type.parts else binary(cx, kind, left, right, span)
 
 
@@ -176,7 +200,9 @@ def _unary(cx: Context, node: ast.UnaryOp, expected: Type | None) -> ir.Expressi
     operand = as_int(cx, cx.expression(node.operand))
     if isinstance(node.op, ast.USub) and isinstance(operand, ir.Constant) and operand.type is types.FLOAT:
         return literal(-operand.value, span)
-    made = objects.call_special(cx, operand, special, [], span) or overloads.apply(cx, f"aten::{name}", [operand], span, implicit=False)
+    made = objects.call_special(cx, operand, special, [], span) or overloads.apply(
+        cx, f"aten::{name}", [operand], span, implicit=False
+    )
     return made or _refuse(cx, symbol, name, [operand], span)
 
 
@@ -235,13 +261,17 @@ def is_ordered(cx: Context, type_: Type) -> bool:
     if objects.special(cx, type_, "__lt__"):
         return True
     if isinstance(type_, (*FIXED_TUPLES, types.VariadicTupleType, ListType)):
-        return all(is_ordered(cx, part) for part in (type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts))
+        return all(
+            is_ordered(cx, part) for part in (type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts)
+        )
     return type_ in (STR, TENSOR) or (is_subtype(type_, NUMBER) and type_ is not types.COMPLEX)
 
 
 def holds_tensors(type_: Type) -> bool:
     def test(part: Type) -> bool:
-        return part in (TENSOR, types.ANY) or (isinstance(part, types.NamedTupleType) and any(map(holds_tensors, part.elements)))
+        return part in (TENSOR, types.ANY) or (
+            isinstance(part, types.NamedTupleType) and any(map(holds_tensors, part.elements))
+        )
 
     return contains(type_, test)
 
@@ -290,7 +320,11 @@ def _membership(cx: Context, item: ir.Expression, container: ir.Expression, span
         equal = overloads.call(cx, "aten::eq", "in", [container, first], span)
         return after(body, conditions.truth(cx, overloads.call(cx, "aten::any", "in", [equal], span)))
     is_empty = isinstance(container, ir.Collection) and not container.items
-    if element is None or not (is_empty or _overlap(item.type, element)) or (container.type is STR and item.type is not STR):
+    if (
+        element is None
+        or not (is_empty or _overlap(item.type, element))
+        or (container.type is STR and item.type is not STR)
+    ):
         return _refuse(cx, "in", "__contains__", [item, container], span)
     name = "ndscript::is_in.tensors" if holds_tensors(element) and not is_empty else "ndscript::is_in"
     return conversion.primitive(cx, name, BOOL, span, item, container)

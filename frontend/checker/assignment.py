@@ -5,7 +5,17 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import annotations, arithmetic, atoms, conversion, names, objects, subscripts, variables, vocabulary
+from ndscript.frontend.checker import (
+    arithmetic,
+    atoms,
+    conversion,
+    names,
+    objects,
+    subscripts,
+    typing_forms,
+    variables,
+    vocabulary,
+)
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
 from ndscript.frontend.checker.flow import Binding
@@ -47,9 +57,14 @@ def _unpack(cx: Context, targets: list[ast.expr], value: ir.Expression, node: as
     else:
         value = conversion.iterable(cx, value) or not_iterable(cx, value)
         element = conversion.element_of(value.type) or ERROR
-        found = [ListType(element) if index == starred and element is not ERROR else element for index in range(len(plain))]
+        found = [
+            ListType(element) if index == starred and element is not ERROR else element for index in range(len(plain))
+        ]
     direct = all(isinstance(item, ast.Name) and _takes(cx, item.id, type_) for item, type_ in zip(plain, found))
-    holders = [variables.variable_for(cx, item.id) if direct and isinstance(item, ast.Name) else ir.Variable("") for item in plain]
+    holders = [
+        variables.variable_for(cx, item.id) if direct and isinstance(item, ast.Name) else ir.Variable("")
+        for item in plain
+    ]
     cx.body.append(ir.Unpack(cx.span(node), holders, value, starred, [cx.span(item) for item in plain]))
     for item, holder, type_ in zip(plain, holders, found):
         if direct:
@@ -61,7 +76,9 @@ def _unpack(cx: Context, targets: list[ast.expr], value: ir.Expression, node: as
 def _takes(cx: Context, name: str, type_: Type) -> bool:
     """Whether a variable can be given a value of `type_` with no conversion."""
     variable = variables.variable_for(cx, name)
-    return variable not in cx.pinned and (not variables.is_nested_assignment(cx, variable) or type_.is_subtype_of(cx.flow.bindings[variable].wide))
+    return variable not in cx.pinned and (
+        not variables.is_nested_assignment(cx, variable) or type_.is_subtype_of(cx.flow.bindings[variable].wide)
+    )
 
 
 def _unpack_known(cx: Context, targets: list[ast.expr], starred: int | None, value: ir.Expression) -> None:
@@ -103,7 +120,11 @@ def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
 
 def _open_if_empty(cx: Context, target: ast.expr, value: ir.Expression) -> ir.Expression:
     """`xs = []` takes its type from the uses of `xs`."""
-    if with_holes(value) is value.type or not isinstance(value, ir.Collection | ir.Dictionary) or not isinstance(target, ast.Name | ast.Attribute):
+    if (
+        with_holes(value) is value.type
+        or not isinstance(value, ir.Collection | ir.Dictionary)
+        or not isinstance(target, ast.Name | ast.Attribute)
+    ):
         return value
     holder = variables.variable_for(cx, target.id) if isinstance(target, ast.Name) else target.attr
     return type(value)(cx.inference.type_of(target, holder, value), value.span, [])
@@ -120,7 +141,7 @@ def _assign(cx: Context, node: ast.Assign) -> None:
         return
     hint = _hint(cx, first, node.value)
     value = cx.expression(node.value, hint)
-    if hint is None or type(hint) is not type(value.type) and not isinstance(hint, types.UnionType):
+    if hint is None or (type(hint) is not type(value.type) and not isinstance(hint, types.UnionType)):
         value = _open_if_empty(cx, first, value)
     if len(node.targets) > 1:
         value = held(value, cx.body)
@@ -133,8 +154,8 @@ def _assign(cx: Context, node: ast.Assign) -> None:
 def _commented_type(cx: Context, node: ast.Assign) -> ir.Annotation | None:
     """torch.jit does not read these, so one that is not a type of ours, or is too wide, is only a comment."""
     reported, known = len(cx.diagnostics), len(cx.session.diagnostics)
-    written = annotations.parsed(cx, node.type_comment or "", cx.span(node))
-    found = written and annotations.annotation(cx, written)
+    written = typing_forms.parsed(cx, node.type_comment or "", cx.span(node))
+    found = written and typing_forms.annotation(cx, written)
     del cx.diagnostics[reported:], cx.session.diagnostics[known:]
     return found if found and found.type.parts and not conversion.has_error(found.type) else None
 
@@ -165,7 +186,7 @@ def _annotated(cx: Context, node: ast.AnnAssign) -> None:
     if names.path_of(cx, node.annotation) == "typing.Final" and node.value:
         assign(cx, node.target, cx.expression(node.value))
     else:
-        _declare(cx, node.target, annotations.annotation(cx, node.annotation), node.value)
+        _declare(cx, node.target, typing_forms.annotation(cx, node.annotation), node.value)
 
 
 def _declare(cx: Context, target: ast.expr, written: ir.Annotation, node: ast.expr | None) -> None:
@@ -175,7 +196,9 @@ def _declare(cx: Context, target: ast.expr, written: ir.Annotation, node: ast.ex
             cx.flow.set(variable, Binding(declared, declared, span, cx.depth, problem="declared", origin="annotated"))
         return
     origin = Label(written.span, "declared here")
-    value = conversion.coerce(cx, cx.expression(node, declared), declared, "assignment-type", f"`{span.text[:40]}`", origin)
+    value = conversion.coerce(
+        cx, cx.expression(node, declared), declared, "assignment-type", f"`{span.text[:40]}`", origin
+    )
     if isinstance(target, ast.Name):
         variable = variables.variable_for(cx, target.id)
         value = variables.fitted(cx, variable, value) if variable in cx.pinned else value

@@ -83,7 +83,11 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
     if isinstance(entity, Assigned) and not info:
         return objects.constant_value(cx, entity, span)
     wanted = expected and without(expected, NONE)
-    if isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef) and not cx.session.overloads_of(entity):
+    if (
+        isinstance(entity, Definition)
+        and isinstance(entity.node, ast.FunctionDef)
+        and not cx.session.overloads_of(entity)
+    ):
         routine = cx.session.routine_of(entity)
         cx.session.result_of(cx, routine, span)
         if not isinstance(wanted, FunctionType) or is_subtype(type_of(routine.function), wanted):
@@ -91,7 +95,11 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
     is_callable = isinstance(entity, Definition | ClassInfo | names.Builtin) or info
     if isinstance(wanted, FunctionType) and is_callable:
         return closures.function_value(cx, node, wanted.parameters, wanted.result)
-    if expected is ERROR and is_callable and not (isinstance(entity, names.Builtin) and not names.exists(cx, entity.path)):
+    if (
+        expected is ERROR
+        and is_callable
+        and not (isinstance(entity, names.Builtin) and not names.exists(cx, entity.path))
+    ):
         return failed(span)
     return names.refuse(cx, entity, node, "a value")
 
@@ -155,7 +163,9 @@ def method_operator(cx: Context, type_: Type, name: str) -> str | None:
     if custom := cx.session.operators.custom_member(type_, name):
         return custom
     python = PYTHON_CLASSES.get(type(type_))
-    if not (hasattr(python, name) if python else type_ in (TENSOR, types.GENERATOR) or isinstance(type_, types.FutureType)):
+    if not (
+        hasattr(python, name) if python else type_ in (TENSOR, types.GENERATOR) or isinstance(type_, types.FutureType)
+    ):
         return None
     return f"aten::{name}" if overloads.accepts_receiver(cx, f"aten::{name}", type_) else None
 

@@ -37,7 +37,9 @@ def check_routine(session: Session, routine: Routine) -> None:
             routine.diagnostics = [error.diagnostic]
             return
         except RecursionError:
-            message = f"`{function.name}` is nested too deeply, or calls too long a chain of functions without annotations"
+            message = (
+                f"`{function.name}` is nested too deeply, or calls too long a chain of functions without annotations"
+            )
             routine.diagnostics = [Diagnostic("too-complex", message, function.span)]
             return
         if not inference.needs_another_round():

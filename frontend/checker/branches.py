@@ -69,7 +69,9 @@ def require(cx: Context, test: ast.expr, message: ast.expr | None, span: Span) -
         flow.apply(found.false)
         error = raising("AssertionError", [cx.expression(message)] if message else [], span)
         flow.rewind(mark)
-        cx.body += [ir.Evaluate(span, failure), error] if found.true is None else [ir.If(span, [ir.Arm(failure, [error])], [])]
+        cx.body += (
+            [ir.Evaluate(span, failure), error] if found.true is None else [ir.If(span, [ir.Arm(failure, [error])], [])]
+        )
     else:
         cx.evaluate(failure)
     flow.apply(found.true)

@@ -5,17 +5,40 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import arithmetic, closures, comprehensions, conditions, conversion, displays, names, objects, overloads
-from ndscript.frontend.checker.annotations import hashable
-from ndscript.frontend.checker.arguments import check_arguments, not_iterable, spread
+from ndscript.frontend.checker import (
+    arithmetic,
+    closures,
+    comprehensions,
+    conditions,
+    conversion,
+    displays,
+    names,
+    overloads,
+)
+from ndscript.frontend.checker.arguments import check_arguments, not_iterable
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.conversion import primitive
 from ndscript.frontend.checker.reflection import takes
 from ndscript.frontend.checker.syntax_nodes import Known, placed
+from ndscript.frontend.checker.typing_forms import hashable
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, is_subtype, without
-from ndscript.typesys.types import BOOL, ERROR, FLOAT, INT, NONE, NUMBER, TENSOR, DictType, IteratorType, ListType, TupleType, Type, describe
+from ndscript.typesys.types import (
+    BOOL,
+    ERROR,
+    FLOAT,
+    INT,
+    NONE,
+    NUMBER,
+    TENSOR,
+    DictType,
+    IteratorType,
+    ListType,
+    TupleType,
+    Type,
+    describe,
+)
 
 
 def _title(cx: Context, node: ast.Call) -> str:
@@ -37,7 +60,9 @@ def _source(cx: Context, node: ast.expr, hint: Type | None = None, lazy: bool = 
 
 
 def _integer(cx: Context, node: ast.expr, title: str) -> ir.Expression:
-    return conversion.coerce(cx, arithmetic.as_int(cx, cx.expression(node)), INT, "argument-type", f"an argument of `{title}`")
+    return conversion.coerce(
+        cx, arithmetic.as_int(cx, cx.expression(node)), INT, "argument-type", f"an argument of `{title}`"
+    )
 
 
 @rule(FORMS, "builtins.range")
@@ -66,7 +91,10 @@ def _enumerate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
     start = _integer(cx, written, "enumerate") if written else literal(0, span)
     if _is_mixed(source) and isinstance(start, ir.Constant) and isinstance(start.value, int):
         body: ir.Body = []
-        pairs = [_tuple_of([literal(index, span), item], span) for index, item in enumerate(conversion.tuple_items(source, body), start.value)]
+        pairs = [
+            _tuple_of([literal(index, span), item], span)
+            for index, item in enumerate(conversion.tuple_items(source, body), start.value)
+        ]
         return after(body, _tuple_of(pairs, span))
     return primitive(cx, "ndscript::enumerate", IteratorType(TupleType([INT, element])), span, source, start)
 
@@ -79,11 +107,17 @@ def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     sources, elements = zip(*(_source(cx, item, lazy=True) for item in node.args))
     written = _keyword(node, "strict")
     strict = conditions.truth(cx, cx.expression(written)) if written else literal(False, span)
-    if any(map(_is_mixed, sources)) and all(isinstance(source.type, FIXED_TUPLES) for source in sources) and not written:
+    if (
+        any(map(_is_mixed, sources))
+        and all(isinstance(source.type, FIXED_TUPLES) for source in sources)
+        and not written
+    ):
         body: ir.Body = []
         columns = [conversion.tuple_items(held(source, body), body) for source in sources]
         return after(body, _tuple_of([_tuple_of(list(row), span) for row in zip(*columns)], span))
-    return primitive(cx, "ndscript::zip", IteratorType(TupleType(elements)), span, _tuple_of(list(sources), span), strict)
+    return primitive(
+        cx, "ndscript::zip", IteratorType(TupleType(elements)), span, _tuple_of(list(sources), span), strict
+    )
 
 
 @rule(FORMS, "builtins.reversed", "builtins.iter")
@@ -105,7 +139,9 @@ def _next(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not node.args[1:]:
         return primitive(cx, "ndscript::next", element, span, source)
     default = cx.expression(node.args[1], element)
-    return primitive(cx, "ndscript::next.default", conversion.joined([element, default.type], ERROR), span, source, default)
+    return primitive(
+        cx, "ndscript::next.default", conversion.joined([element, default.type], ERROR), span, source, default
+    )
 
 
 @rule(FORMS, "builtins.map", "builtins.filter")
@@ -115,10 +151,21 @@ def _map_or_filter(cx: Context, node: ast.Call, expected: Type | None) -> ir.Exp
         return failed(span)
     sources, elements = zip(*(_source(cx, item, lazy=True) for item in node.args[1:]))
     keeps_true = title == "filter" and isinstance(node.args[0], ast.Constant) and node.args[0].value is None
-    function = closures.function_value(cx, placed(Known("builtins.bool"), span) if keeps_true else node.args[0], elements, None)
+    function = closures.function_value(
+        cx, placed(Known("builtins.bool"), span) if keeps_true else node.args[0], elements, None
+    )
     if title == "filter":
-        return primitive(cx, "ndscript::filter", IteratorType(without(elements[0], NONE) if keeps_true else elements[0]), span, function, *sources)
-    return primitive(cx, "ndscript::map", IteratorType(function.type.parts[-1]), span, function, _tuple_of(list(sources), span))
+        return primitive(
+            cx,
+            "ndscript::filter",
+            IteratorType(without(elements[0], NONE) if keeps_true else elements[0]),
+            span,
+            function,
+            *sources,
+        )
+    return primitive(
+        cx, "ndscript::map", IteratorType(function.type.parts[-1]), span, function, _tuple_of(list(sources), span)
+    )
 
 
 @rule(FORMS, "builtins.list", "builtins.set", "builtins.tuple")
@@ -129,7 +176,9 @@ def _container(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
     kind = {"list": ListType, "set": types.SetType, "tuple": types.VariadicTupleType}[title]
     (hint,) = displays.expected_parts(expected, kind)
     if not node.args:
-        return ir.Collection(TupleType([]) if title == "tuple" else kind(hint or (TENSOR if title == "list" else INT)), span, [])
+        return ir.Collection(
+            TupleType([]) if title == "tuple" else kind(hint or (TENSOR if title == "list" else INT)), span, []
+        )
     source, element = _source(cx, node.args[0], hint)
     if title == "tuple" and isinstance(source.type, FIXED_TUPLES):
         return ir.Cast(TupleType(source.type.elements), span, source)
@@ -166,7 +215,9 @@ def _from_pairs(cx: Context, source: ir.Expression, expected: Type | None) -> ir
     if pair is ERROR:
         return failed(source.span)
     if not (isinstance(pair, FIXED_TUPLES) and len(pair.elements) == 2):
-        return cx.report("argument-type", f"`dict` needs pairs of a key and a value, not `{describe(pair)}`", source.span)
+        return cx.report(
+            "argument-type", f"`dict` needs pairs of a key and a value, not `{describe(pair)}`", source.span
+        )
     key, value = pair.elements
     return primitive(cx, "aten::dict.pairs", DictType(hashable(cx, key, source.span), value), source.span, source)
 
@@ -191,7 +242,11 @@ def _sorted(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     source, element = _source(cx, node.args[0])
     key = _ordering(cx, node, element, "sort" if in_place else "sorted")
     written = _keyword(node, "reverse") or next(iter(node.args[1:]), None)
-    reverse = conversion.coerce(cx, cx.expression(written), BOOL, "argument-type", "`reverse`") if written else literal(False, span)
+    reverse = (
+        conversion.coerce(cx, cx.expression(written), BOOL, "argument-type", "`reverse`")
+        if written
+        else literal(False, span)
+    )
     if in_place:
         return primitive(cx, "ndscript::sort", NONE, span, source, key, reverse)
     return primitive(cx, "ndscript::sorted", ListType(element), span, source, key, reverse)
@@ -201,24 +256,38 @@ def _sorted(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
 def _extreme(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span, title = cx.span(node), _title(cx, node)
     if len(node.args) > 1 and not node.keywords and not any(isinstance(item, ast.Starred) for item in node.args):
-        values = [arithmetic.as_int(cx, value) if value.type is not TENSOR else value for value in check_arguments(cx, node).positional]
-        if len(values) < 30 and all(is_subtype(value.type, NUMBER) or value.type is TENSOR for value in values) and {value.type for value in values} != {TENSOR}:
+        values = [
+            arithmetic.as_int(cx, value) if value.type is not TENSOR else value
+            for value in check_arguments(cx, node).positional
+        ]
+        if (
+            len(values) < 30
+            and all(is_subtype(value.type, NUMBER) or value.type is TENSOR for value in values)
+            and {value.type for value in values} != {TENSOR}
+        ):
             result, *rest = [conversion.convert(cx, value, NUMBER) or value for value in values]
             for value in rest:
                 result = overloads.call(cx, f"prim::{title}", title, [result, value], span)
             return result
         node = ast.copy_location(ast.Call(node.func, [placed(Known(value), value.span) for value in values], []), node)
     if len(node.args) > 1 or any(isinstance(item, ast.Starred) for item in node.args):
-        node = ast.copy_location(ast.Call(node.func, [placed(ast.List(node.args, ast.Load()), span)], node.keywords), node)
+        node = ast.copy_location(
+            ast.Call(node.func, [placed(ast.List(node.args, ast.Load()), span)], node.keywords), node
+        )
     if not takes(cx, node, 1, 1, ("key", "default")):
         return failed(span)
     source, element = _source(cx, node.args[0])
+    reported = len(cx.diagnostics)
     key, written = _ordering(cx, node, element, title), _keyword(node, "default")
+    if len(cx.diagnostics) > reported:
+        return failed(span)
     if written is None:
         return primitive(cx, f"ndscript::{title}", element, span, source, key)
     default = cx.expression(written, element)
     default = conversion.convert(cx, default, element) or default
-    return primitive(cx, f"ndscript::{title}.default", conversion.joined([element, default.type], ERROR), span, source, key, default)
+    return primitive(
+        cx, f"ndscript::{title}.default", conversion.joined([element, default.type], ERROR), span, source, key, default
+    )
 
 
 @rule(FORMS, "builtins.sum")
@@ -245,7 +314,9 @@ def _accumulated(cx: Context, source: ir.Expression, element: Type, start: ir.Ex
     if result is TENSOR and start.type is not TENSOR:
         start = overloads.call(cx, "aten::tensor", "sum", [start], span)
     start = conversion.coerce(cx, start, result, "argument-type", "the start of `sum`")
-    step = conversion.coerce(cx, arithmetic.binary(cx, ast.Add, ir.Load(result, span, total), item, span), result, "operand-type", "the sum")
+    step = conversion.coerce(
+        cx, arithmetic.binary(cx, ast.Add, ir.Load(result, span, total), item, span), result, "operand-type", "the sum"
+    )
     body += [ir.Assign(span, total, start), ir.For(span, item.variable, items, [ir.Assign(span, total, step)], [])]
     return after(body, ir.Load(result, span, total))
 

@@ -37,8 +37,13 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
         if value.type is result and title != "len":
             return value
         if title == "len" and isinstance(value.type, FIXED_TUPLES):
-            return after([] if isinstance(value, ir.Load) else [ir.Evaluate(span, value)], literal(len(value.type.elements), span))
-        if title == "len" and (_is_range(value) or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))):
+            return after(
+                [] if isinstance(value, ir.Load) else [ir.Evaluate(span, value)],
+                literal(len(value.type.elements), span),
+            )
+        if title == "len" and (
+            _is_range(value) or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))
+        ):
             return conversion.primitive(cx, "aten::len.t", INT, span, value)
         if title == "abs":
             operator, values = "aten::abs" if value.type is types.TENSOR else operator, [arithmetic.as_int(cx, value)]

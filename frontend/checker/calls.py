@@ -6,9 +6,29 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import arithmetic, atoms, conversion, folding, names, objects, overloads, tensors, vocabulary
+from ndscript.frontend.checker import (
+    arithmetic,
+    atoms,
+    conversion,
+    folding,
+    names,
+    objects,
+    overloads,
+    tensors,
+    vocabulary,
+)
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
-from ndscript.frontend.checker.context import EXPRESSIONS, FORMS, Context, after, failed, held, literal, rule, suggestion
+from ndscript.frontend.checker.context import (
+    EXPRESSIONS,
+    FORMS,
+    Context,
+    after,
+    failed,
+    held,
+    literal,
+    rule,
+    suggestion,
+)
 from ndscript.frontend.checker.definitions import ClassInfo
 from ndscript.frontend.checker.session import report_recursion
 from ndscript.frontend.checker.syntax_nodes import Known, placed
@@ -58,7 +78,11 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
 def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Span) -> ir.Expression:
     if any(isinstance(value, ir.Spread) and value.type is ERROR for value in given.positional):
         return failed(span)
-    if len(given.positional) == 2 and not given.keywords and (made := arithmetic.reflected(cx, name, *given.positional, span)):
+    if (
+        len(given.positional) == 2
+        and not given.keywords
+        and (made := arithmetic.reflected(cx, name, *given.positional, span))
+    ):
         return made
     made = overloads.call(cx, name, title, given.positional, span, given.keywords)
     return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
@@ -109,14 +133,23 @@ def _call_value(cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expres
         if conversion.may_be_none(callee):
             conversion.report_optional(cx, callee)
         elif type_ is not ERROR:
-            cx.report("not-callable", f"`{describe(type_)}` cannot be called", callee.span, **conversion.explanation(cx, callee))
+            cx.report(
+                "not-callable",
+                f"`{describe(type_)}` cannot be called",
+                callee.span,
+                **conversion.explanation(cx, callee),
+            )
         return abandon(cx, node)
     binding = cx.flow.bindings.get(callee.variable) if isinstance(callee, ir.Load) else None
     known = binding.meaning if binding and isinstance(binding.meaning, ir.Function) else None
-    parameters = known.parameters if known else [
-        ir.Parameter(ir.Variable(str(index)), part, callee.span, "positional", annotation=ir.Annotation(part, span))
-        for index, part in enumerate(type_.parameters, 1)
-    ]
+    parameters = (
+        known.parameters
+        if known
+        else [
+            ir.Parameter(ir.Variable(str(index)), part, callee.span, "positional", annotation=ir.Annotation(part, span))
+            for index, part in enumerate(type_.parameters, 1)
+        ]
+    )
     given = check_arguments(cx, node, hints(parameters))
     body, arguments = arrange(cx, parameters, given, callee.span.text[:40], span, known.span if known else callee.span)
     result = type_.result
@@ -134,7 +167,12 @@ def _call_on_class(cx: Context, info: ClassInfo, name: str, node: ast.Call) -> i
         return objects.call_written(cx, routine or cx.session.class_method(info, name), node)
     if not info.broken:
         span = cx.span(node.func)
-        cx.report("unknown-attribute", f"`{info.type}` has no method `{name}`", span, **suggestion(name, info.member_names(), span))
+        cx.report(
+            "unknown-attribute",
+            f"`{info.type}` has no method `{name}`",
+            span,
+            **suggestion(name, info.member_names(), span),
+        )
     return abandon(cx, node)
 
 
@@ -157,7 +195,9 @@ def _call_super(cx: Context, name: str, node: ast.Call) -> ir.Expression:
     return abandon(cx, node)
 
 
-def _call_method(cx: Context, receiver: ir.Expression, callee: ast.Attribute, node: ast.Call, expected: Type | None) -> ir.Expression:
+def _call_method(
+    cx: Context, receiver: ir.Expression, callee: ast.Attribute, node: ast.Call, expected: Type | None
+) -> ir.Expression:
     type_, name, span = receiver.type, callee.attr, cx.span(node)
     if type_ is TENSOR and name in vocabulary.TENSOR_FORMS:
         return tensors.call_form(cx, receiver, name, node, expected)
@@ -173,7 +213,9 @@ def _call_method(cx: Context, receiver: ir.Expression, callee: ast.Attribute, no
     if name not in atoms.PROPERTIES.get(type_, ()) and (operator := atoms.method_operator(cx, type_, name)):
         item = type_.parts[-1] if isinstance(type_, ListType | types.DictType | types.SetType) else None
         hint = type_ if name in ("extend", "update") else item
-        given = check_arguments(cx, node, lambda place: hint if place == len(node.args) - 1 and name in _TAKE_ITEMS else None)
+        given = check_arguments(
+            cx, node, lambda place: hint if place == len(node.args) - 1 and name in _TAKE_ITEMS else None
+        )
         return call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
     found = atoms.attribute(cx, receiver, name, cx.span(callee))
     return _call_value(cx, found or atoms.report_missing(cx, receiver, name, cx.span(callee)), node)
@@ -188,7 +230,14 @@ def _replace(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
     span, receiver = cx.span(node), held(cx.expression(node.args[0]), body)
     assert isinstance(receiver.type, types.NamedTupleType)
     fields = [
-        ir.Parameter(ir.Variable(name), type_, span, "keyword", ir.TupleItem(type_, span, receiver, index), ir.Annotation(type_, span))
+        ir.Parameter(
+            ir.Variable(name),
+            type_,
+            span,
+            "keyword",
+            ir.TupleItem(type_, span, receiver, index),
+            ir.Annotation(type_, span),
+        )
         for index, (name, type_) in enumerate(receiver.type.fields.items())
     ]
     given = check_arguments(cx, node, hints(fields))

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import annotations, data_classes, folding, headers, vocabulary
+from ndscript.frontend.checker import data_classes, folding, headers, typing_forms, vocabulary
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, name_span
 from ndscript.frontend.checker.names import Builtin, path_of, refuse, resolve
@@ -39,7 +39,11 @@ def is_module_class(cx: Context, node: ast.ClassDef, hops: int = 0) -> bool:
     """Whether a class derives from `nn.Module`, or from one of the layers of `torch.nn`."""
     for base in node.bases if hops < 30 else ():
         entity = resolve(cx, base.value if isinstance(base, ast.Subscript) else base)
-        if isinstance(entity, Builtin) and entity.path.startswith("torch.nn.") and entity.path not in vocabulary.PLAIN_TYPES:
+        if (
+            isinstance(entity, Builtin)
+            and entity.path.startswith("torch.nn.")
+            and entity.path not in vocabulary.PLAIN_TYPES
+        ):
             return True
         if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef) and entity.node is not node:
             if is_module_class(cx.session.top_level(entity.module, entity.position), entity.node, hops + 1):
@@ -82,7 +86,9 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
 
 def _refuse_bases(cx: Context, node: ast.ClassDef, bases: list[ast.expr], span: Span) -> None:
     if is_module_class(cx, node):
-        cx.unsupported(f"`{node.name}`, a subclass of `nn.Module`,", span, help="save it with torch.jit, and load the archive")
+        cx.unsupported(
+            f"`{node.name}`, a subclass of `nn.Module`,", span, help="save it with torch.jit, and load the archive"
+        )
     elif node.keywords or len(bases) > 1:
         cx.unsupported("a metaclass" if node.keywords else "a class with several bases", span)
     elif isinstance(entity := resolve(cx, bases[0]), Builtin | Definition) or entity is None:
@@ -112,16 +118,18 @@ def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: in
 
 
 def declare_attribute(cx: Context, info: ClassInfo, name: str, node: ast.expr) -> None:
-    info.declared[name] = annotations.annotation(cx, node)
+    info.declared[name] = typing_forms.annotation(cx, node)
     if isinstance(info.type, ClassType):
         info.type.attributes[name] = erased(info.declared[name].type)
 
 
-def add_field(cx: Context, info: ClassInfo, name: str, node: ast.expr | None, default: ast.expr | None, span: Span) -> None:
+def add_field(
+    cx: Context, info: ClassInfo, name: str, node: ast.expr | None, default: ast.expr | None, span: Span
+) -> None:
     assert isinstance(info.type, NamedTupleType)
     field = ir.Parameter(ir.Variable(name), types.TENSOR, span)
     if node:
-        field.annotation = annotations.annotation(cx, node)
+        field.annotation = typing_forms.annotation(cx, node)
         field.type = erased(field.annotation.type)
     if _holds(field.type, info.type, set()):
         field.type = cx.unsupported("a named tuple that contains itself", span, help="use a class").type
@@ -137,7 +145,9 @@ def _holds(type_: types.Type, wanted: types.Type, seen: set[types.Type]) -> bool
     if type_ is wanted or type_ in seen:
         return type_ is wanted
     seen.add(type_)
-    return any(_holds(part, wanted, seen) for part in (type_.elements if isinstance(type_, NamedTupleType) else type_.parts))
+    return any(
+        _holds(part, wanted, seen) for part in (type_.elements if isinstance(type_, NamedTupleType) else type_.parts)
+    )
 
 
 def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
@@ -147,7 +157,9 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
     if "functools.cached_property" in marks or node.name in _FORBIDDEN_METHODS:
         cx.unsupported(f"`{node.name}`" if name == node.name else "`cached_property`", name_span(cx.module, node))
     if node.name != "__init__":
-        stores = (item for item in ast.walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store))
+        stores = (
+            item for item in ast.walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store)
+        )
         cx.session.reassigned.update(item.attr for item in stores)
     if marks & {"typing.overload", "torch.jit._overload"}:
         return

@@ -15,7 +15,9 @@ from ndscript.typesys.relations import without
 from ndscript.typesys.types import ERROR, NONE, FunctionType, Type
 
 
-def nest(cx: Context, function: ir.Function, syntax: ast.AST, check: Callable[[Context], ir.Body], escapes: bool = True) -> ir.Expression:
+def nest(
+    cx: Context, function: ir.Function, syntax: ast.AST, check: Callable[[Context], ir.Body], escapes: bool = True
+) -> ir.Expression:
     """Checks a nested function where it stands, with the variables around it as they are there."""
     inner = Context(cx.session, cx.module, function, cx)
     inner.syntax, inner.escapes, function.nested = syntax, escapes, True
@@ -46,7 +48,9 @@ def _written_lambda(cx: Context, node: ast.Lambda, expected: Type | None) -> ir.
     return _lambda(cx, node, [], None, escapes=True)
 
 
-def function_value(cx: Context, node: ast.expr, given: Sequence[Type], result: Type | None, escapes: bool = True) -> ir.Expression:
+def function_value(
+    cx: Context, node: ast.expr, given: Sequence[Type], result: Type | None, escapes: bool = True
+) -> ir.Expression:
     """`node` as a function of parameters of the `given` types, as for `key=len`."""
     if isinstance(node, ast.Lambda) and len(node.args.posonlyargs) + len(node.args.args) == len(given):
         return _lambda(cx, node, given, result, escapes)
@@ -56,7 +60,9 @@ def function_value(cx: Context, node: ast.expr, given: Sequence[Type], result: T
     return _lambda(cx, placed(wrapper, cx.span(node)), given, result, escapes)
 
 
-def bound_method(cx: Context, owner: ir.Expression, node: ast.Attribute, given: Sequence[Type], result: Type | None) -> ir.Expression:
+def bound_method(
+    cx: Context, owner: ir.Expression, node: ast.Attribute, given: Sequence[Type], result: Type | None
+) -> ir.Expression:
     """`obj.method` as a value keeps the object of this moment, so it is passed to a function that makes the closure."""
     span = cx.span(node)
     receiver = ir.Parameter(ir.Variable("the object"), owner.type, span, annotation=ir.Annotation(owner.type, span))
@@ -76,8 +82,12 @@ def _nested_function(cx: Context, node: ast.FunctionDef) -> None:
         cx.unsupported("a decorator on a nested function", node.decorator_list[0])
     function = headers.header(cx, node, node.name)
     variable = variables.variable_for(cx, node.name)
-    variables.bind(cx, variable, Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function))
-    variables.assign(cx, variable, nest(cx, function, node, lambda inner: inner.block(node.body)), function.span, function)
+    variables.bind(
+        cx, variable, Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
+    )
+    variables.assign(
+        cx, variable, nest(cx, function, node, lambda inner: inner.block(node.body)), function.span, function
+    )
 
 
 @rule(STATEMENTS, ast.Nonlocal)

@@ -8,8 +8,8 @@ from functools import partial
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import closures, conditions, conversion, displays, loops
-from ndscript.frontend.checker.annotations import hashable
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, rule
+from ndscript.frontend.checker.typing_forms import hashable
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, DictType, ListType, SetType, Type
 
@@ -50,7 +50,9 @@ def _checked(cx: Context, node: ast.expr, hint: Type | None, seen: list[Type]) -
 
 
 @rule(EXPRESSIONS, ast.ListComp, ast.SetComp, ast.DictComp)
-def _comprehension(cx: Context, node: ast.ListComp | ast.SetComp | ast.DictComp, expected: Type | None) -> ir.Expression:
+def _comprehension(
+    cx: Context, node: ast.ListComp | ast.SetComp | ast.DictComp, expected: Type | None
+) -> ir.Expression:
     span, result = cx.span(node), ir.Variable("")
     kind: type[Type] = {ast.ListComp: ListType, ast.SetComp: SetType, ast.DictComp: DictType}[type(node)]
     parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
@@ -86,7 +88,9 @@ def generator(cx: Context, node: ast.GeneratorExp, hint: Type | None, escapes: b
         def emit() -> None:
             inner.body.append(ir.Yield(span, _checked(inner, node.elt, hint, seen)))
 
-        body = inner.block([], lambda: _clauses(inner, node.generators, ir.Load(source.type, span, parameter.variable), emit))
+        body = inner.block(
+            [], lambda: _clauses(inner, node.generators, ir.Load(source.type, span, parameter.variable), emit)
+        )
         function.result = types.IteratorType(conversion.joined(seen, hint or types.NEVER))
         return body
 

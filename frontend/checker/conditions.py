@@ -22,7 +22,6 @@ from ndscript.typesys.relations import common_type, is_subtype, without
 from ndscript.typesys.types import ANY, BOOL, ERROR, NEVER, NONE, TENSOR, Type, UnionType, describe, members_of
 
 
-
 class Condition(NamedTuple):
     value: ir.Expression  # Of any type; `truth` makes a bool of it.
     true: Changes | None
@@ -76,7 +75,9 @@ def condition_of(cx: Context, value: ir.Expression) -> Condition:
         return Condition(value, operand.false, operand.true)
     if isinstance(inner, ir.OperatorCall) and inner.operator.schema.name == "ndscript::truth":
         return condition_of(cx, inner.arguments[0])._replace(value=value)
-    return Condition(value, _knowing(cx, inner, without(inner.type, NONE)) if NONE in members_of(inner.type) else {}, {})
+    return Condition(
+        value, _knowing(cx, inner, without(inner.type, NONE)) if NONE in members_of(inner.type) else {}, {}
+    )
 
 
 def _knowing(cx: Context, value: ir.Expression, type_: Type) -> Changes | None:
@@ -93,7 +94,9 @@ def _knowing(cx: Context, value: ir.Expression, type_: Type) -> Changes | None:
 
 def _matches(member: Type, tested: Type) -> bool:
     """Whether every value of `member` passes the test. `List[Any]` stands for any list here."""
-    if isinstance(tested, types.ListType | types.SetType | types.DictType) and all(part is ANY for part in tested.parts):
+    if isinstance(tested, types.ListType | types.SetType | types.DictType) and all(
+        part is ANY for part in tested.parts
+    ):
         return type(member) is type(tested)
     return is_subtype(member, tested)
 
@@ -118,11 +121,13 @@ def split(type_: Type, tested: Type) -> tuple[Type, Type]:
 def instance_test(value: ir.Expression, tested: Type, span: Span) -> ir.Expression:
     if isinstance(value, ir.Cast) and value.checked:
         value = value.value
-    if conversion.has_error(value.type) and not value.type.parts or conversion.has_error(tested):
+    if (conversion.has_error(value.type) and not value.type.parts) or conversion.has_error(tested):
         return failed(span)
     yes, no = split(value.type, tested)
     if NEVER in (yes, no):
-        effects: ir.Body = [] if variables.place_of(value) and not isinstance(value, ir.Block) else [ir.Evaluate(span, value)]
+        effects: ir.Body = (
+            [] if variables.place_of(value) and not isinstance(value, ir.Block) else [ir.Evaluate(span, value)]
+        )
         return after(effects, literal(no is NEVER, span))
     return ir.IsInstance(BOOL, span, value, tested)
 
@@ -139,7 +144,9 @@ def negated(cx: Context, operand: Condition, span: Span) -> Condition:
     return Condition(negation(cx, truth(cx, operand.value), span), operand.false, operand.true)
 
 
-def connected(cx: Context, word: Literal["and", "or"], thunks: Sequence[Thunk], span: Span, as_value: bool = False) -> Condition:
+def connected(
+    cx: Context, word: Literal["and", "or"], thunks: Sequence[Thunk], span: Span, as_value: bool = False
+) -> Condition:
     """Each operand is checked knowing that those before it did not decide the result."""
     flow, mark = cx.flow, cx.flow.mark()
     values: list[ir.Expression] = []
@@ -155,7 +162,9 @@ def connected(cx: Context, word: Literal["and", "or"], thunks: Sequence[Thunk], 
     through = flow.since(mark)
     flow.rewind(mark)
     stopped = flow.merged(decided)
-    value = (as_value and _operand(cx, word, values, span)) or _logical(word, [truth(cx, item) for item in values], span)
+    value = (as_value and _operand(cx, word, values, span)) or _logical(
+        word, [truth(cx, item) for item in values], span
+    )
     return Condition(value, through, stopped) if word == "and" else Condition(value, stopped, through)
 
 
@@ -215,7 +224,9 @@ def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expr
             flow.rewind(mark)
     flow.apply(flow.merged(ends))
     if len(sides) < 2:
-        return after([] if isinstance(test, ir.Constant) else [ir.Evaluate(span, test)], sides[0] if sides else failed(span))
+        return after(
+            [] if isinstance(test, ir.Constant) else [ir.Evaluate(span, test)], sides[0] if sides else failed(span)
+        )
     made = ir.Conditional(UnionType([side.type for side in sides]), span, test, *sides)
     if met := conversion.unified(cx, *sides):
         return ir.Conditional(met[0], span, test, met[1], met[2])
@@ -223,4 +234,6 @@ def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expr
         return converted
     details: dict[str, Any] = {"related": [Label(sides[0].span, f"`{describe(sides[0].type)}` here")]}
     message = f"this is `{describe(sides[0].type)}` on one path and `{describe(sides[1].type)}` on the other"
-    return cx.report("branch-type-mismatch", message, sides[1].span, label=f"`{describe(sides[1].type)}` here", **details)
+    return cx.report(
+        "branch-type-mismatch", message, sides[1].span, label=f"`{describe(sides[1].type)}` here", **details
+    )

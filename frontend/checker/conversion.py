@@ -133,7 +133,9 @@ def _retyped(cx: Context, value: ir.Expression, target: Type, implicit: bool) ->
                 return None
             made = convert_each(cx, items, [target.parts[0]] * len(items), implicit)
             return None if made is None else ir.Collection(value.type.with_parts(target.parts), value.span, made)
-        case ir.Collection(items=items) if isinstance(value.type, types.TupleType) and isinstance(target, types.TupleType):
+        case ir.Collection(items=items) if isinstance(value.type, types.TupleType) and isinstance(
+            target, types.TupleType
+        ):
             made = convert_each(cx, items, target.parts, implicit) if len(items) == len(target.parts) else None
             return None if made is None else ir.Collection(target, value.span, made)
         case ir.Dictionary(items=items) if isinstance(target, types.DictType):
@@ -211,7 +213,10 @@ def explanation(cx: Context, value: ir.Expression) -> dict[str, Any]:
     binding = cx.flow.bindings.get(value.variable) if isinstance(value, ir.Load) else None
     if binding and binding.origin == "unannotated":
         name = quoted(value.span)
-        return {"help": f"{name} has no annotation, so it is a Tensor", "related": [Label(binding.span, "declared here")]}
+        return {
+            "help": f"{name} has no annotation, so it is a Tensor",
+            "related": [Label(binding.span, "declared here")],
+        }
     if isinstance(value.type, types.FutureType):
         return {"help": "`torch.jit.wait` gives the value of a future"}
     return {}
@@ -229,7 +234,13 @@ def may_be_none(value: ir.Expression) -> bool:
 
 
 def coerce(
-    cx: Context, value: ir.Expression, target: Type, code: str, subject: str, origin: Label | None = None, help: str = ""
+    cx: Context,
+    value: ir.Expression,
+    target: Type,
+    code: str,
+    subject: str,
+    origin: Label | None = None,
+    help: str = "",
 ) -> ir.Expression:
     """`value` as a `target`. If it is none, that is reported, and the check goes on as though it were."""
     if converted := convert(cx, value, target):

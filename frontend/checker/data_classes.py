@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend.checker import annotations
+from ndscript.frontend.checker import typing_forms
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo
 from ndscript.frontend.checker.names import path_of
@@ -27,15 +27,17 @@ def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
                 name = statement.target.id
                 info.data_fields[name] = statement
                 if info.constants.pop(name, None):
-                    info.declared[name] = annotations.annotation(cx, statement.annotation)
+                    info.declared[name] = typing_forms.annotation(cx, statement.annotation)
                     info.type.attributes[name] = erased(info.declared[name].type)
     made = [_initialiser(cx, info), _method("__repr__", [], [ast.Return(_text(info))])]
     comparisons = {**({"__eq__": ast.Eq} if options["eq"] else {}), **(_ORDERINGS if options["order"] else {})}
     for name, kind in comparisons.items():
         compared = ast.Compare(_fields(info, "self"), [kind()], [_fields(info, "other")])
         made.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
-    if info.frozen and options["eq"] and all(map(annotations.is_hashable, _field_types(info))):
-        made.append(_method("__hash__", [], [ast.Return(ast.Call(Known("builtins.hash"), [_fields(info, "self")], []))]))
+    if info.frozen and options["eq"] and all(map(typing_forms.is_hashable, _field_types(info))):
+        made.append(
+            _method("__hash__", [], [ast.Return(ast.Call(Known("builtins.hash"), [_fields(info, "self")], []))])
+        )
     for method in made:
         if method.name not in info.methods:
             info.methods[method.name] = cx.session.new_routine(cx.module, placed(method, info.span), info, "method")
@@ -73,7 +75,10 @@ def _fields(info: ClassInfo, owner: str) -> ast.expr:
 def _text(info: ClassInfo) -> ast.expr:
     parts: list[ast.expr] = [ast.Constant(f"{info.type.name}(")]
     for index, name in enumerate(info.data_fields):
-        parts += [ast.Constant(f"{', ' * bool(index)}{name}="), ast.FormattedValue(_attribute("self", name), ord("r"), None)]
+        parts += [
+            ast.Constant(f"{', ' * bool(index)}{name}="),
+            ast.FormattedValue(_attribute("self", name), ord("r"), None),
+        ]
     return ast.JoinedStr([*parts, ast.Constant(")")])
 
 

@@ -37,7 +37,9 @@ class Routine:
 
 
 class ClassInfo:
-    def __init__(self, type_: NamedType, module: Module, span: Span, origin: str, base: ClassInfo | None = None) -> None:
+    def __init__(
+        self, type_: NamedType, module: Module, span: Span, origin: str, base: ClassInfo | None = None
+    ) -> None:
         self.type = type_
         self.module = module
         self.span = span

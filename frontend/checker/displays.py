@@ -6,9 +6,9 @@ import ast
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, variables
-from ndscript.frontend.checker.annotations import hashable
 from ndscript.frontend.checker.arguments import spread
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, held, literal, rule
+from ndscript.frontend.checker.typing_forms import hashable
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, STR, TENSOR, DictType, ListType, SetType, TupleType, Type, describe
@@ -30,7 +30,9 @@ def _items(cx: Context, nodes: list[ast.expr], hints: list[Type | None]) -> list
     return items
 
 
-def element_type(cx: Context, items: list[ir.Expression], hint: Type | None, empty: Type) -> tuple[Type, list[ir.Expression]]:
+def element_type(
+    cx: Context, items: list[ir.Expression], hint: Type | None, empty: Type
+) -> tuple[Type, list[ir.Expression]]:
     """One type for all `items`: the hint if they fit it, else that of one that the others fit, else their union."""
     if hint is ERROR and items:
         hint = None
@@ -41,7 +43,9 @@ def element_type(cx: Context, items: list[ir.Expression], hint: Type | None, emp
         if (converted := conversion.convert_each(cx, items, [candidate] * len(items), implicit=True)) is not None:
             return candidate, converted
     for candidate in found[:3] if len(found) > 1 else ():
-        if candidate.parts and (converted := conversion.convert_each(cx, items, [candidate] * len(items), implicit=False)):
+        if candidate.parts and (
+            converted := conversion.convert_each(cx, items, [candidate] * len(items), implicit=False)
+        ):
             return candidate, converted
     return conversion.joined(found, empty), items
 
@@ -63,7 +67,9 @@ def _list_or_set(cx: Context, node: ast.List | ast.Set, expected: Type | None) -
     return ir.Collection(kind(element if kind is ListType else hashable(cx, element, node)), cx.span(node), items)
 
 
-def dictionary(cx: Context, keys: list[ir.Expression], values: list[ir.Expression], expected: Type | None, span: Span) -> ir.Expression:
+def dictionary(
+    cx: Context, keys: list[ir.Expression], values: list[ir.Expression], expected: Type | None, span: Span
+) -> ir.Expression:
     key_hint, value_hint = expected_parts(expected, DictType, 2)
     key, keys = element_type(cx, keys, key_hint, STR)
     value, values = element_type(cx, values, value_hint, TENSOR)
@@ -76,7 +82,11 @@ def _dict(cx: Context, node: ast.Dict, expected: Type | None) -> ir.Expression:
     span, (key_hint, value_hint) = cx.span(node), expected_parts(expected, DictType, 2)
     if None in node.keys:
         return _merged_dicts(cx, node, expected)
-    pairs = [(cx.expression(key, key_hint), cx.expression(value, value_hint)) for key, value in zip(node.keys, node.values) if key]
+    pairs = [
+        (cx.expression(key, key_hint), cx.expression(value, value_hint))
+        for key, value in zip(node.keys, node.values)
+        if key
+    ]
     return dictionary(cx, [key for key, _ in pairs], [value for _, value in pairs], expected, span)
 
 
@@ -93,7 +103,9 @@ def _merged_dicts(cx: Context, node: ast.Dict, expected: Type | None) -> ir.Expr
     type_ = DictType(*(conversion.joined((part.type.parts[index] for part in parts), ERROR) for index in (0, 1)))
     body: ir.Body = []
     made = held(ir.Dictionary(type_, span, []), body)
-    body += [ir.Evaluate(span, conversion.primitive(cx, "aten::update.dict", types.NONE, span, made, part)) for part in parts]
+    body += [
+        ir.Evaluate(span, conversion.primitive(cx, "aten::update.dict", types.NONE, span, made, part)) for part in parts
+    ]
     return after(body, made)
 
 
@@ -109,14 +121,18 @@ def _f_string(cx: Context, node: ast.JoinedStr, expected: Type | None) -> ir.Exp
     span, parts = cx.span(node), [cx.expression(part) for part in node.values]
     if len(parts) < 2:
         return parts[0] if parts else literal("", span)
-    return conversion.primitive(cx, "aten::join", STR, span, literal("", span), ir.Collection(ListType(STR), span, parts))
+    return conversion.primitive(
+        cx, "aten::join", STR, span, literal("", span), ir.Collection(ListType(STR), span, parts)
+    )
 
 
 @rule(EXPRESSIONS, ast.FormattedValue)
 def _field(cx: Context, node: ast.FormattedValue, expected: Type | None) -> ir.Expression:
     span, value = cx.span(node), cx.expression(node.value)
     if node.conversion in (ord("r"), ord("a")):
-        value = conversion.primitive(cx, "ndscript::repr" if node.conversion == ord("r") else "ndscript::ascii", STR, span, value)
+        value = conversion.primitive(
+            cx, "ndscript::repr" if node.conversion == ord("r") else "ndscript::ascii", STR, span, value
+        )
     if node.conversion == ord("s") or node.format_spec is None:
         value = text_of(cx, value, span)
     if node.format_spec is None:

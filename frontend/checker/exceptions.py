@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import annotations, assignment, conversion, names, objects, variables, vocabulary
+from ndscript.frontend.checker import assignment, conversion, names, objects, typing_forms, variables, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
 from ndscript.frontend.checker.flow import Binding, Changes
@@ -37,7 +37,9 @@ def _raise(cx: Context, node: ast.Raise) -> None:
     span = head_of(cx.span(node))
     if node.exc is None and not cx.handlers:
         cx.report("invalid-use", "`raise` without an exception belongs in an `except` block", span)
-    cx.body.append(ir.Raise(span, node.exc and _exception(cx, node.exc), node.cause and _exception(cx, node.cause, NONE)))
+    cx.body.append(
+        ir.Raise(span, node.exc and _exception(cx, node.exc), node.cause and _exception(cx, node.cause, NONE))
+    )
     cx.flow.reachable = False
 
 
@@ -46,7 +48,7 @@ def _caught(cx: Context, node: ast.expr | None) -> list[ClassType]:
         return [vocabulary.BASE_EXCEPTION]
     found = []
     for item in node.elts if isinstance(node, ast.Tuple) else [node]:
-        type_ = annotations.plain_type(cx, item)
+        type_ = typing_forms.plain_type(cx, item)
         if isinstance(type_, ClassType) and objects.is_exception(type_):
             found.append(type_)
         elif type_ is not ERROR:
@@ -106,7 +108,11 @@ def _with(cx: Context, node: ast.With) -> None:
 
 
 def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt], span: Span) -> None:
-    while items and isinstance(call := items[0].context_expr, ast.Call) and names.path_of(cx, call.func) in _INERT_MANAGERS:
+    while (
+        items
+        and isinstance(call := items[0].context_expr, ast.Call)
+        and names.path_of(cx, call.func) in _INERT_MANAGERS
+    ):
         for value in check_arguments(cx, call).positional:
             cx.evaluate(value)
         items = items[1:]
@@ -119,7 +125,12 @@ def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt],
     manager = cx.expression(items[0].context_expr)
     entering, leaving = (objects.special(cx, manager.type, name) for name in ("__enter__", "__exit__"))
     entered = ERROR
-    if entering and leaving and [p.type for p in leaving.function.parameters[1:]] == [ANY] * 3 and len(entering.function.parameters) == 1:
+    if (
+        entering
+        and leaving
+        and [p.type for p in leaving.function.parameters[1:]] == [ANY] * 3
+        and len(entering.function.parameters) == 1
+    ):
         entered = cx.session.result_of(cx, entering, span)
     elif manager.type is not ERROR:
         message = f"`{describe(manager.type)}` needs `__enter__(self)` and `__exit__(self, kind: Any, error: Any, trace: Any)`"

@@ -23,7 +23,9 @@ class Binding(NamedTuple):
     wide: Type  # What was declared, or what it was before a test narrowed it.
     span: Span  # Where it got this type.
     depth: int = 0  # How many blocks were open when it was first assigned.
-    problem: Literal["unassigned", "declared", "deleted", "conflict"] | None = None  # Reported only if the variable is read.
+    problem: Literal["unassigned", "declared", "deleted", "conflict"] | None = (
+        None  # Reported only if the variable is read.
+    )
     rival: Binding | None = None  # The other side of a conflict.
     meaning: Any = None  # What the name stands for, where the checker knows: a module, a class, a nested function.
     origin: Literal["annotated", "unannotated", "shape"] | None = None

@@ -82,7 +82,9 @@ def _weight(value: Any, budget: int, depth: int = 0) -> int:
     if type(value) is str:
         return 1 + len(value) // 8
     total = 1
-    for item in [*value, *value.values()] if type(value) is dict else value if type(value) in (list, tuple, set) else ():
+    for item in (
+        [*value, *value.values()] if type(value) is dict else value if type(value) in (list, tuple, set) else ()
+    ):
         total += _weight(item, budget - total, depth + 1)
         if total > budget:
             break

@@ -6,7 +6,7 @@ import ast
 from typing import Literal
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import annotations, conversion, folding
+from ndscript.frontend.checker import conversion, folding, typing_forms
 from ndscript.frontend.checker.context import Context, failed
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.names import path_of
@@ -40,7 +40,9 @@ def _listed(arguments: ast.arguments) -> list[tuple[ast.arg, _Kind, ast.expr | N
     return listed + [(item, "keyword", default) for item, default in zip(arguments.kwonlyargs, arguments.kw_defaults)]
 
 
-def _type_comment(cx: Context, node: ast.FunctionDef, count: int, implicit: int) -> tuple[list[ast.expr | None], ast.expr | None]:
+def _type_comment(
+    cx: Context, node: ast.FunctionDef, count: int, implicit: int
+) -> tuple[list[ast.expr | None], ast.expr | None]:
     """The types in `# type: (int, str) -> int`, one for each of `count` parameters, and the result's."""
     none: list[ast.expr | None] = [None] * count
     if not node.type_comment:
@@ -50,8 +52,8 @@ def _type_comment(cx: Context, node: ast.FunctionDef, count: int, implicit: int)
     if not (arrow and inputs.strip().startswith("(") and inputs.strip().endswith(")")):
         cx.report("invalid-annotation", "a function's type comment reads `# type: (int, str) -> int`", span)
         return none, None
-    inner, result = inputs.strip()[1:-1].strip(), annotations.parsed(cx, output, span)
-    listed = None if inner == "..." else annotations.parsed(cx, f"[{inner}]", span)
+    inner, result = inputs.strip()[1:-1].strip(), typing_forms.parsed(cx, output, span)
+    listed = None if inner == "..." else typing_forms.parsed(cx, f"[{inner}]", span)
     if not isinstance(listed, ast.List):
         return none, result
     items: list[ast.expr | None] = [item.value if isinstance(item, ast.Starred) else item for item in listed.elts]
@@ -96,7 +98,9 @@ def _fitted(cx: Context, value: ir.Expression, parameter: ir.Parameter) -> ir.Ex
     return conversion.coerce(cx, value, parameter.type, "argument-type", f"the default of `{name}`", origin)
 
 
-def parameters(cx: Context, arguments: ast.arguments, written: list[ast.expr | None], given: list[Type]) -> list[ir.Parameter]:
+def parameters(
+    cx: Context, arguments: ast.arguments, written: list[ast.expr | None], given: list[Type]
+) -> list[ir.Parameter]:
     """`written` has types from a comment, and `given` those of the first parameters where they need no annotation."""
     made = []
     if arguments.kwarg:
@@ -105,13 +109,16 @@ def parameters(cx: Context, arguments: ast.arguments, written: list[ast.expr | N
         span = cx.span(item)._replace(end_line=item.lineno, end_column=item.col_offset + len(item.arg))
         node = item.annotation or (written[index] if written else None)
         if node is None and item.type_comment:
-            node = annotations.parsed(cx, item.type_comment, span)
+            node = typing_forms.parsed(cx, item.type_comment, span)
         parameter = ir.Parameter(ir.Variable(item.arg), TENSOR, span, kind)
         if index < len(given):
             parameter.type, parameter.annotation = given[index], ir.Annotation(given[index], span)
         elif node is not None:
-            parameter.annotation = annotations.annotation(cx, node)
-            parameter.type, parameter.length = erased(parameter.annotation.type), annotations.broadcast_length(cx, node)
+            parameter.annotation = typing_forms.annotation(cx, node)
+            parameter.type, parameter.length = (
+                erased(parameter.annotation.type),
+                typing_forms.broadcast_length(cx, node),
+            )
         elif default is not None:
             _type_from_default(cx, parameter, default)
         if kind == "variadic":
@@ -142,7 +149,7 @@ def header(cx: Context, node: ast.FunctionDef, title: str, receiver: Type | None
         cx.report("invalid-class", f"the method `{node.name}` needs a first parameter, such as `self`", span)
         function.parameters.insert(0, ir.Parameter(ir.Variable("self"), given[0], span, default=failed(span)))
     if result := node.returns or commented:
-        function.annotation = annotations.annotation(cx, result)
+        function.annotation = typing_forms.annotation(cx, result)
         function.result = erased(function.annotation.type)
     elif given and node.name == "__init__":
         function.annotation, function.result = ir.Annotation(NONE, span), NONE

@@ -31,14 +31,20 @@ def _check_overrides(cx: Context, info: ClassInfo, base: ClassInfo) -> None:
     for name in (info.methods.keys() & base.methods.keys()) - _NOT_INHERITED:
         ours, theirs = info.methods[name].function, base.methods[name].function
         related = [Label(theirs.span, "overridden here")]
-        if not is_subtype(type_of(ours, 1), type_of(theirs, 1)) and not (_always_raises(ours) and _same_inputs(ours, theirs)):
+        if not is_subtype(type_of(ours, 1), type_of(theirs, 1)) and not (
+            _always_raises(ours) and _same_inputs(ours, theirs)
+        ):
             message = f"`{ours.name}` must be `{describe(type_of(theirs, 1))}` like `{theirs.name}`"
             cx.report("invalid-override", message, ours.span, related=related)
         elif [_calling(p) for p in ours.parameters[1:]] != [_calling(p) for p in theirs.parameters[1:]]:
             message = f"`{ours.name}` must have the same defaults as `{theirs.name}`"
             cx.report("invalid-override", message, ours.span, related=related)
     for name in base.denied.keys() & info.member_names():
-        cx.unsupported(f"asking for `{name}`, which only the subclass `{info.type}` has,", base.denied[name], help="use `isinstance`")
+        cx.unsupported(
+            f"asking for `{name}`, which only the subclass `{info.type}` has,",
+            base.denied[name],
+            help="use `isinstance`",
+        )
     for name, span in base.used_through_instances.items():
         if name in info.statics or base.find("class_methods", name):
             construct = f"calling `{name}` on an object, where the subclass `{info.type}` would change its meaning,"

@@ -41,13 +41,20 @@ def _widening(cx: Context, back: Changes) -> Changes:
     return changes
 
 
-def _settle(cx: Context, node: ast.AST, span: Span, turn: Callable[[int], Changes | None]) -> tuple[Changes | None, Changes | None, Loop]:
+def _settle(
+    cx: Context, node: ast.AST, span: Span, turn: Callable[[int], Changes | None]
+) -> tuple[Changes | None, Changes | None, Loop]:
     """Checks `turn` until the head's state is stable. Gives the state after a turn, and what `turn` gives."""
     flow = cx.flow
     # An enclosing loop's further passes start from what this one came to, so that nesting does not multiply passes.
     known = cx.loop_heads.setdefault(node, {})
     for place, type_ in known.items():
-        if (old := flow.bindings.get(place)) and not old.problem and old.type is not ERROR and is_subtype(old.type, type_):
+        if (
+            (old := flow.bindings.get(place))
+            and not old.problem
+            and old.type is not ERROR
+            and is_subtype(old.type, type_)
+        ):
             flow.set(place, old._replace(type=type_, wide=old.wide if is_subtype(type_, old.wide) else type_))
     for _ in range(MAX_PASSES):
         reported, returned, loop = len(cx.diagnostics), len(cx.returns), Loop(flow.mark())
@@ -90,7 +97,11 @@ def _while(cx: Context, node: ast.While) -> None:
 
     back, ended, loop = _settle(cx, node, span, turn)
     if ended is not None:
-        ended = {place: binding for place, binding in (cx.flow.merged([{}, back]) or {}).items() if binding and binding.problem} | ended
+        ended = {
+            place: binding
+            for place, binding in (cx.flow.merged([{}, back]) or {}).items()
+            if binding and binding.problem
+        } | ended
     made.otherwise = _leave(cx, ended, loop, node.orelse)
     cx.body.append(made)
 
@@ -103,7 +114,12 @@ def source_of(cx: Context, value: ir.Expression) -> ir.Expression:
 
 
 def for_each(
-    cx: Context, node: ast.AST, target: ast.expr, source: ir.Expression, check: Callable[[Callable[[], None]], ir.Body], otherwise: list[ast.stmt]
+    cx: Context,
+    node: ast.AST,
+    target: ast.expr,
+    source: ir.Expression,
+    check: Callable[[Callable[[], None]], ir.Body],
+    otherwise: list[ast.stmt],
 ) -> None:
     """Emits a loop. `check` checks one turn as a block, which begins with the action that it is given."""
     span, type_ = source.span, source.type
@@ -131,17 +147,25 @@ def for_each(
         made.body = check(begin)
 
     back, _, loop = _settle(cx, node, span, turn)
-    made.otherwise = _leave(cx, back if isinstance(type_, FIXED_TUPLES) else cx.flow.merged([{}, back]), loop, otherwise)
+    made.otherwise = _leave(
+        cx, back if isinstance(type_, FIXED_TUPLES) else cx.flow.merged([{}, back]), loop, otherwise
+    )
     cx.body.append(made)
 
 
 def counting(cx: Context, stop: ir.Expression) -> ir.Expression:
     stop, span = conversion.coerce(cx, stop, INT, "return-type", "a length"), stop.span
-    return conversion.primitive(cx, "ndscript::range", types.IteratorType(INT), span, literal(0, span), stop, literal(1, span))
+    return conversion.primitive(
+        cx, "ndscript::range", types.IteratorType(INT), span, literal(0, span), stop, literal(1, span)
+    )
 
 
 def _unrolled(
-    cx: Context, target: ast.expr, source: ir.Expression, check: Callable[[Callable[[], None]], ir.Body], otherwise: list[ast.stmt]
+    cx: Context,
+    target: ast.expr,
+    source: ir.Expression,
+    check: Callable[[Callable[[], None]], ir.Body],
+    otherwise: list[ast.stmt],
 ) -> None:
     """Each item of a mixed tuple gets its own copy of the body, checked with that item's type."""
     flow, span = cx.flow, source.span
@@ -165,7 +189,10 @@ def _unrolled(
         cx.body += [statement for turn in [*turns, last] for statement in turn]
         return
     index = ir.Load(INT, span, ir.Variable(""))
-    arms = [ir.Arm(conversion.primitive(cx, "aten::eq.int", BOOL, span, index, literal(at, span)), turn) for at, turn in enumerate(turns)]
+    arms = [
+        ir.Arm(conversion.primitive(cx, "aten::eq.int", BOOL, span, index, literal(at, span)), turn)
+        for at, turn in enumerate(turns)
+    ]
     cx.body.append(ir.For(span, index.variable, counting(cx, literal(len(turns), span)), [ir.If(span, arms, [])], last))
 
 

@@ -136,7 +136,9 @@ def _from_star_import(cx: Context, module: Module, name: str, hops: int) -> Enti
             if isinstance(source, Package) and not _exports(cx, source, name):
                 continue
             found = member(cx, source, name, hops + 1) if isinstance(source, Builtin | Package) else source
-            if not isinstance(found, Missing) and (not isinstance(found, Builtin) or exists(cx, found.path) or isinstance(source, Package)):
+            if not isinstance(found, Missing) and (
+                not isinstance(found, Builtin) or exists(cx, found.path) or isinstance(source, Package)
+            ):
                 return found
         return None
     finally:
@@ -179,7 +181,9 @@ def _imported_module(cx: Context, importer: Module, name: str, level: int) -> Bu
         path = locate(importer.path.parents[level - 1], name)
     else:
         top = name.partition(".")[0]
-        if top in vocabulary.OWN_MODULES or (top in sys.stdlib_module_names and not cx.session.loader.is_neighbour(top)):
+        if top in vocabulary.OWN_MODULES or (
+            top in sys.stdlib_module_names and not cx.session.loader.is_neighbour(top)
+        ):
             return _built_in_module(name.split("."))
         path = cx.session.loader.find(name)
     return Package(path) if path else missing
@@ -220,7 +224,9 @@ def _member(cx: Context, owner: Package, name: str, hops: int) -> Entity:
         return module
     found = (module and _top_level(cx, module, name, None, hops + 1)) or _submodule(owner, name)
     title = owner.path.parent.name if owner.path.name == "__init__.py" else owner.path.stem
-    return found or Missing("unknown-attribute", f"the module `{title}` has no `{name}`", name, module.names() if module else ())
+    return found or Missing(
+        "unknown-attribute", f"the module `{title}` has no `{name}`", name, module.names() if module else ()
+    )
 
 
 def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity:
@@ -282,7 +288,12 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
                     node = node.value
                 span = cx.span(node)
                 known = [path.removeprefix("builtins.") for path in FORMS if path.startswith("builtins.")]
-                candidates = [*(local for scope in cx.scopes for local in scope), *candidates, *vocabulary.IMPLICIT, *known]
+                candidates = [
+                    *(local for scope in cx.scopes for local in scope),
+                    *candidates,
+                    *vocabulary.IMPLICIT,
+                    *known,
+                ]
             return cx.report(code, message, span, **suggestion(name, candidates, span))
         case Variable(name, line):
             message = f"`{name}` is not a constant: line {line} of its file sets or changes it while that file runs"

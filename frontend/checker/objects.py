@@ -7,12 +7,12 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, folding, variables, vocabulary
-from ndscript.frontend.checker.annotations import plain_type
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.names import path_of
+from ndscript.frontend.checker.typing_forms import plain_type
 from ndscript.frontend.constants import Member
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.modules.index import Assigned
@@ -26,7 +26,9 @@ def forget_after_call(cx: Context, arguments: list[ir.Expression]) -> None:
     """A callee that is handed an object may assign the attributes that its class's methods assign."""
     reaches = (ClassType, types.InterfaceType, types.FunctionType)
     if cx.session.infos and any(contains(value.type, lambda part: isinstance(part, reaches)) for value in arguments):
-        cx.flow.forget_attributes(lambda place: place[0] is not None and not cx.session.reassigned.isdisjoint(place[1:]))
+        cx.flow.forget_attributes(
+            lambda place: place[0] is not None and not cx.session.reassigned.isdisjoint(place[1:])
+        )
 
 
 def call_routine(
@@ -48,7 +50,9 @@ def call_routine(
     return after(body, ir.Call(result, span, function, arguments))
 
 
-def call_written(cx: Context, routine: Routine, call: ast.Call, receiver: ir.Expression | None = None, method: str = "") -> ir.Expression:
+def call_written(
+    cx: Context, routine: Routine, call: ast.Call, receiver: ir.Expression | None = None, method: str = ""
+) -> ir.Expression:
     given = check_arguments(cx, call, hints(routine.function.parameters[bool(receiver) :]))
     return call_routine(cx, routine, given, cx.span(call), receiver, method)
 
@@ -58,7 +62,9 @@ def special(cx: Context, type_: Type, name: str) -> Routine | None:
     return info and cx.session.method(info, name)
 
 
-def call_special(cx: Context, receiver: ir.Expression, name: str, arguments: list[ir.Expression], span: Span) -> ir.Expression | None:
+def call_special(
+    cx: Context, receiver: ir.Expression, name: str, arguments: list[ir.Expression], span: Span
+) -> ir.Expression | None:
     """Calls a method such as `__add__`, or gives None if the receiver has none."""
     routine = special(cx, receiver.type, name)
     return routine and call_routine(cx, routine, Arguments(arguments, []), span, receiver, name)
@@ -83,11 +89,17 @@ def construct(cx: Context, info: ClassInfo, call: ast.Call) -> ir.Expression:
         abandon(cx, call)
         return cx.report("not-callable", f"`{type_}` is an interface, so it has no objects of its own", call.func)
     if isinstance(type_, EnumType):
-        value = ir.Parameter(ir.Variable("value"), type_.value_type, info.span, annotation=ir.Annotation(type_.value_type, span))
+        value = ir.Parameter(
+            ir.Variable("value"), type_.value_type, info.span, annotation=ir.Annotation(type_.value_type, span)
+        )
         body, arguments = arrange(cx, [value], check_arguments(cx, call), type_.name, span, info.span)
-        return after(body, conversion.primitive(cx, "ndscript::member.by_value", type_, span, members(type_, span), *arguments))
+        return after(
+            body, conversion.primitive(cx, "ndscript::member.by_value", type_, span, members(type_, span), *arguments)
+        )
     if isinstance(type_, NamedTupleType):
-        body, items = arrange(cx, info.fields, check_arguments(cx, call, hints(info.fields)), type_.name, span, info.span)
+        body, items = arrange(
+            cx, info.fields, check_arguments(cx, call, hints(info.fields)), type_.name, span, info.span
+        )
         return after(body, ir.Collection(type_, span, items))
     initialiser = cx.session.method(info, "__init__")
     if initialiser is None and is_exception(type_):
@@ -98,7 +110,9 @@ def construct(cx: Context, info: ClassInfo, call: ast.Call) -> ir.Expression:
     body = []
     given = check_arguments(cx, call, hints(initialiser.function.parameters[1:]))
     if is_exception(type_):  # As in Python, it keeps the arguments of its construction until told otherwise.
-        given.positional[:] = [value if isinstance(value, ir.Spread) else held(value, body) for value in given.positional]
+        given.positional[:] = [
+            value if isinstance(value, ir.Spread) else held(value, body) for value in given.positional
+        ]
     kept = [value for value in given.positional if not isinstance(value, ir.Spread)] if is_exception(type_) else []
     made = held(ir.New(type_, span, kept), body)
     body.append(ir.Evaluate(span, call_routine(cx, initialiser, given, span, made)))
@@ -137,7 +151,9 @@ def constant_value(cx: Context, assigned: Assigned, span: Span) -> ir.Expression
         return cx.report("not-constant", f"`{assigned.name}` is not a constant: {error.reason}", span, related=related)
     if declared is None:
         return value
-    value = conversion.coerce(cx, value, declared, "assignment-type", f"`{assigned.name}`", Label(top.span(written), "declared here"))
+    value = conversion.coerce(
+        cx, value, declared, "assignment-type", f"`{assigned.name}`", Label(top.span(written), "declared here")
+    )
     return value if value.type is declared or value.type is NONE else ir.Cast(declared, span, value)
 
 
@@ -160,12 +176,19 @@ def get_attribute(cx: Context, owner: ir.Expression, name: str, span: Span) -> i
         cx.session.shared_constants.setdefault(name, []).append((info, value))
         return ir.MethodCall(value.type, span, f"constant {name}", [owner]) if isinstance(type_, ClassType) else value
     if name == "args" and is_exception(type_):
-        return conversion.primitive(cx, "ndscript::exception_arguments", types.VariadicTupleType(types.ANY), span, owner)
+        return conversion.primitive(
+            cx, "ndscript::exception_arguments", types.VariadicTupleType(types.ANY), span, owner
+        )
     return None
 
 
 def set_attribute(
-    cx: Context, owner: ir.Expression, name: str, value: ir.Expression, span: Span, declared: ir.Annotation | None = None
+    cx: Context,
+    owner: ir.Expression,
+    name: str,
+    value: ir.Expression,
+    span: Span,
+    declared: ir.Annotation | None = None,
 ) -> None:
     info = cx.session.infos.get(owner.type)
     if owner.type is types.ERROR or (info and info.broken):
@@ -175,7 +198,11 @@ def set_attribute(
         cx.evaluate(call_special(cx, owner, f"set {name}", [value], span) or value)
         return
     constructing = isinstance(owner, ir.Load) and owner.variable is cx.constructing
-    if not (info and isinstance(info.type, ClassType)) or special(cx, owner.type, f"get {name}") or (info.frozen and not constructing):
+    if (
+        not (info and isinstance(info.type, ClassType))
+        or special(cx, owner.type, f"get {name}")
+        or (info.frozen and not constructing)
+    ):
         _refuse_assignment(cx, owner, name, span)
         return
     wanted = attribute_type(cx, info, name)
@@ -196,7 +223,9 @@ def set_attribute(
         cx.flow.set(place, Binding(value.type, wanted, span))
 
 
-def _define(cx: Context, info: ClassInfo, name: str, declared: ir.Annotation | None, value: ir.Expression, span: Span) -> Type:
+def _define(
+    cx: Context, info: ClassInfo, name: str, declared: ir.Annotation | None, value: ir.Expression, span: Span
+) -> Type:
     """In `__init__`, an assignment gives an attribute its type, and a further one may make it optional."""
     assert isinstance(info.type, ClassType)
     attributes = info.type.attributes

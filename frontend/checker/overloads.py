@@ -92,7 +92,12 @@ def _gathered(cx: Context, values: Sequence[ir.Expression], wanted: Type, implic
 
 
 def _bind(
-    cx: Context, signature: Signature, positional: Sequence[ir.Expression], keywords: Sequence[Keyword], implicit: bool, span: Span
+    cx: Context,
+    signature: Signature,
+    positional: Sequence[ir.Expression],
+    keywords: Sequence[Keyword],
+    implicit: bool,
+    span: Span,
 ) -> Match | Mismatch:
     schema = signature.schema
     parameters = schema.parameters
@@ -134,7 +139,9 @@ def _bind(
     if named:
         unknown = next(iter(named))
         repeated = any(parameter.name == unknown for parameter in parameters)
-        return Mismatch((2 - bool(wrong), fitted - len(named)), "repeated-argument" if repeated else "unknown-keyword", unknown)
+        return Mismatch(
+            (2 - bool(wrong), fitted - len(named)), "repeated-argument" if repeated else "unknown-keyword", unknown
+        )
     if used < len(positional) and not schema.variadic:
         return Mismatch((1, fitted), "too-many-arguments", value=positional[used])
     if missing:
@@ -160,7 +167,12 @@ def _key(value: ir.Expression) -> Hashable:
 
 
 def find(
-    cx: Context, name: str, positional: Sequence[ir.Expression], keywords: Sequence[Keyword], span: Span, implicit: bool = True
+    cx: Context,
+    name: str,
+    positional: Sequence[ir.Expression],
+    keywords: Sequence[Keyword],
+    span: Span,
+    implicit: bool = True,
 ) -> Match | None:
     key = (name, implicit, *map(_key, positional), *((keyword.name, _key(keyword.value)) for keyword in keywords))
     remembered = cx.session.choices.get(key)
@@ -176,7 +188,11 @@ def find(
 
 def in_written_order(arguments: list[ir.Expression], order: Sequence[int]) -> ir.Body:
     """Evaluates `arguments` ahead of the call, replacing them, if keywords put them in another order than written."""
-    live = [(place, index) for index, place in enumerate(order) if not isinstance(arguments[index], ir.Constant) and place >= 0]
+    live = [
+        (place, index)
+        for index, place in enumerate(order)
+        if not isinstance(arguments[index], ir.Constant) and place >= 0
+    ]
     body: ir.Body = []
     if live != sorted(live) and not all(isinstance(arguments[index], ir.Load) for _, index in live):
         for _, index in sorted(live):
@@ -185,7 +201,12 @@ def in_written_order(arguments: list[ir.Expression], order: Sequence[int]) -> ir
 
 
 def apply(
-    cx: Context, name: str, positional: Sequence[ir.Expression], span: Span, keywords: Sequence[Keyword] = (), implicit: bool = True
+    cx: Context,
+    name: str,
+    positional: Sequence[ir.Expression],
+    span: Span,
+    keywords: Sequence[Keyword] = (),
+    implicit: bool = True,
 ) -> ir.Expression | None:
     """The call of the operator `name`, or None if no overload fits."""
     found = find(cx, name, positional, keywords, span, implicit)
@@ -253,7 +274,12 @@ def accepts_receiver(cx: Context, name: str, receiver: Type) -> bool:
 
 
 def call(
-    cx: Context, name: str, title: str, positional: Sequence[ir.Expression], span: Span, keywords: Sequence[Keyword] = ()
+    cx: Context,
+    name: str,
+    title: str,
+    positional: Sequence[ir.Expression],
+    span: Span,
+    keywords: Sequence[Keyword] = (),
 ) -> ir.Expression:
     """Like `apply`, but a call that fits nothing is reported. `title` is what the author calls the operator."""
     if made := apply(cx, name, positional, span, keywords):
@@ -276,11 +302,17 @@ def call(
         span = next(keyword.span for keyword in keywords if keyword.name == best.parameter)
         known = {parameter.name for signature in signatures for parameter in signature.schema.parameters}
         details = suggestion(best.parameter, known - {best.parameter}, span) if best.code == "unknown-keyword" else {}
-    return cx.report(best.code, count_message(best.code, title, best.parameter), best.value.span if best.value else span, **details)
+    return cx.report(
+        best.code, count_message(best.code, title, best.parameter), best.value.span if best.value else span, **details
+    )
 
 
 def _alternatives(wanted: list[Type]) -> str:
-    names = ["a list" if isinstance(t, ListType) and _is_generic(t) else f"`{describe(t)}`" for t in wanted if not _is_generic(t) or isinstance(t, ListType)]
+    names = [
+        "a list" if isinstance(t, ListType) and _is_generic(t) else f"`{describe(t)}`"
+        for t in wanted
+        if not _is_generic(t) or isinstance(t, ListType)
+    ]
     names = list(dict.fromkeys(names)) or ["a container"]
     return " or ".join(names[:3]) if TENSOR not in wanted or len(names) <= 3 else "`Tensor` or a number"
 

@@ -29,7 +29,10 @@ def _capture(cx: Context, variable: ir.Variable, subject: Subject, span: Span) -
 def _part(cx: Context, pattern: ast.pattern, value: Subject) -> list[Thunk]:
     """Matches an item or an attribute, which gets a variable of its own so that it can be narrowed."""
     variable, span = ir.Variable("the part"), cx.span(pattern)
-    return [partial(_capture, cx, variable, value, span), partial(_test, cx, pattern, partial(variables.load, cx, variable, span))]
+    return [
+        partial(_capture, cx, variable, value, span),
+        partial(_test, cx, pattern, partial(variables.load, cx, variable, span)),
+    ]
 
 
 def _is_instance(cx: Context, subject: Subject, tested: Type, span: Span) -> Condition:
@@ -50,7 +53,10 @@ def _test(cx: Context, pattern: ast.pattern, subject: Subject) -> Condition:
             steps += [partial(_test, cx, inner, subject)] if inner else []
             steps += [partial(_capture, cx, variables.variable_for(cx, name), subject, span)] if name else []
         case ast.MatchSequence(items):
-            steps = [partial(_is_instance, cx, subject, _ANY_SEQUENCE, span), partial(_sequence, cx, items, subject, span)]
+            steps = [
+                partial(_is_instance, cx, subject, _ANY_SEQUENCE, span),
+                partial(_sequence, cx, items, subject, span),
+            ]
         case ast.MatchClass():
             steps = _instance(cx, pattern, subject)
         case ast.MatchMapping(keys, values, None):
@@ -79,7 +85,9 @@ def _sequence(cx: Context, items: list[ast.pattern], subject: Subject, span: Spa
         fits: ir.Expression = literal(length == count if star is None else length >= count, span)
     else:
         size = conversion.primitive(cx, "aten::len.t", INT, span, value)
-        fits = conversion.primitive(cx, "aten::eq.int" if star is None else "aten::ge.int", BOOL, span, size, literal(count, span))
+        fits = conversion.primitive(
+            cx, "aten::eq.int" if star is None else "aten::ge.int", BOOL, span, size, literal(count, span)
+        )
     steps: list[Thunk] = [lambda: conditions.condition_of(cx, fits)]
     for index, item in enumerate(items):
         from_end = index - len(items)
@@ -88,13 +96,17 @@ def _sequence(cx: Context, items: list[ast.pattern], subject: Subject, span: Spa
             steps += _part(cx, item, partial(subscripts.get_item, cx, value, [place], span))
         elif item.name:
             rest = ir.Slice(ANY, span, literal(index, span), literal(from_end + 1 or None, span), literal(None, span))
-            steps.append(partial(_capture, cx, variables.variable_for(cx, item.name), partial(_listed, cx, value, rest), span))
+            steps.append(
+                partial(_capture, cx, variables.variable_for(cx, item.name), partial(_listed, cx, value, rest), span)
+            )
     return conditions.connected(cx, "and", steps, span)
 
 
 def _listed(cx: Context, value: ir.Expression, part: ir.Slice) -> ir.Expression:
     items = subscripts.get_item(cx, value, [part], part.span)
-    return conversion.primitive(cx, "aten::list.iterable", ListType(conversion.element_of(items.type) or ERROR), part.span, items)
+    return conversion.primitive(
+        cx, "aten::list.iterable", ListType(conversion.element_of(items.type) or ERROR), part.span, items
+    )
 
 
 def _instance(cx: Context, pattern: ast.MatchClass, subject: Subject) -> list[Thunk]:
@@ -105,7 +117,9 @@ def _instance(cx: Context, pattern: ast.MatchClass, subject: Subject) -> list[Th
         return [*steps, partial(_test, cx, pattern.patterns[0], subject)]
     fields = [*getattr(tested, "fields", ()), *(info.data_fields if info else ())]
     if len(pattern.patterns) > len(fields) and tested is not ERROR:
-        cx.report("too-many-arguments", f"`{tested}` has {len(fields)} fields that a pattern can match by position", span)
+        cx.report(
+            "too-many-arguments", f"`{tested}` has {len(fields)} fields that a pattern can match by position", span
+        )
 
     def attribute(name: str) -> ir.Expression:
         return atoms.attribute(cx, subject(), name, span) or atoms.report_missing(cx, subject(), name, span)
@@ -140,7 +154,13 @@ def _match(cx: Context, node: ast.Match) -> None:
         found = steps[0]()
         # The cases that name every member of an enum, or both bools, leave nothing over.
         seen.update(_values(cx, case.pattern))
-        every = set(type_.values.values()) if isinstance(type_, types.EnumType) else {True, False} if type_ is BOOL else {NONE}
+        every = (
+            set(type_.values.values())
+            if isinstance(type_, types.EnumType)
+            else {True, False}
+            if type_ is BOOL
+            else {NONE}
+        )
         return found._replace(false=None) if every <= seen else found
 
     branches.choose(cx, [(partial(arm, case), case.body) for case in node.cases], [], span)

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import annotations, atoms, branches, conditions, conversion, folding, names, vocabulary
+from ndscript.frontend.checker import atoms, branches, conditions, conversion, folding, names, typing_forms, vocabulary
 from ndscript.frontend.checker.arguments import abandon, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
 from ndscript.frontend.diagnostics import Label
@@ -51,7 +51,7 @@ def tested_type(cx: Context, node: ast.expr) -> Type:
     path = names.path_of(cx, node) or ""
     if vocabulary.PLAIN_TYPES.get(path) is types.TENSOR and path != "torch.Tensor":
         return cx.unsupported(f"testing for `{path}`", node, help="compare `dtype` instead").type
-    found = _BARE.get(vocabulary.GENERIC_TYPES.get(path, "")) or annotations.plain_type(cx, node)
+    found = _BARE.get(vocabulary.GENERIC_TYPES.get(path, "")) or typing_forms.plain_type(cx, node)
     if isinstance(found, types.InterfaceType | types.FunctionType | types.IteratorType):
         return cx.unsupported(f"testing for `{types.describe(found)}`", node).type
     return found
@@ -113,7 +113,7 @@ def _getattr(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
 def _annotate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not takes(cx, node, 2):
         return failed(cx.span(node))
-    type_, origin = annotations.plain_type(cx, node.args[0]), Label(cx.span(node.args[0]), "declared here")
+    type_, origin = typing_forms.plain_type(cx, node.args[0]), Label(cx.span(node.args[0]), "declared here")
     value = conversion.coerce(cx, cx.expression(node.args[1], type_), type_, "argument-type", "this value", origin)
     return ir.Cast(type_, cx.span(node), value)
 
@@ -122,7 +122,7 @@ def _annotate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressi
 def _cast(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not takes(cx, node, 2):
         return failed(cx.span(node))
-    type_ = annotations.plain_type(cx, node.args[0])
+    type_ = typing_forms.plain_type(cx, node.args[0])
     value = cx.expression(node.args[1], type_)
     return ir.Cast(type_, cx.span(node), value, checked=not value.type.is_subtype_of(type_))
 
@@ -144,7 +144,10 @@ def _static_answer(cx: Context, node: ast.Call, expected: Type | None) -> ir.Exp
 
 
 @rule(FORMS, *(f"torch.{name}" for name in ("jit.is_tracing", "_C._get_tracing_state", "onnx.is_in_onnx_export")))
-@rule(FORMS, *(f"torch.{name}" for name in ("compiler.is_compiling", "compiler.is_exporting", "compiler.is_dynamo_compiling")))
+@rule(
+    FORMS,
+    *(f"torch.{name}" for name in ("compiler.is_compiling", "compiler.is_exporting", "compiler.is_dynamo_compiling")),
+)
 @rule(FORMS, "torch._dynamo.is_compiling", "torch._utils.is_compiling", "torch.are_deterministic_algorithms_enabled")
 def _false_at_run_time(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     """Both branches of a test on these are checked, as torch.jit checks them."""
@@ -172,7 +175,9 @@ def _fork(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not node.args:
         return cx.report("missing-argument", "`fork` needs a function to call", node)
     value = cx.expression(ast.copy_location(ast.Call(node.args[0], node.args[1:], node.keywords), node))
-    return conversion.primitive(cx, "ndscript::future", ERROR if value.type is ERROR else types.FutureType(value.type), value.span, value)
+    return conversion.primitive(
+        cx, "ndscript::future", ERROR if value.type is ERROR else types.FutureType(value.type), value.span, value
+    )
 
 
 @rule(FORMS, "warnings.warn")
@@ -180,11 +185,19 @@ def _warn(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
     if not takes(cx, node, 1, 3, ("category", "stacklevel")):
         return failed(span)
-    given: dict[Any, ast.expr] = dict(zip(("message", "category", "stacklevel"), node.args)) | {k.arg: k.value for k in node.keywords}
+    given: dict[Any, ast.expr] = dict(zip(("message", "category", "stacklevel"), node.args)) | {
+        k.arg: k.value for k in node.keywords
+    }
     message = conversion.coerce(cx, cx.expression(given["message"]), STR, "argument-type", "the message of `warn`")
     if "stacklevel" in given:  # It counts Python's frames, of which a script has none.
         conversion.coerce(cx, cx.expression(given["stacklevel"]), types.INT, "argument-type", "`stacklevel`")
-    category = annotations.plain_type(cx, given["category"]) if "category" in given else vocabulary.EXCEPTIONS["builtins.UserWarning"]
+    category = (
+        typing_forms.plain_type(cx, given["category"])
+        if "category" in given
+        else vocabulary.EXCEPTIONS["builtins.UserWarning"]
+    )
     if not category.is_subtype_of(vocabulary.EXCEPTIONS["builtins.Warning"]):
-        return cx.report("argument-type", f"`{types.describe(category)}` is not a category of warnings", given["category"])
+        return cx.report(
+            "argument-type", f"`{types.describe(category)}` is not a category of warnings", given["category"]
+        )
     return conversion.primitive(cx, "ndscript::warn", NONE, span, ir.New(category, span, [message]))

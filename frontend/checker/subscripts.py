@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 
-
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, names, objects, variables
 from ndscript.frontend.checker.arithmetic import as_int
@@ -26,7 +25,12 @@ def _integer(cx: Context, value: ir.Expression, wanted: Type = INT) -> ir.Expres
 
 def _index(cx: Context, node: ast.expr, hint: Type | None = None) -> ir.Expression:
     span = cx.span(node)
-    if isinstance(node, ast.Call) and 1 <= len(node.args) <= 3 and not node.keywords and names.path_of(cx, node.func) == "builtins.slice":
+    if (
+        isinstance(node, ast.Call)
+        and 1 <= len(node.args) <= 3
+        and not node.keywords
+        and names.path_of(cx, node.func) == "builtins.slice"
+    ):
         bounds: list[ast.expr | None] = [None, *node.args, None][:3] if len(node.args) == 1 else [*node.args, None][:3]
     elif isinstance(node, ast.Slice):
         bounds = [node.lower, node.upper, node.step]
@@ -37,7 +41,9 @@ def _index(cx: Context, node: ast.expr, hint: Type | None = None) -> ir.Expressi
 
 
 def _tensor_item(cx: Context, node: ast.expr) -> ir.Expression:
-    if (isinstance(node, ast.Constant) and node.value is Ellipsis) or (isinstance(node, ast.Name) and node.id == "Ellipsis"):
+    if (isinstance(node, ast.Constant) and node.value is Ellipsis) or (
+        isinstance(node, ast.Name) and node.id == "Ellipsis"
+    ):
         return ir.Constant(ANY, cx.span(node), Ellipsis)
     item = _index(cx, node, ListType(INT) if isinstance(node, ast.List) and not node.elts else None)
     if isinstance(item.type, types.TupleType):
@@ -45,7 +51,11 @@ def _tensor_item(cx: Context, node: ast.expr) -> ir.Expression:
     inner = item.type
     while isinstance(inner, ListType):
         inner = inner.element
-    if isinstance(item, ir.Slice) or inner in (INT, BOOL, ERROR) or is_subtype(item.type, types.UnionType([TENSOR, INT, NONE])):
+    if (
+        isinstance(item, ir.Slice)
+        or inner in (INT, BOOL, ERROR)
+        or is_subtype(item.type, types.UnionType([TENSOR, INT, NONE]))
+    ):
         return item
     if item.type is NUMBER:
         return _integer(cx, item)
@@ -90,7 +100,9 @@ def _refuse(cx: Context, owner: ir.Expression, verb: str, span: Span) -> ir.Expr
     if conversion.may_be_none(owner):
         return conversion.report_optional(cx, owner)
     code = "not-indexable" if verb == "read" else "read-only"
-    return cx.report(code, f"items of `{describe(owner.type)}` cannot be {verb}", span, **conversion.explanation(cx, owner))
+    return cx.report(
+        code, f"items of `{describe(owner.type)}` cannot be {verb}", span, **conversion.explanation(cx, owner)
+    )
 
 
 def _key(cx: Context, owner: ir.Expression, index: ir.Expression) -> ir.Expression:
@@ -102,7 +114,9 @@ def _key(cx: Context, owner: ir.Expression, index: ir.Expression) -> ir.Expressi
     return conversion.coerce(cx, index, owner.type.key, "index-type", "a key of this dict")
 
 
-def _special(cx: Context, owner: ir.Expression, name: str, arguments: list[ir.Expression], span: Span) -> ir.Expression | None:
+def _special(
+    cx: Context, owner: ir.Expression, name: str, arguments: list[ir.Expression], span: Span
+) -> ir.Expression | None:
     if isinstance(arguments[0], ir.Slice) and objects.special(cx, owner.type, name):
         return cx.unsupported("a slice of an object", arguments[0].span)
     return objects.call_special(cx, owner, name, arguments, span)
@@ -164,19 +178,29 @@ def set_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], valu
     def stored(wanted: Type) -> ir.Expression:
         fitted = conversion.coerce(cx, value, wanted, "assignment-type", f"an item of `{describe(type_)}`")
         # Python evaluates the value before the place.
-        return fitted if all(isinstance(part, ir.Load | ir.Constant) for part in (owner, index)) else held(fitted, cx.body)
+        return (
+            fitted if all(isinstance(part, ir.Load | ir.Constant) for part in (owner, index)) else held(fitted, cx.body)
+        )
 
     if cx.inference.pending and isinstance(type_, ListType | DictType) and not isinstance(index, ir.Slice):
         cx.inference.learn(owner, type_.with_parts([*type_.parts[:-1], with_holes(value)]))
     if isinstance(type_, ListType) and isinstance(index, ir.Slice):
         source = stored(types.IteratorType(type_.element))
-        made = conversion.primitive(cx, "ndscript::set_slice", NONE, span, owner, index.start, index.stop, index.step, source)
+        made = conversion.primitive(
+            cx, "ndscript::set_slice", NONE, span, owner, index.start, index.stop, index.step, source
+        )
     elif isinstance(type_, ListType):
-        made = conversion.primitive(cx, "aten::_set_item.t", type_, span, owner, _integer(cx, index), stored(type_.element))
+        made = conversion.primitive(
+            cx, "aten::_set_item.t", type_, span, owner, _integer(cx, index), stored(type_.element)
+        )
     elif isinstance(type_, DictType):
-        made = conversion.primitive(cx, "aten::_set_item.dict", NONE, span, owner, _key(cx, owner, index), stored(type_.value))
+        made = conversion.primitive(
+            cx, "aten::_set_item.dict", NONE, span, owner, _key(cx, owner, index), stored(type_.value)
+        )
     else:
-        made = _special(cx, owner, "__setitem__", [index, held(value, cx.body)], span) or _refuse(cx, owner, "assigned", span)
+        made = _special(cx, owner, "__setitem__", [index, held(value, cx.body)], span) or _refuse(
+            cx, owner, "assigned", span
+        )
     cx.evaluate(made)
 
 
@@ -186,7 +210,9 @@ def delete_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], s
         return
     (index,) = items
     if isinstance(owner.type, ListType) and isinstance(index, ir.Slice):
-        made = conversion.primitive(cx, "ndscript::delete_slice", NONE, span, owner, index.start, index.stop, index.step)
+        made = conversion.primitive(
+            cx, "ndscript::delete_slice", NONE, span, owner, index.start, index.stop, index.step
+        )
     elif isinstance(owner.type, ListType):
         made = conversion.primitive(cx, "aten::Delete.t", NONE, span, owner, _integer(cx, index))
     elif isinstance(owner.type, DictType):

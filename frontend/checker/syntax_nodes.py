@@ -32,5 +32,7 @@ def placed(tree: _N, span: Span) -> _N:
     """Gives `span` to each node of `tree` that has no place of its own."""
     for node in ast.walk(tree):
         if "lineno" in node._attributes and not hasattr(node, "lineno"):
-            vars(node).update(lineno=span.line, col_offset=span.column, end_lineno=span.end_line, end_col_offset=span.end_column)
+            vars(node).update(
+                lineno=span.line, col_offset=span.column, end_lineno=span.end_line, end_col_offset=span.end_column
+            )
     return tree

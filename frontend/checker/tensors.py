@@ -18,11 +18,15 @@ _RENAMED = {"nelement": "aten::numel", "ndimension": "aten::dim"}
 def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, expected: Type | None) -> ir.Expression:
     span, given = cx.span(node), check_arguments(cx, node)
     if name in _RENAMED or (name == "type" and (given.positional or given.keywords)):
-        return overloads.call(cx, _RENAMED.get(name, "aten::to"), name, [tensor, *given.positional], span, given.keywords)
+        return overloads.call(
+            cx, _RENAMED.get(name, "aten::to"), name, [tensor, *given.positional], span, given.keywords
+        )
     if given.positional:
         return cx.report("too-many-arguments", f"`{name}` takes no positional arguments", given.positional[0].span)
     if name in vocabulary.TENSOR_CASTS:
-        return overloads.call(cx, "aten::to", name, [tensor, literal(vocabulary.TENSOR_CASTS[name], span)], span, given.keywords)
+        return overloads.call(
+            cx, "aten::to", name, [tensor, literal(vocabulary.TENSOR_CASTS[name], span)], span, given.keywords
+        )
     if name == "type" or given.keywords:
         return cx.unsupported("`type()` without a dtype" if name == "type" else "a keyword of `tolist`", span)
     wanted = element = without(expected, NONE) if expected else None
@@ -34,7 +38,9 @@ def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, exp
     if wanted is None or element not in (INT, FLOAT, BOOL, COMPLEX):
         help = "annotate the variable, as in `xs: List[int] = x.tolist()`"
         return cx.report("needs-annotation", "the type of `tolist()` depends on the tensor", span, help=help)
-    return conversion.primitive(cx, "ndscript::tolist", wanted, span, tensor, literal(depth, span), literal(str(element), span))
+    return conversion.primitive(
+        cx, "ndscript::tolist", wanted, span, tensor, literal(depth, span), literal(str(element), span)
+    )
 
 
 def with_dtype(call: ir.Expression) -> ir.Expression:

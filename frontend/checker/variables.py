@@ -28,9 +28,13 @@ def load(cx: Context, variable: ir.Variable, span: Span) -> ir.Expression:
 
 def _report(cx: Context, name: str, binding: Binding, span: Span) -> None:
     if binding.problem == "deleted":
-        cx.report("possibly-unassigned", f"`{name}` has been deleted", span, related=[Label(binding.span, "deleted here")])
+        cx.report(
+            "possibly-unassigned", f"`{name}` has been deleted", span, related=[Label(binding.span, "deleted here")]
+        )
     elif binding.rival is None:
-        related = [Label(binding.span, "declared here" if binding.problem == "declared" else "assigned on some paths only")]
+        related = [
+            Label(binding.span, "declared here" if binding.problem == "declared" else "assigned on some paths only")
+        ]
         cx.report("possibly-unassigned", f"`{name}` may not be assigned here", span, related=related)
     else:
         one, other = binding, binding.rival
@@ -106,7 +110,11 @@ def assign(cx: Context, variable: ir.Variable, value: ir.Expression, target: Spa
 
 def declare(cx: Context, variable: ir.Variable, declared: Type, value: ir.Expression, target: Span) -> None:
     """A declared union is narrowed to what it is given. `None` is what it will not stay, so that does not count."""
-    narrows = isinstance(declared, UnionType) and value.type not in (NONE, ERROR, ANY) and not conversion.has_error(value.type)
+    narrows = (
+        isinstance(declared, UnionType)
+        and value.type not in (NONE, ERROR, ANY)
+        and not conversion.has_error(value.type)
+    )
     type_ = value.type if narrows else declared
     bind(cx, variable, Binding(type_, declared, target, cx.depth, origin="annotated", just_declared=True))
 

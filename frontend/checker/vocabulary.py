@@ -48,9 +48,9 @@ _ANY_SPELLING = "|".join(f"(?:{pattern})" for pattern, _ in _SPELLINGS)
 
 def canonical(path: str) -> str:
     """The one name that the tables use for something that has several."""
-    if path.startswith(("torch._", "torch.jit.", "torch.nn.mod", "torch.fut", "torch.o", "torch.autog", "torch.typ")) or (
-        not path.startswith(("torch", "math", "builtins"))
-    ):
+    if path.startswith(
+        ("torch._", "torch.jit.", "torch.nn.mod", "torch.fut", "torch.o", "torch.autog", "torch.typ")
+    ) or (not path.startswith(("torch", "math", "builtins"))):
         for pattern, replacement in _SPELLINGS if re.fullmatch(_ANY_SPELLING, path) else ():
             if found := re.fullmatch(pattern, path):
                 return found.expand(replacement)
@@ -66,7 +66,11 @@ CONSTANTS: dict[str, Any] = {
     **{f"torch.{name}": code for name, code in CODES.items()},
     **{f"torch.{alias}": CODES[name] for alias, name in _DTYPE_ALIASES.items()},
     **{f"torch.{name}": code for names in (_FORMATS, _LAYOUTS, _SCHEMES) for code, name in enumerate(names)},
-    **{f"{home}.{name}": getattr(math, name) for home in ("math", "torch", "cmath") for name in ("pi", "e", "inf", "nan")},
+    **{
+        f"{home}.{name}": getattr(math, name)
+        for home in ("math", "torch", "cmath")
+        for name in ("pi", "e", "inf", "nan")
+    },
     "math.tau": math.tau,
     "torch.newaxis": None,
     "typing.TYPE_CHECKING": False,
@@ -90,7 +94,10 @@ PLAIN_TYPES: dict[str, Type] = {
     **dict.fromkeys(["numbers.Number", "torch.types.Number"], types.NUMBER),
     **dict.fromkeys(_within("torch", "dtype layout memory_format qscheme SymInt"), types.INT),
     **dict.fromkeys(_within("torch", "Tensor nn.Parameter nn.parameter.Parameter"), types.TENSOR),
-    **{f"torch.{kind}Tensor": types.TENSOR for kind in "Float Double Half Long Int Short Char Byte Bool".split()},
+    **{
+        f"torch.{kind}Tensor": types.TENSOR
+        for kind in ["Float", "Double", "Half", "Long", "Int", "Short", "Char", "Byte", "Bool"]
+    },
 }
 # torch.jit knows these in annotations without any import.
 BARE_TYPES: dict[str, Type] = {
@@ -98,12 +105,26 @@ BARE_TYPES: dict[str, Type] = {
     "NoneType": types.NONE,
     **dict.fromkeys(["number", "Scalar"], types.NUMBER),
 }
-# The name of each generic type, as `annotations` knows it.
+# The name of each generic type, as `typing_forms` knows it.
 GENERIC_TYPES = {
     **{f"builtins.{name}": name.title() for name in ("list", "dict", "tuple", "set")},
     **{
         f"typing.{name}": name
-        for name in "List Dict Tuple Set Optional Union Callable Sequence Iterable Annotated Final ClassVar Literal".split()
+        for name in [
+            "List",
+            "Dict",
+            "Tuple",
+            "Set",
+            "Optional",
+            "Union",
+            "Callable",
+            "Sequence",
+            "Iterable",
+            "Annotated",
+            "Final",
+            "ClassVar",
+            "Literal",
+        ]
     },
     "typing.Iterator": "Iterable",
     "torch.jit.Future": "Future",
@@ -142,7 +163,10 @@ MARKERS = {
 
 # `x.float()` and its like, with the dtype that each gives.
 TENSOR_CASTS = {
-    **{name: CODES[_DTYPE_ALIASES.get(name, name)] for name in "float double half long int short bool bfloat16 cfloat cdouble".split()},
+    **{
+        name: CODES[_DTYPE_ALIASES.get(name, name)]
+        for name in ["float", "double", "half", "long", "int", "short", "bool", "bfloat16", "cfloat", "cdouble"]
+    },
     **{"byte": CODES["uint8"], "char": CODES["int8"]},
 }
 TENSOR_FORMS = {*TENSOR_CASTS, "tolist", "type", "nelement", "ndimension"}
@@ -158,15 +182,67 @@ _OPERATOR_PREFIXES = {
     "torch.sparse": "aten::_sparse_",
 }
 MATH_FUNCTIONS = frozenset(
-    "acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees erf erfc exp exp2 expm1 fabs"
-    " factorial floor fmod frexp gamma gcd hypot isfinite isinf isnan isqrt lcm ldexp lgamma log log10 log1p log2 modf"
-    " pow radians sin sinh sqrt tan tanh trunc".split()
+    [
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "atanh",
+        "cbrt",
+        "ceil",
+        "comb",
+        "copysign",
+        "cos",
+        "cosh",
+        "degrees",
+        "erf",
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "fabs",
+        "factorial",
+        "floor",
+        "fmod",
+        "frexp",
+        "gamma",
+        "gcd",
+        "hypot",
+        "isfinite",
+        "isinf",
+        "isnan",
+        "isqrt",
+        "lcm",
+        "ldexp",
+        "lgamma",
+        "log",
+        "log10",
+        "log1p",
+        "log2",
+        "modf",
+        "pow",
+        "radians",
+        "sin",
+        "sinh",
+        "sqrt",
+        "tan",
+        "tanh",
+        "trunc",
+    ]
 )
 _RENAMED_OPERATORS = {
     **{f"math.{name}": f"aten::{name}" for name in MATH_FUNCTIONS},
     **{f"math.{name}": f"ndscript::{name}" for name in ("isclose", "prod", "fsum")},
-    **{f"cmath.{name}": f"ndscript::cmath_{name}" for name in "sqrt exp log log10 sin cos tan sinh cosh tanh".split()},
-    **{f"cmath.{name}": f"ndscript::cmath_{name}" for name in "asin acos atan asinh acosh atanh phase rect".split()},
+    **{
+        f"cmath.{name}": f"ndscript::cmath_{name}"
+        for name in ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+    },
+    **{
+        f"cmath.{name}": f"ndscript::cmath_{name}"
+        for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh", "phase", "rect"]
+    },
     **{f"cmath.{name}": f"aten::{name}" for name in ("isnan", "isinf", "isfinite")},
     **{f"builtins.{name}": f"aten::{name}" for name in ("hex", "oct", "bin", "ord", "chr", "divmod", "hash")},
     "torch.jit.wait": "aten::wait",
@@ -192,4 +268,6 @@ def operator_name(path: str) -> str | None:
 
 
 def operator_prefix(module: str) -> str | None:
-    return f"{module.removeprefix('torch.ops.')}::" if module.startswith("torch.ops.") else _OPERATOR_PREFIXES.get(module)
+    return (
+        f"{module.removeprefix('torch.ops.')}::" if module.startswith("torch.ops.") else _OPERATOR_PREFIXES.get(module)
+    )

@@ -38,7 +38,9 @@ def _misfit(wanted: object, value: Any) -> MisfitError:
 def admit_tensor(value: Any) -> Array:
     if type(value) is np.ndarray and value.dtype in _USUAL_DTYPES and value.flags.aligned:
         return value
-    if isinstance(value, np.ma.MaskedArray) or not any(hasattr(type(value), name) for name in ("__array__", "__dlpack__")):
+    if isinstance(value, np.ma.MaskedArray) or not any(
+        hasattr(type(value), name) for name in ("__array__", "__dlpack__")
+    ):
         raise _misfit("Tensor", value)
     try:
         array: Array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
@@ -137,7 +139,13 @@ class Admission:
                 return self._any
             case types.UnionType():
                 return self._union(type_)
-            case types.ListType() | types.SequenceType() | types.IteratorType() | types.VariadicTupleType() | types.SetType():
+            case (
+                types.ListType()
+                | types.SequenceType()
+                | types.IteratorType()
+                | types.VariadicTupleType()
+                | types.SetType()
+            ):
                 return self._collection(type_)
             case types.TupleType() | types.NamedTupleType():
                 return self._tuple(type_)
@@ -162,8 +170,16 @@ class Admission:
     def _any(self, value: Any) -> Any:
         anything = types.ANY
         if isinstance(value, list | tuple | set | dict):
-            kinds = {list: types.ListType(anything), set: types.SetType(anything), dict: types.DictType(anything, anything)}
-            return self.of(kinds.get(type(value), types.VariadicTupleType(anything)))(value) if not hasattr(value, "_fields") else value
+            kinds = {
+                list: types.ListType(anything),
+                set: types.SetType(anything),
+                dict: types.DictType(anything, anything),
+            }
+            return (
+                self.of(kinds.get(type(value), types.VariadicTupleType(anything)))(value)
+                if not hasattr(value, "_fields")
+                else value
+            )
         if value is None or isinstance(value, str | ScriptObject | enum.Enum | Future):
             return value
         if isinstance(value, int | float | complex | np.number | np.bool_):
@@ -188,7 +204,9 @@ class Admission:
                     return value
             if not converted:
                 raise _misfit(describe(type_), value)
-            return min(converted, key=lambda made: not isinstance(value, np.generic) or type(made) is not type(value.item()))
+            return min(
+                converted, key=lambda made: not isinstance(value, np.generic) or type(made) is not type(value.item())
+            )
 
         return admit
 
@@ -217,7 +235,9 @@ class Admission:
                 raise _misfit(describe(type_), value)
             if len(value) != len(parts):
                 raise MisfitError(f"must have {len(parts)} items, not {len(value)}")
-            return tuple.__new__(made, [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))])
+            return tuple.__new__(
+                made, [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))]
+            )
 
         return admit
 
@@ -239,7 +259,11 @@ class Admission:
         made: Any = self._linker.classes.of(type_)
 
         def admit(value: Any) -> Any:
-            if not (isinstance(value, enum.Enum) and type(value).__name__ == type_.name and type_.values.get(value.name) == value.value):
+            if not (
+                isinstance(value, enum.Enum)
+                and type(value).__name__ == type_.name
+                and type_.values.get(value.name) == value.value
+            ):
                 raise _misfit(type_.name, value)
             return made[value.name]
 

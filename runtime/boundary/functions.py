@@ -22,7 +22,12 @@ if TYPE_CHECKING:
     from ndscript.runtime.boundary.host import Host
 
 _ABSENT: Any = object()
-_KINDS = {"positional": "POSITIONAL_ONLY", "either": "POSITIONAL_OR_KEYWORD", "keyword": "KEYWORD_ONLY", "variadic": "VAR_POSITIONAL"}
+_KINDS = {
+    "positional": "POSITIONAL_ONLY",
+    "either": "POSITIONAL_OR_KEYWORD",
+    "keyword": "KEYWORD_ONLY",
+    "variadic": "VAR_POSITIONAL",
+}
 
 
 class _Written(str):
@@ -43,7 +48,9 @@ class ScriptFunction:
         linker = host.linker
         with linker.lock:
             self._admit = [self._admitter(parameter) for parameter in function.parameters]
-            self._defaults = [parameter.default and linker.compiled(_maker(parameter.default)) for parameter in function.parameters]
+            self._defaults = [
+                parameter.default and linker.compiled(_maker(parameter.default)) for parameter in function.parameters
+            ]
             self._run = np.errstate(all="ignore")(linker.compiled(function))
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
@@ -77,8 +84,14 @@ class ScriptFunction:
                 arguments.append(admit(value) if value is not _ABSENT else self._defaults[len(arguments)]())  # type: ignore[misc]
         except MisfitError as error:
             name = self._function.parameters[len(arguments)].variable.name
-            hint = "" if self._function.parameters[len(arguments)].annotation else f": `{name}` has no annotation, so it is a Tensor"
-            raise self._wrong(f"argument `{name}{error.path}` of `{self._function.name}` {error.problem}{hint}") from None
+            hint = (
+                ""
+                if self._function.parameters[len(arguments)].annotation
+                else f": `{name}` has no annotation, so it is a Tensor"
+            )
+            raise self._wrong(
+                f"argument `{name}{error.path}` of `{self._function.name}` {error.problem}{hint}"
+            ) from None
         return arguments
 
     def _wrong(self, message: str) -> ArgumentError:
@@ -98,10 +111,16 @@ class ScriptFunction:
             given.append(value)
         names = [parameter.variable.name for parameter in self._function.parameters]
         for name in left:
-            raise self._wrong(f"`{title}` is given `{name}` twice" if name in names else f"`{title}` has no parameter `{name}`")
+            raise self._wrong(
+                f"`{title}` is given `{name}` twice" if name in names else f"`{title}` has no parameter `{name}`"
+            )
         if positional:
-            raise self._wrong(f"`{title}` is given {len(positional)} more argument{'s' * (len(positional) > 1)} than it takes")
-        if missing := [name for name, value, default in zip(names, given, self._defaults) if value is _ABSENT and not default]:
+            raise self._wrong(
+                f"`{title}` is given {len(positional)} more argument{'s' * (len(positional) > 1)} than it takes"
+            )
+        if missing := [
+            name for name, value, default in zip(names, given, self._defaults) if value is _ABSENT and not default
+        ]:
             raise self._wrong(f"`{title}` is missing its argument `{'`, `'.join(missing)}`")
         return given
 
@@ -117,7 +136,14 @@ class ScriptFunction:
             written = parameter.annotation.type if parameter.annotation else parameter.type
             annotation = _Written(written.parts[0] if parameter.kind == "variadic" else written)
             default = _shown_default(self._host, parameter.default) if parameter.default else Parameter.empty
-            made.append(Parameter(parameter.variable.name, getattr(Parameter, _KINDS[parameter.kind]), default=default, annotation=annotation))
+            made.append(
+                Parameter(
+                    parameter.variable.name,
+                    getattr(Parameter, _KINDS[parameter.kind]),
+                    default=default,
+                    annotation=annotation,
+                )
+            )
         result = self._function.annotation.type if self._function.annotation else self._function.result
         return Signature(made, return_annotation=_Written(result))
 
@@ -130,7 +156,11 @@ def _maker(default: ir.Expression) -> ir.Function:
 
 
 def _shown_default(host: Host, default: ir.Expression) -> Any:
-    return host.linker.classes.materialised(default.value) if isinstance(default, ir.Constant) else _Written(default.span.text)
+    return (
+        host.linker.classes.materialised(default.value)
+        if isinstance(default, ir.Constant)
+        else _Written(default.span.text)
+    )
 
 
 class Overloaded:

@@ -16,10 +16,42 @@ from ndscript.runtime.instances import attribute_key
 from ndscript.typesys.types import ClassType, InterfaceType, Type
 
 # The special methods that the host may use through Python's syntax. Python calls no other by itself.
-_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+_OPERATORS = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]
 _SPECIAL = {
     *(f"__{prefix}{name}__" for name in _OPERATORS for prefix in ("", "r", "i")),
-    *(f"__{name}__" for name in "init call getitem setitem delitem contains neg pos invert abs int float enter exit".split()),
+    *(
+        f"__{name}__"
+        for name in [
+            "init",
+            "call",
+            "getitem",
+            "setitem",
+            "delitem",
+            "contains",
+            "neg",
+            "pos",
+            "invert",
+            "abs",
+            "int",
+            "float",
+            "enter",
+            "exit",
+        ]
+    ),
 }
 
 
@@ -34,7 +66,11 @@ class Host:
         found = self.program.entries[name]
         if isinstance(found, ir.Class):
             with self.linker.lock:
-                made = self.linker.classes.of(found.type) if not isinstance(found.type, InterfaceType) else type(name, (), {})
+                made = (
+                    self.linker.classes.of(found.type)
+                    if not isinstance(found.type, InterfaceType)
+                    else type(name, (), {})
+                )
                 self.linker.link()
                 return made
         functions = [ScriptFunction(self, function) for function in found]
@@ -50,7 +86,9 @@ class Host:
         return call
 
     def _expose(self, made: type, code: ir.Class) -> None:
-        members: dict[str, Any] = {name: staticmethod(self._lazily(function)) for name, function in code.statics.items()}
+        members: dict[str, Any] = {
+            name: staticmethod(self._lazily(function)) for name, function in code.statics.items()
+        }
         for name, type_ in code.type.attributes.items() if isinstance(code.type, ClassType) else ():
             members[name] = property(partial(_get, name), partial(self._set, name, type_))
         for name, function in code.methods.items():
@@ -61,7 +99,9 @@ class Host:
             elif not kind and name not in PROTOCOL:
                 members[name] = self._lazily(function)
         for name, member in members.items():
-            if name in _SPECIAL or not (name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())):
+            if name in _SPECIAL or not (
+                name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())
+            ):
                 setattr(made, name, member)
 
     def _set(self, name: str, type_: Type, owner: Any, value: Any) -> None:

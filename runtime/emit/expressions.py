@@ -38,7 +38,9 @@ def _cast(writer: Writer, node: ir.Cast | ir.Reveal) -> ast.expr:
     if not (isinstance(node, ir.Cast) and node.checked):
         return value
     value = writer.hold(value)
-    failure = writer.call(writer.known(instances.refuse_cast, "refuse_cast"), writer.constant(types.describe(node.type)))
+    failure = writer.call(
+        writer.known(instances.refuse_cast, "refuse_cast"), writer.constant(types.describe(node.type))
+    )
     test = _instance_test(writer, value, node.type)
     if node.type is without(node.value.type, NONE):
         test = ast.Compare(value, [ast.IsNot()], [writer.constant(None)], **writer.at)
@@ -63,7 +65,9 @@ def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
         return integers.emit(writer, node)
     given = writer.operands(node.arguments)
     if operator.inline is not None:
-        pasted: ast.expr = templates.paste(writer, templates.parsed(operator.inline, parameter_names(operator), False), given)
+        pasted: ast.expr = templates.paste(
+            writer, templates.parsed(operator.inline, parameter_names(operator), False), given
+        )
         return pasted
     if operator.needs_context:
         given.append(writer.known(writer.linker.context, "context"))
@@ -101,7 +105,9 @@ def _new(writer: Writer, node: ir.New) -> ast.expr:
     allocate = made.__new__ if issubclass(made, BaseException) else object.__new__
     if made.__module__ == "builtins":
         return writer.call(writer.known(made, made.__name__), *writer.operands(node.arguments))
-    return writer.call(writer.known(allocate, "new"), writer.known(made, made.__name__), *writer.operands(node.arguments))
+    return writer.call(
+        writer.known(allocate, "new"), writer.known(made, made.__name__), *writer.operands(node.arguments)
+    )
 
 
 @rule(EXPRESSIONS, ir.GetAttribute)
@@ -154,9 +160,15 @@ def _is_ellipsis(item: ir.Expression) -> bool:
     return isinstance(item, ir.Constant) and item.value is Ellipsis
 
 
-def indexed(writer: Writer, leading: list[ir.Expression], items: list[ir.Expression], natively: bool) -> tuple[list[ast.expr], ast.expr]:
+def indexed(
+    writer: Writer, leading: list[ir.Expression], items: list[ir.Expression], natively: bool
+) -> tuple[list[ast.expr], ast.expr]:
     """Emits `leading`, and then `items` as a tuple for numpy itself or for `subscripts`."""
-    flat = [part for item in items for part in ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item])]
+    flat = [
+        part
+        for item in items
+        for part in ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item])
+    ]
     made = writer.operands([*leading, *flat])
     parts, indices = iter(made[len(leading) :]), list[Any]()
     for item in items:
@@ -182,7 +194,10 @@ def _subscript(writer: Writer, node: ir.Subscript) -> ast.expr:
 
 def test(writer: Writer, node: ir.Expression) -> ast.expr:
     """An expression whose truth alone matters."""
-    if isinstance(node, ir.OperatorCall) and (node.operator.schema.name, node.operator.overload) == ("ndscript::truth", ""):
+    if isinstance(node, ir.OperatorCall) and (node.operator.schema.name, node.operator.overload) == (
+        "ndscript::truth",
+        "",
+    ):
         return writer.expression(node.arguments[0])
     return writer.expression(node)
 
@@ -209,7 +224,9 @@ def _logical(writer: Writer, node: ir.Logical) -> ast.expr:
     values = [writer.expression(node.operands[0])]
 
     def so_far() -> ast.expr:
-        return ast.BoolOp(ast.And() if node.word == "and" else ast.Or(), values, **writer.at) if values[1:] else values[0]
+        return (
+            ast.BoolOp(ast.And() if node.word == "and" else ast.Or(), values, **writer.at) if values[1:] else values[0]
+        )
 
     for operand in node.operands[1:]:
         with writer.into([]) as ahead:

@@ -37,7 +37,10 @@ def _exact_bounds(writer: Writer, node: ir.Expression) -> Bounds:
     name = _name(node)
     if not isinstance(node, ir.OperatorCall) or name not in (*_RING, "aten::neg"):
         return bounds(writer, node)
-    (a, b), (c, d) = _exact_bounds(writer, node.arguments[0]), _exact_bounds(writer, node.arguments[1]) if node.arguments[1:] else (-1, -1)
+    (a, b), (c, d) = (
+        _exact_bounds(writer, node.arguments[0]),
+        _exact_bounds(writer, node.arguments[1]) if node.arguments[1:] else (-1, -1),
+    )
     if name in ("aten::add", "aten::sub"):
         return (a + c, b + d) if name == "aten::add" else (a - d, b - c)
     return min(products := (a * c, a * d, b * c, b * d)), max(products)
@@ -86,7 +89,10 @@ def emit(writer: Writer, node: ir.OperatorCall) -> ast.expr:
 
     def within(first: ast.expr, least: int, most: int) -> ast.expr:
         sides = [(ast.GtE, least)] * (low < LOWEST) + [(ast.LtE, most)] * (high > HIGHEST)
-        tests = [ast.Compare(side, [kind()], [writer.constant(limit)], **writer.at) for side, (kind, limit) in zip((first, value), sides)]
+        tests = [
+            ast.Compare(side, [kind()], [writer.constant(limit)], **writer.at)
+            for side, (kind, limit) in zip((first, value), sides)
+        ]
         return tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), list(tests), **writer.at)
 
     fits = ast.BoolOp(ast.Or(), [within(stored, 1 - _SMALL, _SMALL - 1), within(value, LOWEST, HIGHEST)], **writer.at)

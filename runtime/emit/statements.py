@@ -45,7 +45,9 @@ def _unpack(writer: Writer, node: ir.Unpack) -> None:
 @rule(STATEMENTS, ir.SetAttribute)
 def _set_attribute(writer: Writer, node: ir.SetAttribute) -> None:
     value, owner = writer.operands([node.value, node.owner])
-    writer.out.append(ast.Assign([ast.Attribute(owner, instances.attribute_key(node.name), STORE, **writer.at)], value, **writer.at))
+    writer.out.append(
+        ast.Assign([ast.Attribute(owner, instances.attribute_key(node.name), STORE, **writer.at)], value, **writer.at)
+    )
 
 
 @rule(STATEMENTS, ir.SetSubscript)
@@ -55,7 +57,9 @@ def _set_subscript(writer: Writer, node: ir.SetSubscript) -> None:
         writer.assign(name := writer.temporary(), value)
         value = writer.load(name)
     (tensor,), index = expressions.indexed(writer, [node.tensor], node.items, natively=False)
-    writer.out.append(ast.Expr(writer.call(writer.known(subscripts.set_item, "set_item"), tensor, index, value), **writer.at))
+    writer.out.append(
+        ast.Expr(writer.call(writer.known(subscripts.set_item, "set_item"), tensor, index, value), **writer.at)
+    )
 
 
 @rule(STATEMENTS, ir.If)
@@ -85,7 +89,9 @@ def _while(writer: Writer, node: ir.While) -> None:
     with writer.into([]) as ahead:
         test = expressions.test(writer, node.test)
     if not ahead:
-        writer.out.append(ast.While(test, writer.block(node.body), writer.block(node.otherwise, required=False), **writer.at))
+        writer.out.append(
+            ast.While(test, writer.block(node.body), writer.block(node.otherwise, required=False), **writer.at)
+        )
         return
     going = writer.temporary()
     with writer.into(ahead):
@@ -96,7 +102,9 @@ def _while(writer: Writer, node: ir.While) -> None:
         writer.statements(node.body)
     writer.out.append(ast.While(writer.constant(True), ahead, [], **writer.at))
     if node.otherwise:
-        writer.out.append(ast.If(ast.UnaryOp(ast.Not(), test, **writer.at), writer.block(node.otherwise), [], **writer.at))
+        writer.out.append(
+            ast.If(ast.UnaryOp(ast.Not(), test, **writer.at), writer.block(node.otherwise), [], **writer.at)
+        )
 
 
 def _counted(writer: Writer, node: ir.For) -> integers.Bounds | None:

@@ -21,7 +21,11 @@ STATEMENTS: dict[type, Callable[[Writer, Any], None]] = {}
 
 def readable(name: str) -> str:
     """Part of a name for generated code, so that people can read it."""
-    return "".join(letter if letter.isalnum() and letter.isascii() else "_" for letter in name[:40]).strip("_").lstrip("0123456789")
+    return (
+        "".join(letter if letter.isalnum() and letter.isascii() else "_" for letter in name[:40])
+        .strip("_")
+        .lstrip("0123456789")
+    )
 
 
 class Writer:
@@ -88,7 +92,9 @@ class Writer:
         self.at = around
         return made
 
-    def operands(self, nodes: Sequence[ir.Expression], emit: Callable[[ir.Expression], ast.expr] | None = None) -> list[ast.expr]:
+    def operands(
+        self, nodes: Sequence[ir.Expression], emit: Callable[[ir.Expression], ast.expr] | None = None
+    ) -> list[ast.expr]:
         """Emits several expressions. Where a later one needs statements ahead of it, the earlier ones go ahead too."""
         made: list[ast.expr] = []
         marks: list[tuple[int, int]] = []

@@ -21,7 +21,9 @@ def truth(value: Any) -> bool:
     if not isinstance(value, np.ndarray):
         return bool(value)
     if value.size != 1:
-        raise RuntimeError(f"Boolean value of Tensor with {'more than one value' if value.size else 'no values'} is ambiguous")
+        raise RuntimeError(
+            f"Boolean value of Tensor with {'more than one value' if value.size else 'no values'} is ambiguous"
+        )
     return bool(value.item())
 
 
@@ -60,7 +62,9 @@ for _name, _symbol in {**ORDERINGS, "eq": "==", "ne": "!="}.items():
     primitive(f"ndscript::{_name}(Any a, Any b) -> bool", f"a {_symbol} b")
 primitive("ndscript::eq.tensors(Any a, Any b) -> bool", "equal(a, b)")
 primitive("ndscript::is_in(Any item, Any container) -> bool", "item in container")
-operator("ndscript::is_in.tensors(Any item, Any container) -> bool")(lambda wanted, items: any(equal(item, wanted) for item in items))
+operator("ndscript::is_in.tensors(Any item, Any container) -> bool")(
+    lambda wanted, items: any(equal(item, wanted) for item in items)
+)
 primitive("__is__(t1 self, t2 obj) -> bool", "self is obj")
 primitive("__isnot__(t1 self, t2 obj) -> bool", "self is not obj")
 primitive("hash.generic(t value) -> int", "hash(value)")
@@ -68,14 +72,18 @@ primitive("hash.generic(t value) -> int", "hash(value)")
 # Lists, and what reads any sequence. A list of tensors is searched by value, so those overloads come first.
 primitive("index.list_Tensor(Tensor[] self, Tensor el) -> int", "position(self, el)")
 primitive("remove.Tensor(Tensor[](a!) self, Tensor el) -> ()", "first(None, self.pop(position(self, el)))")
-operator("count.Tensor(Tensor[] self, Tensor el) -> int")(lambda items, wanted: sum(equal(item, wanted) for item in items))
+operator("count.Tensor(Tensor[] self, Tensor el) -> int")(
+    lambda items, wanted: sum(equal(item, wanted) for item in items)
+)
 primitive("eq.Tensor_list(Tensor[] a, Tensor[] b) -> bool", "equal(a, b)")
 primitive("ne.Tensor_list(Tensor[] a, Tensor[] b) -> bool", "not equal(a, b)")
 primitive("len.t(Sequence(t) a) -> int", "len(a)")
 primitive("__getitem__.t(Sequence(t)(a) list, int idx) -> t(*)", "list[idx]")
 primitive("select.t(t[](a) list, int idx) -> t(*)", "list[idx]")
 primitive("slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]", "l[start:end:step]")
-primitive("index.t(Sequence(t) self, t el, int start=0, int stop=9223372036854775807) -> int", "self.index(el, start, stop)")
+primitive(
+    "index.t(Sequence(t) self, t el, int start=0, int stop=9223372036854775807) -> int", "self.index(el, start, stop)"
+)
 primitive("count.t(Sequence(t) self, t el) -> int", "self.count(el)")
 primitive("__contains__.t(Sequence(t) l, t item) -> bool", "item in l")
 primitive("eq.t(t[] a, t[] b) -> bool", "a == b")
@@ -133,7 +141,11 @@ def to_list(tensor: Array, depth: int, element: str) -> Any:
 primitive("len.dict(Dict(k, v) self) -> int", "len(self)")
 primitive("__getitem__.dict(Dict(k, v) self, k key) -> v(*)", "self[key]")
 primitive("__contains__.dict(Dict(k, v) dict, k key) -> bool", "key in dict")
-primitive("_set_item.dict(Dict(k, v)(a!) l, k(b -> *) idx, v(c -> *) value) -> ()", "l.__setitem__(idx, value)", "l[idx] = value")
+primitive(
+    "_set_item.dict(Dict(k, v)(a!) l, k(b -> *) idx, v(c -> *) value) -> ()",
+    "l.__setitem__(idx, value)",
+    "l[idx] = value",
+)
 primitive("Delete.dict(Dict(k, v)(a!) self, k key) -> ()", "self.__delitem__(key)", "del self[key]")
 primitive("keys.dict(Dict(k, v) self) -> k[](*)", "[*self]")
 primitive("values.dict(Dict(k, v) self) -> v[](*)", "[*self.values()]")
@@ -145,7 +157,10 @@ primitive("pop.dict(Dict(k, v)(a!) self, k key) -> v(*)", "self.pop(key)")
 primitive("pop.default(Dict(k, v)(a!) self, k key, v default_value) -> v(*)", "self.pop(key, default_value)")
 primitive("pop.optional(Dict(k, v)(a!) self, k key, v? default_value) -> v(*)?", "self.pop(key, default_value)")
 primitive("popitem.dict(Dict(k, v)(a!) self) -> ((k, v))", "self.popitem()")
-primitive("setdefault.dict(Dict(k, v)(a!) self, k(b -> *) key, v(c -> *) default_value) -> v(*)", "self.setdefault(key, default_value)")
+primitive(
+    "setdefault.dict(Dict(k, v)(a!) self, k(b -> *) key, v(c -> *) default_value) -> v(*)",
+    "self.setdefault(key, default_value)",
+)
 primitive("update.dict(Dict(k, v)(a!) self, Dict(k, v) to_add) -> ()", "self.update(to_add)")
 primitive("update.pairs(Dict(k, v)(a!) self, Iterable((k, v)) to_add) -> ()", "self.update(to_add)")
 primitive("clear.dict(Dict(k, v)(a!) self) -> ()", "self.clear()")
@@ -169,6 +184,11 @@ for _name in ("union", "intersection", "difference", "symmetric_difference"):
     primitive(f"{_updater}.set(Set(t)(a!) self, Iterable(t) other) -> ()", f"self.{_updater}(other)")
 for _name in ("issubset", "issuperset", "isdisjoint"):
     primitive(f"{_name}.set(Set(t) self, Iterable(t) other) -> bool", f"self.{_name}(other)")
-for _name, _writer, _method in (("__or__", "__ior__", "or"), ("__and__", "__iand__", "and"), ("__xor__", "__ixor__", "xor"), ("sub", "sub_", "sub")):
+for _name, _writer, _method in (
+    ("__or__", "__ior__", "or"),
+    ("__and__", "__iand__", "and"),
+    ("__xor__", "__ixor__", "xor"),
+    ("sub", "sub_", "sub"),
+):
     primitive(f"{_name}.set(Set(t) a, Set(t) b) -> Set(t)", f"a.__{_method}__(b)")
     primitive(f"{_writer}.set(Set(t)(a!) self, Set(t) other) -> Set(t)(a!)", f"self.__i{_method}__(other)")

@@ -18,7 +18,9 @@ primitive("ndscript::map(Any function, Any sources) -> Iterable(Any)", "map(func
 primitive("ndscript::iter(Iterable(t) items) -> Iterable(t)", "iter(items)")
 primitive("ndscript::next(Iterable(t) items) -> t(*)", "next(items)")
 primitive("ndscript::next.default(Iterable(t) items, Any default) -> Any", "next(items, default)")
-primitive("ndscript::sorted(Iterable(t) items, Any key, bool reverse) -> t[]", "sorted(items, key=key, reverse=reverse)")
+primitive(
+    "ndscript::sorted(Iterable(t) items, Any key, bool reverse) -> t[]", "sorted(items, key=key, reverse=reverse)"
+)
 primitive("ndscript::sort(t[](a!) items, Any key, bool reverse) -> ()", "items.sort(key=key, reverse=reverse)")
 primitive("sorted.any(t[](a) self) -> t[]", "sorted(self)")
 primitive("ndscript::sum.int(Iterable(int) items, int start) -> int", "wrap(sum(items, start))")
@@ -28,12 +30,20 @@ operator("ndscript::all(Iterable(t) items) -> bool")(lambda items: all(map(truth
 
 for _name in ("min", "max"):
     primitive(f"ndscript::{_name}(Iterable(t) items, Any key) -> t(*)", f"{_name}(items, key=key)")
-    primitive(f"ndscript::{_name}.default(Iterable(t) items, Any key, Any default) -> Any", f"{_name}(items, key=key, default=default)")
+    primitive(
+        f"ndscript::{_name}.default(Iterable(t) items, Any key, Any default) -> Any",
+        f"{_name}(items, key=key, default=default)",
+    )
     for _kind in ("int", "float", "bool"):
         primitive(f"prim::{_name}.self_{_kind}({_kind}[] self) -> {_kind}", f"{_name}(self)")
         primitive(f"prim::{_name}.{_kind}_list({_kind}[] l, {_kind}[] r) -> {_kind}[]", f"{_name}(l, r)")
 
-for _kind, _result, _sum in (("int", "int", "wrap(sum(self))"), ("bool", "int", "sum(self)"), ("float", "float", "sum(self, 0.0)"), ("complex", "complex", "sum(self, 0j)")):
+for _kind, _result, _sum in (
+    ("int", "int", "wrap(sum(self))"),
+    ("bool", "int", "sum(self)"),
+    ("float", "float", "sum(self, 0.0)"),
+    ("complex", "complex", "sum(self, 0j)"),
+):
     primitive(f"sum.{_kind}({_kind}[] self) -> {_result}", _sum)
 for _kind in ("int", "float", "bool"):
     operator(f"all.{_kind}({_kind}[] self) -> bool")(all)

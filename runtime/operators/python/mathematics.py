@@ -39,10 +39,36 @@ HELPERS.update(sqrt=math.sqrt, nan=math.nan)
 primitive("sqrt.int(int a) -> float", "sqrt(a) if a >= 0 else nan")
 primitive("sqrt.float(float a) -> float", "sqrt(a) if a >= 0.0 else nan")
 
-for _name in (
-    "acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs gamma lgamma log log10 log1p"
-    " log2 radians sin sinh sqrt tan tanh"
-).split():
+for _name in [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cbrt",
+    "cos",
+    "cosh",
+    "degrees",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "fabs",
+    "gamma",
+    "lgamma",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "radians",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+]:
     _real = _total(_name, getattr(math, _name))
     if _name != "sqrt":
         operator(f"{_name}.int(int a) -> float", f"{_name}.float(float a) -> float")(_real)
@@ -60,8 +86,12 @@ for _name, _function in {
     operator(f"{_name}.int_float(int a, float b) -> float", f"{_name}.float_int(float a, int b) -> float")(_function)
 
 _log = _total("log", math.log)
-operator("log.float_float(float a, float b) -> float", "log.int_int(int a, int b) -> float")(lambda a, b: divide(_log(a), _log(b)))
-operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float")(lambda a, b: divide(_log(a), _log(b)))
+operator("log.float_float(float a, float b) -> float", "log.int_int(int a, int b) -> float")(
+    lambda a, b: divide(_log(a), _log(b))
+)
+operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float")(
+    lambda a, b: divide(_log(a), _log(b))
+)
 
 
 def _rounding(name: str) -> None:

@@ -58,7 +58,9 @@ def rounded(value: float, digits: int) -> float:
 
 @helper
 def floor_divide(dividend: float, divisor: float) -> float:
-    return number(dividend // divisor) if divisor or type(dividend) is type(divisor) is int else divide(dividend, divisor)  # type: ignore[return-value]
+    return (
+        number(dividend // divisor) if divisor or type(dividend) is type(divisor) is int else divide(dividend, divisor)
+    )  # type: ignore[return-value]
 
 
 @helper
@@ -87,14 +89,21 @@ for _overload, _inputs, _wider in _pairs(_NUMERIC):
 ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 for _overload, _inputs, _wider in _pairs(("int", "float")):
     _exact = _wider == "int"
-    primitive(f"floordiv.{_overload}{_inputs} -> {_wider}", "wrap(a // b)" if _exact else "a // b if b else divide(a, b)")
+    primitive(
+        f"floordiv.{_overload}{_inputs} -> {_wider}", "wrap(a // b)" if _exact else "a // b if b else divide(a, b)"
+    )
     primitive(f"remainder.{_overload}{_inputs} -> {_wider}", "a % b" if _exact else "a % b if b else remainder(a, b)")
-    primitive(f"divmod.{_overload}{_inputs.replace(' a,', ' x,').replace(' b)', ' y)')} -> ({_wider}, {_wider})", "(floor_divide(x, y), x % y)")
+    primitive(
+        f"divmod.{_overload}{_inputs.replace(' a,', ' x,').replace(' b)', ' y)')} -> ({_wider}, {_wider})",
+        "(floor_divide(x, y), x % y)",
+    )
     for _name, _symbol in ORDERINGS.items():
         primitive(f"{_name}.{_overload}{_inputs} -> bool", f"a {_symbol} b")
     for _name, _symbol in (("min", "<"), ("max", ">")):
         _chosen = f"b if b {_symbol} a else a"
-        primitive(f"prim::{_name}.{_overload}{_inputs} -> {_wider}", f"float({_chosen})" if "_" in _overload else _chosen)
+        primitive(
+            f"prim::{_name}.{_overload}{_inputs} -> {_wider}", f"float({_chosen})" if "_" in _overload else _chosen
+        )
 
 _SCALARS = "(Scalar a, Scalar b)"
 for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
@@ -124,7 +133,9 @@ primitive("__lshift__.int(int a, int b) -> int", "shift_left(a, b)")
 primitive("__rshift__.int(int a, int b) -> int", "a >> b")
 primitive("__round_to_zero_floordiv.int(int a, int b) -> int", "wrap(a // b if (a < 0) == (b < 0) else -(-a // b))")
 primitive("bitwise_not.int(int a) -> int", "~a")
-primitive("ndscript::modular_power(int base, int exponent, int modulus) -> int", "modular_power(base, exponent, modulus)")
+primitive(
+    "ndscript::modular_power(int base, int exponent, int modulus) -> int", "modular_power(base, exponent, modulus)"
+)
 
 for _kind, _guard in (("int", "wrap"), ("float", ""), ("complex", ""), ("Scalar", "number")):
     primitive(f"neg.{_kind}({_kind} a) -> {_kind}", f"{_guard}(-a)")

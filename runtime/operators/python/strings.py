@@ -1,18 +1,34 @@
 """The methods of `str`, with Python's meaning: they are Unicode's, where torch's know only bytes."""
 
+import re
+
 from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.operators.python.numbers import ORDERINGS
 
+_NAMES = re.compile(r"^\w+|(?<=[\w?)] )\w+(?=[=,)])")  # Of the operator, then of its parameters.
+
 
 def _method(schema: str) -> None:
-    name, _, rest = schema.partition("(")
-    parameters = [item.split()[1].partition("=")[0] for item in rest.partition(") ->")[0].split(", ")[1:]]
-    primitive(schema, f"self.{name.partition('.')[0]}({', '.join(parameters)})")
+    name, *words = _NAMES.findall(schema)
+    primitive(schema, f"self.{name}({', '.join(words[1:])})")
 
 
 for _name in ("capitalize", "casefold", "lower", "swapcase", "title", "upper"):
     _method(f"{_name}(str self) -> str")
-for _name in "alnum alpha ascii decimal digit identifier lower numeric printable space title upper".split():
+for _name in [
+    "alnum",
+    "alpha",
+    "ascii",
+    "decimal",
+    "digit",
+    "identifier",
+    "lower",
+    "numeric",
+    "printable",
+    "space",
+    "title",
+    "upper",
+]:
     _method(f"is{_name}(str self) -> bool")
 for _name in ("find", "rfind", "index.str", "rindex", "count"):
     _method(f"{_name}(str self, str substr, int? start=None, int? end=None) -> int")

@@ -18,10 +18,22 @@ _BRACKETS = {list: "[]", tuple: "()", set: "{}"}
 
 def _tensor_text(tensor: Array) -> str:
     name = name_of(tensor.dtype)
-    with np.printoptions(legacy=False, formatter=None, sign="-", floatmode="maxprec_equal", precision=4, suppress=False, threshold=1000, edgeitems=3, linewidth=80):
+    with np.printoptions(
+        legacy=False,
+        formatter=None,
+        sign="-",
+        floatmode="maxprec_equal",
+        precision=4,
+        suppress=False,
+        threshold=1000,
+        edgeitems=3,
+        linewidth=80,
+    ):
         items = np.array2string(tensor.astype(widened(tensor.dtype), copy=False), separator=", ", prefix="tensor(")
     size = f", size={tensor.shape}" if tensor.size == 0 and tensor.ndim > 1 else ""
-    return f"tensor({items}{size}{'' if name in ('float32', 'int64', 'bool', 'complex64') else f', dtype=torch.{name}'})"
+    return (
+        f"tensor({items}{size}{'' if name in ('float32', 'int64', 'bool', 'complex64') else f', dtype=torch.{name}'})"
+    )
 
 
 @operator("ndscript::repr(Any value) -> str")
@@ -35,7 +47,9 @@ def representation(value: Any) -> str:
         items = ", ".join(map(representation, value)) + "," * (kind is tuple and len(value) == 1)
         return _BRACKETS[kind][0] + items + _BRACKETS[kind][1]
     if isinstance(value, tuple) and kind.__repr__.__module__ == "collections":
-        return f"{kind.__name__}({', '.join(f'{name}={representation(item)}' for name, item in zip(kind._fields, value))})"
+        return (
+            f"{kind.__name__}({', '.join(f'{name}={representation(item)}' for name, item in zip(kind._fields, value))})"
+        )
     if kind is Device:
         return f"device(type={value.type!r}{'' if value.number is None else f', index={value.number}'})"
     return "<function>" if callable(value) and kind.__name__ == "function" else repr(value)
@@ -43,13 +57,18 @@ def representation(value: Any) -> str:
 
 @operator("str(t elem) -> str")
 def text(value: Any) -> str:
-    if isinstance(value, np.ndarray | list | dict | set | tuple) and type(value).__str__ in (object.__str__, np.ndarray.__str__):
+    if isinstance(value, np.ndarray | list | dict | set | tuple) and type(value).__str__ in (
+        object.__str__,
+        np.ndarray.__str__,
+    ):
         return representation(value)
     return "<function>" if type(value).__name__ == "function" else str(value)
 
 
 primitive("str.int(int elem) -> str", "str(elem)")
-operator("ndscript::ascii(Any value) -> str")(lambda value: representation(value).encode("ascii", "backslashreplace").decode())
+operator("ndscript::ascii(Any value) -> str")(
+    lambda value: representation(value).encode("ascii", "backslashreplace").decode()
+)
 
 
 @operator('ndscript::format_value(Any value, str spec="") -> str')
@@ -91,7 +110,9 @@ class _Shown:
         return int(self.value.item() if isinstance(self.value, np.ndarray) else self.value)
 
 
-format_fields = operator("ndscript::format_fields(str self, Any[] values, Dict(str, Any) named) -> str")(_Formatter().vformat)
+format_fields = operator("ndscript::format_fields(str self, Any[] values, Dict(str, Any) named) -> str")(
+    _Formatter().vformat
+)
 operator("format(str self, ...) -> str")(lambda template, *values: format_fields(template, values, {}))
 
 
