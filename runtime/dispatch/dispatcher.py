@@ -29,7 +29,7 @@ def converted(value: Any, dtype: DType) -> Any:
             return None
         if type(value) is list:
             return [converted(item, dtype) for item in value]
-        value = np.asarray(value)
+        value = np.asanyarray(value)  # A nested tensor must stay one, so that the kernel is refused.
     array: Array = value
     if array.dtype == dtype:
         return array

@@ -13,7 +13,7 @@ from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, is_floating, real_dtype
+from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, UINT8, is_floating, real_dtype
 
 NONE, MEAN, SUM = range(3)
 
@@ -143,6 +143,11 @@ def soft_margin_loss(tensor: Array, target: Array, reduction: int) -> Array:
     return reduced(np.log1p(np.exp(-tensor * converted(target, tensor.dtype))), reduction)
 
 
+def _is_unlike(target: Array) -> Array:
+    """A pair that should be far apart is labelled -1, which wraps in uint8."""
+    return np.asarray(target == (255 if target.dtype == UINT8 else -1))
+
+
 @operator(
     "hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor",
     dtypes=FLOATS,
@@ -151,7 +156,7 @@ def soft_margin_loss(tensor: Array, target: Array, reduction: int) -> Array:
 def hinge_embedding_loss(tensor: Array, target: Array, margin: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
     apart = np.where(target != 1, np.maximum(margin - tensor, 0), 0)
-    return reduced(apart + np.where(target != -1, tensor, 0), reduction)
+    return reduced(apart + np.where(_is_unlike(target), 0, tensor), reduction)
 
 
 def _require_same_rank(name: str, *tensors: Array) -> None:
@@ -185,7 +190,7 @@ def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: fl
         return as_float((left * right).sum(axis=-1))
 
     cosines = dot(first, second) / np.sqrt((dot(first, first) + 1e-12) * (dot(second, second) + 1e-12))
-    unlike = np.where(target == -1, np.maximum(cosines - margin, 0), 0)
+    unlike = np.where(_is_unlike(target), np.maximum(cosines - margin, 0), 0)
     return reduced(np.where(target == 1, 1 - cosines, unlike), reduction)
 
 
