@@ -106,10 +106,12 @@ def _significant(matrix: Array, sizes: Array, absolute: Tolerance, relative: Tol
     """Which of the matrix's singular values are not taken for zero."""
     if any(isinstance(given, np.ndarray) and given.dtype.kind == "c" for given in (absolute, relative)):
         raise RuntimeError("a tolerance cannot be complex")
+    if not sizes.size:
+        return np.zeros(sizes.shape, bool)
     floor = np.asarray(0 if absolute is None else absolute, FLOAT64)
     if relative is None:
         relative = np.where(floor > 0, 0, float(np.finfo(sizes.dtype).eps) * max(matrix.shape[-2:]))
-    cutoff = np.maximum(floor, np.asarray(relative, FLOAT64) * sizes.max(-1, initial=0))
+    cutoff = np.maximum(floor, np.asarray(relative, FLOAT64) * sizes.max(-1))
     return in_rows(sizes > cutoff[..., None])
 
 

@@ -10,7 +10,7 @@ from ndscript.runtime.operators.reductions.axes import gathered
 from ndscript.runtime.operators.reductions.sums import truth
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, category, result_type, widened
+from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, aten_name, category, result_type, widened
 
 _INDICES = {"dtypes": EVERY, "result": same.giving(INT64)}
 
@@ -115,7 +115,7 @@ _MEMBERSHIP = "*, bool assume_unique=False, bool invert=False) -> Tensor"
 def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool, invert: bool) -> Array:
     for operand in elements, members:
         if category(result_type([operand])) in (0, 3):
-            raise RuntimeError(f"isin() is not implemented for {result_type([operand])}")
+            raise RuntimeError(f"isin not implemented for '{aten_name(result_type([operand]))}'")
     dtype = result_type([elements, members])
     needles, haystack = (converted(converted(operand, dtype), widened(dtype)) for operand in (elements, members))
     return in_rows(np.isin(needles, haystack, invert=invert))
