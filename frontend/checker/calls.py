@@ -216,6 +216,12 @@ def _call_method(
         given = check_arguments(
             cx, node, lambda place: hint if place == len(node.args) - 1 and name in _TAKE_ITEMS else None
         )
+        if operator in overloads.SELF_IS_SECOND:
+            body: ir.Body = []
+            first, rest, receiver = given.positional[:1], given.positional[1:], held(receiver, body)
+            keywords = given.keywords if first else [overloads.Keyword("self", receiver, span), *given.keywords]
+            swapped = Arguments([*first, receiver, *rest] if first else [], keywords)
+            return after(body, call_operator(cx, operator, name, swapped, span))
         return call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
     found = atoms.attribute(cx, receiver, name, cx.span(callee))
     return _call_value(cx, found or atoms.report_missing(cx, receiver, name, cx.span(callee)), node)

@@ -20,6 +20,9 @@ from ndscript.typesys.relations import contains, is_subtype, match, substitute, 
 from ndscript.typesys.schema import REQUIRED, Parameter, Schema
 from ndscript.typesys.types import ERROR, NONE, TENSOR, ListType, Type, describe
 
+# As methods, these take their receiver as the second argument: `x.where(c, y)` is `torch.where(c, x, y)`.
+SELF_IS_SECOND = ("aten::where", "aten::polygamma", "aten::searchsorted")
+
 
 class Keyword(NamedTuple):
     name: str
@@ -265,6 +268,8 @@ def optional_culprit(
 
 def accepts_receiver(cx: Context, name: str, receiver: Type) -> bool:
     """Whether the operator `name` can be a method of `receiver`."""
+    if name in SELF_IS_SECOND:
+        return receiver is TENSOR
     key = (name, receiver)
     if key not in cx.session.receivers:
         firsts = (found.schema.parameters[:1] for found in cx.session.operators.overloads(name))

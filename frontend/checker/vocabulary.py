@@ -37,6 +37,7 @@ _SPELLINGS = [
     (r"torch\.futures\.Future", "torch.jit.Future"),
     (r"torch\.autograd\.(?:grad_mode\.)?(no_grad|enable_grad|inference_mode|set_grad_enabled)", r"torch.\1"),
     (r"ndscript\.Tensor|torch\._tensor\.Tensor", "torch.Tensor"),
+    (r"torch\.torch", "torch"),
     (r"ndscript\.script", "torch.jit.script"),
     (r"torch\.nn\.modules\.module\.Module|torch\.nn\.modules\.Module|torch\.jit\.ScriptModule", "torch.nn.Module"),
     (r"typing\.reveal_type", "builtins.reveal_type"),
@@ -48,9 +49,9 @@ _ANY_SPELLING = "|".join(f"(?:{pattern})" for pattern, _ in _SPELLINGS)
 
 def canonical(path: str) -> str:
     """The one name that the tables use for something that has several."""
-    if path.startswith(
-        ("torch._", "torch.jit.", "torch.nn.mod", "torch.fut", "torch.o", "torch.autog", "torch.typ")
-    ) or (not path.startswith(("torch", "math", "builtins"))):
+    if path.startswith(("torch._", "torch.jit.", "torch.nn.mod", "torch.fut", "torch.o", "torch.autog", "torch.t")) or (
+        not path.startswith(("torch", "math", "builtins"))
+    ):
         for pattern, replacement in _SPELLINGS if re.fullmatch(_ANY_SPELLING, path) else ():
             if found := re.fullmatch(pattern, path):
                 return found.expand(replacement)
