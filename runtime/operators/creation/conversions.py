@@ -17,7 +17,7 @@ from ndscript.runtime.operators.views.memory import (
     zeroed_like,
 )
 from ndscript.runtime.values import Array, Device
-from ndscript.typesys.dtypes import EVERY, DType, dtype_of
+from ndscript.typesys.dtypes import CODES, EVERY, DType, dtype_of
 
 _FLAGS = "bool non_blocking=False, bool copy=False"
 _FORMATTED = f"{_FLAGS}, MemoryFormat? memory_format=None"
@@ -103,6 +103,11 @@ def to_copy(tensor: Array, *arguments: Any) -> Array:
     return to_options(tensor, *arguments[:-1], True, arguments[-1])
 
 
+@operator("as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)", dtypes=EVERY)
+def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
+    return to_device(tensor, device, dtype, False, False)
+
+
 @operator("type_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, result=same.of("other"))
 def type_as(tensor: Array, other: Array) -> Array:
     return _cast(tensor, other.dtype)
@@ -123,5 +128,8 @@ def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Arra
     return to_optional_dtype(tensor, dtype, False, False)
 
 
+operator("chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")(
+    lambda tensor, memory_format: dtype_of(CODES["complex32"])  # Which refuses that dtype by name.
+)
 operator("cpu(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, inline="self")(lambda tensor: tensor)
 operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY)(lambda tensor: require_cpu(Device("cuda")))

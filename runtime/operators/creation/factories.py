@@ -106,7 +106,7 @@ def eye(rows: int, columns: int, *options: Any) -> Array:
     return result
 
 
-_KINDS = ("bool", "int", "float", "complex")
+_KINDS = ("bool", "float", "int", "complex")
 _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
 
 

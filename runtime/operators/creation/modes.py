@@ -25,6 +25,9 @@ operator(
 )(lambda: False)
 
 
+operator("get_default_dtype() -> ScalarType")(lambda: CODES["float32"])
+
+
 @operator("get_autocast_dtype(str device_type) -> ScalarType")
 def autocast_dtype(device: str) -> int:
     return CODES["bfloat16" if Device(device).type in ("cpu", "xla", "hpu", "maia") else "float16"]
