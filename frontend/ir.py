@@ -362,6 +362,8 @@ class Class:
     methods: dict[str, Function] = field(default_factory=dict)  # Its own, without those that it inherits.
     statics: dict[str, Function] = field(default_factory=dict)
     doc: str | None = None
+    enum_base: str = "Enum"  # With `enum_mixin`, it decides how a member prints, and what the host may do with it.
+    enum_mixin: str = ""
 
 
 @_node

@@ -39,4 +39,4 @@ class OperatorTable(Protocol):
         """The host's class of a name such as `torch.classes.audio.Counter`."""
 
     def custom_member(self, owner: Type, name: str) -> str | None:
-        """The name of the operator behind a method of a host's class, or behind `get NAME`, `set NAME` or `__init__`."""
+        """The operator behind a method of a host's class, or behind `get NAME`, `set NAME` or `__init__`."""

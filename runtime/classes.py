@@ -58,7 +58,7 @@ class Classes:
         assert isinstance(type_, types.NamedType)
         if type_.qualified_name.startswith("builtins.") and type_ not in self._linker.program.classes:
             # What is outside `Exception`, such as Ctrl-C, is the host's business.
-            return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)  # type: ignore[no-any-return]
+            return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)
         if type_ not in self._made:
             code = self._linker.program.classes[type_]
             self._made[type_] = made = (
@@ -144,10 +144,11 @@ def _value_class(code: ir.Class) -> type:
     shared = not (code.methods or code.statics)
     if shared and (known := _plain_classes.get(key)):
         return known
-    made: Any
+    factory: Any = collections.namedtuple
     if isinstance(type_, EnumType):
-        made = enum.Enum(type_.name, list(members), module=module)  # type: ignore[misc]
+        factory, mixin = getattr(enum, code.enum_base), {"int": int, "float": float, "str": str}.get(code.enum_mixin)
+        made: type = factory(type_.name, list(members), module=module, type=mixin)
     else:
-        made = collections.namedtuple("Record", type_.fields, rename=True, module=module)  # type: ignore[misc]
+        made = factory("Record", type_.fields, rename=True, module=module)
         made.__name__ = made.__qualname__ = type_.name
-    return _plain_classes.setdefault(key, made) if shared else made  # type: ignore[no-any-return]
+    return _plain_classes.setdefault(key, made) if shared else made

@@ -117,6 +117,9 @@ def enter(session: Session, name: str) -> None:
             return
     if info := session.class_named(entity):
         session.program.entries[name] = info.code
+        for method, node in list(info.unread.items()):
+            if not headers.python_only(headers.decorators(session.top_level(info.module), node)):
+                session.method(info, method)
     elif isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef):
         routines = session.overloads_of(entity) or [session.routine_of(entity)]
         session.program.entries[name] = [session.reach(routine) for routine in routines]

@@ -154,7 +154,8 @@ def _spreads(given: Arguments) -> int:
 def _fit_item(cx: Context, value: ir.Expression, parameter: ir.Parameter, title: str) -> ir.Expression:
     item = ir.Parameter(parameter.variable, parameter.type.parts[0], parameter.span, annotation=parameter.annotation)
     if isinstance(value, ir.Spread) and not value.type.is_subtype_of(item.type):
-        message = f"argument `{item.variable.name}` of `{title}` must be `{describe(item.type)}`, not `{describe(value.type)}`"
+        wanted, found = describe(item.type), describe(value.type)
+        message = f"argument `{item.variable.name}` of `{title}` must be `{wanted}`, not `{found}`"
         return cx.report("argument-type", message, value.span)
     return _fit(cx, value, item, title)
 

@@ -81,7 +81,7 @@ def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Sp
     if (
         len(given.positional) == 2
         and not given.keywords
-        and (made := arithmetic.reflected(cx, name, *given.positional, span))
+        and (made := arithmetic.reflected(cx, name, given.positional[0], given.positional[1], span))
     ):
         return made
     made = overloads.call(cx, name, title, given.positional, span, given.keywords)

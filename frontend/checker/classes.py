@@ -58,13 +58,16 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     before = cx.session.top_level(cx.module, definition.position)
     bases = [base for base in node.bases if path_of(before, base) != "builtins.object"]
     path = path_of(before, bases[0]) if len(bases) == 1 else None
+    *mixins, kind = [(path_of(before, base) or "").removeprefix("builtins.") for base in bases] or [""]
     marks = headers.decorators(before, node)
     parent = cx.session.class_named(resolve(before, bases[0])) if len(bases) == 1 and not path else None
     type_: NamedType
     if path == "typing.NamedTuple":
         type_ = NamedTupleType(name)
-    elif path == "enum.Enum":
-        type_ = _enum(before, node, name)
+    elif parent and isinstance(parent.type, NamedTupleType):
+        type_ = NamedTupleType(name, parent.type.fields.items())
+    elif kind in ("enum.Enum", "enum.IntEnum", "enum.StrEnum") and mixins in ([], ["int"], ["float"], ["str"]):
+        type_ = _enum(before, node, name, kind == "enum.StrEnum")
     elif path == "typing.Protocol" or "torch.jit.interface" in marks:
         type_ = InterfaceType(name)
     elif parent and isinstance(parent.type, ClassType):
@@ -73,6 +76,9 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
         type_, parent = ClassType(name, vocabulary.EXCEPTIONS.get(path or "")), None
     info = _new(cx, type_, span, definition.position, parent)
     info.code.doc = ast.get_docstring(node)
+    info.fields = list(parent.fields) if parent else []
+    if isinstance(type_, EnumType):
+        info.code.enum_base, info.code.enum_mixin = kind.removeprefix("enum."), "".join(mixins)
     info.broken = bool(parent and parent.broken)
     register(info)
     if isinstance(type_, ClassType) and (node.keywords or (bases and not type_.base)):
@@ -133,7 +139,7 @@ def add_field(
         field.type = erased(field.annotation.type)
     if _holds(field.type, info.type, set()):
         field.type = cx.unsupported("a named tuple that contains itself", span, help="use a class").type
-    field.default = default and headers.default_value(cx, default, field)
+    field.default = headers.default_value(cx, default, field) if default else None
     if name in info.type.fields or name.startswith("_") or not name.isidentifier():
         cx.report("invalid-class", f"{name[:40]!r} cannot be the name of this field", span)
     else:
@@ -154,6 +160,11 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
     marks = headers.decorators(cx, node)
     is_setter = any(isinstance(item, ast.Attribute) and item.attr == "setter" for item in node.decorator_list)
     name = f"get {node.name}" if marks & {"builtins.property", "functools.cached_property"} else node.name
+    is_value = isinstance(info.type, NamedTupleType | EnumType)
+    if node.name == "__new__" and isinstance(info.type, NamedTupleType):
+        message = "as in torch.jit, a script makes a named tuple from its fields, and does not call `__new__`"
+        cx.report("ignored-method", message, name_span(cx.module, node), severity="warning")
+        return
     if "functools.cached_property" in marks or node.name in _FORBIDDEN_METHODS:
         cx.unsupported(f"`{node.name}`" if name == node.name else "`cached_property`", name_span(cx.module, node))
     if node.name != "__init__":
@@ -167,13 +178,13 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
         info.class_methods[name] = node
     elif "builtins.staticmethod" in marks:
         info.statics[name] = cx.session.new_routine(cx.module, node, info, "function")
-    elif headers.python_only(marks):
-        info.python_only[f"set {name}" if is_setter else name] = node
+    elif headers.python_only(marks) or (is_value and not name.startswith("__")):
+        info.unread[f"set {name}" if is_setter else name] = node
     else:
         info.methods[f"set {name}" if is_setter else name] = cx.session.new_routine(cx.module, node, info, "method")
 
 
-def _enum(cx: Context, node: ast.ClassDef, name: str) -> EnumType:
+def _enum(cx: Context, node: ast.ClassDef, name: str, of_names: bool) -> EnumType:
     values: dict[str, int | float | str] = {}
     for statement in node.body:
         match statement:
@@ -181,16 +192,18 @@ def _enum(cx: Context, node: ast.ClassDef, name: str) -> EnumType:
                 if member.startswith("_") or member == "mro" or member in values:
                     cx.report("invalid-class", f"`{member}` cannot be the name of this member", statement)
                 else:
-                    values[member] = _member_value(cx, value, values)
+                    values[member] = _member_value(cx, value, values, member.lower() if of_names else None)
     kinds = {folding.type_of(value) for value in values.values()}
     return EnumType(name, types.UnionType(kinds) if kinds else types.INT, values.items())
 
 
-def _member_value(cx: Context, node: ast.expr, earlier: dict[str, int | float | str]) -> int | float | str:
+def _member_value(
+    cx: Context, node: ast.expr, earlier: dict[str, int | float | str], automatic: str | None
+) -> int | float | str:
     if isinstance(node, ast.Name) and node.id in earlier:
         return earlier[node.id]
     if isinstance(node, ast.Call) and path_of(cx, node.func) == "enum.auto":
-        return 1 + max((value for value in earlier.values() if isinstance(value, int)), default=0)
+        return automatic or 1 + max((value for value in earlier.values() if isinstance(value, int)), default=0)
     try:
         value = folding.fold(cx, node)
         if folding.type_of(value) in (types.INT, types.FLOAT, types.STR):

@@ -28,7 +28,7 @@ def nest(
 def _lambda(cx: Context, node: ast.Lambda, given: Sequence[Type], result: Type | None, escapes: bool) -> ir.Expression:
     span = cx.span(node)
     function = ir.Function("lambda", span, headers.parameters(cx, node.args, [], list(given)), result or ERROR)
-    function.annotation = result and ir.Annotation(result, span)
+    function.annotation = ir.Annotation(result, span) if result else None
 
     def check(inner: Context) -> ir.Body:
         return inner.block([], lambda: bodies.returned(inner, inner.expression(node.body, result), span))

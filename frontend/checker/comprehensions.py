@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import closures, conditions, conversion, displays, loops
@@ -54,7 +55,7 @@ def _comprehension(
     cx: Context, node: ast.ListComp | ast.SetComp | ast.DictComp, expected: Type | None
 ) -> ir.Expression:
     span, result = cx.span(node), ir.Variable("")
-    kind: type[Type] = {ast.ListComp: ListType, ast.SetComp: SetType, ast.DictComp: DictType}[type(node)]
+    kind: Any = {ast.ListComp: ListType, ast.SetComp: SetType, ast.DictComp: DictType}[type(node)]
     parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
     hints = displays.expected_parts(expected, kind, len(parts))
     seen: list[list[Type]] = [[] for _ in parts]
@@ -72,7 +73,7 @@ def _comprehension(
     found = [conversion.joined(each, hint or TENSOR) for each, hint in zip(seen, hints)]
     if kind is not ListType:
         found[0] = hashable(cx, found[0], parts[0])
-    container.type = DictType(*found) if kind is DictType else (ListType if kind is ListType else SetType)(found[0])
+    container.type = kind(*found)
     empty = (ir.Dictionary if kind is DictType else ir.Collection)(container.type, span, [])
     return after([ir.Assign(span, result, empty), *body], container)
 

@@ -7,12 +7,13 @@ A side that cannot be reached is None, and the code there is left unchecked. So 
 from __future__ import annotations
 
 import ast
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, objects, variables
+from ndscript.frontend.checker import conversion, names, objects, variables
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.flow import Binding, Changes
 from ndscript.frontend.diagnostics import Label
@@ -51,8 +52,12 @@ def truth(cx: Context, value: ir.Expression) -> ir.Expression:
 def condition(cx: Context, node: ast.expr, as_value: bool = False, expected: Type | None = None) -> Condition:
     if isinstance(node, ast.BoolOp):
         word: Literal["and", "or"] = "and" if isinstance(node.op, ast.And) else "or"
-        thunks = [partial(condition, cx, operand, as_value, expected) for operand in node.values]
-        return connected(cx, word, thunks, cx.span(node), as_value)
+        waiting = deque(node.values)
+        thunks = [lambda: cx.nested(node, partial(condition, cx, waiting.popleft(), as_value, expected))] * len(waiting)
+        found = connected(cx, word, thunks, cx.span(node), as_value)
+        for operand in waiting:
+            names.report_misspellings(cx, operand)
+        return found
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return negated(cx, cx.nested(node, partial(condition, cx, node.operand)), cx.span(node))
     return condition_of(cx, cx.expression(node, expected))

@@ -75,7 +75,7 @@ class Context:
         self.module = module
         self.function = function
         self.outer = outer
-        self.owner: ClassInfo | None = outer and outer.owner
+        self.owner: ClassInfo | None = outer.owner if outer else None
         self.before: int | None = None  # At the top of a file, only the statements before this one have run.
         self.syntax: ast.AST | None = None
         self.diagnostics: list[Diagnostic] = outer.diagnostics if outer else []

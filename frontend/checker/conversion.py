@@ -117,7 +117,7 @@ def convert(cx: Context, value: ir.Expression, target: Type, implicit: bool = Tr
 
 
 def convert_each(cx: Context, items: Iterable[ir.Expression], targets: Iterable[Type], implicit: bool) -> Any:
-    converted = []
+    converted: list[ir.Expression | None] = []
     for item, target in zip(items, targets):
         if isinstance(item, ir.Spread):
             converted.append(item if is_subtype(item.type, target) else None)

@@ -46,7 +46,8 @@ class ClassInfo:
         self.base = base
         self.code = ir.Class(type_, origin)
         self.methods: dict[str, Routine] = {}  # A property is `get NAME` and `set NAME`.
-        self.python_only: dict[str, ast.FunctionDef] = {}  # Their headers are read only if they are called.
+        # Checked only if called: those kept out of the script, and those of enums and named tuples.
+        self.unread: dict[str, ast.FunctionDef] = {}
         self.statics: dict[str, Routine] = {}
         self.class_methods: dict[str, ast.FunctionDef] = {}
         self.constants: dict[str, Assigned] = {}
@@ -70,7 +71,7 @@ class ClassInfo:
         return next((getattr(info, table)[name] for info in self.lineage() if name in getattr(info, table)), None)
 
     def member_names(self) -> set[str]:
-        tables = ("methods", "python_only", "statics", "class_methods", "constants", "declared", "assigned_at")
+        tables = ("methods", "unread", "statics", "class_methods", "constants", "declared", "assigned_at")
         return {name.split()[-1] for info in self.lineage() for table in tables for name in getattr(info, table)}
 
 

@@ -11,7 +11,7 @@ from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
 from ndscript.frontend.checker.flow import Binding, Changes
 from ndscript.frontend.checker.loops import limited_block
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import ANY, ERROR, NONE, ClassType, describe
+from ndscript.typesys.types import ANY, ERROR, NONE, ClassType, Type, describe
 
 # They change nothing where there are no gradients and no profiler.
 _INERT_MANAGERS = {
@@ -37,9 +37,8 @@ def _raise(cx: Context, node: ast.Raise) -> None:
     span = head_of(cx.span(node))
     if node.exc is None and not cx.handlers:
         cx.report("invalid-use", "`raise` without an exception belongs in an `except` block", span)
-    cx.body.append(
-        ir.Raise(span, node.exc and _exception(cx, node.exc), node.cause and _exception(cx, node.cause, NONE))
-    )
+    error = _exception(cx, node.exc) if node.exc else None
+    cx.body.append(ir.Raise(span, error, _exception(cx, node.cause, NONE) if node.cause else None))
     cx.flow.reachable = False
 
 
@@ -124,7 +123,7 @@ def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt],
         return
     manager = cx.expression(items[0].context_expr)
     entering, leaving = (objects.special(cx, manager.type, name) for name in ("__enter__", "__exit__"))
-    entered = ERROR
+    entered: Type = ERROR
     if (
         entering
         and leaving
@@ -133,7 +132,8 @@ def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt],
     ):
         entered = cx.session.result_of(cx, entering, span)
     elif manager.type is not ERROR:
-        message = f"`{describe(manager.type)}` needs `__enter__(self)` and `__exit__(self, kind: Any, error: Any, trace: Any)`"
+        methods = "`__enter__(self)` and `__exit__(self, kind: Any, error: Any, trace: Any)`"
+        message = f"`{describe(manager.type)}` cannot be used in `with`: it needs {methods}"
         cx.report("operand-type", message, manager.span)
     made = ir.With(span, manager, ir.Variable(""), entered, [])
 

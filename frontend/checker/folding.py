@@ -215,7 +215,7 @@ def type_of(value: Any, hint: Type | None = None) -> Type:
         raise NotConstantError("it does not fit the 64 bits of an int")
     if kind in LITERAL_TYPES:
         return LITERAL_TYPES[kind]
-    shapes = {tuple: types.TupleType, list: types.ListType, set: types.SetType, dict: types.DictType}
+    shapes: dict[type, Any] = {tuple: types.TupleType, list: types.ListType, set: types.SetType, dict: types.DictType}
     parts: Any = next((m.parts for m in types.members_of(hint or types.NEVER) if type(m) is shapes.get(kind)), ())
     if kind is tuple:
         return types.TupleType(map(type_of, value, parts if len(parts) == len(value) else [None] * len(value)))
@@ -225,7 +225,7 @@ def type_of(value: Any, hint: Type | None = None) -> Type:
     if kind in (list, set):
         return shapes[kind](_joined(value, first, types.TENSOR))  # type: ignore[no-any-return]
     if kind is Device or kind is Member:
-        return types.DEVICE if kind is Device else value.type  # type: ignore[no-any-return]
+        return types.DEVICE if kind is Device else value.type
     raise NotConstantError("a script has no type for it")
 
 

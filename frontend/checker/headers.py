@@ -124,7 +124,7 @@ def parameters(
         if kind == "variadic":
             parameter.type = types.VariadicTupleType(parameter.type)
             parameter.annotation = parameter.annotation and ir.Annotation(parameter.type, parameter.annotation.span)
-        parameter.default = default and default_value(cx, default, parameter)
+        parameter.default = default_value(cx, default, parameter) if default else None
         made.append(parameter)
     return made
 

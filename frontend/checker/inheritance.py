@@ -1,4 +1,4 @@
-"""What a subclass owes its base. It is checked last, when every result has been inferred and every subclass is known."""
+"""What a subclass owes its base. It is checked last, when all results and subclasses are known."""
 
 from __future__ import annotations
 

@@ -21,7 +21,8 @@ from ndscript.frontend.modules.loader import built_in_modules, locate, package_o
 from ndscript.frontend.source import SourceError, Span
 
 MAX_IMPORT_CHAIN = 40
-_SCRIPT_WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing")
+_WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing", "torch._C._add_docstr")  # They give their argument.
+_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.NamedExpr)
 _CLOSED = ("torch", "torch.nn", "torch.jit", "torch.linalg", "torch.fft", "torch.special", "torch._C")
 
 
@@ -91,7 +92,7 @@ def global_name(cx: Context, module: Module, name: str, before: int | None, hops
     if name in vocabulary.IMPLICIT:
         return Builtin(vocabulary.IMPLICIT[name])
     if f"builtins.{name}" in FORMS or (hasattr(builtins, name) and not name.startswith("_")):
-        return Builtin(f"builtins.{name}")
+        return Builtin("builtins.OSError" if name == "IOError" else f"builtins.{name}")
     return Missing("undefined-name", f"`{name}` is not defined", name, module.names())
 
 
@@ -103,9 +104,18 @@ def _top_level(cx: Context, module: Module, name: str, before: int | None, hops:
         return _built_in(cx, module.path.parent, name, hops, skip=module)
     if found is None:
         return _from_star_import(cx, module, name, hops)
+    if name in vocabulary.REPLACED and module.path and not isinstance(found, Imported):
+        if ".".join([*package_of(module.path)[1], module.path.stem]) == vocabulary.REPLACED[name]:
+            return _replacement(cx, name, hops)
     if isinstance(found, Imported):
         return follow(cx, module, found, hops + 1)
     return _aliased(cx, found, hops) or found if isinstance(found, Assigned) and not found.path else found
+
+
+def _replacement(cx: Context, name: str, hops: int) -> Entity:
+    """torch.jit does not compile a few helpers of torch's, but has an operator or a function of its own for each."""
+    home = vocabulary.REPLACED[name]
+    return _built_in(cx, cx.session.prelude / home, name, hops) or Builtin(f"torch.ops.aten.{name}")
 
 
 def _aliased(cx: Context, assigned: Assigned, hops: int) -> Entity | None:
@@ -118,9 +128,9 @@ def _aliased(cx: Context, assigned: Assigned, hops: int) -> Entity | None:
         return member(cx, owner, node.attr, hops + 1) if isinstance(owner, Builtin | Package) else None  # type: ignore[attr-defined]
 
     value = assigned.value
-    if isinstance(value, ast.Call) and len(value.args) == 1:
+    if isinstance(value, ast.Call) and value.args:
         wrapper = named(value.func)
-        return named(value.args[0]) if isinstance(wrapper, Builtin) and wrapper.path in _SCRIPT_WRAPPERS else None
+        return named(value.args[0]) if isinstance(wrapper, Builtin) and wrapper.path in _WRAPPERS else None
     found = named(value)
     return None if isinstance(found, Missing) else found
 
@@ -231,6 +241,8 @@ def _member(cx: Context, owner: Package, name: str, hops: int) -> Entity:
 
 def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity:
     path = vocabulary.canonical(f"{owner.path}.{name}")
+    if vocabulary.REPLACED.get(name) == owner.path:
+        return _replacement(cx, name, hops)
     home = "torch" if owner.path == "torch.functional" else owner.path
     if home in ("torch", "torch.nn.functional") and not name.startswith("_") and path not in FORMS:
         if found := _built_in(cx, cx.session.prelude / home, name, hops):
@@ -305,3 +317,21 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
                 return cx.report("unknown-attribute", message, span, **suggestion(name, siblings, span))
             return cx.report("unsupported", f"`{path.removeprefix('builtins.')}` is not available in scripts", span)
     return cx.report("invalid-use", f"`{span.text[:60]}` cannot be used as {wanted}", span)
+
+
+def report_misspellings(cx: Context, node: ast.expr) -> None:
+    """For an operand that the script never evaluates. Eager Python does, so its names must still exist."""
+    waiting: list[ast.AST] = [node]
+    while waiting:
+        part = waiting.pop()
+        entity = resolve(cx, part) if isinstance(part, ast.Name | ast.Attribute) else None
+        if entity is None and not isinstance(part, _SCOPES):
+            waiting += ast.iter_child_nodes(part)
+        elif isinstance(entity, Missing) and entity.code == "undefined-name" and isinstance(part, ast.expr):
+            if not entity.name.startswith("__") and not any(entity.name in scope for scope in cx.scopes):
+                refuse(cx, entity, part, "a value")
+        elif isinstance(entity, Builtin) and not exists(cx, entity.path) and isinstance(part, ast.Attribute):
+            module, _, name = entity.path.rpartition(".")
+            # Much of torch is no part of TorchScript, so only a slip of the fingers is taken for a mistake.
+            if any(sorted(name) == sorted(known) for known in _siblings(cx, module)):
+                refuse(cx, entity, part, "a value")

@@ -59,7 +59,7 @@ def call_written(
 
 def special(cx: Context, type_: Type, name: str) -> Routine | None:
     info = cx.session.infos.get(type_)
-    return info and cx.session.method(info, name)
+    return cx.session.method(info, name) if info else None
 
 
 def call_special(
@@ -67,7 +67,7 @@ def call_special(
 ) -> ir.Expression | None:
     """Calls a method such as `__add__`, or gives None if the receiver has none."""
     routine = special(cx, receiver.type, name)
-    return routine and call_routine(cx, routine, Arguments(arguments, []), span, receiver, name)
+    return call_routine(cx, routine, Arguments(arguments, []), span, receiver, name) if routine else None
 
 
 def is_exception(type_: Type) -> bool:

@@ -157,7 +157,7 @@ def _bind(
 
 
 def _gathers(parameter: Parameter) -> bool:
-    return isinstance(parameter.type, ListType) and not _is_generic(parameter.type)
+    return isinstance(parameter.type, ListType) and parameter.type.element in (types.INT, types.FLOAT, TENSOR)
 
 
 def _key(value: ir.Expression) -> Hashable:
@@ -165,7 +165,7 @@ def _key(value: ir.Expression) -> Hashable:
     if isinstance(value, ir.Collection | ir.Dictionary):
         return (value.type, *dict.fromkeys(map(_key, value.items)))
     if isinstance(value, ir.Conditional | ir.Block | ir.Spread):
-        return (type(value), value.type)
+        return (type(value).__name__, value.type)
     return value.type
 
 

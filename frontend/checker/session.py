@@ -132,8 +132,8 @@ class Session:
 
     def method(self, info: ClassInfo, name: str) -> Routine | None:
         for owner in info.lineage():
-            if name in owner.python_only:
-                owner.methods[name] = self.new_routine(owner.module, owner.python_only.pop(name), owner, "method")
+            if name in owner.unread:
+                owner.methods[name] = self.new_routine(owner.module, owner.unread.pop(name), owner, "method")
                 self._adopt(owner, name)
             if name in owner.methods:
                 return owner.methods[name]

@@ -12,7 +12,7 @@ from ndscript.frontend.checker.flow import Binding, Place
 from ndscript.frontend.diagnostics import Edit, Label
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import common_type, is_subtype
-from ndscript.typesys.types import ANY, ERROR, FLOAT, INT, NONE, Type, UnionType, describe
+from ndscript.typesys.types import ANY, ERROR, FLOAT, INT, NONE, NUMBER, Type, UnionType, describe, members_of
 
 
 def load(cx: Context, variable: ir.Variable, span: Span) -> ir.Expression:
@@ -85,7 +85,8 @@ def fitted(cx: Context, variable: ir.Variable, value: ir.Expression) -> ir.Expre
     if is_nested_assignment(cx, variable):
         # TorchScript converts to the type from outside the block. An int stays one unless a float was declared.
         old = cx.flow.bindings[variable]
-        if not common_type(old.wide, value.type) and (value.type is not INT or old.origin == "annotated"):
+        is_float = value.type is NUMBER and FLOAT in members_of(old.wide)
+        if (is_float or not common_type(old.wide, value.type)) and (value.type is not INT or old.origin == "annotated"):
             return conversion.convert(cx, value, old.wide) or value
     return value
 
@@ -95,7 +96,7 @@ def binding_for(cx: Context, variable: ir.Variable, type_: Type, target: Span) -
     if old is None or old.problem not in (None, "declared"):
         return Binding(type_, type_, target, cx.depth)
     keeps = old.wide is not ERROR and type_ is not ERROR and is_subtype(type_, old.wide)
-    origin = "annotated" if keeps and old.origin == "annotated" else None
+    origin = old.origin if keeps and old.origin == "annotated" else None
     return Binding(type_, old.wide if keeps else type_, target, old.depth, origin=origin)
 
 

@@ -24,6 +24,13 @@ IMPLICIT = {
 # Never looked for on disk, so that a result does not depend on what is installed.
 OWN_MODULES = {"torch", "ndscript", "jaxtyping", "typing_extensions", "numpy", "math", "typing", "enum", "warnings"}
 
+# The helpers of torch's that torch.jit replaces, each with its module.
+REPLACED = {
+    **dict.fromkeys(["_single", "_pair", "_triple", "_quadruple", "_list_with_default"], "torch.nn.modules.utils"),
+    **dict.fromkeys(["_no_grad_fill_", "_no_grad_normal_", "_no_grad_uniform_", "_no_grad_zero_"], "torch.nn.init"),
+    "_no_grad_embedding_renorm_": "torch.nn.functional",
+}
+
 _TYPING = "Any|Callable|Dict|Final|List|NamedTuple|Optional|Tuple|Union|Sequence|Set|Iterable|Iterator"
 _JIT = r"BroadcastingList\d|Future|_overload|boolean_dispatch|export|ignore|is_scripting|unused|_copy_to_script_wrapper"
 _SPELLINGS = [
@@ -40,6 +47,7 @@ _SPELLINGS = [
     (r"torch\.torch", "torch"),
     (r"ndscript\.script", "torch.jit.script"),
     (r"torch\.nn\.modules\.module\.Module|torch\.nn\.modules\.Module|torch\.jit\.ScriptModule", "torch.nn.Module"),
+    (r"(?:collections|typing)\.OrderedDict", "builtins.dict"),
     (r"typing\.reveal_type", "builtins.reveal_type"),
     (r"torch\.types\._(int|float|bool)", r"builtins.\1"),
     (r"torch\.types\._(dtype|device|layout)", r"torch.\1"),
@@ -73,6 +81,7 @@ CONSTANTS: dict[str, Any] = {
         for name in ("pi", "e", "inf", "nan")
     },
     "math.tau": math.tau,
+    "torch.legacy_contiguous_format": 0,
     "torch.newaxis": None,
     "typing.TYPE_CHECKING": False,
     "sys.maxsize": 2**63 - 1,
@@ -156,7 +165,7 @@ MARKERS = {
     *_within("torch.jit", "script script_if_tracing interface export ignore unused _overload boolean_dispatch"),
     *_within("builtins", "property staticmethod classmethod"),
     *_within("dataclasses", "dataclass field"),
-    *_within("enum", "Enum auto"),
+    *_within("enum", "Enum IntEnum StrEnum auto"),
     *_within("typing", "NamedTuple Protocol overload TypeAlias"),
     "collections.namedtuple",
     "torch.nn.Module",
@@ -250,6 +259,9 @@ _RENAMED_OPERATORS = {
     "torch.jit._unwrap_optional": "aten::_unwrap_optional",
     "math.remainder": "aten::mathremainder",
     "torch.nn.utils.rnn.pad_sequence": "aten::pad_sequence",
+    "torch.autograd.grad": "aten::grad",
+    "torch.autograd.backward": "aten::backward",
+    "torch.backends.cudnn.is_acceptable": "aten::cudnn_is_acceptable",
     "torch._C._infer_size": "aten::_infer_size",
 }
 

@@ -212,7 +212,7 @@ class Admission:
 
     def _collection(self, type_: Type) -> Admit:
         element, item = type_.parts[0], self.of(type_.parts[0])
-        kind = {types.VariadicTupleType: tuple, types.SetType: set}.get(type(type_), list)
+        kind: type = {"VariadicTupleType": tuple, "SetType": set}.get(type_.kind.name, list)
         accepted = (set, frozenset) if kind is set else (list, tuple, range)
         kept = (list, tuple) if isinstance(type_, types.SequenceType | types.IteratorType) else (kind,)
 

@@ -49,7 +49,8 @@ class ScriptFunction:
         with linker.lock:
             self._admit = [self._admitter(parameter) for parameter in function.parameters]
             self._defaults = [
-                parameter.default and linker.compiled(_maker(parameter.default)) for parameter in function.parameters
+                linker.compiled(_maker(parameter.default)) if parameter.default else None
+                for parameter in function.parameters
             ]
             self._run = np.errstate(all="ignore")(linker.compiled(function))
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)

@@ -95,7 +95,7 @@ class Host:
             kind, _, plain = name.rpartition(" ")
             if kind in ("get", "constant"):
                 setter = code.methods.get(f"set {plain}")
-                members[plain] = property(self._lazily(function), setter and self._lazily(setter))
+                members[plain] = property(self._lazily(function), self._lazily(setter) if setter else None)
             elif not kind and name not in PROTOCOL:
                 members[name] = self._lazily(function)
         for name, member in members.items():

@@ -9,7 +9,10 @@ from typing import Any, TypeVar
 from ndscript.runtime.dispatch.declaration import Operator, declare
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_BUILTINS = "abs bin bool chr complex dict enumerate float hash hex int iter len list map max min next oct ord range set sorted str sum tuple zip"
+_BUILTINS = (
+    "abs bin bool chr complex dict enumerate float hash hex int iter"
+    " len list map max min next oct ord range set sorted str sum tuple zip"
+)
 # All that an inline expression may name besides its parameters.
 HELPERS: dict[str, Any] = {name: getattr(builtins, name) for name in _BUILTINS.split()}
 

@@ -163,7 +163,7 @@ def _try(writer: Writer, node: ir.Try) -> None:
     body, handlers = writer.block(node.body), []
     for handler in node.handlers:
         caught = writer.known(tuple(map(writer.linker.classes.of, handler.classes)), "caught")
-        name = handler.variable and writer.name_of(handler.variable)
+        name = writer.name_of(handler.variable) if handler.variable else None
         handlers.append(ast.ExceptHandler(caught, name, writer.block(handler.body), **writer.at))
     otherwise, final = writer.block(node.otherwise, required=False), writer.block(node.final, required=not handlers)
     writer.out.append(ast.Try(body, handlers, otherwise, final, **writer.at))

@@ -57,10 +57,9 @@ def rounded(value: float, digits: int) -> float:
 
 
 @helper
-def floor_divide(dividend: float, divisor: float) -> float:
-    return (
-        number(dividend // divisor) if divisor or type(dividend) is type(divisor) is int else divide(dividend, divisor)
-    )  # type: ignore[return-value]
+def floor_divide(dividend: float, divisor: float) -> Scalar:
+    is_exact = type(dividend) is type(divisor) is int
+    return number(dividend // divisor) if divisor or is_exact else divide(dividend, divisor)
 
 
 @helper

@@ -13,7 +13,7 @@ from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import name_of, widened
 
-_BRACKETS = {list: "[]", tuple: "()", set: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 
 
 def _tensor_text(tensor: Array) -> str:
