@@ -1,6 +1,6 @@
 """What the checker knows of operators. The runtime hands it a table, so that the checker never imports a kernel."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
 from ndscript.typesys.schema import Schema
@@ -24,8 +24,10 @@ class Signature(Protocol):
     def reshapes(self) -> bool:
         """Whether it changes the shape of its first argument. It returns a new view, and the checker rebinds."""
 
-    @property
-    def shape(self) -> Callable[..., Any] | None: ...
+    def __hash__(self) -> int: ...
+
+    def predict(self, facts: Sequence[Any], types: Sequence[Type | None]) -> Any:
+        """The fact of the result, from the facts and static types of the arguments. Raises `ShapeError` if it fails."""
 
 
 class OperatorTable(Protocol):

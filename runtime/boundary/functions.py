@@ -14,6 +14,7 @@ from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import MisfitError
 from ndscript.runtime.errors import ArgumentError, LimitError, RunError, describe_failure
 from ndscript.typesys.relations import without
+from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ class ScriptFunction:
             self._run = np.errstate(all="ignore")(linker.compiled(function))
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
+        self._shapes = None
+        if any(found.annotation and has_shapes(found.annotation.type) for found in function.parameters):
+            from ndscript.runtime.boundary.shapes import ShapeCheck
+
+            self._shapes = ShapeCheck(function)
 
     def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
         admit, length = self._host.admission.of(parameter.type), parameter.length
@@ -93,6 +99,8 @@ class ScriptFunction:
             raise self._wrong(
                 f"argument `{name}{error.path}` of `{self._function.name}` {error.problem}{hint}"
             ) from None
+        if self._shapes is not None and (complaint := self._shapes.complaint(arguments)):
+            raise self._wrong(complaint)
         return arguments
 
     def _wrong(self, message: str) -> ArgumentError:

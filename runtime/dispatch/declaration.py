@@ -4,7 +4,7 @@ A kernel takes every parameter of its schema by position, in the schema's order,
 a wrong call with the exception that torch raises, and never writes to an argument that its schema does not mark `!`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
 from ndscript.runtime.dispatch.shortcuts import straight_to_ufunc
 from ndscript.typesys.dtypes import HALVES, DType, DtypeSet
 from ndscript.typesys.schema import Schema, parse_schema
+from ndscript.typesys.types import Type
 
 _K = TypeVar("_K", bound=Kernel)
 
@@ -83,6 +84,16 @@ class Operator:
         if self.ufunc is not None:
             call = straight_to_ufunc(self.schema, self.ufunc, self.ufunc_dtypes, call)
         return call if self.shortcut is None else self.shortcut(call)
+
+    def predict(self, facts: Sequence[Any], types: Sequence[Type | None]) -> Any:
+        """The fact of the result, from the facts and static types of the arguments. Raises `ShapeError` if it fails."""
+        return self._predictor(facts, types)
+
+    @cached_property
+    def _predictor(self) -> Kernel:
+        from ndscript.runtime.shape_rules.prediction import Predictor
+
+        return Predictor(self)
 
     def _missing(self, *arguments: object) -> None:
         raise NotImplementedError(f"ndscript does not implement the operator {self.text.partition('(')[0]}")
