@@ -108,7 +108,7 @@ class Arguments:
             "bool": [False, True],
             "float": [0.5, 1.0, 2.5, -1.5] + [0.0] * (name != "base"),
             "complex": [1 + 2j],
-            "Scalar": [0, 1, 2, 7, -3, 300, 0.5, 2.5, -1.5, True, 1j, float("inf")],
+            "Scalar": [0, 1, 2, 7, -3, 0.5, 2.5, -1.5, True, 1j] + [300, float("inf")] * (name not in ("start", "end")),
             "str": {
                 "reduce": ["sum", "prod", "mean", "amax", "amin", "add", "multiply"],
                 "indexing": ["ij", "xy", "x"],

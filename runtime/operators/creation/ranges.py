@@ -43,10 +43,11 @@ def _progression(start: Any, end: Any, step: Any, dtype: DType, inclusive: bool)
         raise RuntimeError(f"unsupported range: {start} -> {end}")
     if not (step > 0 and end >= start) and not (step < 0 and end <= start):
         raise RuntimeError(f"a step of {step} does not lead from {start} to {end}")
-    if dtype == INT64:  # Other integer dtypes count their elements before they drop the fractions.
+    # With a narrower integer dtype, `arange` counts its elements before it drops the fractions.
+    if dtype == INT64 or (inclusive and category(dtype) == 1):
         start, end, step = (int(fitted(number, INT64)) for number in (start, end, step))
         if not step:
-            raise RuntimeError("the step of an int64 range must be at least 1 in size")
+            raise RuntimeError("the step of an integer range must be at least 1 in size")
         count = (end - start) // step + 1 if inclusive else -((start - end) // step)
     else:
         steps = min((end - start) / step, 2.0**62)
