@@ -1,0 +1,8 @@
+import pytest
+
+from tests.language.harness import cases, judge
+
+
+@pytest.mark.parametrize("case", cases(), ids=lambda case: case.title)
+def test_case(case):
+    judge(case)
