@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ndscript import __version__
 from ndscript.cli import console
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
@@ -72,7 +73,7 @@ def _dispatch(arguments: list[str]) -> Status:
     parser.add_argument("command", nargs="?", choices=_COMMANDS, help=argparse.SUPPRESS)
     chosen = parser.parse_args(arguments[:1])
     if chosen.version:
-        print("ndscript", console.version())
+        print("ndscript", __version__)
         return Status.FINE
     if chosen.command is None:
         parser.print_help(sys.stderr)

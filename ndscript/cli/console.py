@@ -49,9 +49,3 @@ def read_script(path: str, input_name: str = "<stdin>") -> Source:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def version() -> str:
-    import ndscript
-
-    return ndscript.__version__

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ndscript.cli.console import version
+from ndscript import __version__
 from ndscript.frontend import rendering
 from ndscript.frontend.diagnostics import Diagnostic, Edit
 from ndscript.frontend.source import Span
@@ -84,7 +85,7 @@ def _sarif(report: Report) -> str:
     codes = sorted({each.code for each in report.diagnostics})
     notifications = [{"level": "error", "message": _sarif_message(cause)} for cause in report.failures]
     run = {
-        "tool": {"driver": {"name": "ndscript", "version": version(), "rules": [{"id": code} for code in codes]}},
+        "tool": {"driver": {"name": "ndscript", "version": __version__, "rules": [{"id": code} for code in codes]}},
         "invocations": [{"executionSuccessful": not report.failures, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
         "results": [_sarif_result(each) for each in report.diagnostics],
@@ -107,8 +108,9 @@ def _sarif_result(diagnostic: Diagnostic) -> dict[str, Any]:
 
 
 def _sarif_message(*lines: str) -> dict[str, str]:
-    """In SARIF's plain text `[words](target)` is a link, so the user's is broken up."""
-    return {"text": "\n".join(map(rendering.harmless, lines)).replace("](", "] (")}
+    """In SARIF's plain text `[words](target)` is a link and `{0}` a placeholder. The user's are neither."""
+    text = "\n".join(map(rendering.harmless, lines)).replace("](", "] (")
+    return {"text": re.sub(r"\{\d+\}", r"{\g<0>}", text)}
 
 
 def _sarif_location(span: Span) -> dict[str, Any]:

@@ -37,7 +37,10 @@ def execute(options: argparse.Namespace) -> Status:
         values.check_destination(options.out)
 
     with contextlib.redirect_stdout(_Terminal(sys.stdout) if sys.stdout.isatty() else sys.stdout):
-        result = function(*positional, **named)
+        try:
+            result = function(*positional, **named)
+        except ndscript.ArgumentError as error:
+            raise UsageError(str(error).partition("\n")[0]) from None
         if options.out is not None:
             values.save(result, options.out)
         elif result is not None:
