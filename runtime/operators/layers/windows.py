@@ -14,6 +14,7 @@ import numpy as np
 from ndscript.runtime.values import Array
 
 Sizes = tuple[int, ...]
+_LARGE = 1 << 17  # Elements from which filling only the margins is quicker than filling everything.
 
 
 def per_axis(name: str, role: str, values: Sequence[int], rank: int, least: int) -> Sizes:
@@ -68,7 +69,12 @@ def padded(tensor: Array, margins: Sequence[tuple[int, int]], fill: Any = 0) -> 
         inside.append(slice(before, before + shape[axis]))
         shape[axis] += before + after
     result = np.empty(shape, tensor.dtype)
-    result.fill(fill)
+    if tensor.size < _LARGE:
+        result.fill(fill)
+    else:
+        for axis in range(lead, tensor.ndim):
+            along = result.swapaxes(0, axis)
+            along[: inside[axis].start] = along[inside[axis].stop :] = fill
     result[tuple(inside)] = tensor
     return result
 
