@@ -3,13 +3,13 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.dispatch.dtype_rules import computed, promoted
-from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
+from ndscript.runtime.dispatch.dtype_rules import promoted
+from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType, category, real_dtype
+from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype
 
 
 def _measure_dtype(dtype: DType) -> DType:
@@ -33,17 +33,6 @@ def as_float(tensor: Array) -> Array:
 def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepdim: bool) -> Array:
     broadcast_shape(left.shape, right.shape)
     return p_norm(np.asarray(as_float(left - right) + eps), order, [-1], keepdim)
-
-
-@operator("pdist(Tensor self, float p=2.) -> Tensor", dtypes=FLOATING, result=computed)
-def pdist(points: Array, order: float) -> Array:
-    require_rank("pdist", points, 2)
-    if order < 0:
-        raise RuntimeError(f"pdist needs a p that is not negative, but got {order}")
-    if not points.size:
-        return np.zeros(len(points) * (len(points) - 1) // 2, points.dtype)
-    # A row at a time: the differences of all pairs at once would take the width times the memory of the result.
-    return np.concatenate([p_norm(points[row + 1 :] - points[row], order, [1], False) for row in range(len(points))])
 
 
 @operator(
