@@ -48,6 +48,11 @@ def ask_torch(code, **inputs):
     return _evaluate(code, inputs, to_torch(list(inputs.values())))
 
 
+def _listed(value):
+    """Eager torch gives a tuple for many a result that is a list in a script."""
+    return list(map(_listed, value)) if isinstance(value, tuple | list) else value
+
+
 def assert_agrees(code, slack=1.0, **inputs):
     """ndscript gives what torch gives and leaves the inputs as torch does, or refuses what torch refuses."""
     theirs = to_torch(list(inputs.values()))
@@ -58,5 +63,5 @@ def assert_agrees(code, slack=1.0, **inputs):
         with pytest.raises(ndscript.Error):
             run(code, **ours)
     else:
-        assert_same(run(code, **ours), expected, slack)
+        assert_same(_listed(run(code, **ours)), _listed(expected), slack)
         assert_same(list(ours.values()), from_torch(theirs), slack)

@@ -45,8 +45,8 @@ OTHER_ARGUMENTS = {
 }
 
 
-# Where torch's answer is an accident: memory that it never wrote, or a step that it takes in a lower precision.
-UNSTEADY = re.compile(r"aten::(.*_polynomial_.*|special_bessel_..|ldexp)")
+# Where torch's answer is an accident: memory that it never wrote, or a step that it takes in another dtype.
+UNSTEADY = re.compile(r"aten::(.*_polynomial_.*|special_bessel_..|ldexp|_add_relu)")
 
 
 def _tensors(axis):

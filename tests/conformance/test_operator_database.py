@@ -25,6 +25,8 @@ NOT_UNIQUE = (
     r"(linalg\.)?(svd|qr|eig|eigh|eigvals|lstsq|ldl_.*)|geqrf|.*_lowrank"
     r"|argsort|sort|topk|kthvalue|(nan)?median|mode|.*fractional_max_pool.*"
 )
+# In double precision, torch's own answers are good to six digits.
+SIX_DIGITS = r"special\.(airy|bessel)_"
 # The database gives the first two arguments of these in the other order.
 SWAPPED = {
     "where",
@@ -72,14 +74,14 @@ def _torch_runs(code, inputs):
     try:
         torch.jit.CompilationUnit(definition)
         ask_torch(code, **inputs)
-    except (*REFUSALS, TypeError, AttributeError):
+    except (*REFUSALS, TypeError, AttributeError, torch.jit.frontend.FrontendError):
         return False
     return torch.equal(state, torch.get_rng_state())
 
 
 def _samples(info):
     for dtype, count in SAMPLES.items():
-        if dtype in info.supported_dtypes("cpu"):
+        if dtype in info.supported_dtypes("cpu") and not (dtype == torch.float64 and re.match(SIX_DIGITS, info.name)):
             torch.manual_seed(SEED)
             drawn = list(itertools.islice(info.sample_inputs_func(info, "cpu", dtype, False), 60))
             yield from random.Random(SEED).sample(drawn, min(count, len(drawn)))

@@ -9,7 +9,7 @@ from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
-from ndscript.runtime.dispatch.dtype_rules import computed, matching, promoted
+from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.operators.pointwise.arithmetic import add
 from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, odd_polynomial
@@ -25,7 +25,7 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import ALL, FLOAT32
+from ndscript.typesys.dtypes import FLOAT32, FLOATING
 
 _UNROUNDED = computed._replace(widens=False)
 _WORTH_VECTORISING = 1024  # Elements.
@@ -76,12 +76,12 @@ _in_place("hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Te
 @elementwise(
     "_add_relu.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
     "_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
-    dtypes=ALL,
-    result=promoted,
+    dtypes=FLOATING,
+    result=matching,
 )
-def add_then_relu(left: Array, right: Array, alpha: Scalar) -> Array:
+def add_then_relu(left: Array, right: Array | Scalar, alpha: Scalar) -> Array:
     """What torch's optimiser makes of the end of a residual block."""
-    return relu(np.asarray(add(left, right, alpha)))
+    return relu(np.asarray(add(left, converted(right, left.dtype), alpha)))
 
 
 def _over_one_plus_exp(numerator: Array, exponent: Array) -> Array:

@@ -78,7 +78,8 @@ def fitted(number: Scalar, dtype: DType) -> Array:
     result: Array = converted(number, dtype)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        fits = (limits.min or -limits.max) <= number.real <= limits.max  # torch lets -1 stand for an unsigned 255.
+        wraps = type(number) is int and dtype.kind == "u"  # torch lets -1 stand for an unsigned 255.
+        fits = (-limits.max if wraps else limits.min) <= number.real <= limits.max
     else:
         fits = dtype.kind == "b" or not cmath.isinf(result.item()) or cmath.isinf(number)
     if not fits or (number.imag and dtype.kind not in "cb"):

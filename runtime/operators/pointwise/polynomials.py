@@ -13,7 +13,7 @@ from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import floating
 from ndscript.runtime.operators.pointwise.families import declare_elementwise
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, FLOATING
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
 _HIGHEST_DEGREE = 100_000
 # From x, the degree k, and the values of degrees k and k - 1: the value of degree k + 1.
@@ -69,12 +69,15 @@ def _hermite(scale: int) -> Kernel:
     return kernel
 
 
+def _laguerre_step(x: Array, degree: int, now: Array, before: Array) -> Any:
+    """The terms nearly cancel, so the first product is left unrounded, as by torch's fused multiply-add."""
+    difference = np.multiply(2 * degree + (1 - x), now, dtype=FLOAT64) - degree * before
+    return difference.astype(x.dtype) / (degree + 1)
+
+
 def _laguerre(x: Array, given: Array) -> Any:
     degrees = _degrees(given)
-    degrees = np.where(x == 0, np.minimum(degrees, 0), degrees)
-    return _recur(
-        x, degrees, lambda x: 1 - x, lambda x, k, now, before: ((2 * k + (1 - x)) * now - k * before) / (k + 1)
-    )
+    return _recur(x, np.where(x == 0, np.minimum(degrees, 0), degrees), lambda x: 1 - x, _laguerre_step)
 
 
 def _legendre(x: Array, given: Array) -> Any:

@@ -19,6 +19,7 @@ from ndscript.runtime.operators.pointwise.families import (
     floating_unary,
     unary,
 )
+from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import (
     BOOL,
@@ -34,6 +35,7 @@ from ndscript.typesys.dtypes import (
     DType,
     category,
     result_type,
+    widened,
 )
 
 
@@ -186,7 +188,23 @@ def double_power_in_place(base: Array, exponent: Any) -> Array:
     return write_result(base, result)
 
 
-@elementwise("ldexp.Tensor(Tensor self, Tensor other) -> Tensor", dtypes=INEXACT, result=floating)
+def _by_whole_power(general: Kernel) -> Kernel:
+    """With an integer exponent the result is exact, even where the power of two alone would overflow."""
+
+    def call(mantissa: Array, exponent: Array) -> Any:
+        if category(mantissa.dtype) != 2 or category(exponent.dtype) != 1:
+            return general(mantissa, exponent)
+        broadcast_shape(mantissa.shape, exponent.shape)
+        return converted(
+            np.ldexp(converted(mantissa, widened(mantissa.dtype)), converted(exponent, INT64)), mantissa.dtype
+        )
+
+    return call
+
+
+@elementwise(
+    "ldexp.Tensor(Tensor self, Tensor other) -> Tensor", dtypes=INEXACT, result=floating, shortcut=_by_whole_power
+)
 def scale_by_power_of_two(mantissa: Array, exponent: Array) -> Any:
     return mantissa * np.exp2(exponent)
 

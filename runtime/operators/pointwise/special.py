@@ -17,7 +17,7 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.pointwise.gamma import digamma, trigamma
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOATING
+from ndscript.typesys.dtypes import FLOAT32, FLOATING
 
 
 def _from_scipy(name: str) -> Kernel:
@@ -33,6 +33,15 @@ def _from_scipy(name: str) -> Kernel:
 
 def _entropy(tensor: Array) -> Array:
     return np.where(tensor < 0, -np.inf, np.where(tensor == 0, 0, -tensor * np.log(tensor)))
+
+
+def _airy(x: Array) -> Any:
+    """Far below zero it oscillates so fast that the rounding of its phase shows, so that is rounded as in torch."""
+    root = np.sqrt(-x)
+    phase = -2 * x * root / 3
+    wave = (np.sin(phase + np.pi / 4) - np.cos(phase + np.pi / 4) * (5 / 72) / phase) / np.sqrt(np.pi * root)
+    vanished = (x > 104) & (x < np.inf)  # scipy gives nan for the largest of these.
+    return np.where((x < -40) & (x.dtype == FLOAT32), wave, np.where(vanished, 0, _from_scipy("airy")(x)[0]))
 
 
 floating_unary("special_entr", _entropy, FLOATS)
@@ -51,7 +60,7 @@ for _name in (
 for _name, _kernel in {
     "scaled_modified_bessel_k0": _from_scipy("k0e"),
     "scaled_modified_bessel_k1": _from_scipy("k1e"),
-    "airy_ai": lambda x: _from_scipy("airy")(x)[0],
+    "airy_ai": _airy,
     "spherical_bessel_j0": lambda x: np.where(np.isinf(x), 0, np.where(x == 0, 1, np.sin(x) / x)),
 }.items():
     declare_elementwise(f"special_{_name}(Tensor x) -> Tensor", _kernel, FLOATING, floating)
