@@ -92,9 +92,10 @@ def _functional_names() -> set[str]:
 
 def generated() -> str:
     every = {name.removeprefix("aten::") for name in Table().names() if name.startswith("aten::")}
-    # An in-place form stands in the row of its operator.
-    names = sorted(name for name in every if not (name.endswith("_") and name[:-1] in every) and _on_tensors(name))
-    running = {name for name in names if any(overload.implemented for overload in _on_tensors(name))}
+    runs = {name: any(overload.implemented for overload in _on_tensors(name)) for name in every if _on_tensors(name)}
+    # An in-place form stands with its operator, unless only one of the two runs.
+    names = sorted(name for name in runs if not (name.endswith("_") and runs.get(name[:-1]) == runs[name]))
+    running = {name for name in names if runs[name]}
     sections = {"torch.nn.functional": _paragraph(_functional_names())}
     tables = {
         prefix: ["| operator | dtypes | also | overloads left out |", "| --- " * 4 + "|"] for prefix in NAMESPACES
