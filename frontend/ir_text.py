@@ -124,7 +124,9 @@ def _expression(node: ir.Expression) -> _Pieces:
         case ir.ValueCall():
             return _call(node.callee, node.arguments)
         case ir.FunctionValue():
-            return _function(node.function) if node.function.nested else [node.function.name]
+            if not node.function.nested:
+                return [node.function.name]
+            return ["(", *_function(node.function), _Layout.NEW_LINE, ")"]
         case ir.New():
             return _call(f"new {node.type}", node.arguments)
         case ir.GetAttribute():

@@ -1,6 +1,7 @@
 """`ndscript check`: which files it reads, and how it reports."""
 
 import io
+import itertools
 import json
 import re
 from urllib.parse import unquote
@@ -175,3 +176,9 @@ def test_sarif(cli, write):
     assert re.fullmatch(r"[\w.%]+", place["artifactLocation"]["uri"])
     assert unquote(place["artifactLocation"]["uri"]) == AWKWARD_NAME
     assert not run["invocations"][0]["executionSuccessful"]
+
+
+def test_a_long_run_shows_progress(cli, write, monkeypatch):
+    monkeypatch.setattr("time.monotonic", itertools.count(step=60).__next__)
+    done = cli("check", write("a.py", CLEAN), write("b.py", CLEAN))
+    assert done.err == "Checking: 1 of 2 files\nChecked 2 files: no errors.\n"

@@ -23,6 +23,7 @@ def f(x: Tensor, pair: Tuple[int, str], limit: Optional[int] = None) -> int:
     x[0, ...] = {"a": pair[0]}["a"]
     add = lambda: first + 1
     colour = Colour.RED
+    lazy = (n for n in rest)
     with Guard() as depth:
         while depth < 3 and first > 0:
             if limit is None:

@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 def run_page(page, folder):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1", "NO_COLOR": "1", "COLUMNS": "120"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # A page starts many processes, each of which would compile us.
     command = [sys.executable, Path(__file__).with_name("page_runner.py"), page]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
 
