@@ -6,6 +6,7 @@ from ndscript import dtypes
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.errors import ArgumentError, LimitError, RunError
+from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.errors import Error
 from ndscript.unit import Unit, check, compile
 
@@ -16,6 +17,7 @@ __all__ = [
     "Diagnostic",
     "Error",
     "LimitError",
+    "Limits",
     "RunError",
     "Tensor",
     "Unit",

@@ -17,6 +17,7 @@ from ndscript.frontend.modules.loader import real_path
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.limits.settings import Limits, require_limits
 from ndscript.typesys.errors import Error
 
 PRELUDE = Path(runtime.__file__).with_name("prelude")
@@ -79,17 +80,23 @@ def check(
         return error.diagnostics
 
 
-def compile(source: str, filename: Filename = "<script>", *, functions: Iterable[str] | None = None) -> Unit:
-    """A script's functions, ready to be called. Raises `CheckError` if it has errors."""
-    return Unit(host_of(module_of(source, filename), functions))
+def compile(
+    source: str,
+    filename: Filename = "<script>",
+    *,
+    functions: Iterable[str] | None = None,
+    limits: Limits | None = None,
+) -> Unit:
+    """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
+    return Unit(host_of(module_of(source, filename), functions, limits))
 
 
-def host_of(module: Module, functions: Iterable[str] | None) -> Host:
+def host_of(module: Module, functions: Iterable[str] | None, limits: Limits | None = None) -> Host:
     program, found = analyse(module, functions)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(program)
+    return Host(program, require_limits(limits))
 
 
 def program_of(unit: Unit) -> ir.Program:

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ndscript.runtime.limits.settings import Limits
 from ndscript.runtime.values import CPU
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ class Context:
 
     device = CPU
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits | None = None) -> None:
+        self.limits = limits
         self.output: TextIO | None = None  # Where `print` writes; None is `sys.stdout`.
         self.warned: dict[Any, Any] = {}  # So that Python shows a warning once.
 

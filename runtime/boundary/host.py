@@ -13,6 +13,7 @@ from ndscript.runtime.classes import PROTOCOL
 from ndscript.runtime.emit.linker import Linker
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import attribute_key
+from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.types import ClassType, InterfaceType, Type
 
 # The special methods that the host may use through Python's syntax. Python calls no other by itself.
@@ -56,9 +57,9 @@ _SPECIAL = {
 
 
 class Host:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, limits: Limits | None = None) -> None:
         self.program = program
-        self.linker = Linker(program)
+        self.linker = Linker(program, limits)
         self.admission = Admission(self.linker)
         self.linker.classes.on_made = self._expose
 

@@ -14,6 +14,7 @@ from ndscript.runtime.context import Context
 from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rules registers them.
 from ndscript.runtime.emit.writer import Writer, readable
 from ndscript.runtime.errors import Frame
+from ndscript.runtime.limits.settings import Limits
 
 FILENAME = "<ndscript>"
 
@@ -21,9 +22,9 @@ FILENAME = "<ndscript>"
 class Linker:
     """Emits a function, with all that it can call, when the host first asks for it."""
 
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, limits: Limits | None = None) -> None:
         self.program = program
-        self.context = Context()
+        self.context = Context(limits)
         self.classes = Classes(self)
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.lock = threading.RLock()
