@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-import time
+import threading
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,8 +14,10 @@ from ndscript.cli.formats import FORMATS, Report
 from ndscript.cli.settings import settings_for
 from ndscript.cli.workers import Job, Outcome, check_files
 from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.rendering import harmless
 
-_SECONDS_BETWEEN_PROGRESS = {True: 0.2, False: 10.0}  # On a terminal, and in a log.
+_ERASE_REST = "\x1b[K"
+SECONDS_BETWEEN_PROGRESS = {True: 0.2, False: 10.0}  # On a terminal, and in a log.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +40,7 @@ def _positive(text: str) -> int:
 def execute(options: argparse.Namespace) -> Status:
     failures: list[str] = []
     jobs = _jobs(options, failures)
-    outcomes = list(_with_progress(check_files(jobs, options.jobs), len(jobs)))
+    outcomes = _with_progress(check_files(jobs, options.jobs), jobs)
     failures += [outcome.failure for outcome in outcomes if outcome.failure]
     checked = [outcome.diagnostics for outcome in outcomes if not outcome.failure]
     diagnostics = _merged(checked, options.function or [])
@@ -71,18 +73,30 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
     return list(jobs.values())
 
 
-def _with_progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
-    on_terminal = sys.stderr.isatty()
-    shown_at, line = time.monotonic(), ""
+def _with_progress(outcomes: Iterator[Outcome], jobs: list[Job]) -> list[Outcome]:
+    """A thread shows the progress, so that a file which takes long is named while it does."""
+    if len(jobs) < 2:
+        return list(outcomes)
+    on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    done: list[Outcome] = []
+    finished = threading.Event()
+
+    def show() -> None:
+        while not finished.wait(SECONDS_BETWEEN_PROGRESS[on_terminal]) and (count := len(done)) < len(jobs):
+            line = f"Checking {count + 1:,} of {len(jobs):,}: {harmless(jobs[count].path)[-50:]}"
+            print(f"{line}{_ERASE_REST}\r" if on_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+        if on_terminal:
+            print(_ERASE_REST, end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
     try:
-        for done, outcome in enumerate(outcomes, 1):
-            if done < total and time.monotonic() - shown_at > _SECONDS_BETWEEN_PROGRESS[on_terminal]:
-                shown_at, line = time.monotonic(), f"Checking: {done:,} of {total:,} files"
-                print(line, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
-            yield outcome
+        for outcome in outcomes:
+            done.append(outcome)
     finally:
-        if line and on_terminal:
-            print(" " * len(line), end="\r", file=sys.stderr, flush=True)
+        finished.set()
+        thread.join()
+    return done
 
 
 def _merged(by_file: list[list[Diagnostic]], functions: list[str]) -> list[Diagnostic]:

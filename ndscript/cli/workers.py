@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -57,12 +58,25 @@ def _in_processes(jobs: list[Job], processes: int) -> Iterator[Outcome]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-    # Forking is unsafe once numpy has started threads. On Ctrl-C a worker is to end without a traceback.
+    # Forking is unsafe once numpy has started threads.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = ProcessPoolExecutor(processes, context, _end_with_the_command)
     try:
         yield from pool.map(check_file, jobs, chunksize=_FILES_PER_TASK)
     except BrokenExecutor:
         raise UsageError("a checking process ended suddenly, perhaps for lack of memory; try `--jobs 1`") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_the_command() -> None:
+    """A worker ends without a traceback on Ctrl-C, and does not outlive a command that is killed."""
+    import multiprocessing
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,9 +1,10 @@
 """`ndscript check`: which files it reads, and how it reports."""
 
 import io
-import itertools
 import json
 import re
+import sys
+import threading
 from urllib.parse import unquote
 
 import pytest
@@ -178,7 +179,15 @@ def test_sarif(cli, write):
     assert not run["invocations"][0]["executionSuccessful"]
 
 
-def test_a_long_run_shows_progress(cli, write, monkeypatch):
-    monkeypatch.setattr("time.monotonic", itertools.count(step=60).__next__)
-    done = cli("check", write("a.py", CLEAN), write("b.py", CLEAN))
-    assert done.err == "Checking: 1 of 2 files\nChecked 2 files: no errors.\n"
+def test_progress_names_the_file_that_takes_long(cli, write, monkeypatch):
+    named = threading.Event()
+
+    def check(text, name, **options):
+        assert name == "a.py" or named.wait(30)
+        return []
+
+    monkeypatch.setattr("ndscript.cli.check.SECONDS_BETWEEN_PROGRESS", {False: 0.001})
+    monkeypatch.setattr(ndscript, "check", check)
+    monkeypatch.setattr(sys.stderr, "write", lambda text: text == "Checking 2 of 2: b.py\n" and named.set())
+    assert cli("check", write("a.py", CLEAN), write("b.py", CLEAN)).status == 0
+    assert named.is_set()
