@@ -38,13 +38,19 @@ def converted(value: Any, dtype: DType) -> Any:
 
 def _as_tensor(result: Any, dtype: DType | None) -> Any:
     """numpy gives a scalar where torch gives a tensor without dimensions."""
+    if type(result) is _ndarray and (dtype is None or result.dtype is dtype):
+        return result
     if isinstance(result, (_ndarray, np.generic)):
         return np.asarray(result) if dtype is None else converted(result, dtype)
     return [_as_tensor(item, dtype) for item in result] if type(result) is list else result
 
 
 def _finished(result: Any, dtypes: Sequence[DType | None]) -> Any:
-    return tuple(map(_as_tensor, result, dtypes)) if type(result) is tuple else _as_tensor(result, dtypes[0])
+    if type(result) is not tuple:
+        return _as_tensor(result, dtypes[0])
+    if len(result) == 2:  # Values and indices, mostly.
+        return _as_tensor(result[0], dtypes[0]), _as_tensor(result[1], dtypes[1])
+    return tuple(map(_as_tensor, result, dtypes))
 
 
 def _blame_shapes(name: str, error: ValueError, arguments: Sequence[Any]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
-from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.operators.pointwise.arithmetic import add
@@ -25,7 +25,7 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import FLOAT32, FLOATING
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
 _UNROUNDED = computed._replace(widens=False)
 _WORTH_VECTORISING = 1024  # Elements.
@@ -97,6 +97,20 @@ def sigmoid(tensor: Array) -> Array:
     return _over_one_plus_exp(constant(1, tensor.dtype), np.negative(tensor, out=...))
 
 
+def _small_sigmoid(general: Kernel) -> Kernel:
+    """The gates of recurrent cells are many and small, and each layer of calls would cost as much as a ufunc."""
+    ones = {dtype: constant(1, dtype) for dtype in (FLOAT32, FLOAT64)}
+    negative, exp, plus, reciprocal = np.negative, np.exp, np.add, np.reciprocal
+
+    def call(tensor: Array) -> Any:
+        one = ones.get(tensor.dtype)
+        if one is None or tensor.size > _WORTH_VECTORISING:
+            return general(tensor)
+        return reciprocal(plus(exp(negative(tensor)), one), out=...)
+
+    return call
+
+
 def _hardsigmoid(tensor: Array) -> Array:
     result = relu6(np.add(tensor, constant(3, tensor.dtype), out=...))
     result /= constant(6, tensor.dtype)
@@ -131,7 +145,7 @@ def log_sigmoid(tensor: Array) -> Any:
     return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 
-floating_unary("sigmoid special_expit", sigmoid)
+floating_unary("sigmoid special_expit", sigmoid, shortcut=_small_sigmoid)
 unary("silu", in_blocks(lambda tensor: _over_one_plus_exp(tensor, np.negative(tensor, out=...))), INEXACT)
 unary("hardsigmoid", in_blocks(_hardsigmoid), FLOATS)
 unary("hardswish", in_blocks(lambda tensor: tensor * _hardsigmoid(tensor)), FLOATS)

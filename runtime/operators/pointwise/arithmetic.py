@@ -201,6 +201,8 @@ _DIVISIONS = {
     result=irregular,
 )
 def divide_and_round(left: Array, right: Any, rounding_mode: str | None) -> Any:
+    if rounding_mode == "floor" and type(right) is int and right and left.dtype is INT64:
+        return np.floor_divide(left, constant(right, INT64), out=...)
     if rounding_mode not in _DIVISIONS:
         raise RuntimeError(f"div expected rounding_mode to be None, 'trunc' or 'floor', but found {rounding_mode!r}")
     if rounding_mode == "trunc" and np.size(right) == 1 and widened(dtype := result_type((left, right))) != dtype:
