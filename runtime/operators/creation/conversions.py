@@ -133,12 +133,3 @@ operator("chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")(
 )
 operator("cpu(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, inline="self")(lambda tensor: tensor)
 operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY)(lambda tensor: require_cpu(Device("cuda")))
-
-
-@operator(
-    "as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)",
-    dtypes=EVERY,
-    result=same,
-)
-def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
-    return to_device(tensor, device, dtype, False, False, None)
