@@ -14,6 +14,7 @@ from ndscript.frontend.checker import check_module, tidy
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import real_path
+from ndscript.frontend.shapes import check_shapes
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.table import Table
@@ -59,6 +60,8 @@ def analyse(
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
     session, found = check_module(module, Table(), PRELUDE, chosen, decorated_only)
+    if not any(item.severity == "error" for item in found):
+        found += tidy(check_shapes(session.program))  # There is code to run, so a comment can silence these for good.
     return session.program, found
 
 

@@ -11,6 +11,7 @@ other name, such as that of an int parameter, stands for one value that we do no
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from math import gcd
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -33,41 +34,30 @@ _Terms: TypeAlias = dict[Monomial, int]
 class Symbolic:
     """A size that is no plain number. `==` compares formulas; `typesys.comparison` compares what they stand for."""
 
-    __slots__ = ("names", "terms", "text")
+    __slots__ = ("atom", "names", "terms", "text")
 
     def __init__(self, terms: _Terms, text: str, names: frozenset[Atom]) -> None:
         self.terms = terms
         self.text = text
         self.names = names  # At any depth.
+        self.atom = next((factors[0] for factors in terms if len(factors) == 1 and terms == {factors: 1}), None)
 
     def __repr__(self) -> str:
         return self.text
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Symbolic and self.terms == other.terms
+        return self is other or (type(other) is Symbolic and self.terms == other.terms)
 
     def __hash__(self) -> int:
         return hash(self.text)
 
     def __add__(self, other: Size) -> Size:
-        if self is UNKNOWN or other is UNKNOWN:
-            return UNKNOWN
-        terms = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return from_terms(terms)
+        return UNKNOWN if self is UNKNOWN or other is UNKNOWN else _sum(self, other)
 
     def __mul__(self, other: Size) -> Size:
-        if other == 1:
-            return self
         if self is UNKNOWN or other is UNKNOWN:
             return 0 if other == 0 else UNKNOWN
-        terms: _Terms = {}
-        for left, left_factor in self.terms.items():
-            for right, right_factor in terms_of(other).items():
-                monomial = tuple(sorted(left + right, key=_atom_order))
-                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
-        return from_terms(terms)
+        return _product(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -97,6 +87,26 @@ Size: TypeAlias = int | Symbolic
 UNKNOWN = Symbolic({}, "?", frozenset())
 
 
+# A script works out the same few sizes over and over, so the canonical forms are remembered.
+@lru_cache(maxsize=4096)
+def _sum(one: Symbolic, other: Size) -> Size:
+    terms = dict(one.terms)
+    for monomial, factor in terms_of(other).items():
+        terms[monomial] = terms.get(monomial, 0) + factor
+    return from_terms(terms)
+
+
+@lru_cache(maxsize=4096)
+def _product(one: Symbolic, other: Size) -> Size:
+    terms: _Terms = {}
+    for left, left_factor in one.terms.items():
+        for right, right_factor in terms_of(other).items():
+            monomial = tuple(sorted(left + right, key=_atom_order))
+            terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+    return from_terms(terms)
+
+
+@lru_cache(maxsize=4096)
 def symbol(name: str, *, rigid: bool = True) -> Size:
     return from_terms({(Atom(name, "rigid" if rigid else "loose"),): 1})
 
@@ -111,10 +121,7 @@ def names_in(size: Size) -> frozenset[Atom]:
 
 def as_atom(size: Size) -> Atom | None:
     """The one atom that `size` consists of, if it does."""
-    match list(terms_of(size).items()):
-        case [((atom,), 1)]:
-            return atom
-    return None
+    return size.atom if isinstance(size, Symbolic) else None
 
 
 def _atom_order(atom: Atom) -> tuple[str, str]:
@@ -150,6 +157,7 @@ def _bracketed(size: Size) -> str:
     return text if text.isidentifier() or text.isdigit() else f"({text})"
 
 
+@lru_cache(maxsize=4096)
 def _quotient(dividend: Size, divisor: Size) -> Size:
     if dividend is UNKNOWN or divisor is UNKNOWN or divisor == 0:
         return UNKNOWN
@@ -242,6 +250,8 @@ def substituted(size: Size, values: Mapping[Atom, Size]) -> Size:
     """`size`, with each atom that `values` has replaced."""
     if not isinstance(size, Symbolic) or size is UNKNOWN:
         return size
+    if atom := as_atom(size):
+        return _substituted_atom(atom, values)
     total: Size = 0
     for monomial, factor in size.terms.items():
         total = total + factor * product(_substituted_atom(atom, values) for atom in monomial)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, cast
@@ -54,7 +54,13 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Type] = weakref.WeakValu
 _interning = threading.Lock()
 
 
-class Type(ABC):
+class _Abstract(ABCMeta):
+    """No class is registered as a type, so `isinstance` can skip the much slower way of `ABCMeta`."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Type(metaclass=_Abstract):
     """A static type. `str()` writes it as a user would."""
 
     __slots__ = ("__weakref__", "depth", "parts", "size")

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.shapes.analysis import analysed
-from ndscript.frontend.shapes.messages import described, is_telling
+from ndscript.frontend.shapes.relevance import relevant_functions
 from ndscript.frontend.source import Span
 
 __all__ = ["Inference", "check_shapes", "infer_shapes"]
@@ -21,7 +20,11 @@ __all__ = ["Inference", "check_shapes", "infer_shapes"]
 
 def check_shapes(program: ir.Program) -> list[Diagnostic]:
     """The errors of shape and dtype in a program without type errors, and the answers to `reveal_type`."""
-    return analysed(program, recording=False).diagnostics()
+    if not (functions := relevant_functions(program)):
+        return []
+    from ndscript.frontend.shapes.analysis import analysed
+
+    return analysed(functions, recording=False).diagnostics()
 
 
 class Inference(NamedTuple):
@@ -34,7 +37,10 @@ class Inference(NamedTuple):
 
 def infer_shapes(program: ir.Program) -> Inference:
     """Like `check_shapes`, but it also says what is known where. What failed to check is unknown."""
-    analysis = analysed(program, recording=True)
+    from ndscript.frontend.shapes.analysis import analysed
+    from ndscript.frontend.shapes.messages import described, is_telling
+
+    analysis = analysed(relevant_functions(program), recording=True)
     expressions, names = (
         {span: described(fact, type_) for span, (fact, type_) in seen.items() if is_telling(fact)}
         for seen in (analysis.expressions, analysis.names)

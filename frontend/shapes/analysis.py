@@ -20,13 +20,12 @@ from ndscript.typesys.symbolic import UNKNOWN, symbol
 from ndscript.typesys.types import Type
 
 Seen = dict[Span, tuple[Fact, Type]]
-# Following calls may cost this many statements, and so many more for each that is checked. The pass stays linear.
-_BUDGET, _BUDGET_PER_STATEMENT = 5000, 20
+_FIRST_BUDGET = 10_000
 _DEEPEST_CALL = 16
 
 
 class Analysis:
-    def __init__(self, program: ir.Program, recording: bool, changeable: set[int]) -> None:
+    def __init__(self, functions: Sequence[ir.Function], recording: bool, changeable: set[int]) -> None:
         self.recording = recording
         self.expressions: Seen = {}
         self.names: Seen = {}
@@ -34,8 +33,8 @@ class Analysis:
         self.failures: dict[ir.Function, list[Failure]] = {}
         # Constant lists, by identity: those that may be changed, and those that were taken at their word.
         self.changeable, self.trusted = changeable, set[int]()
-        self._waiting = [function for function in program.functions if not function.span.source.built_in][::-1]
-        self._budget = _BUDGET
+        self._waiting = list(functions)[::-1]
+        self.budget = _FIRST_BUDGET  # How many expressions may yet be run in following calls.
         self._calls: list[ir.Function] = []
         self._outcomes: dict[object, Outcome] = {}
         self._annotated: dict[ir.Function, bool] = {}
@@ -68,9 +67,6 @@ class Analysis:
         earlier = seen.get(span)
         seen[span] = joined(earlier[0], fact) if earlier and earlier[1] is type_ else fact, type_
 
-    def spend(self, statements: int, followed: bool) -> None:
-        self._budget += -statements if followed else _BUDGET_PER_STATEMENT * statements
-
     def _check(self, function: ir.Function) -> list[Failure]:
         self._calls = [function]
         frame = Frame(self, function, Bindings(), followed=False)
@@ -89,7 +85,7 @@ class Analysis:
         key = (function, *facts, *map(type, facts))  # 1, 1.0 and True are equal.
         if key in self._outcomes:
             return self._outcomes[key]
-        if function.generator or function in self._calls or len(self._calls) > _DEEPEST_CALL or self._budget < 0:
+        if function.generator or function in self._calls or len(self._calls) > _DEEPEST_CALL or self.budget < 0:
             return Outcome()
         frame = Frame(self, function, bindings, followed=True)
         for parameter, fact in zip(function.parameters, facts):
@@ -123,10 +119,10 @@ class Analysis:
         return [*errors.values(), *revealed]
 
 
-def analysed(program: ir.Program, recording: bool) -> Analysis:
-    analysis = Analysis(program, recording, set())
+def analysed(functions: Sequence[ir.Function], recording: bool) -> Analysis:
+    analysis = Analysis(functions, recording, set())
     analysis.run()
     if analysis.trusted & analysis.changeable:
-        analysis = Analysis(program, recording, analysis.changeable)
+        analysis = Analysis(functions, recording, analysis.changeable)
         analysis.run()
     return analysis

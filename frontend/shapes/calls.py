@@ -69,6 +69,8 @@ def _operator_call(frame: Frame, node: ir.OperatorCall) -> Fact:
         for given, fact in zip(node.arguments, facts):
             if fact is UNKNOWN and isinstance(given.type, types.FunctionType | types.IteratorType):
                 frame.lists_may_change()  # It may run a closure or a generator.
+        if name == "__getitem__" and primitives.is_out_of_range(*facts) and is_of_tensors(node.arguments[0], facts[0]):
+            return _out_of_range(frame, node, facts)
         return _primitive(name, facts, node.type)
 
     def work(values: Values) -> Fact:
@@ -87,6 +89,23 @@ def _operator_call(frame: Frame, node: ir.OperatorCall) -> Fact:
         if node.operator.reshapes or node.operator.schema.parameters[index].is_output:
             forget_shapes(frame, [facts[index]])
     return UNKNOWN if result is None and node.type is not types.NONE else result
+
+
+def is_of_tensors(node: ir.Expression, fact: Fact) -> bool:
+    """Whether a list is a shape or holds known tensors. The length of any other list is no concern of this pass."""
+    if isinstance(node, ir.OperatorCall) and node.arguments and node.arguments[0].type is types.TENSOR:
+        return True
+    return messages.is_telling(fact)
+
+
+def _out_of_range(frame: Frame, node: ir.OperatorCall, facts: Sequence[Fact]) -> Fact:
+    def work(values: Values) -> None:
+        raise ShapeError(f"it has {len(facts[0].items)}")
+
+    listed = messages.name_of(node.arguments[0].span) or "the list"
+    return frame.attempt(
+        node, work, lambda error: messages.refused(f"{listed} has no item {facts[1]}", [], error, node.span)
+    )
 
 
 def forget_shapes(frame: Frame, tensors: Sequence[Fact]) -> None:

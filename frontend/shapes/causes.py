@@ -20,8 +20,10 @@ def _sources(function: ir.Function) -> dict[ir.Variable, list[ir.Variable]]:
     for node in walk(function.body):
         if isinstance(node, ir.Assign | ir.Unpack | ir.For):
             read = _read_by([node.source if isinstance(node, ir.For) else node.value])
+            made = ir.Variable("")  # The names of one unpacking have the whole value in common.
+            sources[made] = read
             for variable in bound_by(node):
-                sources.setdefault(variable, []).extend(read)
+                sources.setdefault(variable, []).append(made)
         elif isinstance(node, ir.OperatorCall):
             for owner, parameter in zip(node.arguments[:1], node.operator.schema.parameters):
                 if isinstance(owner, ir.Load) and owner.type.parts and parameter.written:

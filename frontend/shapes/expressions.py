@@ -7,6 +7,7 @@ A list is followed as a value for as long as it has one name. Reading its variab
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ndscript.frontend import ir
@@ -43,6 +44,7 @@ TESTS = frozenset({"eq", "ne", "__not__", "truth", "Bool", "__contains__", "is_i
 _SHAPE_TESTS = ("is_same_size", "equal")
 
 
+@lru_cache(maxsize=1024)
 def may_be_list(type_: Type) -> bool:
     if isinstance(type_, types.UnionType):
         return any(map(may_be_list, type_.parts))

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # The rule for each kind of node. `expressions` and `statements` fill these in.
 EXPRESSIONS: dict[type, Callable[[Frame, Any], Fact]] = {}
 STATEMENTS: dict[type, Callable[[Frame, Any], None]] = {}
+# Each expression that is checked pays for following this many in calls, so the pass stays linear.
+_FOLLOWED_PER_CHECKED = 20
 
 
 def rule(table: dict[type, Any], *kinds: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -59,6 +61,7 @@ class Frame:
         self.analysis, self.function, self.bindings, self.followed = analysis, function, bindings, followed
         self.built_in = function.span.source.built_in
         self.recording = analysis.recording and not followed
+        self.income = -1 if followed else _FOLLOWED_PER_CHECKED
         self.state = State()
         self.loops: list[Loop] = []
         self.repeats = 1  # About how often the loops around this point run it.
@@ -75,13 +78,13 @@ class Frame:
         self.passed: set[Node] = set()
 
     def evaluate(self, expression: ir.Expression) -> Fact:
+        self.analysis.budget += self.income
         fact = EXPRESSIONS[type(expression)](self, expression)
         if self.recording:
             self.analysis.note(self.analysis.expressions, expression.span, fact, expression.type)
         return fact
 
     def run(self, body: ir.Body) -> None:
-        self.analysis.spend(len(body), self.followed)
         for statement in body:
             STATEMENTS[type(statement)](self, statement)
 

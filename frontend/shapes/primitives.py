@@ -120,8 +120,14 @@ def item_at(sequence: Fact, index: Fact) -> Fact:
     items = sequence_items(sequence)
     try:
         return items[axis(items, as_size(index))]
-    except (Unknowable, ShapeError):  # A list that is too short is no matter of shapes.
+    except (Unknowable, ShapeError):
         return any_of(items)
+
+
+def is_out_of_range(sequence: Fact, index: Fact) -> bool:
+    if type(sequence) is not Items or type(index) is not int or run_in(sequence.items) is not None:
+        return False
+    return not -len(sequence.items) <= index < len(sequence.items)
 
 
 def _slice(sequence: Fact, start: Fact, stop: Fact, step: Fact = 1) -> Fact:

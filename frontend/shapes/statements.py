@@ -8,7 +8,7 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import conditions, messages
-from ndscript.frontend.shapes.calls import raised_text
+from ndscript.frontend.shapes.calls import is_of_tensors, raised_text
 from ndscript.frontend.shapes.expressions import assigned_in, borrowed, indexed, may_be_list, subscript_items, test
 from ndscript.frontend.shapes.frame import STATEMENTS, Failure, Frame, PathEnds, rule
 from ndscript.frontend.shapes.primitives import sequence_items, spread_over
@@ -19,7 +19,7 @@ from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.shapes.annotated import Contradiction, has_shapes
 from ndscript.typesys.shapes.dimensions import ShapeError
 from ndscript.typesys.shapes.facts import Fact, Items, TensorFact, any_of, run_in, run_of, with_sizes
-from ndscript.typesys.shapes.subscripts import require_storable
+from ndscript.typesys.shapes.subscripts import require_pickable, require_storable
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
 
@@ -43,7 +43,7 @@ def _held_to(
     def work(values: Values) -> Fact:
         bindings = frame.bindings.under(state.assumed).under(values)
         bindings.hold([(subject, annotation.type, with_sizes(fact, values))])
-        return bindings.informed(annotation.type, fact)
+        return fact if isinstance(node, ir.Return) else bindings.informed(annotation.type, fact)
 
     def blame(error: Contradiction) -> Diagnostic:
         found = messages.operands(state, [value], [fact])
@@ -93,10 +93,10 @@ def _around_star(items: tuple[Fact, ...], before: int, after: int) -> tuple[Fact
 
 
 def _has_count(frame: Frame, node: ir.Unpack, items: tuple[Fact, ...]) -> bool:
-    """Whether there may be as many items as names. Only a list that comes straight from a tensor is our concern."""
+    """Whether there may be as many items as names."""
     count, source = len(node.variables), node.value
     fits = len(items) == count if run_in(items) is None else len(items) - 1 <= count
-    if not (isinstance(source, ir.OperatorCall) and source.arguments and source.arguments[0].type is types.TENSOR):
+    if not is_of_tensors(source, Items(items)):
         return fits
 
     def work(values: Values) -> None:
@@ -105,7 +105,7 @@ def _has_count(frame: Frame, node: ir.Unpack, items: tuple[Fact, ...]) -> bool:
             raise ShapeError(f"it gives {least}")
 
     def blame(error: ShapeError) -> Diagnostic:
-        owner = source.arguments[0]
+        owner = source.arguments[0] if isinstance(source, ir.OperatorCall) else None
         found = (
             [*messages.operands(frame.state, [owner], [borrowed(frame, owner)])] if isinstance(owner, ir.Load) else []
         )
@@ -132,6 +132,7 @@ def _set_subscript(frame: Frame, node: ir.SetSubscript) -> None:
         target = indexed(tensor, items, values)
         if type(value) is TensorFact:
             require_storable(with_sizes(value, values).shape, target.shape)
+            require_pickable(value, target, items)
 
     def blame(error: ShapeError) -> Diagnostic:
         whole = messages.operand_text(frame.state, node.tensor, tensor)

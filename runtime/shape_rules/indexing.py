@@ -12,12 +12,13 @@ from ndscript.typesys.shapes.dimensions import (
     replaced,
     require_dtype,
     require_rank,
+    require_same_dtype,
     same_shape,
     size_at,
     with_rank,
 )
-from ndscript.typesys.shapes.facts import Run, Shape, TensorFact, run_in
-from ndscript.typesys.shapes.subscripts import require_storable, subscripted
+from ndscript.typesys.shapes.facts import ANY_TENSOR, Run, Shape, TensorFact, run_in
+from ndscript.typesys.shapes.subscripts import require_pickable, require_storable, subscripted
 from ndscript.typesys.symbolic import UNKNOWN, Size
 
 
@@ -35,10 +36,11 @@ def indexed(shape: Shape, /, indices: list[TensorFact | None]) -> Shape:
     return subscripted(shape, [slice(None) if index is None else index for index in indices])
 
 
-def put_at(shape: Shape, /, indices: list[TensorFact | None], values: Shape) -> Shape:
+def put_at(target: TensorFact, /, indices: list[TensorFact | None], values: TensorFact) -> Shape:
     if all(index is None or (type(index) is TensorFact and index.dtype and index.rank) for index in indices):
-        require_storable(values, indexed(shape, indices))
-    return shape
+        require_storable(values.shape, indexed(target.shape, indices))
+        require_pickable(values, target, indices)
+    return target.shape
 
 
 def mask_filled(shape: Shape, /, mask: TensorFact) -> Shape:
@@ -69,11 +71,12 @@ def gathered(shape: Shape, /, dim: Size, index: TensorFact) -> Shape:
     return index.shape
 
 
-def scattered(shape: Shape, /, dim: Size, index: TensorFact, src: Shape = ()) -> Shape:
-    gathered(shape, dim, index)
+def scattered(target: TensorFact, /, dim: Size, index: TensorFact, src: TensorFact = ANY_TENSOR) -> Shape:
+    gathered(target.shape, dim, index)
     if _has_elements(index.shape):
-        _require_within(index.shape, src, None, "the source")
-    return shape
+        require_same_dtype(src, target, "the source")
+        _require_within(index.shape, src.shape, None, "the source")
+    return target.shape
 
 
 def taken_along(shape: Shape, /, indices: TensorFact, dim: int | None) -> Shape:
@@ -95,12 +98,14 @@ def slabs_selected(shape: Shape, /, dim: int, index: TensorFact) -> Shape:
     return shape and replaced(shape, dim, element_count(index.shape))
 
 
-def slabs_written(shape: Shape, /, dim: Size, index: TensorFact, source: Shape | None = None) -> Shape:
+def slabs_written(target: TensorFact, /, dim: Size, index: TensorFact, source: TensorFact = ANY_TENSOR) -> Shape:
+    shape = target.shape
+    require_same_dtype(source, target, "the source")
     _require_integers(index)
     require_rank(index.shape, 0, 1, "the index")
     size_at(shape, dim)
-    if source and shape and isinstance(dim, int) and run_in(shape) is None and run_in(source) is None:
-        same_shape(slabs_selected(shape, dim, index), source, "the source and the slices that it is written to")
+    if source.rank and target.rank and isinstance(dim, int):
+        same_shape(slabs_selected(shape, dim, index), source.shape, "the source and the slices that it is written to")
     return shape
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndscript.typesys.comparison import differs
 from ndscript.typesys.dtypes import FAMILIES
 from ndscript.typesys.shapes.dimensions import (
     ShapeError,
@@ -19,6 +20,7 @@ from ndscript.typesys.shapes.dimensions import (
     rank_range,
     require_fit,
     require_rank,
+    require_same_dtype,
     size_at,
     with_rank,
 )
@@ -129,6 +131,17 @@ def distances_within(shape: Shape, /) -> Shape:
     return (rows * (rows - 1) // 2,)
 
 
+def _is_summed_over(one: TensorFact, other: TensorFact, terms: list[str], output: str) -> bool:
+    """Whether both operands have a dimension that is summed, which makes a matrix product of them."""
+    if any("…" in term or len(term) != tensor.rank for term, tensor in zip(terms, (one, other))):
+        return False
+    wide = [
+        {letter for letter, size in zip(term, fixed(tensor.shape)) if differs(size, 1)}
+        for term, tensor in zip(terms, (one, other))
+    ]
+    return bool(wide[0] & wide[1] - set(output)) and 0 not in (*one.shape, *other.shape)
+
+
 def einsum(equation: str, tensors: list[TensorFact | Run], /) -> TensorFact:
     shapes = [tensor.shape for tensor in tensors if not isinstance(tensor, Run)]
     dtypes = {tensor.dtype for tensor in tensors if not isinstance(tensor, Run)}
@@ -153,5 +166,8 @@ def einsum(equation: str, tensors: list[TensorFact | Run], /) -> TensorFact:
         output = "…" + "".join(sorted(letter for letter in letters if inputs.count(letter) == 1))
     given(set(output) <= {*letters, "…"})
     batch = broadcast(*spanned)
+    match tensors:
+        case [TensorFact() as one, TensorFact() as other] if _is_summed_over(one, other, terms, output):
+            require_same_dtype(other, one, "in a sum of products, the second operand")
     result = tuple(size for letter in output for size in (batch if letter == "…" else (letters[letter],)))
     return TensorFact(dtypes.pop() if len(dtypes) == 1 and dtypes <= {"float", *FAMILIES["inexact"]} else None, result)

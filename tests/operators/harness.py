@@ -70,15 +70,20 @@ def _annotation(value):
     return "Tensor" if isinstance(value, np.ndarray) else type(value).__name__
 
 
-def script(code, inputs):
+def script(code, inputs, ending=""):
     """The source of a function `f` that takes `inputs`, runs `code`, and returns the value of its last statement."""
     *statements, result = code.split("; ")
     parameters = ", ".join(f"{name}: {_annotation(value)}" for name, value in inputs.items())
-    return f"{HEADER}def f({parameters}):\n" + "".join(f"    {line}\n" for line in [*statements, f"return {result}"])
+    return f"{HEADER}def f({parameters}):\n" + "".join(
+        f"    {line}{ending}\n" for line in [*statements, f"return {result}"]
+    )
 
 
 def run(code, **inputs):
-    return ndscript.compile(script(code, inputs)).f(*inputs.values())
+    """It is the kernels that are under test, so they get to refuse what the checker could have refused before."""
+    return ndscript.compile(script(code, inputs, "  # ndscript: ignore[shape-mismatch, dtype-mismatch]")).f(
+        *inputs.values()
+    )
 
 
 def assert_same(actual, expected, slack=1.0):

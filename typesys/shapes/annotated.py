@@ -51,6 +51,7 @@ from ndscript.typesys.types import (
 _UNIFORM = (ListType, SequenceType, VariadicTupleType)
 
 
+@lru_cache(maxsize=1024)
 def has_shapes(type_: Type) -> bool:
     return contains(type_, lambda part: type(part) is TensorType and part is not TENSOR)
 
@@ -178,6 +179,8 @@ class Bindings:
         return f" in {self.sources[name]}" if name in self.sources else ""
 
     def size(self, size: Size) -> Size:
+        if isinstance(size, int):
+            return size
         return substituted(size, {name: self.sizes.get(name, UNKNOWN) for name in names_in(size)})
 
     def shape(self, shape: Shape) -> Shape:

@@ -211,12 +211,21 @@ def _broadcast_pair(one: Shape, other: Shape, before: int) -> Shape:
     while one and other and not _identical(one, other):
         mine, theirs = one[-1], other[-1]
         if isinstance(mine, Run) or isinstance(theirs, Run):
+            _require_aligned(one, other)
             # What faces a run is kept only where it cannot give way.
             facing = max((_after_run(one), _after_run(other)), key=len)
             return (Run(), *(size if differs(size, 1) else UNKNOWN for size in facing), *done)
         done = (broadcast_size(mine, theirs, f" in dimension {-1 - len(done) - before}"), *done)
         one, other = one[:-1], other[:-1]
     return (one or other) + done
+
+
+def _require_aligned(one: Shape, other: Shape) -> None:
+    """`[*lead, d]` and `[*lead]` would need the last of `*lead` to be `d`."""
+    for ending, longer in ((one, other), (other, one)):
+        run, size = ending[-1], longer[-1]
+        if isinstance(run, Run) and run.name and run in longer and not isinstance(size, Run) and differs(size, 1):
+            raise ShapeError(f"the last size of {run} and {size} do not broadcast")
 
 
 def _after_run(shape: Shape) -> Sizes:
@@ -238,3 +247,8 @@ def require_dtype(tensor: TensorFact, what: str, wanted: str, *names: str) -> No
     """`wanted` says in words what `names` are, which default to that one word."""
     if not tensor.may_be(*(names or [wanted])):
         raise DtypeMismatch(f"{what} must be {wanted}, but is {tensor.dtype}")
+
+
+def require_same_dtype(tensor: TensorFact, target: TensorFact, what: str) -> None:
+    if target.dtype:
+        require_dtype(tensor, what, f"{target.dtype} too", target.dtype)

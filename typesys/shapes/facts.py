@@ -121,9 +121,9 @@ def as_shape(fact: Fact) -> Shape:
 
 
 def run_in(items: tuple[Any, ...]) -> int | None:
-    for index, item in enumerate(items):
+    for item in items:
         if type(item) is Run:
-            return index
+            return items.index(item)
     return None
 
 

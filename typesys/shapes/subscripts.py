@@ -6,7 +6,7 @@ As in torch, ints, slices and Nones make a view first, and the tensors among the
 from collections.abc import Sequence
 from typing import Any
 
-from ndscript.typesys.comparison import at_most, exceeds, is_rigid, sign
+from ndscript.typesys.comparison import at_most, differs, exceeds, is_rigid, sign
 from ndscript.typesys.shapes.dimensions import (
     ShapeError,
     broadcast,
@@ -18,6 +18,7 @@ from ndscript.typesys.shapes.dimensions import (
     rank_range,
     require_dtype,
     require_fit,
+    require_same_dtype,
 )
 from ndscript.typesys.shapes.facts import Run, Shape, TensorFact, bounded, written
 from ndscript.typesys.symbolic import UNKNOWN, Size, minimum
@@ -112,6 +113,15 @@ def _picked(index: TensorFact, sizes: Sequence[Size]) -> Shape:
 
 def require_storable(value: Shape, target: Shape) -> None:
     """For `tensor[items] = value`, which drops leading dimensions of size 1 from `value`."""
-    while len(value) > len(target) and (isinstance(value[0], Run) or not exceeds(value[0], 1)):
+    if 0 in target or 0 in value:  # Nothing is stored, and little is checked.
+        return
+    while len(value) > len(target) and (isinstance(value[0], Run) or not differs(value[0], 1)):
         value = value[1:]
     require_fit(value, target, "the value")
+
+
+def require_pickable(value: TensorFact, target: TensorFact, items: Sequence[Any]) -> None:
+    """Where tensors pick the places, a value with several elements is not converted as it is for a slice."""
+    picks = any(type(item) is TensorFact and item.rank for item in items)
+    if picks and any(not isinstance(size, Run) and differs(size, 1) for size in value.shape) and 0 not in value.shape:
+        require_same_dtype(value, target, "the value")

@@ -16,16 +16,24 @@ from ndscript.runtime.operators.views.memory import (
     has_format,
     zeroed_like,
 )
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import CODES, EVERY, DType, dtype_of
 
 _FLAGS = "bool non_blocking=False, bool copy=False"
 _FORMATTED = f"{_FLAGS}, MemoryFormat? memory_format=None"
 
-operator("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", dtypes=EVERY)(copied)
+operator(
+    "clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged
+)(copied)
 
 
-@operator("contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def contiguous(tensor: Array, memory_format: int) -> Array:
     if has_format(tensor, memory_format):
         return tensor
@@ -54,14 +62,24 @@ def _cast(tensor: Array, dtype: DType, copy: bool = False, memory_format: int | 
     return write(zeroed_like(tensor, dtype, memory_format), tensor)
 
 
-@operator(f"to.dtype(Tensor(a) self, ScalarType dtype, {_FORMATTED}) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    f"to.dtype(Tensor(a) self, ScalarType dtype, {_FORMATTED}) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def to_dtype(tensor: Array, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None) -> Array:
     return _cast(tensor, dtype_of(dtype), copy, memory_format)
 
 
-@operator(f"to.device(Tensor(a) self, Device device, ScalarType dtype, {_FORMATTED}) -> Tensor(a)", dtypes=EVERY)
 @operator(
-    f"to.prim_Device(Tensor(a) self, Device? device, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)", dtypes=EVERY
+    f"to.device(Tensor(a) self, Device device, ScalarType dtype, {_FORMATTED}) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
+@operator(
+    f"to.prim_Device(Tensor(a) self, Device? device, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
 )
 def to_device(
     tensor: Array,
@@ -74,23 +92,36 @@ def to_device(
     return _cast(tensor, chosen(tensor.dtype, dtype, None, device, None), copy, memory_format)
 
 
-@operator(f"to.other(Tensor(a) self, Tensor other, {_FORMATTED}) -> Tensor(a)", dtypes=EVERY, result=same.of("other"))
+@operator(
+    f"to.other(Tensor(a) self, Tensor other, {_FORMATTED}) -> Tensor(a)",
+    dtypes=EVERY,
+    result=same.of("other"),
+    shape=elementwise_rules.unchanged,
+)
 def to_other(tensor: Array, other: Array, non_blocking: bool, copy: bool, memory_format: int | None) -> Array:
     return _cast(tensor, other.dtype, copy, memory_format)
 
 
-@operator(f"to.dtype_layout(Tensor(a) self, *, {OPTIONS}, {_FORMATTED}) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    f"to.dtype_layout(Tensor(a) self, *, {OPTIONS}, {_FORMATTED}) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def to_options(tensor: Array, *arguments: Any) -> Array:
     *options, _, copy, memory_format = arguments
     return _cast(tensor, chosen(tensor.dtype, *options), copy, memory_format)
 
 
-@operator(f"to.prim_dtype(Tensor(a) self, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)", dtypes=EVERY)
+@operator(
+    f"to.prim_dtype(Tensor(a) self, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def to_optional_dtype(tensor: Array, dtype: int | None, non_blocking: bool, copy: bool) -> Array:
     return to_device(tensor, None, dtype, non_blocking, copy)
 
 
-@operator(f"to.prim_other(Tensor(a) self, {_FLAGS}) -> Tensor(b|a)", dtypes=EVERY)
+@operator(f"to.prim_other(Tensor(a) self, {_FLAGS}) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged)
 def to_itself(tensor: Array, non_blocking: bool, copy: bool) -> Array:
     return _cast(tensor, tensor.dtype, copy)
 
@@ -98,17 +129,27 @@ def to_itself(tensor: Array, non_blocking: bool, copy: bool) -> Array:
 @operator(
     f"_to_copy(Tensor self, *, {OPTIONS}, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor",
     dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
 )
 def to_copy(tensor: Array, *arguments: Any) -> Array:
     return to_options(tensor, *arguments[:-1], True, arguments[-1])
 
 
-@operator("as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)", dtypes=EVERY)
+@operator(
+    "as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)",
+    dtypes=EVERY,
+    shape=creation_rules.from_data,
+)
 def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
     return to_device(tensor, device, dtype, False, False)
 
 
-@operator("type_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, result=same.of("other"))
+@operator(
+    "type_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+    dtypes=EVERY,
+    result=same.of("other"),
+    shape=elementwise_rules.unchanged,
+)
 def type_as(tensor: Array, other: Array) -> Array:
     return _cast(tensor, other.dtype)
 
@@ -116,14 +157,20 @@ def type_as(tensor: Array, other: Array) -> Array:
 def _named_cast(name: str, code: int) -> None:
     """What archives from old versions of torch call for `x.float()` and its like."""
     schema = f"_cast_{name}(Tensor(a) self, bool non_blocking=False) -> Tensor(a)"
-    operator(schema, dtypes=EVERY, result=same.giving(dtype_of(code)))(lambda tensor, _: _cast(tensor, dtype_of(code)))
+    operator(schema, dtypes=EVERY, result=same.giving(dtype_of(code)), shape=elementwise_rules.unchanged)(
+        lambda tensor, _: _cast(tensor, dtype_of(code))
+    )
 
 
 for _code, _name in enumerate(("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")):
     _named_cast(_name, _code)
 
 
-@operator("to_dense(Tensor(a) self, ScalarType? dtype=None, *, bool? masked_grad=None) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "to_dense(Tensor(a) self, ScalarType? dtype=None, *, bool? masked_grad=None) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Array:
     return to_optional_dtype(tensor, dtype, False, False)
 

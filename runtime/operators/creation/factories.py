@@ -12,94 +12,127 @@ from ndscript.runtime.operators.creation.modes import without_gradients
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, chosen
 from ndscript.runtime.operators.views.memory import unwritten, zeroed, zeroed_in_format, zeroed_in_order, zeroed_like
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Device, Scalar
 from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES
 
 
-@operator(f"zeros(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"zeros(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
 def zeros(shape: list[int], *options: Any) -> Array:
     return zeroed(shape, chosen(FLOAT32, *options))
 
 
-@operator(f"ones(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"ones(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
 def ones(shape: list[int], *options: Any) -> Array:
     result = unwritten(shape, chosen(FLOAT32, *options))
     result.fill(1)
     return result
 
 
-@operator(f"full(SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor", dtypes=EVERY, result=irregular)
+@operator(
+    f"full(SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    result=irregular,
+    shape=creation_rules.filled,
+)
 def full(shape: list[int], value: Scalar, *options: Any) -> Array:
     return fill(unwritten(shape, chosen(SCALAR_DTYPES[type(value)], *options)), value)
 
 
-@operator(f"scalar_tensor(Scalar s, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"scalar_tensor(Scalar s, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.no_dimensions)
 def scalar_tensor(value: Scalar, *options: Any) -> Array:
     return fill(zeros([], *options), value)
 
 
-@operator(f"empty.memory_format(SymInt[] size, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"empty.memory_format(SymInt[] size, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size
+)
 def empty(shape: list[int], *options: Any) -> Array:
     return zeroed_in_format(shape, chosen(FLOAT32, *options[:-1]), options[-1])
 
 
-@operator(f"empty_strided(SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"empty_strided(SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size
+)
 def empty_strided(shape: list[int], strides: list[int], *options: Any) -> Array:
     return zeroed_with_strides(shape, strides, chosen(FLOAT32, *options))
 
 
-@operator(f"empty_permuted(SymInt[] size, int[] physical_layout, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"empty_permuted(SymInt[] size, int[] physical_layout, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+)
 def empty_permuted(shape: list[int], order: list[int], *options: Any) -> Array:
     if sorted(order) != list(range(len(shape))):
         raise RuntimeError(f"empty_permuted: {order} is no ordering of the dimensions of shape {shape}")
     return zeroed_in_order(shape, chosen(FLOAT32, *options), order)
 
 
-@operator(*(f"{name}_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor" for name in ("zeros", "empty")), dtypes=EVERY)
+@operator(
+    *(f"{name}_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor" for name in ("zeros", "empty")),
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def zeros_like(tensor: Array, *options: Any) -> Array:
     return zeroed_like(tensor, chosen(tensor.dtype, *options[:-1]), options[-1])
 
 
-@operator(f"ones_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"ones_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
 def ones_like(tensor: Array, *options: Any) -> Array:
     result = zeros_like(tensor, *options)
     result.fill(1)
     return result
 
 
-@operator(f"full_like(Tensor self, Scalar fill_value, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"full_like(Tensor self, Scalar fill_value, *, {LIKE_OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+)
 def full_like(tensor: Array, value: Scalar, *options: Any) -> Array:
     return fill(zeros_like(tensor, *options), value)
 
 
 @operator(
-    *(f"new_{name}(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor" for name in ("zeros", "empty")), dtypes=EVERY
+    *(f"new_{name}(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor" for name in ("zeros", "empty")),
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
 )
 def new_zeros(tensor: Array, shape: list[int], *options: Any) -> Array:
     return zeroed(shape, chosen(tensor.dtype, *options))
 
 
-@operator(f"new_ones(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"new_ones(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
 def new_ones(tensor: Array, shape: list[int], *options: Any) -> Array:
     return fill(new_zeros(tensor, shape, *options), 1)
 
 
-@operator(f"new_full(Tensor self, SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"new_full(Tensor self, SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+)
 def new_full(tensor: Array, shape: list[int], value: Scalar, *options: Any) -> Array:
     return fill(new_zeros(tensor, shape, *options), value)
 
 
-@operator(f"new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(
+    f"new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+)
 def new_empty_strided(tensor: Array, shape: list[int], strides: list[int], *options: Any) -> Array:
     return zeroed_with_strides(shape, strides, chosen(tensor.dtype, *options))
 
 
-@operator(f"eye(SymInt n, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"eye(SymInt n, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.identity)
 def square_eye(size: int, *options: Any) -> Array:
     return eye(size, size, *options)
 
 
-@operator(f"eye.m(SymInt n, SymInt m, *, {OPTIONS}) -> Tensor", dtypes=EVERY)
+@operator(f"eye.m(SymInt n, SymInt m, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.identity)
 def eye(rows: int, columns: int, *options: Any) -> Array:
     result = zeros([rows, columns], *options)
     result[:columns].reshape(-1)[:: columns + 1] = 1
@@ -117,6 +150,7 @@ _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
     f"as_tensor.list(t[] data, *, {_DATA_OPTIONS}) -> Tensor",
     dtypes=EVERY,
     result=irregular,
+    shape=creation_rules.from_data,
 )
 def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad: bool = False) -> Array:
     """A list with no number in it gives float32: its type is not known here."""
@@ -136,6 +170,11 @@ def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad
     return result
 
 
-@operator("_shape_as_tensor(Tensor self) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+@operator(
+    "_shape_as_tensor(Tensor self) -> Tensor",
+    dtypes=EVERY,
+    result=same.giving(INT64),
+    shape=creation_rules.shape_as_tensor,
+)
 def shape_as_tensor(tensor: Array) -> Array:
     return np.array(tensor.shape, INT64)

@@ -5,6 +5,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.views.memory import zeroed_like
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, widened
 
@@ -13,6 +14,7 @@ from ndscript.typesys.dtypes import EVERY, widened
     "copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)",
     "copy_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)",
     dtypes=EVERY,
+    shape=elementwise_rules.copied_into,
 )
 def write(target: Array, source: Array, non_blocking: bool = False) -> Array:
     """Broadcasts `source` into `target`, from any dtype."""
@@ -55,13 +57,15 @@ def blank(tensor: Array) -> Array:
     return zeroed_like(tensor, tensor.dtype, None)
 
 
-operator("zero(Tensor self) -> Tensor", dtypes=EVERY)(blank)
-operator("fill.Scalar(Tensor self, Scalar value) -> Tensor", dtypes=EVERY)(
+operator("zero(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(blank)
+operator("fill.Scalar(Tensor self, Scalar value) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(
     lambda tensor, value: fill(blank(tensor), value)
 )
-operator("fill.Tensor(Tensor self, Tensor value) -> Tensor", dtypes=EVERY)(
+operator("fill.Tensor(Tensor self, Tensor value) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(
     lambda tensor, value: fill_from_tensor(blank(tensor), value)
 )
-operator("copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor", dtypes=EVERY)(
-    lambda tensor, source, non_blocking: write(blank(tensor), source)
-)
+operator(
+    "copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.copied_into,
+)(lambda tensor, source, non_blocking: write(blank(tensor), source))

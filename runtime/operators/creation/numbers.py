@@ -8,6 +8,8 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import queries as query_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, FLOAT64, INT64, DType, aten_name, category, name_of, real_dtype
 
@@ -37,7 +39,7 @@ def fitted(number: Scalar, dtype: DType) -> Any:
     raise RuntimeError(f"value {number} cannot be converted to type {aten_name(dtype)} without overflow")
 
 
-@operator("item(Tensor self) -> Scalar", "_local_scalar_dense(Tensor self) -> Scalar")
+@operator("item(Tensor self) -> Scalar", "_local_scalar_dense(Tensor self) -> Scalar", shape=query_rules.one_element)
 def item(tensor: Array) -> Any:
     try:
         return tensor.item()
@@ -47,7 +49,7 @@ def item(tensor: Array) -> Any:
         ) from None
 
 
-@operator("Bool.Tensor(Tensor a) -> bool", "is_nonzero(Tensor self) -> bool")
+@operator("Bool.Tensor(Tensor a) -> bool", "is_nonzero(Tensor self) -> bool", shape=query_rules.one_element)
 def to_bool(tensor: Array) -> bool:
     try:
         return bool(tensor)
@@ -56,13 +58,13 @@ def to_bool(tensor: Array) -> bool:
         raise RuntimeError(f"Boolean value of Tensor with {count} is ambiguous (shape {list(tensor.shape)})") from None
 
 
-@operator("Int.Tensor(Tensor a) -> int")
+@operator("Int.Tensor(Tensor a) -> int", shape=query_rules.one_element)
 def to_int(tensor: Array) -> int:
     number = item(tensor)
     return number if type(number) is int and number < 2**63 else int(fitted(number, INT64))
 
 
-@operator("Float.Tensor(Tensor a) -> float")
+@operator("Float.Tensor(Tensor a) -> float", shape=query_rules.one_element)
 def to_float(tensor: Array) -> float:
     number = item(tensor)
     return number if type(number) is float else float(fitted(number, FLOAT64))
@@ -84,19 +86,21 @@ def single(tensor: Array, role: str) -> Any:
     return tensor.item()
 
 
-@operator("ScalarImplicit(Tensor a) -> Scalar")
+@operator("ScalarImplicit(Tensor a) -> Scalar", shape=query_rules.one_element)
 def implicit_number(tensor: Array) -> Any:
     return single(tensor, "a tensor that is given for a number")
 
 
-@operator("IntImplicit(Tensor a) -> int")
+@operator("IntImplicit(Tensor a) -> int", shape=query_rules.one_element)
 def implicit_int(tensor: Array) -> int:
     if type(implicit_number(tensor)) is not int:
         raise RuntimeError(f"a tensor of dtype {aten_name(tensor.dtype)} cannot be given for an int")
     return to_int(tensor)
 
 
-operator("FloatImplicit(Tensor a) -> float")(lambda tensor: float(fitted(implicit_number(tensor), FLOAT64)))
+operator("FloatImplicit(Tensor a) -> float", shape=query_rules.one_element)(
+    lambda tensor: float(fitted(implicit_number(tensor), FLOAT64))
+)
 operator("ComplexImplicit(Tensor a) -> complex")(lambda tensor: complex(implicit_number(tensor)))
 
 
@@ -105,6 +109,7 @@ operator("ComplexImplicit(Tensor a) -> complex")(lambda tensor: complex(implicit
     "prim::NumToTensor.bool(bool a) -> Tensor",
     dtypes=EVERY,
     result=irregular,
+    shape=creation_rules.no_dimensions,
 )
 def number_to_tensor(number: Scalar) -> Array:
     """In the number's own precision, unlike `torch.tensor`."""

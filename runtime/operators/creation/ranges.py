@@ -12,6 +12,7 @@ from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.creation.options import OPTIONS, PLACEMENT, chosen
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import impossible_shape
+from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     ALL,
@@ -61,6 +62,7 @@ def _progression(start: Any, end: Any, step: Any, dtype: DType, inclusive: bool)
     f"arange.start_step(Scalar start, Scalar end, Scalar step=1, *, {OPTIONS}) -> Tensor",
     dtypes=_REAL,
     result=irregular,
+    shape=creation_rules.arange,
 )
 def arange(start: Any, end: Any, step: Any, *options: Any) -> Array:
     if type(start) is type(end) is type(step) is int and step > 0 and -(2**52) < start <= end < 2**52:
@@ -70,27 +72,43 @@ def arange(start: Any, end: Any, step: Any, *options: Any) -> Array:
     return _progression(start, end, step, chosen(INT64 if whole else FLOAT32, *options), inclusive=False)
 
 
-@operator(f"arange(Scalar end, *, {OPTIONS}) -> Tensor", dtypes=_REAL, result=irregular)
+@operator(f"arange(Scalar end, *, {OPTIONS}) -> Tensor", dtypes=_REAL, result=irregular, shape=creation_rules.arange)
 def arange_to(end: Any, *options: Any) -> Array:
     return arange(0, end, 1, *options)
 
 
-@operator(f"arange.start(Scalar start, Scalar end, *, {OPTIONS}) -> Tensor", dtypes=_REAL, result=irregular)
+@operator(
+    f"arange.start(Scalar start, Scalar end, *, {OPTIONS}) -> Tensor",
+    dtypes=_REAL,
+    result=irregular,
+    shape=creation_rules.arange,
+)
 def arange_between(start: Any, end: Any, *options: Any) -> Array:
     return arange(start, end, 1, *options)
 
 
-@operator(f"range.step(Scalar start, Scalar end, Scalar step=1, *, {OPTIONS}) -> Tensor", dtypes=_REAL)
+@operator(
+    f"range.step(Scalar start, Scalar end, Scalar step=1, *, {OPTIONS}) -> Tensor",
+    dtypes=_REAL,
+    shape=creation_rules.inclusive_range,
+)
 def closed_range(start: Any, end: Any, step: Any, *options: Any) -> Array:
     return _progression(start, end, step, chosen(FLOAT32, *options), inclusive=True)
 
 
-@operator(f"range(Scalar start, Scalar end, *, {OPTIONS}) -> Tensor", dtypes=_REAL)
+@operator(
+    f"range(Scalar start, Scalar end, *, {OPTIONS}) -> Tensor", dtypes=_REAL, shape=creation_rules.inclusive_range
+)
 def closed_range_between(start: Any, end: Any, *options: Any) -> Array:
     return closed_range(start, end, 1, *options)
 
 
-@operator("_dim_arange(Tensor like, int dim) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+@operator(
+    "_dim_arange(Tensor like, int dim) -> Tensor",
+    dtypes=EVERY,
+    result=same.giving(INT64),
+    shape=creation_rules.positions_along,
+)
 def dim_arange(tensor: Array, dim: int) -> Array:
     return np.arange(tensor.shape[existing_axis(dim, tensor.ndim)])
 
@@ -126,7 +144,7 @@ def _between_ends(name: str, further: str) -> Callable[[Any], Any]:
         f"{name}{overload}({start} start, {end} end, int steps{further}, *, {OPTIONS}) -> Tensor"
         for overload, start, end in ends
     )
-    return operator(*schemas, dtypes=ALL_AND_COMPLEX | HALVES, result=irregular.of())
+    return operator(*schemas, dtypes=ALL_AND_COMPLEX | HALVES, result=irregular.of(), shape=creation_rules.spaced)
 
 
 @_between_ends("linspace", "")
@@ -145,6 +163,7 @@ def _triangle_indices(name: str, upper: bool) -> None:
         f"{name}(int row, int col, int offset=0, *, ScalarType? dtype=4, {PLACEMENT}) -> Tensor",
         dtypes=EVERY,
         result=irregular,
+        shape=creation_rules.triangle_indices,
     )
     def kernel(rows: int, columns: int, offset: int, *options: Any) -> Array:
         dtype = chosen(INT64, *options)

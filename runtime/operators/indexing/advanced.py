@@ -11,6 +11,7 @@ from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.views.memory import expanded, in_rows
+from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
 
@@ -41,6 +42,7 @@ def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
     "index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor",
     "_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
     dtypes=EVERY,
+    shape=indexing_rules.indexed,
 )
 def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
     key = _key(tensor, indices)
@@ -66,6 +68,7 @@ def taken(tensor: Array, dim: int, places: Array) -> Array:
     "_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, bool unsafe=False)"
     " -> Tensor(a!)",
     memory_format=None,
+    shape=indexing_rules.put_at,
 )
 def index_put(
     tensor: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False, unsafe: bool = False

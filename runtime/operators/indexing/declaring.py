@@ -12,7 +12,9 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet
 _K = TypeVar("_K", bound=Kernel)
 
 
-def updating(*schemas: str, dtypes: DtypeSet = EVERY, memory_format: int | None = CONTIGUOUS) -> Callable[[_K], _K]:
+def updating(
+    *schemas: str, dtypes: DtypeSet = EVERY, memory_format: int | None = CONTIGUOUS, **traits: Any
+) -> Callable[[_K], _K]:
     """Declares in-place `schemas`, such as `scatter_.src`, and the forms that work on a copy in `memory_format`."""
 
     def register(kernel: _K) -> _K:
@@ -23,7 +25,7 @@ def updating(*schemas: str, dtypes: DtypeSet = EVERY, memory_format: int | None 
             name, _, parameters = schema.partition("(")
             stem, dot, overload = name.partition(".")
             functional = f"{stem.removesuffix('_')}{dot}{overload}({parameters.replace('(a!)', '')}"
-            operator(functional, dtypes=dtypes)(on_copy)
-        return operator(*schemas, dtypes=dtypes)(kernel)
+            operator(functional, dtypes=dtypes, **traits)(on_copy)
+        return operator(*schemas, dtypes=dtypes, **traits)(kernel)
 
     return register

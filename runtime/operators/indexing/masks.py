@@ -8,6 +8,7 @@ from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.indexing.checks import require_mask, require_same_dtype
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import expanded, in_rows
+from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
@@ -22,6 +23,7 @@ def filler(name: str, value: Array | Scalar, target: Array) -> Array:
     "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
     "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
     dtypes=EVERY,
+    shape=indexing_rules.mask_filled,
 )
 def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill", mask)
@@ -36,6 +38,7 @@ def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     "masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
     "masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
     dtypes=EVERY,
+    shape=indexing_rules.mask_filled,
 )
 def masked_fill_in_place(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill_", mask)
@@ -51,14 +54,18 @@ def _broadcast(tensor: Array, mask: Array) -> tuple[Array, Array]:
     return expanded(tensor, shape), expanded(mask, shape)
 
 
-@operator("masked_select(Tensor self, Tensor mask) -> Tensor", dtypes=EVERY)
+@operator("masked_select(Tensor self, Tensor mask) -> Tensor", dtypes=EVERY, shape=indexing_rules.mask_selected)
 def masked_select(tensor: Array, mask: Array) -> Array:
     require_mask("masked_select", mask)
     tensor, mask = _broadcast(tensor, mask)
     return tensor.compress(mask.ravel())
 
 
-@operator("masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)", dtypes=EVERY)
+@operator(
+    "masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)",
+    dtypes=EVERY,
+    shape=indexing_rules.mask_filled,
+)
 def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
     require_mask("masked_scatter", mask)
     require_same_dtype("masked_scatter", tensor, source)
@@ -71,6 +78,8 @@ def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
     return tensor
 
 
-@operator("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", dtypes=EVERY)
+@operator(
+    "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", dtypes=EVERY, shape=indexing_rules.mask_filled
+)
 def masked_scatter(tensor: Array, mask: Array, source: Array) -> Array:
     return masked_scatter_in_place(_broadcast(tensor, mask)[0].copy(), mask, source)

@@ -12,6 +12,8 @@ from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, existing_axis, resized
 from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
 
@@ -69,7 +71,11 @@ def _require_places(name: str, tensor: Array, dim: int, index: Array) -> None:
     require_within(name, index, tensor.shape[dim], error=RuntimeError)
 
 
-@operator("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor", dtypes=EVERY)
+@operator(
+    "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.gathered,
+)
 def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
     dim = axis(dim, tensor.ndim)
     if not index.size:
@@ -83,7 +89,11 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
     return result if index.ndim else result.reshape(())
 
 
-@operator("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", dtypes=EVERY)
+@operator(
+    "take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.taken_along,
+)
 def take_along_dim(tensor: Array, index: Array, dim: int | None) -> Array:
     if dim is None:
         return gather(tensor.reshape(-1), 0, index.reshape(-1))
@@ -147,6 +157,7 @@ def _scatter(
     "scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
     "scatter_.reduce(Tensor(a!) self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor(a!)",
     "scatter_.value_reduce(Tensor(a!) self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor(a!)",
+    shape=indexing_rules.scattered,
 )
 def scatter(tensor: Array, dim: int, index: Array, source: Array | Scalar, reduce: str | None = None) -> Array:
     if reduce not in (None, "add", "multiply"):
@@ -154,24 +165,31 @@ def scatter(tensor: Array, dim: int, index: Array, source: Array | Scalar, reduc
     return _scatter(tensor, dim, index, source, reduce and ("sum" if reduce == "add" else "prod"))
 
 
-@updating("scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)")
+@updating(
+    "scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)", shape=indexing_rules.scattered
+)
 def scatter_add(tensor: Array, dim: int, index: Array, source: Array) -> Array:
     return _scatter(tensor, dim, index, source, "sum")
 
 
 updating(
     "scatter_reduce_.two(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True)"
-    " -> Tensor(a!)"
+    " -> Tensor(a!)",
+    shape=indexing_rules.scattered,
 )(_scatter)
 
 
-@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY)
+@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.taken)
 def take(tensor: Array, index: Array) -> Array:
     require_indices("take", index, allow_int32=False)
     return np.asarray(tensor.take(index))
 
 
-@updating("put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)", memory_format=None)
+@updating(
+    "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)",
+    memory_format=None,
+    shape=elementwise_rules.unchanged,
+)
 def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     require_indices("put", index, allow_int32=False)
     require_same_dtype("put", tensor, source)
@@ -188,7 +206,9 @@ def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     return tensor
 
 
-@operator("one_hot(Tensor self, int num_classes=-1) -> Tensor", dtypes=DtypeSet(["int64"]))
+@operator(
+    "one_hot(Tensor self, int num_classes=-1) -> Tensor", dtypes=DtypeSet(["int64"]), shape=indexing_rules.one_hot
+)
 def one_hot(classes: Array, count: int) -> Array:
     if count == -1 and classes.size:
         count = int(classes.max()) + 1

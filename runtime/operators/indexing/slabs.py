@@ -10,6 +10,7 @@ from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.indexing.scattering import reduce_into, with_dimension
 from ndscript.runtime.operators.views.axes import axis, resized
+from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, EVERY, HALVES
 
@@ -21,7 +22,9 @@ def _vector(name: str, index: Array, allow_int32: bool = True) -> Array:
     return with_dimension(index)
 
 
-@operator("index_select(Tensor self, int dim, Tensor index) -> Tensor", dtypes=EVERY)
+@operator(
+    "index_select(Tensor self, int dim, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.slabs_selected
+)
 def index_select(tensor: Array, dim: int, index: Array) -> Array:
     dim, index = axis(dim, tensor.ndim), _vector("index_select", index)
     require_within("index_select", index, tensor.shape[dim] if tensor.ndim else 1)
@@ -36,6 +39,7 @@ def index_select(tensor: Array, dim: int, index: Array) -> Array:
     "index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
     "index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> Tensor(a!)",
     memory_format=None,
+    shape=indexing_rules.slabs_written,
 )
 def index_fill(tensor: Array, dim: int, index: Array, value: Array | Scalar) -> Array:
     key = (slice(None),) * axis(dim, tensor.ndim) + (_vector("index_fill", index, allow_int32=False),)
@@ -57,7 +61,10 @@ def _aligned(name: str, tensor: Array, dim: int, index: Array, source: Array) ->
     return target, dim, index, with_dimension(source)
 
 
-@updating("index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)")
+@updating(
+    "index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",
+    shape=indexing_rules.slabs_written,
+)
 def index_copy(tensor: Array, dim: int, index: Array, source: Array) -> Array:
     target, dim, index, source = _aligned("index_copy", tensor, dim, index, source)
     target[(slice(None),) * dim + (index,)] = source
@@ -70,7 +77,10 @@ def _fold(name: str, tensor: Array, dim: int, index: Array, source: Array, reduc
     return tensor
 
 
-@updating("index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)")
+@updating(
+    "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)",
+    shape=indexing_rules.slabs_written,
+)
 def index_add(tensor: Array, dim: int, index: Array, source: Array, alpha: Scalar) -> Array:
     scaled = source if alpha == 1 else np.asarray(source * filler("index_add", alpha, source))
     return _fold("index_add", tensor, dim, index, scaled, "sum", True)
@@ -80,6 +90,7 @@ def index_add(tensor: Array, dim: int, index: Array, source: Array, alpha: Scala
     "index_reduce_(Tensor(a!) self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True)"
     " -> Tensor(a!)",
     dtypes=ALL | HALVES,
+    shape=indexing_rules.slabs_written,
 )
 def index_reduce(tensor: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool) -> Array:
     if reduce not in ("prod", "mean", "amax", "amin"):

@@ -10,6 +10,7 @@ from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input, divided, locate_maxima, pool, with_indices
 from ndscript.runtime.operators.layers.windows import padded, per_axis, slide
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 
 
@@ -95,13 +96,18 @@ for _rank in (1, 2, 3):
     _average = (
         f"adaptive_avg_pool{_rank}d(Tensor self, {'SymInt' if _rank > 1 else 'int'}[{_rank}] output_size) -> Tensor"
     )
-    operator(_average, *[f"_{_average}"] * (_rank > 1), dtypes=FLOATS, result=computed)(
-        partial(adaptive_average, _rank)
-    )
+    operator(
+        _average,
+        *[f"_{_average}"] * (_rank > 1),
+        dtypes=FLOATS,
+        result=computed,
+        shape=window_rules.to_output_size(_rank),
+    )(partial(adaptive_average, _rank))
     operator(
         f"adaptive_max_pool{_rank}d(Tensor self, int[{_rank}] output_size) -> (Tensor, Tensor)",
         dtypes=FLOATS,
         result=with_indices,
+        shape=window_rules.to_output_size(_rank),
     )(partial(_adaptive_maxima, _rank))
 
 for _rank in (2, 3):
@@ -110,4 +116,5 @@ for _rank in (2, 3):
         " Tensor random_samples) -> (Tensor, Tensor)",
         dtypes=FLOATS,
         result=with_indices,
+        shape=window_rules.to_output_size(_rank),
     )(partial(_fractional_maxima, _rank))

@@ -15,6 +15,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, require_expandable
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.pointwise.softmax import safe_softmax
 from ndscript.runtime.operators.views.axes import broadcast_shape
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, DType, widened
 
@@ -92,6 +93,7 @@ def _for_each_head(shared: Array, queries: Array) -> Array:
     dtypes=FLOATS,
     result=matching.of("query", "key", "value"),
     needs_context=True,
+    shape=layer_rules.attention,
 )
 def scaled_dot_product_attention(
     queries: Array,

@@ -9,6 +9,7 @@ from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.losses import MEAN, reduced
 from ndscript.runtime.operators.pointwise.softmax import log_softmax
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT32, INT64, UINT8, DType, is_floating, result_type, widened
 
@@ -59,6 +60,7 @@ _LABELLED = "(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, 
     *(f"{name}{_LABELLED}) -> Tensor" for name in ("nll_loss", "nll_loss2d", "nll_loss_nd")),
     dtypes=FLOATS,
     result=_with_class_weights,
+    shape=layer_rules.class_loss,
 )
 def nll_loss(scores: Array, target: Array, weight: Array | None, reduction: int, ignored: int) -> Array:
     scores = _classes_last("nll_loss", scores, weight)
@@ -68,7 +70,8 @@ def nll_loss(scores: Array, target: Array, weight: Array | None, reduction: int,
 @operator(
     f"cross_entropy_loss{_LABELLED}, float label_smoothing=0.) -> Tensor",
     dtypes=FLOATS,
-    result=irregular,  # A target of probabilities takes part in promotion, and one of classes does not.
+    result=irregular,
+    shape=layer_rules.cross_entropy,  # A target of probabilities takes part in promotion, and one of classes does not.
 )
 def cross_entropy(
     logits: Array, target: Array, weight: Array | None, reduction: int, ignored: int, smoothing: float
@@ -106,6 +109,7 @@ def _as_rows(name: str, scores: Array) -> Array:
     " -> Tensor",
     dtypes=FLOATING,
     result=_with_class_weights,
+    shape=layer_rules.reduced_loss,
 )
 def multi_margin_loss(
     scores: Array, target: Array, power: float, margin: float, weight: Array | None, reduction: int
@@ -126,7 +130,10 @@ def multi_margin_loss(
 
 
 @operator(
-    "multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor", dtypes=FLOATING, result=computed
+    "multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
+    dtypes=FLOATING,
+    result=computed,
+    shape=layer_rules.reduced_loss,
 )
 def multilabel_margin_loss(scores: Array, target: Array, reduction: int) -> Array:
     """A row of the target lists a sample's classes, up to the first -1."""
@@ -172,6 +179,7 @@ _CTC = "int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor"
     f"ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, {_CTC}",
     dtypes=FLOATING,
     result=computed,
+    shape=layer_rules.reduced_loss,
 )
 def ctc_loss(
     scores: Array,

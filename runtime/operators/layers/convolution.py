@@ -11,6 +11,7 @@ from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, by_rows, require_rank, require_shape
 from ndscript.runtime.operators.layers.correlation import correlate, correlate_transposed
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX
 
@@ -76,6 +77,7 @@ def _add_bias(name: str, result: Array, bias: Array | None) -> Array:
     " SymInt groups) -> Tensor",
     dtypes=NUMBERS,
     result=matching,
+    shape=window_rules.convolution(),
 )
 def _forward(
     tensor: Array,
@@ -138,6 +140,7 @@ def _declare(rank: int) -> None:
         f'{name}.padding{start}, str padding="valid", {dilation}, {groups}) -> Tensor',
         dtypes=NUMBERS,
         result=matching,
+        shape=window_rules.convolution(rank),
     )
     def forward(tensor: Array, *rest: Any) -> Array:
         return _batched(_forward, name, rank, tensor, rest)
@@ -147,6 +150,7 @@ def _declare(rank: int) -> None:
         f" {groups}, {dilation}) -> Tensor",
         dtypes=FLOATS | COMPLEX | "int64",
         result=matching,
+        shape=window_rules.convolution(rank, transposing=True),
     )
     def transposed(tensor: Array, *rest: Any) -> Array:
         return _batched(_transposed, transposed_name, rank, tensor, rest)
@@ -174,6 +178,7 @@ _BACKEND = "SymInt groups, bool benchmark, bool deterministic, bool cudnn_enable
     f"_convolution.deprecated{_GENERAL}, int[] output_padding, {_BACKEND}) -> Tensor",
     dtypes=NUMBERS,
     result=matching,
+    shape=window_rules.convolution(),
 )
 def convolution(
     tensor: Array,
@@ -192,7 +197,12 @@ def convolution(
     return _forward(tensor, weight, bias, stride, padding, dilation, groups)
 
 
-@operator("conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor", dtypes=NUMBERS, result=matching)
+@operator(
+    "conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor",
+    dtypes=NUMBERS,
+    result=matching,
+    shape=window_rules.time_first_convolution,
+)
 def conv_tbc(tensor: Array, weight: Array, bias: Array, pad: int) -> Array:
     require_rank("conv_tbc", tensor, 3)
     result = _forward(tensor.transpose(1, 2, 0), weight.T, bias, [1], [pad], [1], 1, "conv_tbc")

@@ -7,10 +7,16 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import NUMBERS, require_expandable, require_rank, require_shape
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 
 
-@operator("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", dtypes=NUMBERS, result=matching)
+@operator(
+    "linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
+    dtypes=NUMBERS,
+    result=matching,
+    shape=layer_rules.linear,
+)
 def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     shape = tensor.shape
     if not (shape and 0 < weight.ndim < 3 and shape[-1] == weight.shape[-1]):
@@ -31,6 +37,7 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor",
     dtypes=NUMBERS,
     result=matching,
+    shape=layer_rules.bilinear,
 )
 def bilinear(left: Array, right: Array, weight: Array, bias: Array | None) -> Array:
     require_rank("bilinear", weight, 3, role="weight")

@@ -8,6 +8,8 @@ from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import layers as layer_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype
 
@@ -29,6 +31,7 @@ def as_float(tensor: Array) -> Array:
     " -> Tensor",
     dtypes=NUMBERS,
     result=measured,
+    shape=layer_rules.paired_distance,
 )
 def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepdim: bool) -> Array:
     broadcast_shape(left.shape, right.shape)
@@ -36,7 +39,10 @@ def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepd
 
 
 @operator(
-    "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", dtypes=FLOATS, result=promoted
+    "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
+    dtypes=FLOATS,
+    result=promoted,
+    shape=reduction_rules.reduced_pair,
 )
 def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
     if eps < 0:

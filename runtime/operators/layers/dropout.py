@@ -8,6 +8,7 @@ from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.layers.common import FLOATS
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, category, widened
 
@@ -55,11 +56,21 @@ def drop(
 
 
 def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_channel: bool) -> None:
-    @operator(f"{name}(Tensor input, float p, bool train) -> Tensor", dtypes=EVERY, needs_context=True)
+    @operator(
+        f"{name}(Tensor input, float p, bool train) -> Tensor",
+        dtypes=EVERY,
+        needs_context=True,
+        shape=elementwise_rules.unchanged,
+    )
     def functional(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         return drop(tensor, rate, training, context, replace, by_channel)
 
-    @operator(f"{name}_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", dtypes=EVERY, needs_context=True)
+    @operator(
+        f"{name}_(Tensor(a!) self, float p, bool train) -> Tensor(a!)",
+        dtypes=EVERY,
+        needs_context=True,
+        shape=elementwise_rules.unchanged,
+    )
     def in_place(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         if _is_active(rate, training):
             tensor[...] = drop(tensor, rate, training, context, replace, by_channel)
@@ -77,6 +88,7 @@ _declare("feature_alpha_dropout", _self_normalising, by_channel=True)
     dtypes=FLOATS,
     result=computed.giving(common, BOOL),
     needs_context=True,
+    shape=elementwise_rules.unchanged,
 )
 def native_dropout(tensor: Array, rate: float, training: bool | None, context: Context) -> tuple[Array, Array]:
     if not _is_active(rate, training is not False):

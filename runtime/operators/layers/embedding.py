@@ -7,6 +7,8 @@ from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.shape_rules import indexing as indexing_rules
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, INT32, INT64, widened
 
@@ -28,6 +30,7 @@ def _check_lookup(name: str, weight: Array, indices: Array) -> None:
     "embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False)"
     " -> Tensor",
     dtypes=EVERY,
+    shape=indexing_rules.embedded,
 )
 def embedding(weight: Array, indices: Array, padding: int, by_frequency: bool, sparse: bool) -> Array:
     _check_lookup("embedding", weight, indices)
@@ -76,6 +79,7 @@ _BAG = (
     " -> (Tensor, Tensor, Tensor, Tensor)",
     dtypes=FLOATS,
     result=same.giving(common, None),
+    shape=layer_rules.bags,
 )
 def embedding_bag(
     weight: Array,

@@ -14,6 +14,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 
@@ -151,6 +152,7 @@ def _declare(name: str, rank: int, resize: Callable[..., Array], has_corners: bo
     corners = ", bool align_corners" * has_corners
     scale_names = ["scales"] if rank == 1 else ["scales_d", "scales_h", "scales_w"][-rank:]
     scales = "".join(f", float? {scale}=None" for scale in scale_names)
+    traits["shape"] = window_rules.upsampling(rank)
 
     @operator(f"{name}(Tensor self, SymInt[{rank}] output_size{corners}{scales}) -> Tensor", **traits)
     def with_sizes(tensor: Array, sizes: list[int], *rest: Any) -> Array:

@@ -12,6 +12,7 @@ from ndscript.runtime.operators.layers.distances import as_float, measured, pair
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, UINT8, is_floating, real_dtype
 
@@ -37,12 +38,18 @@ def _errors(tensor: Array, target: Array) -> Array:
     "l1_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
     dtypes=FLOATS | COMPLEX,
     result=promoted.giving(real_dtype),
+    shape=layer_rules.elementwise_loss,
 )
 def l1_loss(tensor: Array, target: Array, reduction: int) -> Array:
     return reduced(_errors(tensor, target), reduction)
 
 
-@operator("mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor", dtypes=FLOATS, result=promoted)
+@operator(
+    "mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
+    dtypes=FLOATS,
+    result=promoted,
+    shape=layer_rules.elementwise_loss,
+)
 def mse_loss(tensor: Array, target: Array, reduction: int) -> Array:
     return reduced(np.square(_errors(tensor, target)), reduction)
 
@@ -51,6 +58,7 @@ def mse_loss(tensor: Array, target: Array, reduction: int) -> Array:
     "smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor",
     dtypes=FLOATS,
     result=promoted,
+    shape=layer_rules.elementwise_loss,
 )
 def smooth_l1_loss(tensor: Array, target: Array, reduction: int, beta: float) -> Array:
     if beta < 0:
@@ -60,7 +68,10 @@ def smooth_l1_loss(tensor: Array, target: Array, reduction: int, beta: float) ->
 
 
 @operator(
-    "huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor", dtypes=FLOATS, result=promoted
+    "huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor",
+    dtypes=FLOATS,
+    result=promoted,
+    shape=layer_rules.elementwise_loss,
 )
 def huber_loss(tensor: Array, target: Array, reduction: int, delta: float) -> Array:
     if delta <= 0:
@@ -80,6 +91,7 @@ def _weighted(name: str, losses: Array, weight: Array | None) -> Array:
     "binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor",
     dtypes=FLOATS,
     result=matching.of("self", "target"),
+    shape=layer_rules.elementwise_loss,
 )
 def binary_cross_entropy(tensor: Array, target: Array, weight: Array | None, reduction: int) -> Array:
     require_shape("binary_cross_entropy", "a target", target, tensor.shape)
@@ -95,6 +107,7 @@ def binary_cross_entropy(tensor: Array, target: Array, weight: Array | None, red
     " int reduction=1) -> Tensor",
     dtypes=FLOATS,
     result=computed.of("target"),
+    shape=layer_rules.elementwise_loss,
 )
 def binary_cross_entropy_with_logits(
     tensor: Array, target: Array, weight: Array | None, positive_weight: Array | None, reduction: int
@@ -115,6 +128,7 @@ def binary_cross_entropy_with_logits(
     "kl_div(Tensor self, Tensor target, int reduction=1, *, bool log_target=False) -> Tensor",
     dtypes=FLOATS,
     result=promoted,
+    shape=layer_rules.elementwise_loss,
 )
 def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -127,6 +141,7 @@ def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Ar
     "poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor",
     dtypes=FLOATS | INTEGRAL,
     result=measured,
+    shape=layer_rules.elementwise_loss,
 )
 def poisson_nll_loss(tensor: Array, target: Array, log_input: bool, full: bool, eps: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -137,7 +152,12 @@ def poisson_nll_loss(tensor: Array, target: Array, log_input: bool, full: bool, 
     return reduced(losses, reduction)
 
 
-@operator("soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor", dtypes=FLOATS, result=computed)
+@operator(
+    "soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+    shape=layer_rules.elementwise_loss,
+)
 def soft_margin_loss(tensor: Array, target: Array, reduction: int) -> Array:
     require_expandable("soft_margin_loss", "a target", target, tensor.shape)
     return reduced(np.log1p(np.exp(-tensor * converted(target, tensor.dtype))), reduction)
@@ -152,6 +172,7 @@ def _is_unlike(target: Array) -> Array:
     "hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.elementwise_loss,
 )
 def hinge_embedding_loss(tensor: Array, target: Array, margin: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -168,6 +189,7 @@ def _require_same_rank(name: str, *tensors: Array) -> None:
     "margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor",
     dtypes=FLOATS | INTEGRAL,
     result=measured,
+    shape=layer_rules.reduced_loss,
 )
 def margin_ranking_loss(first: Array, second: Array, target: Array, margin: float, reduction: int) -> Array:
     _require_same_rank("margin_ranking_loss", first, second, target)
@@ -179,6 +201,7 @@ def margin_ranking_loss(first: Array, second: Array, target: Array, margin: floa
     "cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor",
     dtypes=FLOATS | INTEGRAL | BOOLEAN,
     result=measured.of("input1", "input2"),
+    shape=layer_rules.reduced_loss,
 )
 def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: float, reduction: int) -> Array:
     require_rank("cosine_embedding_loss", target, 0, 1, role="target")
@@ -199,6 +222,7 @@ def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: fl
     " float eps=9.9999999999999995e-07, bool swap=False, int reduction=1) -> Tensor",
     dtypes=NUMBERS,
     result=measured,
+    shape=layer_rules.reduced_loss,
 )
 def triplet_margin_loss(
     anchor: Array, positive: Array, negative: Array, margin: float, order: float, eps: float, swap: bool, reduction: int

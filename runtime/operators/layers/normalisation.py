@@ -17,6 +17,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, by_rows, require_sh
 from ndscript.runtime.operators.reductions.norms import norm_except_dim
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, DType, widened
 
@@ -95,6 +96,7 @@ def _layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Arr
     " float eps=1.0000000000000001e-05, bool cudnn_enable=True) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.layer_norm,
 )
 def layer_norm(
     tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float, cudnn: bool = False
@@ -107,6 +109,7 @@ def layer_norm(
     " -> (Tensor, Tensor, Tensor)",
     dtypes=FLOATS,
     result=matching,
+    shape=layer_rules.with_statistics,
 )
 def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
     result, mean, scale = _layer_norm(tensor, shape, weight, bias, eps)
@@ -118,6 +121,7 @@ def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bia
     "rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor",
     dtypes=FLOATS | COMPLEX,
     result=computed,
+    shape=layer_rules.layer_norm,
 )
 def rms_norm(tensor: Array, shape: list[int], weight: Array | None, eps: float | None) -> Array:
     rows = _trailing_rows("rms_norm", tensor, shape)
@@ -155,6 +159,7 @@ def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | 
     " float eps=1.0000000000000001e-05, bool cudnn_enabled=True) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.channel_norm,
 )
 def group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | None, eps: float, cudnn: bool) -> Array:
     return _group_norm(tensor, groups, weight, bias, eps)[0]
@@ -165,6 +170,7 @@ def group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | N
     " float eps) -> (Tensor, Tensor, Tensor)",
     dtypes=FLOATS,
     result=matching,
+    shape=layer_rules.with_statistics,
 )
 def native_group_norm(
     tensor: Array,
@@ -244,6 +250,7 @@ operator(
     " Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.with_statistics,
 )(_batch_norm)
 
 
@@ -251,6 +258,7 @@ operator(
     f"batch_norm{_STATISTICS}, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.channel_norm,
 )
 def batch_norm(tensor: Array, *rest: Any) -> Array:
     return _batch_norm(tensor, *rest[:-1])[0] if tensor.size else tensor.copy()
@@ -260,6 +268,7 @@ def batch_norm(tensor: Array, *rest: Any) -> Array:
     f"instance_norm{_STATISTICS}, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=layer_rules.channel_norm,
 )
 def instance_norm(
     tensor: Array,

@@ -5,6 +5,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.creation.numbers import fitted
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, INT64
 
@@ -46,6 +47,7 @@ def pack_padded(tensor: Array, lengths: Array, batch_first: bool) -> tuple[Array
     " -> (Tensor, Tensor)",
     dtypes=EVERY,
     result=_with_counts,
+    shape=layer_rules.unpacked_sequences,
 )
 def pad_packed(data: Array, sizes: Array, batch_first: bool, fill: Scalar, length: int) -> tuple[Array, Array]:
     checked_batch_sizes("pad_packed_sequence", data, sizes)

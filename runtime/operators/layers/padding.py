@@ -9,6 +9,7 @@ from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.layers.common import NUMBERS, require_rank
 from ndscript.runtime.operators.layers.windows import padded
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
@@ -34,7 +35,9 @@ def _cropped(tensor: Array, margins: list[tuple[int, int]]) -> tuple[Array, list
     return tensor[tuple(kept)], [(max(before, 0), max(after, 0)) for before, after in margins]
 
 
-@operator("constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", dtypes=EVERY)
+@operator(
+    "constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", dtypes=EVERY, shape=window_rules.padded
+)
 def constant_pad(tensor: Array, amounts: list[int], value: Scalar) -> Array:
     margins = _margins(tensor, amounts)
     if min(amounts, default=0) < 0:
@@ -94,7 +97,11 @@ def _extend(mode: str, tensor: Array, amounts: list[int]) -> Array:
     return tensor
 
 
-@operator('pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor', dtypes=EVERY)
+@operator(
+    'pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor',
+    dtypes=EVERY,
+    shape=window_rules.padded,
+)
 def pad(tensor: Array, amounts: list[int], mode: str, value: float | None) -> Array:
     if mode == "constant":
         return constant_pad(tensor, amounts, 0 if value is None else value)
@@ -111,9 +118,13 @@ def _extend_exactly(mode: str, rank: int, tensor: Array, amounts: list[int]) -> 
     return _extend(mode, tensor, amounts)
 
 
-operator("_pad_circular(Tensor self, SymInt[] pad) -> Tensor", dtypes=EVERY)(partial(_extend, "circular"))
+operator("_pad_circular(Tensor self, SymInt[] pad) -> Tensor", dtypes=EVERY, shape=window_rules.padded)(
+    partial(_extend, "circular")
+)
 for _name, _mode in (("reflection", "reflect"), ("replication", "replicate")):
     for _rank in (1, 2, 3):
-        operator(f"{_name}_pad{_rank}d(Tensor self, SymInt[{2 * _rank}] padding) -> Tensor", dtypes=NUMBERS)(
-            partial(_extend_exactly, _mode, _rank)
-        )
+        operator(
+            f"{_name}_pad{_rank}d(Tensor self, SymInt[{2 * _rank}] padding) -> Tensor",
+            dtypes=NUMBERS,
+            shape=window_rules.padded,
+        )(partial(_extend_exactly, _mode, _rank))

@@ -12,6 +12,7 @@ from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide, windows
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64, INTEGRAL
 
@@ -134,13 +135,19 @@ def _declare(rank: int) -> None:
         return _slides(max_name, rank, tensor.shape, *map(tuple, (kernel, stride, padding, dilation)), ceil)
 
     @operator(
-        f"{max_name}{max_parameters} -> Tensor", dtypes=FLOATS | INTEGRAL if rank > 1 else FLOATS, result=computed
+        f"{max_name}{max_parameters} -> Tensor",
+        dtypes=FLOATS | INTEGRAL if rank > 1 else FLOATS,
+        result=computed,
+        shape=window_rules.pooling(rank),
     )
     def max_pool(tensor: Array, *window: Any) -> Array:
         return _maxima(tensor, max_slides(tensor, *window))
 
     @operator(
-        f"{max_name}_with_indices{max_parameters} -> (Tensor, Tensor)", dtypes=FLOATS | INTEGRAL, result=with_indices
+        f"{max_name}_with_indices{max_parameters} -> (Tensor, Tensor)",
+        dtypes=FLOATS | INTEGRAL,
+        result=with_indices,
+        shape=window_rules.pooling(rank),
     )
     def max_pool_with_indices(tensor: Array, *window: Any) -> tuple[Array, Array]:
         slides = max_slides(tensor, *window)
@@ -154,6 +161,7 @@ def _declare(rank: int) -> None:
         f"{', int? divisor_override=None' * (rank > 1)}) -> Tensor",
         dtypes=FLOATS | "int64",
         result=computed,
+        shape=window_rules.pooling(rank),
     )
     def avg_pool(
         tensor: Array,
@@ -194,10 +202,13 @@ def _unpool(name: str, rank: int, tensor: Array, indices: Array, sizes: list[int
     return result.reshape(*lead, *sizes)
 
 
-operator("max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor", dtypes=FLOATS)(
-    partial(_unpool, "max_unpool2d", 2)
-)
+operator(
+    "max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor",
+    dtypes=FLOATS,
+    shape=window_rules.to_output_size(2),
+)(partial(_unpool, "max_unpool2d", 2))
 operator(
     "max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding) -> Tensor",
     dtypes=FLOATS,
+    shape=window_rules.to_output_size(3),
 )(partial(_unpool, "max_unpool3d", 3))

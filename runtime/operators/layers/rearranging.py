@@ -10,6 +10,8 @@ from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.operators.layers.pooling import check_input
 from ndscript.runtime.operators.layers.windows import Slide, overlap_add, per_axis, slide, windows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, EVERY
 
@@ -28,14 +30,19 @@ def _slides(
     return slides
 
 
-@operator(f"im2col(Tensor self, {_WINDOW}) -> Tensor", dtypes=_FOLDABLE)
+@operator(f"im2col(Tensor self, {_WINDOW}) -> Tensor", dtypes=_FOLDABLE, shape=window_rules.to_patches)
 def unfold(tensor: Array, *window: list[int]) -> Array:
     check_input("unfold", tensor.shape, 2)
     view = windows(tensor, _slides("unfold", tensor.shape[-2:], *window))
     return view.copy().reshape(*view.shape[:-5], prod(view.shape[-5:-2]), prod(view.shape[-2:]))
 
 
-@operator(f"col2im(Tensor self, SymInt[2] output_size, {_WINDOW}) -> Tensor", dtypes=_FOLDABLE, result=computed)
+@operator(
+    f"col2im(Tensor self, SymInt[2] output_size, {_WINDOW}) -> Tensor",
+    dtypes=_FOLDABLE,
+    result=computed,
+    shape=window_rules.from_patches,
+)
 def fold(columns: Array, sizes: list[int], *window: list[int]) -> Array:
     check_input("fold", columns.shape, 1)
     down, across = _slides("fold", per_axis("fold", "output_size", sizes, 2, 0), *window)
@@ -55,7 +62,7 @@ def _image_sizes(name: str, tensor: Array, factor: int) -> tuple[int, ...]:
     return prod(tensor.shape[:-3]), *tensor.shape[-3:]
 
 
-@operator("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", dtypes=EVERY)
+@operator("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", dtypes=EVERY, shape=window_rules.shuffled_up)
 def pixel_shuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_shuffle", tensor, factor)
     planes, rest = divmod(channels, factor**2)
@@ -68,7 +75,9 @@ def pixel_shuffle(tensor: Array, factor: int) -> Array:
     return result.reshape(*tensor.shape[:-3], planes, height * factor, width * factor)
 
 
-@operator("pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", dtypes=EVERY)
+@operator(
+    "pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", dtypes=EVERY, shape=window_rules.shuffled_down
+)
 def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_unshuffle", tensor, factor)
     if height % factor or width % factor:
@@ -82,6 +91,7 @@ def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     "channel_shuffle(Tensor self, SymInt groups) -> Tensor",
     "native_channel_shuffle(Tensor self, SymInt groups) -> Tensor",
     dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
 )
 def channel_shuffle(tensor: Array, groups: int) -> Array:
     if tensor.ndim < 3 or groups < 1 or tensor.shape[1] % groups:

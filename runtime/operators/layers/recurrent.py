@@ -18,6 +18,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, require_rank, requi
 from ndscript.runtime.operators.layers.dense import linear
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.layers.packing import checked_batch_sizes
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import DType
 
@@ -178,6 +179,7 @@ def _declare(cell: _Cell) -> None:
         f" -> {'(Tensor, Tensor)' if cell.states > 1 else 'Tensor'}",
         dtypes=FLOATS,
         result=matching,
+        shape=layer_rules.recurrent_cell,
     )
     def once(tensor: Array, given: Any, *parameters: Any) -> State | Array:
         state, weights = given if cell.states > 1 else (given,), _Weights(*parameters)
@@ -192,6 +194,7 @@ def _declare(cell: _Cell) -> None:
         dtypes=FLOATS,
         result=matching,
         needs_context=True,
+        shape=layer_rules.recurrent,
     )
     def over_batch(tensor: Array, *rest: Any) -> tuple[Array, ...]:
         arguments, batch_first = rest[:-2] + rest[-1:], rest[-2]

@@ -12,6 +12,7 @@ from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.interpolation import cubic
 from ndscript.runtime.operators.layers.windows import padded
+from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
@@ -78,11 +79,15 @@ for _suffix, _ranks in (("", (4, 5)), ("_2d", (4,)), ("_3d", (5,))):
         " bool align_corners) -> Tensor",
         dtypes=FLOATS,
         result=matching,
+        shape=window_rules.sampled,
     )(partial(_sample, _ranks))
 
 
 @operator(
-    "affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor", dtypes=FLOATS, result=computed
+    "affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+    shape=window_rules.affine_grid,
 )
 def affine_grid(theta: Array, shape: list[int], aligned: bool) -> Array:
     if len(shape) not in (4, 5) or min(shape) < 1:

@@ -17,6 +17,7 @@ from ndscript.runtime.operators.layers.nested import Nested, nested
 from ndscript.runtime.operators.layers.normalisation import layer_norm
 from ndscript.runtime.operators.pointwise.activations import gelu, relu
 from ndscript.runtime.operators.pointwise.softmax import softmax
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import widened
 
@@ -102,7 +103,8 @@ def multi_head_attention(
     "_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias,"
     " Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1,"
     " Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1,"
-    " Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor"
+    " Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor",
+    shape=elementwise_rules.unchanged,
 )
 def encoder_layer(source: Array, width: int, heads: int, *rest: Any) -> Array:
     """Checks and converts dtypes itself, since the dispatcher would make a plain array of a nested result."""

@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.linear_algebra.matrices import common_batch, require_matrices
 from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING
 
@@ -34,6 +35,7 @@ def _by_product(left: Array, right: Array) -> Array:
     "cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor",
     "_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",
     **_DISTANCE,
+    shape=product_rules.distances,
 )
 def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     require_matrices("cdist", left, right)
@@ -54,7 +56,12 @@ def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     return distances
 
 
-@operator("pdist(Tensor self, float p=2.) -> Tensor", "_pdist_forward(Tensor self, float p=2.) -> Tensor", **_DISTANCE)
+@operator(
+    "pdist(Tensor self, float p=2.) -> Tensor",
+    "_pdist_forward(Tensor self, float p=2.) -> Tensor",
+    **_DISTANCE,
+    shape=product_rules.distances_within,
+)
 def pdist(points: Array, order: float) -> Array:
     if points.ndim != 2:
         raise RuntimeError(f"pdist only supports 2D tensors, but the shape is {list(points.shape)}")

@@ -16,6 +16,7 @@ from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.linear_algebra.products import broadcast_product, in_one_dtype, matmul
 from ndscript.runtime.operators.reductions.sums import promoting_total
 from ndscript.runtime.operators.views.diagonals import diagonal
+from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY
 
@@ -117,7 +118,12 @@ def _pairs(path: Sequence[int] | None, count: int) -> list[tuple[int, int]]:
     return pairs
 
 
-@operator("einsum(str equation, Tensor(a)[] tensors, *, int[]? path=None) -> Tensor(a)", dtypes=EVERY, result=irregular)
+@operator(
+    "einsum(str equation, Tensor(a)[] tensors, *, int[]? path=None) -> Tensor(a)",
+    dtypes=EVERY,
+    result=irregular,
+    shape=product_rules.einsum,
+)
 def einsum(equation: str, tensors: Sequence[Array], path: Sequence[int] | None) -> Array:
     inputs, output = parse_equation(equation, tuple([tensor.ndim for tensor in tensors]))
     sizes: dict[int, int] = {}

@@ -21,6 +21,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
     require_system,
 )
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32, category
 
@@ -81,6 +82,7 @@ def _factor(matrix: Array, pivots: Array, hermitian: bool) -> tuple[Array, int]:
     "linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False)"
     " -> (Tensor LD, Tensor pivots, Tensor info)",
     **lapack(common, INT32),
+    shape=matrix_rules.packed_factors,
 )
 def ldl_with_info(matrix: Array, hermitian: bool, check: bool) -> tuple[Array, Array, Array]:
     require_square("linalg.ldl_factor", matrix)
@@ -93,7 +95,9 @@ def ldl_with_info(matrix: Array, hermitian: bool, check: bool) -> tuple[Array, A
 
 
 @operator(
-    "linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)", **lapack(common, INT32)
+    "linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)",
+    **lapack(common, INT32),
+    shape=matrix_rules.packed_factors,
 )
 def ldl_factor(matrix: Array, hermitian: bool) -> tuple[Array, Array]:
     return ldl_with_info(matrix, hermitian, True)[:2]

@@ -22,6 +22,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_system,
 )
 from ndscript.runtime.operators.linear_algebra.triangular import substituted
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32
 
@@ -40,6 +41,7 @@ def _swap_rows(stack: Array, row: int, others: Array) -> None:
     "linalg_lu_factor_ex(Tensor A, *, bool pivot=True, bool check_errors=False)"
     " -> (Tensor LU, Tensor pivots, Tensor info)",
     **lapack(common, INT32),
+    shape=matrix_rules.packed_factors,
 )
 def lu_with_info(matrix: Array, pivot: bool = True, check: bool = False) -> tuple[Array, Array, Array]:
     """Crout's order, in which each step is two products with a vector, for the whole batch at once."""
@@ -63,7 +65,11 @@ def lu_with_info(matrix: Array, pivot: bool = True, check: bool = False) -> tupl
     return packed, pivots.reshape(*batch, min(rows, columns)) + 1, info
 
 
-@operator("linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)", **lapack(common, INT32))
+@operator(
+    "linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)",
+    **lapack(common, INT32),
+    shape=matrix_rules.packed_factors,
+)
 def lu_factor(matrix: Array, pivot: bool) -> tuple[Array, Array]:
     return lu_with_info(matrix, pivot, True)[:2]
 
@@ -71,6 +77,7 @@ def lu_factor(matrix: Array, pivot: bool) -> tuple[Array, Array]:
 @operator(
     "_lu_with_info(Tensor self, bool pivot=True, bool check_errors=True) -> (Tensor LU, Tensor pivots, Tensor info)",
     **lapack(common, INT32),
+    shape=matrix_rules.packed_factors,
 )
 def legacy_lu(matrix: Array, pivot: bool, check: bool) -> tuple[Array, Array, Array]:
     """torch does not refuse a singular matrix here, even with `check_errors`."""
@@ -109,7 +116,11 @@ def lu_unpack(packed: Array, pivots: Array, triangles: bool, permutes: bool) -> 
     return permutation, lower, np.triu(packed[..., :rank, :])
 
 
-@operator("linalg_lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)", **lapack())
+@operator(
+    "linalg_lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)",
+    **lapack(),
+    shape=matrix_rules.lower_and_upper,
+)
 def lu(matrix: Array, pivot: bool) -> tuple[Array, Array, Array]:
     return lu_unpack(*lu_with_info(matrix, pivot)[:2], True, True)
 

@@ -14,6 +14,8 @@ from ndscript.runtime.operators.reductions.axes import axes_of, require_elements
 from ndscript.runtime.operators.reductions.moments import Dims
 from ndscript.runtime.operators.reductions.norms import measuring, norm_operand, p_norm, vector_norm
 from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import aten_name, real_dtype
 
@@ -39,6 +41,7 @@ def _of_last_two(matrix: Array, order: float | str) -> Array:
     f"linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], {_OPTIONS}",
     f'linalg_matrix_norm.str_ord(Tensor self, str ord="fro", int[] dim=[-2, -1], {_OPTIONS}',
     **_NORM,
+    shape=reduction_rules.reduced,
 )
 def matrix_norm(
     tensor: Array, order: float | str, dims: Sequence[int] = (-2, -1), keepdim: bool = False, dtype: int | None = None
@@ -58,6 +61,7 @@ def matrix_norm(
     f"linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, {_OPTIONS}",
     f"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, {_OPTIONS}",
     **_NORM,
+    shape=reduction_rules.reduced,
 )
 def vector_or_matrix_norm(
     tensor: Array, order: float | str | None, dims: Dims, keepdim: bool, dtype: int | None
@@ -70,12 +74,14 @@ def vector_or_matrix_norm(
     return vector_norm(tensor, order, dims, keepdim, dtype)
 
 
-@operator("nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor", **_NORM)
+@operator(
+    "nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor", **_NORM, shape=reduction_rules.reduced
+)
 def nuclear_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     return matrix_norm(tensor, "nuc", dims, keepdim)
 
 
-@operator("nuclear_norm(Tensor self, bool keepdim=False) -> Tensor", **_NORM)
+@operator("nuclear_norm(Tensor self, bool keepdim=False) -> Tensor", **_NORM, shape=reduction_rules.reduced)
 def nuclear_norm_of_matrix(tensor: Array, keepdim: bool) -> Array:
     return matrix_norm(tensor, "nuc", range(tensor.ndim), keepdim)
 
@@ -84,6 +90,7 @@ def nuclear_norm_of_matrix(tensor: Array, keepdim: bool) -> Array:
     "linalg_cond(Tensor self, Scalar? p=None) -> Tensor",
     "linalg_cond.p_str(Tensor self, str p) -> Tensor",
     **lapack(real_dtype),
+    shape=matrix_rules.per_matrix,
 )
 def condition_number(matrix: Array, order: float | str | None) -> Array:
     require_matrices("linalg.cond", matrix)

@@ -4,10 +4,16 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.linear_algebra.matrices import adjoint, identities, lapack, omitted, require_matrices
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 
 
-@operator('linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)', **lapack())
+@operator(
+    'linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)',
+    **lapack(),
+    shape=matrix_rules.orthogonal_and_triangular,
+)
 def qr(matrix: Array, mode: str) -> tuple[Array, Array]:
     require_matrices("linalg.qr", matrix)
     if mode == "r":
@@ -18,12 +24,16 @@ def qr(matrix: Array, mode: str) -> tuple[Array, Array]:
     return orthogonal, upper
 
 
-@operator("qr(Tensor self, bool some=True) -> (Tensor Q, Tensor R)", **lapack())
+@operator(
+    "qr(Tensor self, bool some=True) -> (Tensor Q, Tensor R)",
+    **lapack(),
+    shape=matrix_rules.legacy_orthogonal_and_triangular,
+)
 def legacy_qr(matrix: Array, reduced: bool) -> tuple[Array, Array]:
     return qr(matrix, "reduced" if reduced else "complete")
 
 
-@operator("geqrf(Tensor self) -> (Tensor a, Tensor tau)", **lapack())
+@operator("geqrf(Tensor self) -> (Tensor a, Tensor tau)", **lapack(), shape=matrix_rules.packed_factors)
 def reflectors_of(matrix: Array) -> tuple[Array, Array]:
     require_matrices("geqrf", matrix)
     transposed, scales = np.linalg.qr(matrix, "raw")
@@ -47,6 +57,7 @@ def _reflect(reflectors: Array, scales: Array, target: Array, of_adjoint: bool) 
     "linalg_householder_product(Tensor input, Tensor tau) -> Tensor",
     "orgqr(Tensor self, Tensor input2) -> Tensor",
     **lapack(),
+    shape=elementwise_rules.unchanged,
 )
 def householder_product(reflectors: Array, scales: Array) -> Array:
     require_matrices("linalg.householder_product", reflectors)

@@ -9,6 +9,7 @@ from ndscript.runtime.operators.linear_algebra.products import in_one_dtype, mat
 from ndscript.runtime.operators.linear_algebra.solvers import inverse
 from ndscript.runtime.operators.pointwise.families import INEXACT
 from ndscript.runtime.operators.reductions.scans import running
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     ALL_AND_COMPLEX,
@@ -30,6 +31,7 @@ _TAYLOR_TERMS = 18
     "matrix_power(Tensor self, int n) -> Tensor",
     dtypes=EVERY,
     result=same,
+    shape=matrix_rules.square,
 )
 def matrix_power(matrix: Array, exponent: int) -> Array:
     require_square("linalg.matrix_power", matrix)
@@ -46,7 +48,11 @@ def matrix_power(matrix: Array, exponent: int) -> Array:
 
 
 @operator(
-    "linalg_matrix_exp(Tensor self) -> Tensor", "matrix_exp(Tensor self) -> Tensor", dtypes=INEXACT, result=computed
+    "linalg_matrix_exp(Tensor self) -> Tensor",
+    "matrix_exp(Tensor self) -> Tensor",
+    dtypes=INEXACT,
+    result=computed,
+    shape=matrix_rules.square,
 )
 def matrix_exp(matrix: Array) -> Array:
     """Halves each matrix until Taylor's series converges quickly, and then squares the sum as often."""
@@ -75,6 +81,7 @@ def _powers(tensor: Array, count: int) -> Array:
     "linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor",
     dtypes=ALL_AND_COMPLEX,
     result=accumulating._replace(converts=False),
+    shape=matrix_rules.vandermonde,
 )
 def vandermonde(tensor: Array, count: int | None) -> Array:
     if tensor.dtype == BOOL:
@@ -86,7 +93,12 @@ def vandermonde(tensor: Array, count: int | None) -> Array:
     return _powers(points, count)
 
 
-@operator("vander(Tensor x, int? N=None, bool increasing=False) -> Tensor", dtypes=EVERY, result=accumulating)
+@operator(
+    "vander(Tensor x, int? N=None, bool increasing=False) -> Tensor",
+    dtypes=EVERY,
+    result=accumulating,
+    shape=matrix_rules.vandermonde,
+)
 def legacy_vandermonde(tensor: Array, count: int | None, increasing: bool) -> Array:
     if tensor.ndim != 1 or (count or 0) < 0:
         raise RuntimeError(f"vander: expected a vector and N >= 0, but got the shape {list(tensor.shape)} and {count}")

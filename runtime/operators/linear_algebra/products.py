@@ -14,6 +14,8 @@ from ndscript.runtime.operators.reductions.axes import axes_of, reduced_axes
 from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import products as product_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, widened
 
@@ -27,7 +29,10 @@ def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
 
 
 @operator(
-    "matmul(Tensor self, Tensor other) -> Tensor", "linalg_matmul(Tensor self, Tensor other) -> Tensor", **_PRODUCT
+    "matmul(Tensor self, Tensor other) -> Tensor",
+    "linalg_matmul(Tensor self, Tensor other) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.matmul,
 )
 def matmul(left: Array, right: Array) -> Array:
     result: Array
@@ -61,19 +66,22 @@ def _of_ranks(name: str, left_rank: int, right_rank: int) -> Callable[[Array, Ar
     return kernel
 
 
-mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT)(_of_ranks("mm", 2, 2))
-bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT)(_of_ranks("bmm", 3, 3))
-mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT)(_of_ranks("mv", 2, 1))
-dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT)(_of_ranks("dot", 1, 1))
+mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.mm)(_of_ranks("mm", 2, 2))
+bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.bmm)(_of_ranks("bmm", 3, 3))
+mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT, shape=product_rules.mv)(_of_ranks("mv", 2, 1))
+dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT, shape=product_rules.dot)(_of_ranks("dot", 1, 1))
 
 
-@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT)
+@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT, shape=product_rules.dot)
 def vdot(left: Array, right: Array) -> Array:
     return dot(left.conj(), right)
 
 
 @operator(
-    "_int_mm(Tensor self, Tensor mat2) -> Tensor", dtypes=DtypeSet(["int8"]), result=matching.giving(np.dtype("int32"))
+    "_int_mm(Tensor self, Tensor mat2) -> Tensor",
+    dtypes=DtypeSet(["int8"]),
+    result=matching.giving(np.dtype("int32")),
+    shape=product_rules.mm,
 )
 def integer_mm(left: Array, right: Array) -> Array:
     """Doubles hold these sums exactly, and have BLAS."""
@@ -85,6 +93,7 @@ def integer_mm(left: Array, right: Array) -> Array:
     "ger(Tensor self, Tensor vec2) -> Tensor",
     dtypes=EVERY,
     result=promoted,
+    shape=product_rules.outer,
 )
 def outer(left: Array, right: Array) -> Array:
     if left.ndim != 1 or right.ndim != 1:
@@ -109,8 +118,12 @@ def _summed_bmm(left: Array, right: Array) -> Array:
     return tensordot(left, right, [0, 2], [0, 1])
 
 
-def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array]) -> None:
-    @operator(f"{name}(Tensor self, {operands}, *, Scalar beta=1, Scalar alpha=1) -> Tensor", **_PRODUCT)
+def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array], shape: product_rules.Product) -> None:
+    @operator(
+        f"{name}(Tensor self, {operands}, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+        **_PRODUCT,
+        shape=product_rules.added_to(shape),
+    )
     def kernel(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
         product = multiply(left, right)
         if not alpha:  # BLAS does not read the matrices then, so their NaNs do not count.
@@ -118,16 +131,17 @@ def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array])
         return _scaled_sum(name, addend, product, beta, alpha)
 
 
-_adding("addmm", "Tensor mat1, Tensor mat2", mm)
-_adding("addmv", "Tensor mat, Tensor vec", mv)
-_adding("baddbmm", "Tensor batch1, Tensor batch2", bmm)
-_adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm)
+_adding("addmm", "Tensor mat1, Tensor mat2", mm, product_rules.mm)
+_adding("addmv", "Tensor mat, Tensor vec", mv, product_rules.mv)
+_adding("baddbmm", "Tensor batch1, Tensor batch2", bmm, product_rules.bmm)
+_adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm, product_rules.summed_bmm)
 
 
 @operator(
     "addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     dtypes=EVERY,
     result=promoted,
+    shape=product_rules.added_to(product_rules.outer),
 )
 def addr(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
     kind = category(addend.dtype)
@@ -141,7 +155,11 @@ def _summed_over(tensor: Array, axes: Sequence[int]) -> Array:
     return total(tensor, tuple(axes), True).astype(tensor.dtype, copy=False) if axes else tensor
 
 
-@operator("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor", **_PRODUCT)
+@operator(
+    "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.tensordot,
+)
 def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
     if len(left_dims) != len(right_dims):
         raise RuntimeError(f"tensordot: the lists of dimensions {left_dims} and {right_dims} differ in length")
@@ -161,7 +179,12 @@ def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: S
     return matmul(left, right).reshape(rows + columns)
 
 
-@operator("inner(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=promoted._replace(converts=False))
+@operator(
+    "inner(Tensor self, Tensor other) -> Tensor",
+    dtypes=EVERY,
+    result=promoted._replace(converts=False),
+    shape=product_rules.inner,
+)
 def inner(left: Array, right: Array) -> Array:
     if not (left.ndim and right.ndim):
         return broadcast_product(left, right)
@@ -185,7 +208,12 @@ def in_one_dtype(name: str, multiply: Callable[[Array, Array], Array], left: Arr
     return np.asarray(multiply(converted(left, working), converted(right, working)), dtype)
 
 
-@operator("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", dtypes=INEXACT, result=matching)
+@operator(
+    "linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor",
+    dtypes=INEXACT,
+    result=matching,
+    shape=reduction_rules.reduced_pair,
+)
 def vecdot(left: Array, right: Array, dim: int) -> Array:
     if left.ndim == right.ndim == 1 and left.shape != right.shape:
         raise _mismatch("linalg.vecdot", left, right)
@@ -193,7 +221,7 @@ def vecdot(left: Array, right: Array, dim: int) -> Array:
     return total(products, reduced_axes(products, [dim]))
 
 
-@operator("kron(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=irregular)
+@operator("kron(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=irregular, shape=product_rules.kronecker)
 def kron(left: Array, right: Array) -> Array:
     rank = max(left.ndim, right.ndim)
     outside, inside = ((1,) * (rank - tensor.ndim) + tensor.shape for tensor in (left, right))
@@ -204,7 +232,7 @@ def kron(left: Array, right: Array) -> Array:
     return in_rows(blocks.reshape([one * other for one, other in zip(outside, inside)]))
 
 
-@operator("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", **_PRODUCT)
+@operator("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", **_PRODUCT, shape=product_rules.cross)
 def cross(left: Array, right: Array, dim: int) -> Array:
     if left.ndim != right.ndim or not left.shape[existing_axis(dim, left.ndim)] == right.shape[dim] == 3:
         raise RuntimeError(
@@ -216,7 +244,7 @@ def cross(left: Array, right: Array, dim: int) -> Array:
     return in_rows(forwards - left.take(preceding, dim) * right.take(following, dim))
 
 
-@operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT)
+@operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT, shape=product_rules.cross)
 def cross_along_first_triple(left: Array, right: Array, dim: int | None) -> Array:
     if dim is None and 3 not in left.shape:
         raise RuntimeError(f"cross: no dimension of size 3 in the shape {list(left.shape)}")
@@ -236,11 +264,11 @@ def _chained(name: str, tensors: Sequence[Array], fewest: int, ranks_at_ends: tu
     return np.asarray(np.linalg.multi_dot(tensors)) if len(tensors) > 1 else tensors[0].copy()
 
 
-@operator("linalg_multi_dot(Tensor[] tensors) -> Tensor", **_PRODUCT)
+@operator("linalg_multi_dot(Tensor[] tensors) -> Tensor", **_PRODUCT, shape=product_rules.chained)
 def multi_dot(tensors: Sequence[Array]) -> Array:
     return _chained("multi_dot", tensors, 2, (1, 2))
 
 
-@operator("chain_matmul(Tensor[] matrices) -> Tensor", **_PRODUCT)
+@operator("chain_matmul(Tensor[] matrices) -> Tensor", **_PRODUCT, shape=product_rules.chained)
 def chain_matmul(tensors: Sequence[Array]) -> Array:
     return _chained("chain_matmul", tensors, 1, (2,))

@@ -22,6 +22,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
 )
 from ndscript.runtime.operators.reductions.axes import axes_of
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32, real_dtype
 
@@ -34,7 +35,9 @@ def _solve_singular(name: str, matrix: Array, target: Array, check: bool) -> tup
 
 
 @operator(
-    "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)", **lapack(common, INT32)
+    "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)",
+    **lapack(common, INT32),
+    shape=matrix_rules.square_with_status,
 )
 def inverse_with_info(matrix: Array, check: bool) -> tuple[Array, Array]:
     require_square("linalg.inv", matrix)
@@ -44,7 +47,7 @@ def inverse_with_info(matrix: Array, check: bool) -> tuple[Array, Array]:
         return _solve_singular("linalg.inv", matrix, np.eye(matrix.shape[-1], dtype=matrix.dtype), check)
 
 
-@operator("linalg_inv(Tensor A) -> Tensor", "inverse(Tensor self) -> Tensor", **lapack())
+@operator("linalg_inv(Tensor A) -> Tensor", "inverse(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.square)
 def inverse(matrix: Array) -> Array:
     return inverse_with_info(matrix, True)[0]
 
@@ -67,7 +70,7 @@ def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tu
     return in_rows(solution[..., 0] if vectors else solution if left else solution.mT), info
 
 
-@operator("linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", **lapack())
+@operator("linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", **lapack(), shape=matrix_rules.solved)
 def solve(matrix: Array, target: Array, left: bool) -> Array:
     return solve_with_info(matrix, target, left, True)[0]
 
@@ -99,7 +102,7 @@ def _keeping_nans(result: Array, matrix: Array) -> Array:
     return np.where(np.isnan(matrix).any((-2, -1)), np.nan, result)
 
 
-@operator("linalg_det(Tensor A) -> Tensor", "det(Tensor self) -> Tensor", **lapack())
+@operator("linalg_det(Tensor A) -> Tensor", "det(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.per_square)
 def determinant(matrix: Array) -> Array:
     require_square("linalg.det", matrix)
     result = in_rows(np.linalg.det(matrix))
@@ -110,6 +113,7 @@ def determinant(matrix: Array) -> Array:
     "linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet)",
     "slogdet(Tensor self) -> (Tensor sign, Tensor logabsdet)",
     **lapack(common, real_dtype),
+    shape=matrix_rules.per_square,
 )
 def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     require_square("linalg.slogdet", matrix)
@@ -117,7 +121,7 @@ def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     return in_rows(sign), in_rows(logarithm) if sign.all() else _keeping_nans(logarithm, matrix)
 
 
-@operator("logdet(Tensor self) -> Tensor", **lapack())
+@operator("logdet(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.per_square)
 def log_determinant(matrix: Array) -> Array:
     sign, logarithm = sign_and_log_determinant(matrix)
     return np.asarray(np.log(sign) + logarithm)

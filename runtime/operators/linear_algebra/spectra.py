@@ -24,6 +24,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
 from ndscript.runtime.operators.linear_algebra.orthogonal import qr
 from ndscript.runtime.operators.reductions.moments import sum_of_squares
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT64, FLOATING_AND_COMPLEX, INT64, complex_dtype, real_dtype
 
@@ -38,28 +39,34 @@ def _lower_triangle(name: str, matrix: Array, triangle: str) -> Array:
 
 
 @operator(
-    'linalg_eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)', **lapack(real_dtype, common)
+    'linalg_eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)',
+    **lapack(real_dtype, common),
+    shape=matrix_rules.eigenvectors,
 )
 def eigh(matrix: Array, triangle: str) -> tuple[Array, Array]:
     values, vectors = converging("linalg.eigh", np.linalg.eigh, _lower_triangle("linalg.eigh", matrix, triangle))
     return values, vectors
 
 
-@operator('linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor', **lapack(real_dtype))
+@operator('linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor', **lapack(real_dtype), shape=matrix_rules.eigenvalues)
 def eigvalsh(matrix: Array, triangle: str) -> Array:
     return in_rows(
         converging("linalg.eigvalsh", np.linalg.eigvalsh, _lower_triangle("linalg.eigvalsh", matrix, triangle))
     )
 
 
-@operator("linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)", **lapack(complex_dtype))
+@operator(
+    "linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)",
+    **lapack(complex_dtype),
+    shape=matrix_rules.eigenvectors,
+)
 def eig(matrix: Array) -> tuple[Array, Array]:
     require_square("linalg.eig", matrix)
     values, vectors = converging("linalg.eig", np.linalg.eig, matrix)
     return values, vectors
 
 
-@operator("linalg_eigvals(Tensor self) -> Tensor", **lapack(complex_dtype))
+@operator("linalg_eigvals(Tensor self) -> Tensor", **lapack(complex_dtype), shape=matrix_rules.eigenvalues)
 def eigvals(matrix: Array) -> Array:
     require_square("linalg.eigvals", matrix)
     return in_rows(converging("linalg.eigvals", np.linalg.eigvals, matrix))
@@ -76,6 +83,7 @@ def _require_decomposable(matrix: Array, driver: str | None) -> None:
 @operator(
     "linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
     **lapack(common, real_dtype, common),
+    shape=matrix_rules.singular_vectors,
 )
 def svd(matrix: Array, full: bool, driver: str | None = None) -> tuple[Array, Array, Array]:
     _require_decomposable(matrix, driver)
@@ -83,7 +91,9 @@ def svd(matrix: Array, full: bool, driver: str | None = None) -> tuple[Array, Ar
     return left, in_rows(values), right
 
 
-@operator("linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor", **lapack(real_dtype))
+@operator(
+    "linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor", **lapack(real_dtype), shape=matrix_rules.singular_values
+)
 def singular_values(matrix: Array, driver: str | None = None) -> Array:
     _require_decomposable(matrix, driver)
     return in_rows(converging("linalg.svdvals", np.linalg.svdvals, matrix))
@@ -92,6 +102,7 @@ def singular_values(matrix: Array, driver: str | None = None) -> Array:
 @operator(
     "svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)",
     **lapack(common, real_dtype, common),
+    shape=matrix_rules.legacy_singular_vectors,
 )
 def legacy_svd(matrix: Array, reduced: bool, with_vectors: bool) -> tuple[Array, Array, Array]:
     if with_vectors:
@@ -124,6 +135,7 @@ _RANK = {"dtypes": FLOATING_AND_COMPLEX, "result": computed.giving(INT64)}
     "linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False)"
     " -> Tensor",
     **_PINV,
+    shape=matrix_rules.pseudo_inverse,
 )
 def pseudo_inverse(matrix: Array, absolute: Tolerance, relative: Tolerance, hermitian: bool) -> Array:
     if hermitian:
@@ -140,6 +152,7 @@ def pseudo_inverse(matrix: Array, absolute: Tolerance, relative: Tolerance, herm
     "linalg_pinv.rcond_tensor(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor",
     "pinverse(Tensor self, float rcond=1.0000000000000001e-15) -> Tensor",
     **_PINV,
+    shape=matrix_rules.pseudo_inverse,
 )
 def pseudo_inverse_by_ratio(matrix: Array, relative: Tolerance, hermitian: bool = False) -> Array:
     return pseudo_inverse(matrix, 0, relative, hermitian)
@@ -151,6 +164,7 @@ def pseudo_inverse_by_ratio(matrix: Array, relative: Tolerance, hermitian: bool 
     "linalg_matrix_rank.atol_rtol_tensor(Tensor input, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False)"
     " -> Tensor",
     **_RANK,
+    shape=matrix_rules.matrix_rank,
 )
 def matrix_rank(matrix: Array, absolute: Tolerance, relative: Tolerance, hermitian: bool) -> Array:
     sizes = abs(eigvalsh(matrix, "L")) if hermitian else singular_values(matrix)
@@ -161,6 +175,7 @@ def matrix_rank(matrix: Array, absolute: Tolerance, relative: Tolerance, hermiti
     "linalg_matrix_rank(Tensor self, float tol, bool hermitian=False) -> Tensor",
     "linalg_matrix_rank.tol_tensor(Tensor input, Tensor tol, bool hermitian=False) -> Tensor",
     **_RANK,
+    shape=matrix_rules.matrix_rank,
 )
 def matrix_rank_by_floor(matrix: Array, absolute: Tolerance, hermitian: bool) -> Array:
     return matrix_rank(matrix, absolute, 0, hermitian)

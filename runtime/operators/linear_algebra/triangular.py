@@ -15,6 +15,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
     require_system,
 )
+from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32
 
@@ -42,6 +43,7 @@ def substituted(matrix: Array, target: Array, upper: bool, unit: bool = False) -
 @operator(
     "linalg_solve_triangular(Tensor self, Tensor B, *, bool upper, bool left=True, bool unitriangular=False) -> Tensor",
     **lapack(),
+    shape=matrix_rules.solved_for_matrices,
 )
 def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit: bool) -> Array:
     require_system("linalg.solve_triangular", matrix, target, left)
@@ -77,6 +79,7 @@ def _partial_cholesky(matrix: Array) -> tuple[Array, Array]:
 @operator(
     "linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)",
     **lapack(common, INT32),
+    shape=matrix_rules.square_with_status,
 )
 def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, Array]:
     require_square("linalg.cholesky", matrix)
@@ -96,19 +99,24 @@ def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, 
     "linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor",
     "cholesky(Tensor self, bool upper=False) -> Tensor",
     **lapack(),
+    shape=matrix_rules.square,
 )
 def cholesky(matrix: Array, upper: bool) -> Array:
     return cholesky_with_info(matrix, upper, True)[0]
 
 
-@operator("cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor", **lapack())
+@operator(
+    "cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.solved_with_factor,
+)
 def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
     require_system("cholesky_solve", factor, target, True)
     lower = adjoint(factor) if upper else factor
     return substituted(adjoint(lower), substituted(lower, target, False), True)
 
 
-@operator("cholesky_inverse(Tensor self, bool upper=False) -> Tensor", **lapack())
+@operator("cholesky_inverse(Tensor self, bool upper=False) -> Tensor", **lapack(), shape=matrix_rules.square)
 def cholesky_inverse(factor: Array, upper: bool) -> Array:
     require_square("cholesky_inverse", factor)
     zeros = first_failure(main_diagonal(factor) == 0)

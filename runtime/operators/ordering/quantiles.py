@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.reductions.axes import gathered, reduced_axes
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT64
 
@@ -38,6 +39,7 @@ def _quantiles(name: str, skips_nan: bool) -> None:
         f"{name}.scalar(Tensor self, float q, {rest}",
         dtypes=FLOATING,
         result=matching,
+        shape=reduction_rules.quantiles,
     )
     def kernel(tensor: Array, given: Array | float, dim: int | None, keepdim: bool, interpolation: str) -> Array:
         fractions = np.asarray(given, tensor.dtype)

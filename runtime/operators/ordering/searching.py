@@ -9,13 +9,17 @@ from ndscript.runtime.operators.pointwise.families import REALS
 from ndscript.runtime.operators.reductions.axes import gathered
 from ndscript.runtime.operators.reductions.sums import truth
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, aten_name, category, result_type, widened
 
 _INDICES = {"dtypes": EVERY, "result": same.giving(INT64)}
 
 
-@operator("nonzero(Tensor self) -> Tensor", "argwhere(Tensor self) -> Tensor", **_INDICES)
+@operator(
+    "nonzero(Tensor self) -> Tensor", "argwhere(Tensor self) -> Tensor", **_INDICES, shape=reduction_rules.coordinates
+)
 def nonzero(tensor: Array) -> Array:
     present = truth(tensor)
     if not tensor.ndim:
@@ -23,12 +27,21 @@ def nonzero(tensor: Array) -> Array:
     return present.nonzero()[0][:, None] if tensor.ndim == 1 else np.array(present.nonzero()).T
 
 
-@operator("where(Tensor condition) -> Tensor[]", "nonzero_numpy(Tensor self) -> Tensor[]", **_INDICES)
+@operator(
+    "where(Tensor condition) -> Tensor[]",
+    "nonzero_numpy(Tensor self) -> Tensor[]",
+    **_INDICES,
+    shape=reduction_rules.coordinate_lists,
+)
 def nonzero_by_dimension(tensor: Array) -> list[Array]:
     return list(truth(tensor if tensor.ndim else tensor[None]).nonzero())
 
 
-@operator("nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor", **_INDICES)
+@operator(
+    "nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor",
+    **_INDICES,
+    shape=reduction_rules.coordinates,
+)
 def nonzero_static(tensor: Array, size: int, filler: int) -> Array:
     if size < 0:
         raise RuntimeError(f"nonzero_static: size must be non-negative, but got {size}")
@@ -68,6 +81,7 @@ _SIDED = f"{_SEARCH}, str? side=None, Tensor? sorter=None"
     f"searchsorted.Scalar(Tensor sorted_sequence, Scalar self, {_SIDED}) -> Tensor",
     dtypes=REALS,
     result=exact.of("sorted_sequence", "self").giving(None),
+    shape=reduction_rules.searched,
 )
 def searchsorted(
     sequences: Array, values: Array, narrow: bool, right: bool, side: str | None, sorter: Array | None
@@ -95,6 +109,7 @@ def searchsorted(
     f"bucketize.Scalar(Scalar self, Tensor boundaries, {_SEARCH}) -> Tensor",
     dtypes=REALS,
     result=exact.giving(None),
+    shape=reduction_rules.bucketed,
 )
 def bucketize(values: Array, boundaries: Array, narrow: bool, right: bool) -> Array:
     if boundaries.ndim != 1:
@@ -111,6 +126,7 @@ _MEMBERSHIP = "*, bool assume_unique=False, bool invert=False) -> Tensor"
     f"isin.Scalar_Tensor(Scalar element, Tensor test_elements, {_MEMBERSHIP}",
     dtypes=REALS,
     result=same.giving(BOOL),
+    shape=elementwise_rules.unchanged,
 )
 def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool, invert: bool) -> Array:
     for operand in elements, members:

@@ -12,6 +12,8 @@ from ndscript.runtime.operators.reductions.axes import gathered, positions, requ
 from ndscript.runtime.operators.reductions.extremes import with_indices
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, INT32, INT64
 
@@ -40,7 +42,10 @@ def _order_of_floats(tensor: Array, axis: int, descending: bool) -> Array:
 
 
 @operator(
-    "argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", dtypes=SORTABLE, result=computed.giving(INT64)
+    "argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor",
+    dtypes=SORTABLE,
+    result=computed.giving(INT64),
+    shape=elementwise_rules.along,
 )
 def argsort(tensor: Array, dim: int, descending: bool) -> Array:
     axis = wrap_dim(dim, tensor.ndim)
@@ -58,6 +63,7 @@ def argsort(tensor: Array, dim: int, descending: bool) -> Array:
     "argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
     dtypes=SORTABLE,
     result=computed.giving(INT64),
+    shape=elementwise_rules.along,
 )
 def stable_argsort(tensor: Array, stable: bool, dim: int, descending: bool) -> Array:
     return argsort(tensor, dim, descending)
@@ -67,6 +73,7 @@ def stable_argsort(tensor: Array, stable: bool, dim: int, descending: bool) -> A
     "sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
     dtypes=SORTABLE,
     result=with_indices,
+    shape=elementwise_rules.along,
 )
 def sort(tensor: Array, dim: int, descending: bool) -> tuple[Array, Array]:
     order = argsort(tensor, dim, descending)
@@ -77,12 +84,13 @@ def sort(tensor: Array, dim: int, descending: bool) -> tuple[Array, Array]:
     "sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
     dtypes=SORTABLE,
     result=with_indices,
+    shape=elementwise_rules.along,
 )
 def stable_sort(tensor: Array, stable: bool | None, dim: int, descending: bool) -> tuple[Array, Array]:
     return sort(tensor, dim, descending)
 
 
-@operator("msort(Tensor self) -> Tensor", dtypes=SORTABLE, result=computed)
+@operator("msort(Tensor self) -> Tensor", dtypes=SORTABLE, result=computed, shape=elementwise_rules.unchanged)
 def msort(tensor: Array) -> Array:
     return in_rows(np.sort(tensor, 0)) if tensor.ndim else tensor.copy()
 
@@ -91,6 +99,7 @@ def msort(tensor: Array) -> Array:
     "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)",
     dtypes=REALS,
     result=with_indices,
+    shape=reduction_rules.top,
 )
 def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> tuple[Array, Array]:
     """The result is always in order, which `sorted=False` allows. As in torch, the choice among equals is open."""
@@ -131,6 +140,7 @@ def _selected(
     "kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
     dtypes=REALS,
     result=with_indices,
+    shape=reduction_rules.reduced,
 )
 def kthvalue(tensor: Array, rank: int, dim: int, keepdim: bool) -> tuple[Array, Array]:
     def choose(lines: Array, axis: int) -> Array:
@@ -165,7 +175,9 @@ def _last_of_commonest(lines: Array, axis: int) -> Array:
 def _selection(schema: str, choose: Callable[[Array, int], Array], **traits: Any) -> None:
     name = schema.partition("(")[0].partition(".")[0]
 
-    @operator(f"{schema} -> (Tensor values, Tensor indices)", result=with_indices, **traits)
+    @operator(
+        f"{schema} -> (Tensor values, Tensor indices)", result=with_indices, **traits, shape=reduction_rules.reduced
+    )
     def kernel(tensor: Array, dim: int, keepdim: bool) -> tuple[Array, Array]:
         return _selected(choose, tensor, dim, keepdim, name)
 
@@ -175,7 +187,7 @@ _selection("nanmedian.dim(Tensor self, int dim, bool keepdim=False)", _lower_mid
 _selection("mode(Tensor self, int dim=-1, bool keepdim=False)", _last_of_commonest, dtypes=ORDERED)
 
 
-@operator("median(Tensor self) -> Tensor", dtypes=REALS, result=computed)
+@operator("median(Tensor self) -> Tensor", dtypes=REALS, result=computed, shape=reduction_rules.reduced)
 def median(tensor: Array) -> Array:
     if not tensor.size or np.isnan(tensor).any():
         return np.array(np.nan, np.float32).astype(tensor.dtype)
@@ -183,6 +195,6 @@ def median(tensor: Array) -> Array:
     return np.array(np.partition(tensor, middle, None)[middle])
 
 
-@operator("nanmedian(Tensor self) -> Tensor", dtypes=REALS, result=computed)
+@operator("nanmedian(Tensor self) -> Tensor", dtypes=REALS, result=computed, shape=reduction_rules.reduced)
 def nanmedian(tensor: Array) -> Array:
     return median(tensor[tensor == tensor])

@@ -6,6 +6,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.ordering.sorting import SORTABLE
 from ndscript.runtime.operators.views.axes import existing_axis
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
@@ -42,6 +43,7 @@ def _slices_as_rows(tensor: Array, axis: int) -> Array:
     "_unique2(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False)"
     " -> (Tensor, Tensor, Tensor)",
     **_DECLARE,
+    shape=reduction_rules.unique,
 )
 def unique(tensor: Array, ordered: bool, inverse: bool, counts: bool) -> Found:
     flat = tensor.ravel()
@@ -51,7 +53,11 @@ def unique(tensor: Array, ordered: bool, inverse: bool, counts: bool) -> Found:
     return items[starts], runs if order is None else _in_original_order(runs, order).reshape(tensor.shape), lengths
 
 
-@operator("_unique(Tensor self, bool sorted=True, bool return_inverse=False) -> (Tensor, Tensor)", **_DECLARE)
+@operator(
+    "_unique(Tensor self, bool sorted=True, bool return_inverse=False) -> (Tensor, Tensor)",
+    **_DECLARE,
+    shape=reduction_rules.unique,
+)
 def unique_without_counts(tensor: Array, ordered: bool, inverse: bool) -> tuple[Array, Array]:
     return unique(tensor, ordered, inverse, False)[:2]
 
@@ -60,6 +66,7 @@ def unique_without_counts(tensor: Array, ordered: bool, inverse: bool) -> tuple[
     "unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False)"
     " -> (Tensor, Tensor, Tensor)",
     **_DECLARE,
+    shape=reduction_rules.unique,
 )
 def unique_slices(tensor: Array, dim: int, ordered: bool, inverse: bool, counts: bool) -> Found:
     """torch gives all three results here, whichever were asked for."""
@@ -74,6 +81,7 @@ def unique_slices(tensor: Array, dim: int, ordered: bool, inverse: bool, counts:
     "unique_dim_consecutive(Tensor self, int dim, bool return_inverse=False, bool return_counts=False)"
     " -> (Tensor, Tensor, Tensor)",
     **_DECLARE,
+    shape=reduction_rules.unique,
 )
 def consecutive_slices(tensor: Array, dim: int, inverse: bool, counts: bool) -> Found:
     axis = existing_axis(dim, tensor.ndim)
@@ -85,6 +93,7 @@ def consecutive_slices(tensor: Array, dim: int, inverse: bool, counts: bool) -> 
     "unique_consecutive(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None)"
     " -> (Tensor, Tensor, Tensor)",
     **_DECLARE,
+    shape=reduction_rules.unique,
 )
 def consecutive(tensor: Array, inverse: bool, counts: bool, dim: int | None) -> Found:
     if dim is not None and (dim, tensor.ndim) != (0, 1):

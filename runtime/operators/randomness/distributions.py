@@ -26,6 +26,8 @@ from ndscript.runtime.operators.randomness.drawing import (
 )
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL, FLOATING, HALVES, INT64, DtypeSet, is_floating
 
@@ -48,9 +50,12 @@ def _sampler(name: str, parameters: str, dtypes: DtypeSet, functional: str = "")
         rest = f"{parameters}{', ' * bool(parameters)}*, {GENERATOR}"
         operator(f"{name}(Tensor(a!) self, {rest}) -> Tensor(a!)", dtypes=dtypes, needs_context=True)(in_place)
         if functional:
-            operator(f"{functional}(Tensor self, {rest}) -> Tensor", dtypes=dtypes, needs_context=True)(
-                lambda tensor, *arguments: in_place(blank(tensor), *arguments)
-            )
+            operator(
+                f"{functional}(Tensor self, {rest}) -> Tensor",
+                dtypes=dtypes,
+                needs_context=True,
+                shape=elementwise_rules.unchanged,
+            )(lambda tensor, *arguments: in_place(blank(tensor), *arguments))
         return draw
 
     return register
@@ -120,12 +125,22 @@ def _bernoulli(generator: Any, target: Array, chance: Array | float) -> Any:
     return generator.random(target.shape) < expanded(chances, target.shape)
 
 
-@operator(f"bernoulli.p(Tensor self, float p, *, {GENERATOR}) -> Tensor", dtypes=COUNTABLE, needs_context=True)
+@operator(
+    f"bernoulli.p(Tensor self, float p, *, {GENERATOR}) -> Tensor",
+    dtypes=COUNTABLE,
+    needs_context=True,
+    shape=elementwise_rules.unchanged,
+)
 def bernoulli_like(tensor: Array, chance: Array | float, generator: Any, context: Context) -> Array:
     return np.asarray(_bernoulli(generator or context.generator, tensor, chance), tensor.dtype)
 
 
-@operator(f"bernoulli(Tensor self, *, {GENERATOR}) -> Tensor", dtypes=REAL, needs_context=True)
+@operator(
+    f"bernoulli(Tensor self, *, {GENERATOR}) -> Tensor",
+    dtypes=REAL,
+    needs_context=True,
+    shape=elementwise_rules.unchanged,
+)
 def bernoulli(chances: Array, generator: Any, context: Context) -> Array:
     return bernoulli_like(chances, chances, generator, context)
 
@@ -137,6 +152,7 @@ def bernoulli(chances: Array, generator: Any, context: Context) -> Array:
     dtypes=INEXACT,
     result=computed,
     needs_context=True,
+    shape=elementwise_rules.broadcast_pair,
 )
 def normal_around(mean: Any, deviation: Any, generator: Any, context: Context) -> Any:
     _require(np.isrealobj(deviation) and deviation >= 0, "normal expects every std to be real and >= 0.0")
@@ -149,6 +165,7 @@ def normal_around(mean: Any, deviation: Any, generator: Any, context: Context) -
     f"normal.float_float(float mean, float std, SymInt[] size, *, {GENERATOR}, {OPTIONS}) -> Tensor",
     dtypes=INEXACT,
     needs_context=True,
+    shape=creation_rules.of_size,
 )
 def normal_sized(mean: float, deviation: float, shape: list[int], generator: Any, *options: Any) -> Array:
     result = zeros(shape, *options[:-1])
@@ -156,7 +173,13 @@ def normal_sized(mean: float, deviation: float, shape: list[int], generator: Any
     return result
 
 
-@operator(f"poisson(Tensor self, {GENERATOR}) -> Tensor", dtypes=REAL, result=computed, needs_context=True)
+@operator(
+    f"poisson(Tensor self, {GENERATOR}) -> Tensor",
+    dtypes=REAL,
+    result=computed,
+    needs_context=True,
+    shape=elementwise_rules.unchanged,
+)
 def poisson(rates: Array, generator: Any, context: Context) -> Array:
     _require((rates >= 0) & (rates < 2.0**62), "poisson expects every rate to be from 0 to 2**62")
     return np.asarray((generator or context.generator).poisson(rates))
@@ -171,7 +194,13 @@ def binomial(counts: Array, chances: Array, generator: Any, context: Context) ->
     return np.asarray((generator or context.generator).binomial(counts.clip(0).astype(INT64), chances.clip(0, 1)))
 
 
-@operator(f"_standard_gamma(Tensor self, {GENERATOR}) -> Tensor", dtypes=FLOATING, result=computed, needs_context=True)
+@operator(
+    f"_standard_gamma(Tensor self, {GENERATOR}) -> Tensor",
+    dtypes=FLOATING,
+    result=computed,
+    needs_context=True,
+    shape=elementwise_rules.unchanged,
+)
 def standard_gamma(shapes: Array, generator: Any, context: Context) -> Any:
     _require(shapes >= 0, "the gamma distribution expects every concentration to be >= 0.0")
     return np.maximum((generator or context.generator).standard_gamma(np.abs(shapes)), np.finfo(shapes.dtype).tiny)
@@ -182,6 +211,7 @@ def standard_gamma(shapes: Array, generator: Any, context: Context) -> Any:
     dtypes=REAL,
     result=same.giving(INT64),
     needs_context=True,
+    shape=creation_rules.drawn,
 )
 def multinomial(weights: Array, count: int, replacement: bool, generator: Any, context: Context) -> Array:
     if weights.ndim not in (1, 2) or not weights.shape[-1]:

@@ -12,6 +12,8 @@ from ndscript.runtime.operators.creation.numbers import to_int
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, PLACEMENT, chosen
 from ndscript.runtime.operators.creation.ranges import arange_to
 from ndscript.runtime.operators.randomness.drawing import COUNTABLE, INEXACT, integers, normal, uniform
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL, CODES, HALVES, INT64
 
@@ -49,8 +51,15 @@ def _continuous(name: str, draw: Callable[..., Array]) -> None:
     def like(generator: Any, tensor: Array, options: tuple[Any, ...]) -> Array:
         return _drawn(zeros_like(tensor, *options), draw, generator)
 
-    _factory((name, f"{name}.generator"), "SymInt[] size", OPTIONS, sized, dtypes=INEXACT)
-    _factory((f"{name}_like", f"{name}_like.generator"), "Tensor self", LIKE_OPTIONS, like, dtypes=INEXACT)
+    _factory((name, f"{name}.generator"), "SymInt[] size", OPTIONS, sized, dtypes=INEXACT, shape=creation_rules.of_size)
+    _factory(
+        (f"{name}_like", f"{name}_like.generator"),
+        "Tensor self",
+        LIKE_OPTIONS,
+        like,
+        dtypes=INEXACT,
+        shape=elementwise_rules.unchanged,
+    )
 
 
 _continuous("rand", uniform)
@@ -85,6 +94,7 @@ _factory(
     _INTEGER_OPTIONS,
     lambda generator, *rest: _randint(generator, 0, *rest),
     dtypes=COUNTABLE,
+    shape=creation_rules.of_size,
 )
 _factory(
     ("randint.low", "randint.low_generator"),
@@ -92,13 +102,22 @@ _factory(
     _INTEGER_OPTIONS,
     _randint,
     dtypes=COUNTABLE,
+    shape=creation_rules.of_size,
 )
 for _names, _bounds, _kernel in (
     (("randint_like", "randint_like.generator"), "SymInt high", _randint_like_below),
     (("randint_like.Tensor", "randint_like.Tensor_generator"), "Tensor high", _randint_like_below),
     (("randint_like.low_dtype", "randint_like.low_generator_dtype"), "SymInt low, SymInt high", _randint_like),
 ):
-    _factory(_names, f"Tensor self, {_bounds}", LIKE_OPTIONS, _kernel, dtypes=COUNTABLE)
+    _factory(
+        _names, f"Tensor self, {_bounds}", LIKE_OPTIONS, _kernel, dtypes=COUNTABLE, shape=elementwise_rules.unchanged
+    )
 _factory(
-    ("randperm", "randperm.generator"), "SymInt n", _INTEGER_OPTIONS, _randperm, dtypes=ALL | HALVES, result=irregular
+    ("randperm", "randperm.generator"),
+    "SymInt n",
+    _INTEGER_OPTIONS,
+    _randperm,
+    dtypes=ALL | HALVES,
+    result=irregular,
+    shape=creation_rules.vector,
 )

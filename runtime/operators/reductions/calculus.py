@@ -16,6 +16,7 @@ from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.axes import existing_axis, resized
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, COMPLEX, EVERY, FLOATING, HALVES, result_type, widened
 
@@ -24,6 +25,7 @@ from ndscript.typesys.dtypes import BOOL, COMPLEX, EVERY, FLOATING, HALVES, resu
     "diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
     dtypes=EVERY,
     result=promoted,
+    shape=reduction_rules.differences,
 )
 def diff(tensor: Array, order: int, dim: int, before: Array | None, after: Array | None) -> Array:
     if not tensor.ndim:
@@ -112,6 +114,7 @@ def _integral(gather: Callable[[Array, int], Array], heights: Array, spacing: Ar
     "trapz.dx(Tensor y, *, float dx=1., int dim=-1) -> Tensor",
     dtypes=NUMBERS,
     result=irregular,
+    shape=reduction_rules.integrated,
 )
 def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     axis = existing_axis(dim, heights.ndim)
@@ -125,6 +128,7 @@ def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     "cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor",
     dtypes=NUMBERS,
     result=irregular,
+    shape=reduction_rules.integrated_stepwise,
 )
 def cumulative_trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     return _integral(partial(running, np.add), heights, spacing, existing_axis(dim, heights.ndim))

@@ -10,6 +10,7 @@ from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
 from ndscript.runtime.operators.reductions.axes import axes_of, folded, gathered, reduced_axes, require_elements
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
@@ -28,11 +29,16 @@ def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: 
 
 
 def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
-    @operator(f"{name}(Tensor self) -> Tensor", dtypes=ORDERED, result=computed)
+    @operator(f"{name}(Tensor self) -> Tensor", dtypes=ORDERED, result=computed, shape=reduction_rules.reduced)
     def overall(tensor: Array) -> Array:
         return extreme(fold, tensor, None, False, name)
 
-    @operator(f"a{name}(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", dtypes=ORDERED, result=computed)
+    @operator(
+        f"a{name}(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",
+        dtypes=ORDERED,
+        result=computed,
+        shape=reduction_rules.reduced,
+    )
     def values(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
         return extreme(fold, tensor, dims, keepdim, f"a{name}")
 
@@ -40,6 +46,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         f"arg{name}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
         dtypes=REALS,
         result=computed.giving(INT64),
+        shape=reduction_rules.reduced,
     )
     def indices(tensor: Array, dim: int | None, keepdim: bool) -> Array:
         if not tensor.size:
@@ -50,6 +57,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
         dtypes=ORDERED,
         result=with_indices,
+        shape=reduction_rules.reduced,
     )
     def both(tensor: Array, dim: int, keepdim: bool) -> tuple[Array, Array]:
         axis = wrap_dim(dim, tensor.ndim)
@@ -73,6 +81,7 @@ _extremes("min", np.minimum, np.ndarray.argmin)
     "_aminmax.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
     dtypes=ORDERED,
     result=computed,
+    shape=reduction_rules.reduced,
 )
 def aminmax(tensor: Array, dim: int | None = None, keepdim: bool = False) -> tuple[Array, Array]:
     dims = None if dim is None else [dim]

@@ -9,6 +9,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
 from ndscript.runtime.operators.pointwise.families import FLOATS
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL
 
@@ -16,7 +17,10 @@ Bounds = Sequence[float] | None
 
 
 @operator(
-    "bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor", dtypes=INTEGRAL, result=irregular
+    "bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor",
+    dtypes=INTEGRAL,
+    result=irregular,
+    shape=reduction_rules.bin_counts,
 )
 def bincount(tensor: Array, weights: Array | None, length: int) -> Array:
     if length < 0:
@@ -45,7 +49,12 @@ def _span(values: Array, bounds: Bounds, bins: int, margin: float) -> tuple[floa
     return (low - margin, high + margin) if low == high else (low, high)
 
 
-@operator("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor", dtypes=FLOATS, result=computed)
+@operator(
+    "histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+    shape=reduction_rules.histogram_counts,
+)
 def histc(tensor: Array, bins: int, low: float, high: float) -> Array:
     low, high = map(tensor.dtype.type, _span(tensor, None if low == high else (low, high), bins, 1))
     inside = tensor[(tensor >= low) & (tensor <= high)]
@@ -105,6 +114,7 @@ def histogramdd(
     " -> (Tensor hist, Tensor bin_edges)",
     dtypes=FLOATING,
     result=matching,
+    shape=reduction_rules.histogram,
 )
 def histogram(
     tensor: Array, bins: int | Array, bounds: Bounds, weight: Array | None, density: bool

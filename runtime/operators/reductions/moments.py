@@ -11,6 +11,7 @@ from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, ir
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
 from ndscript.runtime.operators.reductions.axes import Axes, count_along, reduced_axes
 from ndscript.runtime.operators.reductions.sums import average, total
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dtype, widened
 
@@ -51,18 +52,21 @@ def _deviation(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> A
 def _spread(name: str, measure: Callable[[Array, Dims, float, bool], Any], returns: str) -> None:
     declare = {"dtypes": INEXACT, "result": computed.giving(real_dtype, common)}
 
-    @operator(f"{name}(Tensor self, bool unbiased=True) -> {returns}", **declare)
+    @operator(f"{name}(Tensor self, bool unbiased=True) -> {returns}", **declare, shape=reduction_rules.reduced)
     def overall(tensor: Array, unbiased: bool) -> Any:
         return measure(tensor, None, unbiased, False)
 
-    operator(f"{name}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> {returns}", **declare)(
-        measure
-    )
+    operator(
+        f"{name}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> {returns}",
+        **declare,
+        shape=reduction_rules.reduced,
+    )(measure)
 
     @operator(
         f"{name}.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False)"
         f" -> {returns}",
         **declare,
+        shape=reduction_rules.reduced,
     )
     def corrected(tensor: Array, dims: Dims, correction: float | None, keepdim: bool) -> Any:
         return measure(tensor, dims, 1 if correction is None else correction, keepdim)
@@ -97,6 +101,7 @@ def _check_weights(weights: Array, name: str, kind: str, observations: int) -> N
     "cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor",
     dtypes=NUMBERS,
     result=irregular,
+    shape=reduction_rules.covariance,
 )
 def covariance(tensor: Array, correction: int, frequencies: Array | None, importances: Array | None) -> Array:
     if tensor.ndim > 2:
@@ -118,7 +123,7 @@ def covariance(tensor: Array, correction: int, frequencies: Array | None, import
     return np.asarray((centred @ (centred * weights).conj().T / max(float(freedom), 0)).squeeze(), dtype)
 
 
-@operator("corrcoef(Tensor self) -> Tensor", dtypes=NUMBERS, result=irregular)
+@operator("corrcoef(Tensor self) -> Tensor", dtypes=NUMBERS, result=irregular, shape=reduction_rules.covariance)
 def correlation(tensor: Array) -> Array:
     dtype = floating.lifted(tensor.dtype)
     matrix = covariance(converted(tensor, widened(dtype)), 1, None, None)

@@ -14,6 +14,8 @@ from ndscript.runtime.operators.reductions.moments import Dims, sum_of_squares
 from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import DType, category, dtype_of, promote, real_dtype, widened
 
@@ -60,6 +62,7 @@ def norm_operand(tensor: Array, dtype: int | None) -> tuple[Array, DType]:
     " -> Tensor",
     dtypes=INEXACT,
     result=measuring,
+    shape=reduction_rules.reduced,
 )
 def vector_norm(
     tensor: Array, order: float | None, dims: Dims = None, keepdim: bool = False, dtype: int | None = None
@@ -69,13 +72,21 @@ def vector_norm(
 
 
 @operator(
-    "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor", dtypes=INEXACT, result=measuring
+    "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
+    dtypes=INEXACT,
+    result=measuring,
+    shape=reduction_rules.reduced,
 )
 def norm_in_dtype(tensor: Array, order: float | None, dtype: int) -> Array:
     return vector_norm(tensor, order, dtype=dtype)
 
 
-@operator("frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", dtypes=INEXACT, result=measuring)
+@operator(
+    "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+    dtypes=INEXACT,
+    result=measuring,
+    shape=reduction_rules.reduced,
+)
 def frobenius_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     if len(dims) > 2:
         raise RuntimeError(f"frobenius_norm: expected at most 2 dimensions, but got {list(dims)}")
@@ -96,12 +107,18 @@ def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
     "dist(Tensor self, Tensor other, Scalar p=2) -> Tensor",
     dtypes=INEXACT,
     result=promoted.giving(real_dtype),
+    shape=reduction_rules.reduced_pair,
 )
 def distance(left: Array, right: Array, order: float) -> Array:
     return p_norm(left - right, order, None, False)
 
 
-@operator("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", dtypes=INEXACT, result=computed)
+@operator(
+    "renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor",
+    dtypes=INEXACT,
+    result=computed,
+    shape=elementwise_rules.unchanged,
+)
 def renorm(tensor: Array, order: float, dim: int, limit: float) -> Array:
     if isinstance(order, complex) or isinstance(limit, complex) or not (order > 0 and limit >= 0):
         raise RuntimeError(f"renorm: expected p > 0 and maxnorm >= 0, but got {order} and {limit}")

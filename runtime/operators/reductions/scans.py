@@ -12,6 +12,7 @@ from ndscript.runtime.operators.reductions.axes import positions
 from ndscript.runtime.operators.reductions.extremes import with_indices
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX128, FLOAT64, INT64, category, dtype_of
 
@@ -28,11 +29,21 @@ def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
 def _accumulation(name: str, fold: np.ufunc) -> None:
     dtypes = NUMBERS
 
-    @operator(f"{name}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", dtypes=dtypes, result=accumulating)
+    @operator(
+        f"{name}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+        dtypes=dtypes,
+        result=accumulating,
+        shape=elementwise_rules.along,
+    )
     def fresh(tensor: Array, dim: int, dtype: int | None) -> Array:
         return running(fold, tensor, dim)
 
-    @operator(f"{name}_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)", dtypes=dtypes, result=same)
+    @operator(
+        f"{name}_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)",
+        dtypes=dtypes,
+        result=same,
+        shape=elementwise_rules.along,
+    )
     def in_place(tensor: Array, dim: int, dtype: int | None) -> Array:
         if dtype is not None and dtype_of(dtype) != tensor.dtype:
             raise RuntimeError(f"{name}_ cannot change a tensor's dtype from {tensor.dtype} to {dtype_of(dtype)}")
@@ -44,7 +55,12 @@ _accumulation("cumprod", np.multiply)
 
 
 def _running_extreme(name: str, fold: np.ufunc) -> None:
-    @operator(f"{name}(Tensor self, int dim) -> (Tensor values, Tensor indices)", dtypes=ORDERED, result=with_indices)
+    @operator(
+        f"{name}(Tensor self, int dim) -> (Tensor values, Tensor indices)",
+        dtypes=ORDERED,
+        result=with_indices,
+        shape=elementwise_rules.along,
+    )
     def kernel(tensor: Array, dim: int) -> tuple[Array, Array]:
         axis = wrap_dim(dim, tensor.ndim)
         if not tensor.ndim:
@@ -78,6 +94,7 @@ def _scan_in_order(combine: Callable[[Array, Array], Array], tensor: Array, axis
     "_logcumsumexp(Tensor self, int dim) -> Tensor",
     dtypes=INEXACT,
     result=computed,
+    shape=elementwise_rules.along,
 )
 def logcumsumexp(tensor: Array, dim: int) -> Array:
     if tensor.dtype.kind == "c" and tensor.ndim:

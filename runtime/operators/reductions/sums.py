@@ -12,6 +12,8 @@ from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floati
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
 from ndscript.runtime.operators.reductions.axes import Axes, axes_of, count_along, folded, reduced_axes
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     BOOL,
@@ -71,7 +73,12 @@ def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     return sums
 
 
-@operator("sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=EVERY, result=accumulating)
+@operator(
+    "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=EVERY,
+    result=accumulating,
+    shape=reduction_rules.reduced,
+)
 def sum_all(tensor: Array, dtype: int | None) -> Array:
     if tensor.size <= _SHORT:
         return np.asarray(np.add.reduce(tensor, None))
@@ -82,12 +89,18 @@ def sum_all(tensor: Array, dtype: int | None) -> Array:
     "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
     dtypes=EVERY,
     result=accumulating,
+    shape=reduction_rules.reduced,
 )
 def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return total(tensor, reduced_axes(tensor, dims), keepdim)
 
 
-@operator("mean(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=INEXACT, result=computed)
+@operator(
+    "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=INEXACT,
+    result=computed,
+    shape=reduction_rules.reduced,
+)
 def mean_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(sum_all(tensor, dtype)[()] / tensor.size)
 
@@ -96,6 +109,7 @@ def mean_all(tensor: Array, dtype: int | None) -> Array:
     "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
     dtypes=INEXACT,
     result=computed,
+    shape=reduction_rules.reduced,
 )
 def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return average(tensor, reduced_axes(tensor, dims), keepdim)
@@ -104,7 +118,8 @@ def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: 
 @operator(
     "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
     dtypes=ORDERED,
-    result=_accumulating_itself,  # The NaNs must go before a conversion to integers hides them.
+    result=_accumulating_itself,
+    shape=reduction_rules.reduced,  # The NaNs must go before a conversion to integers hides them.
 )
 def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     wanted = accumulating.lifted(tensor.dtype) if dtype is None else dtype_of(dtype)
@@ -116,6 +131,7 @@ def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int 
     "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=reduction_rules.reduced,
 )
 def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     axes, present = reduced_axes(tensor, dims), ~np.isnan(tensor)
@@ -124,7 +140,12 @@ def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int
     return sums
 
 
-@operator("prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", dtypes=EVERY, result=accumulating)
+@operator(
+    "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+    dtypes=EVERY,
+    result=accumulating,
+    shape=reduction_rules.reduced,
+)
 def product_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(np.multiply.reduce(tensor, None))
 
@@ -133,6 +154,7 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
     dtypes=EVERY,
     result=accumulating,
+    shape=reduction_rules.reduced,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
     return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), out=..., keepdims=keepdim))
@@ -144,7 +166,7 @@ def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     return total(converted(tensor, widened(dtype)), axes, keepdim).astype(dtype, copy=False)
 
 
-@operator("trace(Tensor self) -> Tensor", dtypes=NUMBERS, result=_accumulating_itself)
+@operator("trace(Tensor self) -> Tensor", dtypes=NUMBERS, result=_accumulating_itself, shape=reduction_rules.trace)
 def trace(tensor: Array) -> Array:
     if tensor.dtype == BOOL:
         raise NotImplementedError("trace not implemented for 'Bool'")
@@ -153,7 +175,12 @@ def trace(tensor: Array) -> Array:
     return promoting_total(tensor.diagonal(), (0,))
 
 
-@operator("sum_to_size(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, result=irregular)
+@operator(
+    "sum_to_size(Tensor(a) self, SymInt[] size) -> Tensor(a)",
+    dtypes=EVERY,
+    result=irregular,
+    shape=creation_rules.of_size,
+)
 def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
     leading = tensor.ndim - len(size)
     if leading < 0 or any(wanted not in (1, given) for wanted, given in zip(size, tensor.shape[leading:])):
@@ -167,6 +194,7 @@ def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
     "special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
     dtypes=INEXACT,
     result=floating,
+    shape=reduction_rules.reduced,
 )
 def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)
@@ -181,14 +209,24 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     return sums
 
 
-@operator("count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+@operator(
+    "count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor",
+    dtypes=EVERY,
+    result=same.giving(INT64),
+    shape=reduction_rules.reduced,
+)
 def count_nonzero(tensor: Array, dims: Sequence[int]) -> Array:
     if not dims:
         return np.array(np.count_nonzero(truth(tensor)), INT64)
     return total(truth(tensor), axes_of(tensor, dims))
 
 
-@operator("count_nonzero(Tensor self, int? dim=None) -> Tensor", dtypes=EVERY, result=same.giving(INT64))
+@operator(
+    "count_nonzero(Tensor self, int? dim=None) -> Tensor",
+    dtypes=EVERY,
+    result=same.giving(INT64),
+    shape=reduction_rules.reduced,
+)
 def count_nonzero_along(tensor: Array, dim: int | None) -> Array:
     return count_nonzero(tensor, [] if dim is None else [dim])
 
@@ -206,13 +244,19 @@ def _truth_dtype(dtype: DType) -> DType:
 def _quantifier(name: str, fold: np.ufunc) -> None:
     declare = {"dtypes": EVERY, "result": same.giving(_truth_dtype)}
 
-    @operator(f"{name}(Tensor self) -> Tensor", **declare)
-    @operator(f"{name}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", **declare)
+    @operator(f"{name}(Tensor self) -> Tensor", **declare, shape=reduction_rules.tested)
+    @operator(
+        f"{name}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",
+        **declare,
+        shape=reduction_rules.tested,
+    )
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
         axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
         return folded(fold, truth(tensor), axes, keepdim).view(_truth_dtype(tensor.dtype))
 
-    @operator(f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", **declare)
+    @operator(
+        f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", **declare, shape=reduction_rules.tested
+    )
     def along(tensor: Array, dim: int, keepdim: bool) -> Array:
         return over(tensor, [dim], keepdim)
 

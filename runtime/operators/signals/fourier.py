@@ -13,6 +13,8 @@ from ndscript.runtime.dispatch.dtype_rules import floating
 from ndscript.runtime.operators.reductions.axes import axes_of
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
 
@@ -51,6 +53,7 @@ def _declare(transform: _Transform) -> None:
     traits: dict[str, Any] = {
         "dtypes": FLOATING if transform.from_real else FLOATING_AND_COMPLEX,
         "result": floating.giving(real_dtype if transform.to_real else complex_dtype),
+        "shape": signal_rules.transform(transform.from_real, transform.to_real),
     }
 
     @operator(f"{name}(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor", **traits)
@@ -79,7 +82,7 @@ _declare(_Transform("hfft", "fft", to_real=True))
 
 
 def _shift(name: str, direction: int) -> None:
-    @operator(f"fft_{name}(Tensor self, int[1]? dim=None) -> Tensor", dtypes=EVERY)
+    @operator(f"fft_{name}(Tensor self, int[1]? dim=None) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
     def kernel(tensor: Array, dims: Sizes) -> Array:
         axes = [existing_axis(dim, tensor.ndim) for dim in (range(tensor.ndim) if dims is None else dims)]
         if not axes:

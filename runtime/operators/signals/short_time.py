@@ -6,6 +6,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.layers.padding import pad
 from ndscript.runtime.operators.views.memory import restrided
+from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, FLOATING_AND_COMPLEX, DType, promote, real_dtype
 
@@ -34,6 +35,7 @@ def _framing(
     f'stft.center({_FRAMING}, bool center=True, str pad_mode="reflect", {_SPECTRUM}) -> Tensor',
     dtypes=FLOATING_AND_COMPLEX,
     result=irregular,
+    shape=signal_rules.short_time,
 )
 def stft(
     signal: Array,
@@ -75,7 +77,12 @@ def stft(
     return spectra.swapaxes(1, 2) if signal.ndim == 2 else spectra[0].swapaxes(0, 1)
 
 
-@operator(f"stft({_FRAMING}, {_SPECTRUM}) -> Tensor", dtypes=FLOATING_AND_COMPLEX, result=irregular)
+@operator(
+    f"stft({_FRAMING}, {_SPECTRUM}) -> Tensor",
+    dtypes=FLOATING_AND_COMPLEX,
+    result=irregular,
+    shape=signal_rules.short_time,
+)
 def uncentred_stft(
     signal: Array,
     size: int,
@@ -106,6 +113,7 @@ def _overlapped(frames: Array, hop: int) -> Array:
     " bool return_complex=False) -> Tensor",
     dtypes=COMPLEX,
     result=irregular,
+    shape=signal_rules.from_short_time,
 )
 def istft(
     spectra: Array,

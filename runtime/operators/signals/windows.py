@@ -9,6 +9,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.creation.options import OPTIONS, chosen
 from ndscript.runtime.operators.pointwise.families import FLOATS
+from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32
 
@@ -22,7 +23,7 @@ def _window(name: str, curve: Callable[..., Array], *further: tuple[str, str]) -
         parameters += added
         schemas.append(f"{name}_window{overload}({parameters}, *, {OPTIONS}) -> Tensor")
 
-    @operator(*schemas, **_MAKING)
+    @operator(*schemas, **_MAKING, shape=signal_rules.window_of)
     def kernel(length: int, *arguments: Any) -> Array:
         dtype, (periodic, *shape) = chosen(FLOAT32, *arguments[-4:]), arguments[:-4] or [True]
         if length < 0:
@@ -47,8 +48,8 @@ _window("bartlett", lambda places: 1 - abs(places))
 _window("kaiser", _kaiser, (".beta", ", float beta"))
 
 
-def _frequencies(name: str, bins: Callable[[int], Array]) -> None:
-    @operator(f"fft_{name}(int n, float d=1., *, {OPTIONS}) -> Tensor", **_MAKING)
+def _frequencies(name: str, bins: Callable[[int], Array], **traits: Any) -> None:
+    @operator(f"fft_{name}(int n, float d=1., *, {OPTIONS}) -> Tensor", **_MAKING, **traits)
     def kernel(size: int, spacing: float, *options: Any) -> Array:
         dtype = chosen(FLOAT32, *options)
         if size < 0:
@@ -56,5 +57,9 @@ def _frequencies(name: str, bins: Callable[[int], Array]) -> None:
         return (bins(size) / (size * spacing)).astype(dtype)
 
 
-_frequencies("fftfreq", lambda size: np.concatenate([np.arange((size + 1) // 2), np.arange(-(size // 2), 0)]))
-_frequencies("rfftfreq", lambda size: np.arange(size // 2 + 1))
+_frequencies(
+    "fftfreq",
+    lambda size: np.concatenate([np.arange((size + 1) // 2), np.arange(-(size // 2), 0)]),
+    shape=signal_rules.window_of,
+)
+_frequencies("rfftfreq", lambda size: np.arange(size // 2 + 1), shape=signal_rules.half_spectrum)

@@ -7,6 +7,8 @@ from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.views.axes import axis
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import in_rows, restrided, zeroed
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
@@ -18,8 +20,14 @@ def _matrix_axes(rank: int, dim1: int, dim2: int) -> tuple[int, int]:
     return rows, columns
 
 
-@view_and_copy("diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)")
-@operator("linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)", dtypes=EVERY)
+@view_and_copy(
+    "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)", shape=view_rules.diagonal_of
+)
+@operator(
+    "linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.diagonal_of,
+)
 def diagonal(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     """numpy's own diagonal is read-only."""
     chosen = _matrix_axes(tensor.ndim, dim1, dim2)
@@ -29,7 +37,11 @@ def diagonal(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     return restrided(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])))
 
 
-@operator("diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor", dtypes=EVERY)
+@operator(
+    "diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor",
+    dtypes=EVERY,
+    shape=view_rules.diagonal_embedded,
+)
 def diag_embed(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     chosen = _matrix_axes(tensor.ndim + 1, dim1, dim2)
     shape = list(tensor.shape[:-1])
@@ -40,14 +52,14 @@ def diag_embed(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     return result
 
 
-@operator("diag(Tensor self, int diagonal=0) -> Tensor", dtypes=EVERY)
+@operator("diag(Tensor self, int diagonal=0) -> Tensor", dtypes=EVERY, shape=view_rules.diag)
 def diag(tensor: Array, offset: int) -> Array:
     if tensor.ndim not in (1, 2):
         raise RuntimeError(f"diag needs a vector or a matrix, but the shape is {list(tensor.shape)}")
     return diag_embed(tensor, offset, 0, 1) if tensor.ndim == 1 else diagonal(tensor, offset, 0, 1).copy()
 
 
-@operator("diagflat(Tensor self, int offset=0) -> Tensor", dtypes=EVERY)
+@operator("diagflat(Tensor self, int offset=0) -> Tensor", dtypes=EVERY, shape=view_rules.diagonal_of_all)
 def diagflat(tensor: Array, offset: int) -> Array:
     return diag_embed(tensor.reshape(-1), offset, 0, 1)
 
@@ -68,7 +80,7 @@ def _triangle(rows: int, columns: int, offset: int, upper: bool) -> Array:
 
 
 def _triangular(name: str, upper: bool) -> None:
-    @operator(f"{name}(Tensor self, SymInt diagonal=0) -> Tensor", dtypes=EVERY)
+    @operator(f"{name}(Tensor self, SymInt diagonal=0) -> Tensor", dtypes=EVERY, shape=elementwise_rules.of_matrices)
     def kernel(tensor: Array, offset: int) -> Array:
         if tensor.ndim < 2:
             raise RuntimeError(f"{name} needs at least 2 dimensions, but the shape is {list(tensor.shape)}")

@@ -16,6 +16,7 @@ from ndscript.runtime.operators.views.memory import (
     has_format,
     zeroed,
 )
+from ndscript.runtime.shape_rules import joining as joining_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DType, promote
 
@@ -43,6 +44,7 @@ def _shapes(tensors: list[Array]) -> str:
     *(f"{name}(Tensor[] tensors, int dim=0) -> Tensor" for name in ("cat", "concat", "concatenate")),
     dtypes=EVERY,
     result=_joined,
+    shape=joining_rules.concatenated,
 )
 def cat(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
@@ -72,7 +74,7 @@ def _cat_without_placeholders(tensors: list[Array], dim: int, dtype: DType) -> A
         raise RuntimeError(f"sizes of tensors must match except in dimension {dim}, but are {_shapes(kept)}") from None
 
 
-@operator("stack(Tensor[] tensors, int dim=0) -> Tensor", dtypes=EVERY, result=_joined)
+@operator("stack(Tensor[] tensors, int dim=0) -> Tensor", dtypes=EVERY, result=_joined, shape=joining_rules.stacked)
 def stack(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
     shape = tensors[0].shape
@@ -89,20 +91,25 @@ def stack(tensors: list[Array], dim: int) -> Array:
     return result
 
 
-def _directed_stack(names: list[str], lifted: Callable[[Array], Array], dim: int) -> None:
-    @operator(*(f"{name}(Tensor[] tensors) -> Tensor" for name in names), dtypes=EVERY, result=irregular)
+def _directed_stack(names: list[str], lifted: Callable[[Array], Array], dim: int, shape: joining_rules.Joining) -> None:
+    @operator(*(f"{name}(Tensor[] tensors) -> Tensor" for name in names), dtypes=EVERY, result=irregular, shape=shape)
     def kernel(tensors: list[Array]) -> Array:
         parts = [lifted(tensor) for tensor in tensors]
         return cat(parts, 0 if parts and parts[0].ndim == 1 else dim)
 
 
-_directed_stack(["hstack"], np.atleast_1d, 1)
-_directed_stack(["vstack", "row_stack"], np.atleast_2d, 0)
-_directed_stack(["dstack"], np.atleast_3d, 2)
-_directed_stack(["column_stack"], lambda tensor: tensor.reshape(tensor.size, 1) if tensor.ndim < 2 else tensor, 1)
+_directed_stack(["hstack"], np.atleast_1d, 1, joining_rules.stacked_along(1, 1))
+_directed_stack(["vstack", "row_stack"], np.atleast_2d, 0, joining_rules.stacked_along(2, 0))
+_directed_stack(["dstack"], np.atleast_3d, 2, joining_rules.stacked_along(3, 2))
+_directed_stack(
+    ["column_stack"],
+    lambda tensor: tensor.reshape(tensor.size, 1) if tensor.ndim < 2 else tensor,
+    1,
+    joining_rules.stacked_as_columns,
+)
 
 
-@operator("block_diag(Tensor[] tensors) -> Tensor", dtypes=EVERY, result=irregular)
+@operator("block_diag(Tensor[] tensors) -> Tensor", dtypes=EVERY, result=irregular, shape=joining_rules.block_diagonal)
 def block_diag(tensors: list[Array]) -> Array:
     if any(tensor.ndim > 2 for tensor in tensors):
         raise RuntimeError(f"block_diag takes at most 2 dimensions, but the shapes are {_shapes(tensors)}")
@@ -122,6 +129,7 @@ def block_diag(tensors: list[Array]) -> Array:
     'pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., str padding_side="right")'
     " -> Tensor",
     dtypes=EVERY,
+    shape=joining_rules.padded_sequences,
 )
 def pad_sequence(sequences: list[Array], batch_first: bool, padding: float, side: str) -> Array:
     if side not in ("left", "right"):
@@ -141,6 +149,7 @@ def pad_sequence(sequences: list[Array], batch_first: bool, padding: float, side
     "meshgrid(Tensor(a)[] tensors) -> Tensor(a)[]",
     "meshgrid.indexing(Tensor(a)[] tensors, *, str indexing) -> Tensor(a)[]",
     dtypes=EVERY,
+    shape=joining_rules.grids,
 )
 def meshgrid(tensors: list[Array], indexing: str = "ij") -> list[Array]:
     if indexing not in ("ij", "xy"):
@@ -156,14 +165,18 @@ def meshgrid(tensors: list[Array], indexing: str = "ij") -> list[Array]:
     return [expanded(line, shape) for line in lines]
 
 
-@operator("cartesian_prod(Tensor(a)[] tensors) -> Tensor(a)", dtypes=EVERY)
+@operator("cartesian_prod(Tensor(a)[] tensors) -> Tensor(a)", dtypes=EVERY, shape=joining_rules.cartesian_product)
 def cartesian_prod(tensors: list[Array]) -> Array:
     if any(tensor.ndim != 1 for tensor in tensors):
         raise RuntimeError(f"cartesian_prod needs vectors, but the shapes are {_shapes(tensors)}")
     return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors), -1).reshape(-1, len(tensors))
 
 
-@operator("combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor", dtypes=EVERY)
+@operator(
+    "combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor",
+    dtypes=EVERY,
+    shape=joining_rules.combinations,
+)
 def combinations(vector: Array, count: int, with_replacement: bool) -> Array:
     if vector.ndim != 1 or not 0 <= count <= 64:
         raise RuntimeError(

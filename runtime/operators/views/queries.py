@@ -6,15 +6,16 @@ from typing import Any
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
+from ndscript.runtime.shape_rules import queries as query_rules
 from ndscript.runtime.values import CPU, Array
 from ndscript.typesys.dtypes import category, code_of, is_floating
 
 
-def _attribute(name: str, *schemas: str) -> None:
+def _attribute(name: str, *schemas: str, **traits: Any) -> None:
     """A query that numpy answers with an attribute of the array."""
     for schema in schemas:
         parameter = schema.partition(")")[0].rpartition(" ")[2]
-        operator(schema, inline=f"{parameter}.{name}")(attrgetter(name))
+        operator(schema, inline=f"{parameter}.{name}", **traits)(attrgetter(name))
 
 
 def _constant(answer: Any, *schemas: str) -> None:
@@ -22,8 +23,8 @@ def _constant(answer: Any, *schemas: str) -> None:
     operator(*schemas, inline=repr(answer))(lambda *arguments: answer)
 
 
-_attribute("ndim", "dim(Tensor self) -> int", "dense_dim(Tensor self) -> int")
-_attribute("size", "numel(Tensor self) -> int", "sym_numel(Tensor self) -> SymInt")
+_attribute("ndim", "dim(Tensor self) -> int", "dense_dim(Tensor self) -> int", shape=query_rules.rank)
+_attribute("size", "numel(Tensor self) -> int", "sym_numel(Tensor self) -> SymInt", shape=query_rules.count)
 _attribute("itemsize", "element_size(Tensor self) -> int", "prim::itemsize(Tensor a) -> int")
 _attribute("nbytes", "prim::nbytes(Tensor a) -> int")
 
@@ -43,9 +44,11 @@ _constant(
 )
 
 operator("prim::device(Tensor a) -> Device")(lambda tensor: CPU)
-operator("prim::dtype(Tensor a) -> int")(lambda tensor: code_of(tensor.dtype))
-operator("is_floating_point(Tensor self) -> bool")(lambda tensor: is_floating(tensor.dtype))
-operator("is_complex(Tensor self) -> bool")(lambda tensor: category(tensor.dtype) == 3)
+operator("prim::dtype(Tensor a) -> int", shape=query_rules.dtype)(lambda tensor: code_of(tensor.dtype))
+operator("is_floating_point(Tensor self) -> bool", shape=query_rules.is_floating_point)(
+    lambda tensor: is_floating(tensor.dtype)
+)
+operator("is_complex(Tensor self) -> bool", shape=query_rules.is_complex)(lambda tensor: category(tensor.dtype) == 3)
 operator("is_signed(Tensor self) -> bool")(lambda tensor: tensor.dtype.kind not in "ub")
 operator("is_same_size(Tensor self, Tensor other) -> bool")(lambda tensor, other: tensor.shape == other.shape)
 operator("is_non_overlapping_and_dense(Tensor self) -> bool")(is_dense)
@@ -57,12 +60,16 @@ operator(
 )(has_format)
 
 
-@operator("size(Tensor self) -> int[]", "sym_size(Tensor self) -> SymInt[]", inline="[*self.shape]")
+@operator(
+    "size(Tensor self) -> int[]", "sym_size(Tensor self) -> SymInt[]", inline="[*self.shape]", shape=query_rules.sizes
+)
 def sizes(tensor: Array) -> list[int]:
     return [*tensor.shape]
 
 
-@operator("size.int(Tensor self, int dim) -> int", "sym_size.int(Tensor self, int dim) -> SymInt")
+@operator(
+    "size.int(Tensor self, int dim) -> int", "sym_size.int(Tensor self, int dim) -> SymInt", shape=query_rules.size
+)
 def size(tensor: Array, dim: int) -> int:
     shape: tuple[int, ...] = tensor.shape
     try:
@@ -77,7 +84,7 @@ def stride(tensor: Array, dim: int) -> int:
     return element_strides(tensor)[existing_axis(dim, tensor.ndim)]
 
 
-@operator("len.Tensor(Tensor t) -> int")
+@operator("len.Tensor(Tensor t) -> int", shape=query_rules.size)
 def length(tensor: Array) -> int:
     if not tensor.ndim:
         raise RuntimeError("len() of a 0-d tensor")

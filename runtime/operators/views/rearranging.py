@@ -6,11 +6,14 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
 from ndscript.runtime.operators.views.memory import copied, impossible_shape, unwritten
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import joining as joining_rules
+from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
 
-@operator("repeat(Tensor self, SymInt[] repeats) -> Tensor", dtypes=EVERY)
+@operator("repeat(Tensor self, SymInt[] repeats) -> Tensor", dtypes=EVERY, shape=joining_rules.repeated)
 def repeat(tensor: Array, repeats: list[int]) -> Array:
     if len(repeats) < tensor.ndim or min(repeats, default=0) < 0:
         raise RuntimeError(f"repeat needs a count from 0 up for each dimension of {list(tensor.shape)}, not {repeats}")
@@ -23,7 +26,7 @@ def repeat(tensor: Array, repeats: list[int]) -> Array:
     return result
 
 
-@operator("tile(Tensor self, SymInt[] dims) -> Tensor", dtypes=EVERY)
+@operator("tile(Tensor self, SymInt[] dims) -> Tensor", dtypes=EVERY, shape=joining_rules.tiled)
 def tile(tensor: Array, repeats: list[int]) -> Array:
     return repeat(tensor, [1] * (tensor.ndim - len(repeats)) + repeats)
 
@@ -32,6 +35,7 @@ def tile(tensor: Array, repeats: list[int]) -> Array:
     "repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
     "repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
     dtypes=EVERY,
+    shape=joining_rules.interleaved,
 )
 def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, output_size: int | None) -> Array:
     if dim is None:
@@ -56,6 +60,7 @@ def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, outp
 @operator(
     "repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor",
     dtypes=DtypeSet(["int32", "int64"]),
+    shape=joining_rules.repeat_positions,
 )
 def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     if repeats.ndim != 1:
@@ -63,7 +68,7 @@ def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     return repeat_interleave(np.arange(len(repeats), dtype=repeats.dtype), repeats, 0, output_size)
 
 
-@operator("flip(Tensor self, int[] dims) -> Tensor", dtypes=EVERY)
+@operator("flip(Tensor self, int[] dims) -> Tensor", dtypes=EVERY, shape=elementwise_rules.along_each)
 def flip(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
     steps = tuple([slice(None, None, -1 if dim in chosen else 1) for dim in range(tensor.ndim)])
@@ -72,7 +77,7 @@ def flip(tensor: Array, dims: list[int]) -> Array:
 
 
 def _directed_flip(name: str, dim: int) -> None:
-    @operator(f"{name}(Tensor self) -> Tensor", dtypes=EVERY)
+    @operator(f"{name}(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
     def kernel(tensor: Array) -> Array:
         if tensor.ndim <= dim:
             raise RuntimeError(f"{name} needs at least {dim + 1} dimensions, but the shape is {list(tensor.shape)}")
@@ -83,7 +88,9 @@ _directed_flip("flipud", 0)
 _directed_flip("fliplr", 1)
 
 
-@operator("roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", dtypes=EVERY)
+@operator(
+    "roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", dtypes=EVERY, shape=elementwise_rules.along_each
+)
 def roll(tensor: Array, shifts: list[int], dims: list[int]) -> Array:
     if not shifts or len(shifts) != (len(dims) or 1):
         raise RuntimeError(f"roll needs one shift for each dimension, but got shifts {shifts} and dims {dims}")
@@ -98,7 +105,7 @@ def roll(tensor: Array, shifts: list[int], dims: list[int]) -> Array:
     return tensor
 
 
-@operator("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", dtypes=EVERY)
+@operator("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", dtypes=EVERY, shape=view_rules.rotated)
 def rot90(tensor: Array, turns: int, dims: list[int]) -> Array:
     if len(dims) != 2 or tensor.ndim < 2:
         raise RuntimeError(f"rot90 needs two dimensions, but got dims {dims} and shape {list(tensor.shape)}")

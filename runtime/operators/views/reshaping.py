@@ -13,6 +13,8 @@ from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinct_axes, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import element_strides, expanded, impossible_shape
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     COMPLEX,
@@ -45,7 +47,7 @@ def _unfit(tensor: Array, shape: Sequence[int]) -> RuntimeError:
     )
 
 
-@operator("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)", dtypes=EVERY)
+@operator("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
 def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     try:
         if not shape or min(shape) >= -1:  # numpy infers any negative size.
@@ -55,7 +57,11 @@ def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     raise _unfit(tensor, shape)
 
 
-@operator(*(f"{name}(Tensor(a) self, SymInt[] size) -> Tensor(a)" for name in ("view", "_unsafe_view")), dtypes=EVERY)
+@operator(
+    *(f"{name}(Tensor(a) self, SymInt[] size) -> Tensor(a)" for name in ("view", "_unsafe_view")),
+    dtypes=EVERY,
+    shape=view_rules.reshaped,
+)
 def view(tensor: Array, shape: Sequence[int]) -> Array:
     try:
         if not shape or min(shape) >= -1:
@@ -65,17 +71,21 @@ def view(tensor: Array, shape: Sequence[int]) -> Array:
     raise _unfit(tensor, shape)
 
 
-@operator(*(f"{name}_copy(Tensor self, SymInt[] size) -> Tensor" for name in ("view", "_reshape")), dtypes=EVERY)
+@operator(
+    *(f"{name}_copy(Tensor self, SymInt[] size) -> Tensor" for name in ("view", "_reshape")),
+    dtypes=EVERY,
+    shape=view_rules.reshaped,
+)
 def reshape_copy(tensor: Array, shape: list[int]) -> Array:
     return reshape(tensor.copy(), shape)
 
 
-@operator("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY)
+@operator("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
 def reshape_as(tensor: Array, other: Array) -> Array:
     return reshape(tensor, other.shape)
 
 
-@operator("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY)
+@operator("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
 def view_as(tensor: Array, other: Array) -> Array:
     return view(tensor, other.shape)
 
@@ -87,15 +97,19 @@ def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
     return reshape(tensor, shape.tolist())
 
 
-@view_and_copy("alias(Tensor(a) self) -> Tensor(a)")
-@view_and_copy("detach(Tensor(a) self) -> Tensor(a)")
-@view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)")
-@operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY)
+@view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
+@view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
+@view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
+@operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY, shape=elementwise_rules.unchanged)
 def alias(tensor: Array) -> Array:
     return tensor.view()
 
 
-@operator("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.flattened,
+)
 def flatten(tensor: Array, start_dim: int, end_dim: int) -> Array:
     shape = tensor.shape
     first, last = axis(start_dim, len(shape)), axis(end_dim, len(shape))
@@ -104,12 +118,14 @@ def flatten(tensor: Array, start_dim: int, end_dim: int) -> Array:
     return tensor.reshape((*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
-@operator("ravel(Tensor(a) self) -> Tensor(a)", dtypes=EVERY)
+@operator("ravel(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.flattened)
 def ravel(tensor: Array) -> Array:
     return tensor.ravel()
 
 
-@operator("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", dtypes=EVERY, shape=view_rules.unflattened
+)
 def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     dim = existing_axis(dim, tensor.ndim)
     whole, known = tensor.shape[dim], prod(size for size in sizes if size != -1)
@@ -119,24 +135,24 @@ def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     return reshape(tensor, resized(tensor.shape, dim, *parts))
 
 
-@view_and_copy("squeeze(Tensor(a) self) -> Tensor(a)")
+@view_and_copy("squeeze(Tensor(a) self) -> Tensor(a)", shape=view_rules.squeezed)
 def squeeze(tensor: Array) -> Array:
     return tensor.squeeze()
 
 
-@view_and_copy("squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)")
+@view_and_copy("squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.squeezed)
 def squeeze_dim(tensor: Array, dim: int) -> Array:
     dim = axis(dim, tensor.ndim)
     return tensor.squeeze(dim) if tensor.ndim and tensor.shape[dim] == 1 else tensor.view()
 
 
-@view_and_copy("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)")
+@view_and_copy("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", shape=view_rules.squeezed)
 def squeeze_dims(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
     return tensor.squeeze(tuple(dim for dim, size in enumerate(tensor.shape) if size == 1 and dim in chosen))
 
 
-@view_and_copy("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)")
+@view_and_copy("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.unsqueezed)
 def unsqueeze(tensor: Array, dim: int) -> Array:
     if dim == 0:
         return tensor[None]
@@ -145,23 +161,25 @@ def unsqueeze(tensor: Array, dim: int) -> Array:
     return tensor[(slice(None),) * axis(dim, tensor.ndim + 1) + (None,)]
 
 
-def _at_least(name: str, kernel: Callable[[Array], Array]) -> None:
-    operator(f"{name}(Tensor(a) self) -> Tensor(a)", dtypes=EVERY)(kernel)
+def _at_least(rank: int, kernel: Callable[[Array], Array]) -> None:
+    name = f"atleast_{rank}d"
+    operator(f"{name}(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.at_least(rank))(kernel)
     operator(f"{name}.Sequence(Tensor(a)[] tensors) -> Tensor(a)[]", dtypes=EVERY, result=irregular)(
         lambda tensors: [kernel(tensor) for tensor in tensors]
     )
 
 
-_at_least("atleast_1d", np.atleast_1d)
-_at_least("atleast_2d", np.atleast_2d)
-_at_least("atleast_3d", np.atleast_3d)
+_at_least(1, np.atleast_1d)
+_at_least(2, np.atleast_2d)
+_at_least(3, np.atleast_3d)
 
 
-@view_and_copy("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)")
+@view_and_copy("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", shape=view_rules.transposed)
 @operator(
     "swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
     "swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
     dtypes=EVERY,
+    shape=view_rules.transposed,
 )
 def transpose(tensor: Array, one: int, other: int) -> Array:
     try:
@@ -172,7 +190,7 @@ def transpose(tensor: Array, one: int, other: int) -> Array:
     return tensor.view()
 
 
-@view_and_copy("t(Tensor(a) self) -> Tensor(a)")
+@view_and_copy("t(Tensor(a) self) -> Tensor(a)", shape=view_rules.at_most_matrix_transposed)
 def transpose_matrix(tensor: Array) -> Array:
     if tensor.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with at most 2 dimensions, but the shape is {list(tensor.shape)}")
@@ -180,20 +198,33 @@ def transpose_matrix(tensor: Array) -> Array:
 
 
 @operator(
-    "numpy_T(Tensor(a) self) -> Tensor(a)", "numpy_T.a(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, inline="self.T"
+    "numpy_T(Tensor(a) self) -> Tensor(a)",
+    "numpy_T.a(Tensor(a) self) -> Tensor(a)",
+    dtypes=EVERY,
+    inline="self.T",
+    shape=view_rules.reversed_dimensions,
 )
 def reverse_dimensions(tensor: Array) -> Array:
     return tensor.T
 
 
-@operator("mT(Tensor(a) self) -> Tensor(a)", "mT.a(Tensor(a) self) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "mT(Tensor(a) self) -> Tensor(a)",
+    "mT.a(Tensor(a) self) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.matrix_transposed,
+)
 def transpose_matrices(tensor: Array) -> Array:
     if tensor.ndim == 1:
         raise RuntimeError(f"only matrices and batches of them can be transposed, not the shape {list(tensor.shape)}")
     return transpose(tensor, -1, -2 if tensor.ndim else -1)
 
 
-@operator(*(f"{name}(Tensor(a) self) -> Tensor(a)" for name in ("mH", "mH.a", "adjoint")), dtypes=EVERY)
+@operator(
+    *(f"{name}(Tensor(a) self) -> Tensor(a)" for name in ("mH", "mH.a", "adjoint")),
+    dtypes=EVERY,
+    shape=view_rules.matrix_transposed,
+)
 def adjoint(tensor: Array) -> Array:
     transposed = transpose_matrices(tensor)
     if tensor.dtype.kind != "c":
@@ -204,14 +235,19 @@ def adjoint(tensor: Array) -> Array:
     return conjugated
 
 
-@operator("matrix_H(Tensor(a) self) -> Tensor(a)", "matrix_H.a(Tensor(a) self) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "matrix_H(Tensor(a) self) -> Tensor(a)",
+    "matrix_H.a(Tensor(a) self) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.at_most_matrix_transposed,
+)
 def matrix_adjoint(tensor: Array) -> Array:
     if tensor.ndim not in (0, 2):
         raise RuntimeError(f"tensor.H is only supported on matrices, but the shape is {list(tensor.shape)}")
     return adjoint(tensor)
 
 
-@view_and_copy("permute(Tensor(a) self, int[] dims) -> Tensor(a)")
+@view_and_copy("permute(Tensor(a) self, int[] dims) -> Tensor(a)", shape=view_rules.permuted)
 def permute(tensor: Array, dims: list[int]) -> Array:
     if len(dims) != tensor.ndim:
         raise RuntimeError(f"permute: {dims} is no ordering of the dimensions of shape {list(tensor.shape)}")
@@ -228,6 +264,7 @@ def permute(tensor: Array, dims: list[int]) -> Array:
     "movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)",
     "moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)",
     dtypes=EVERY,
+    shape=view_rules.moved,
 )
 def move_dimensions(tensor: Array, source: list[int], destination: list[int]) -> Array:
     if len(source) != len(destination):
@@ -241,13 +278,14 @@ def move_dimensions(tensor: Array, source: list[int], destination: list[int]) ->
     "movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)",
     "moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)",
     dtypes=EVERY,
+    shape=view_rules.moved,
 )
 def move_dimension(tensor: Array, source: int, destination: int) -> Array:
     return move_dimensions(tensor, [source], [destination])
 
 
-@view_and_copy("expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)")
-@operator("broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY)
+@view_and_copy("expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)", shape=view_rules.expanded)
+@operator("broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded)
 def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
     added = len(shape) - tensor.ndim
     if -1 in shape and added >= 0:
@@ -255,12 +293,17 @@ def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
     return expanded(tensor, shape)
 
 
-@operator("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY)
+@operator("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded_as)
 def expand_as(tensor: Array, other: Array) -> Array:
     return expanded(tensor, other.shape)
 
 
-@operator("broadcast_tensors(Tensor(a)[] tensors) -> Tensor(a)[]", dtypes=EVERY, result=irregular)
+@operator(
+    "broadcast_tensors(Tensor(a)[] tensors) -> Tensor(a)[]",
+    dtypes=EVERY,
+    result=irregular,
+    shape=view_rules.broadcast_together,
+)
 def broadcast_tensors(tensors: list[Array]) -> list[Array]:
     shape = broadcast_shape(*(tensor.shape for tensor in tensors))
     return [expanded(tensor, shape) for tensor in tensors]
@@ -285,18 +328,26 @@ def _reinterpreted(tensor: Array, dtype: DType) -> Array:
     )
 
 
-@view_and_copy("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)")
+@view_and_copy("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", shape=view_rules.reinterpreted)
 def view_dtype(tensor: Array, dtype: int) -> Array:
     return _reinterpreted(tensor, dtype_of(dtype))
 
 
-@view_and_copy("view_as_real(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same.giving(real_dtype))
+@view_and_copy(
+    "view_as_real(Tensor(a) self) -> Tensor(a)",
+    dtypes=COMPLEX,
+    result=same.giving(real_dtype),
+    shape=view_rules.as_real,
+)
 def view_as_real(tensor: Array) -> Array:
     return tensor[..., None].view(real_dtype(tensor.dtype))
 
 
 @view_and_copy(
-    "view_as_complex(Tensor(a) self) -> Tensor(a)", dtypes=FLOATING_AND_HALF, result=same.giving(complex_dtype)
+    "view_as_complex(Tensor(a) self) -> Tensor(a)",
+    dtypes=FLOATING_AND_HALF,
+    result=same.giving(complex_dtype),
+    shape=view_rules.as_complex,
 )
 def view_as_complex(tensor: Array) -> Array:
     if tensor.shape[-1:] != (2,):

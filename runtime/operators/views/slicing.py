@@ -8,6 +8,8 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import axis, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import restrided
+from ndscript.runtime.shape_rules import joining as joining_rules
+from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY
 
@@ -16,7 +18,7 @@ _WHOLE: tuple[Any, ...] = (slice(None),)
 _MOST_PIECES = 10_000_000
 
 
-@view_and_copy("select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)")
+@view_and_copy("select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", shape=view_rules.selected)
 def select(tensor: Array, dim: int, index: int) -> Array:
     dim = existing_axis(dim, tensor.ndim)
     try:
@@ -26,7 +28,8 @@ def select(tensor: Array, dim: int, index: int) -> Array:
 
 
 @view_and_copy(
-    "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)"
+    "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)",
+    shape=view_rules.slice_of,
 )
 def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: int) -> Array:
     if step <= 0:
@@ -34,7 +37,7 @@ def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: in
     return tensor[(*_WHOLE * existing_axis(dim, tensor.ndim), slice(start, end, step))]
 
 
-@view_and_copy("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")
+@view_and_copy("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)", shape=view_rules.narrowed)
 def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     if not tensor.ndim:
         raise RuntimeError("narrow() cannot be applied to a 0-dim tensor")
@@ -50,7 +53,11 @@ def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     return tensor[(*_WHOLE * dim, slice(start, start + length))]
 
 
-@operator("narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.narrowed,
+)
 def narrow_from_tensor(tensor: Array, dim: int, start: Array, length: int) -> Array:
     if start.ndim or start.dtype.kind not in "iu":
         raise RuntimeError(f"narrow(): start must be a 0-dim integral tensor, not {start.dtype}{list(start.shape)}")
@@ -75,15 +82,21 @@ def _pieces(tensor: Array, dim: int, starts: Iterable[int]) -> list[Array]:
     return [tensor[(*before, slice(start, end))] for start, end in pairwise([*starts, None])]
 
 
-@view_and_copy("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]")
+@view_and_copy("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", shape=joining_rules.unbound)
 def unbind(tensor: Array, dim: int) -> list[Array]:
     dim = existing_axis(dim, tensor.ndim)
     before = _WHOLE * dim
     return [tensor[(*before, index, ...)] for index in _counted(tensor.shape[dim])]
 
 
-@view_and_copy("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]")
-@operator("unsafe_split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", dtypes=EVERY)
+@view_and_copy(
+    "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", shape=joining_rules.split
+)
+@operator(
+    "unsafe_split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
+    dtypes=EVERY,
+    shape=joining_rules.split,
+)
 def split(tensor: Array, length: int, dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
     size = tensor.shape[dim]
@@ -94,12 +107,16 @@ def split(tensor: Array, length: int, dim: int) -> list[Array]:
     return [tensor[(*before, slice(piece * length, (piece + 1) * length))] for piece in _counted(count)]
 
 
-@view_and_copy("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]")
+@view_and_copy(
+    "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
+    shape=joining_rules.split_by_sizes,
+)
 @operator(
     "split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
     "split(Tensor(a -> *) self, int[] split_sizes, int dim=0) -> Tensor(a)[]",
     "unsafe_split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
+    shape=joining_rules.split_by_sizes,
 )
 def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
@@ -112,6 +129,7 @@ def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     "chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]",
     "unsafe_chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
+    shape=joining_rules.chunked,
 )
 def chunk(tensor: Array, chunks: int, dim: int) -> list[Array]:
     size = tensor.shape[_split_axis(tensor, dim)]
@@ -120,7 +138,11 @@ def chunk(tensor: Array, chunks: int, dim: int) -> list[Array]:
     return split(tensor, -(-size // chunks), dim) if size else [tensor.view() for _ in _counted(chunks)]
 
 
-@operator("tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]", dtypes=EVERY)
+@operator(
+    "tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]",
+    dtypes=EVERY,
+    shape=joining_rules.split_in_sections,
+)
 def split_sections(tensor: Array, sections: int, dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
     if sections <= 0:
@@ -129,7 +151,11 @@ def split_sections(tensor: Array, sections: int, dim: int) -> list[Array]:
     return _pieces(tensor, dim, (piece * length + min(piece, longer) for piece in _counted(sections)))
 
 
-@operator("tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]", dtypes=EVERY)
+@operator(
+    "tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]",
+    dtypes=EVERY,
+    shape=joining_rules.split_at,
+)
 def split_at(tensor: Array, indices: list[int], dim: int) -> list[Array]:
     return _pieces(tensor, _split_axis(tensor, dim), [0, *indices])
 
@@ -169,7 +195,7 @@ _directed_split("vsplit", 2, lambda rank: 0)
 _directed_split("dsplit", 3, lambda rank: 2)
 
 
-@view_and_copy("unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)")
+@view_and_copy("unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)", shape=view_rules.unfolded)
 def unfold(tensor: Array, dim: int, size: int, step: int) -> Array:
     dim = axis(dim, tensor.ndim)
     length = tensor.shape[dim] if tensor.ndim else 1

@@ -24,6 +24,9 @@ from ndscript.runtime.operators.views.memory import (
     zeroed_in_format,
 )
 from ndscript.runtime.operators.views.slicing import select, sliced
+from ndscript.runtime.shape_rules import creation as creation_rules
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, DType
 
@@ -55,7 +58,10 @@ def storage_offset(tensor: Array) -> int:
     return distance // tensor.itemsize
 
 
-@view_and_copy("as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)")
+@view_and_copy(
+    "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
+    shape=creation_rules.of_size,
+)
 def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int | None) -> Array:
     if offset is not None and storage_offset(tensor):
         raise RuntimeError(
@@ -79,7 +85,11 @@ def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int 
     return _strided(restrided(tensor, [length], [tensor.itemsize])[start:], shape, strides)
 
 
-@operator("_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+)
 def reshape_alias(tensor: Array, shape: list[int], strides: list[int]) -> Array:
     return as_strided(tensor, shape, strides, None)
 
@@ -87,7 +97,7 @@ def reshape_alias(tensor: Array, shape: list[int], strides: list[int]) -> Array:
 def _scattering(schema: str, view: Callable[..., Array]) -> None:
     """Declares the operator that copies a tensor, and puts `src` where `view` of that copy lies."""
 
-    @operator(schema, dtypes=EVERY)
+    @operator(schema, dtypes=EVERY, shape=elementwise_rules.unchanged)
     def kernel(tensor: Array, source: Array, *arguments: Any) -> Array:
         view(tensor, *arguments)  # What is out of bounds for the tensor may not be for its copy.
         result = copied(tensor)
@@ -121,6 +131,7 @@ _scattering(
     "resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)",
     dtypes=EVERY,
     reshapes=True,
+    shape=creation_rules.of_size,
 )
 def resize(tensor: Array, shape: list[int], memory_format: int | None) -> Array:
     """The elements keep their order in memory. A tensor that grows moves to new memory, and the rest is zero."""
@@ -139,6 +150,7 @@ def resize(tensor: Array, shape: list[int], memory_format: int | None) -> Array:
     "resize_as_(Tensor(a!) self, Tensor the_template, *, MemoryFormat? memory_format=None) -> Tensor(a!)",
     dtypes=EVERY,
     reshapes=True,
+    shape=view_rules.like_second,
 )
 def resize_as(tensor: Array, template: Array, memory_format: int | None) -> Array:
     return resize(tensor, list(template.shape), memory_format)
