@@ -12,7 +12,6 @@ from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
 
 _BYTES_PER_PROCESS = 200_000  # Checking about this much takes as long as starting a process.
-_FILES_PER_TASK = 4
 
 
 class Job(NamedTuple):
@@ -62,7 +61,7 @@ def _in_processes(jobs: list[Job], processes: int) -> Iterator[Outcome]:
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(processes, context, _end_with_the_command)
     try:
-        yield from pool.map(check_file, jobs, chunksize=_FILES_PER_TASK)
+        yield from pool.map(check_file, jobs)
     except BrokenExecutor:
         raise UsageError("a checking process ended suddenly, perhaps for lack of memory; try `--jobs 1`") from None
     finally:
