@@ -92,12 +92,12 @@ class _Names:
         return any(parameter.variable is variable for parameter in self.function.parameters)
 
     def _callers_let_go(self, variable: ir.Variable, seen: set[Any]) -> bool:
-        if self.function.nested or "." in self.function.name:
-            return not self.function.nested and not any(
-                isinstance(node, ir.MethodCall) and self.function.name.endswith(f".{node.name}")
-                for caller in self.program.functions
-                for node in walk(caller.body)
-            )
+        if self.function.nested or any(
+            isinstance(node, ir.MethodCall) and self.function.name.endswith(f".{node.name}")
+            for caller in self.program.functions
+            for node in walk(caller.body)
+        ):
+            return False
         index = [parameter.variable for parameter in self.function.parameters].index(variable)
         for caller in self.program.functions:
             names = _Names(caller, self.program)

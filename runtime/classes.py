@@ -53,6 +53,11 @@ class Classes:
         self._made: dict[Type, type] = {}
         self._values: dict[int, tuple[Any, Any]] = {}
         self.on_made: Callable[[type, ir.Class], None] | None = None  # Adds what the host sees.
+        self.root_of: Callable[[ClassType], type] = lambda type_: ScriptObject  # For a class without a base.
+
+    def provide(self, type_: Type, python: type) -> None:
+        """For a class that the program has no code for."""
+        self._made[type_] = python
 
     def of(self, type_: Type) -> type:
         assert isinstance(type_, types.NamedType)
@@ -71,7 +76,7 @@ class Classes:
         return self._made[type_]
 
     def _object_class(self, type_: ClassType, code: ir.Class) -> type:
-        base = self.of(type_.base) if type_.base else ScriptObject
+        base = self.of(type_.base) if type_.base else self.root_of(type_)
         bases = (base,) if issubclass(base, ScriptObject) else (base, ScriptObject)
         members = {"_origins": getattr(base, "_origins", frozenset()) | {code.origin}, "__doc__": code.doc}
         return type(type_.name, bases, {**members, "__module__": type_.qualified_name.rpartition(".")[0]})

@@ -42,6 +42,7 @@ _TABLE = {
 }
 CODES = {name: code for name, (code, _) in _TABLE.items()}
 NAMES = {code: name for name, code in CODES.items()}
+ATEN_NAMES = dict(_TABLE.values())  # By code.
 _WITHOUT_NUMPY_TYPE = ("complex32", "q", "float8")
 
 _SIGNED = frozenset({"int8", "int16", "int32", "int64"})

@@ -58,6 +58,7 @@ class ClassInfo:
         self.used_through_instances: dict[str, Span] = {}
         self.denied: dict[str, Span] = {}  # Names for which `hasattr` was found false.
         self.frozen = False
+        self.final = False  # No class can derive from it, so a call of a method knows its function.
         self.broken = False  # It was reported, so whatever it seems to lack is no further error.
 
     def lineage(self) -> Iterator[ClassInfo]:

@@ -45,7 +45,8 @@ def call_routine(
         body = ahead + body
     result = cx.session.result_of(cx, routine, span)
     forget_after_call(cx, arguments)
-    if method and receiver and not isinstance(receiver.type, NamedTupleType | EnumType):
+    is_final = routine.owner and routine.owner.final and isinstance(routine.owner.type, ClassType)
+    if method and receiver and not (is_final or isinstance(receiver.type, NamedTupleType | EnumType)):
         return after(body, ir.MethodCall(result, span, method, arguments))
     return after(body, ir.Call(result, span, function, arguments))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key, method_key
-from ndscript.runtime.values import Array, Device, Future
+from ndscript.runtime.values import Array, Device, Future, Sealed
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import DtypeError, code_of, name_of
 from ndscript.typesys.types import Type, describe
@@ -37,6 +37,8 @@ def _misfit(wanted: object, value: Any) -> MisfitError:
 
 def admit_tensor(value: Any) -> Array:
     if type(value) is np.ndarray and value.dtype in _USUAL_DTYPES and value.flags.aligned:
+        return value
+    if isinstance(value, Sealed):
         return value
     if isinstance(value, np.ma.MaskedArray) or not any(
         hasattr(type(value), name) for name in ("__array__", "__dlpack__")

@@ -32,7 +32,7 @@ _OPERATORS = [
     "lshift",
     "rshift",
 ]
-_SPECIAL = {
+SPECIAL = {
     *(f"__{prefix}{name}__" for name in _OPERATORS for prefix in ("", "r", "i")),
     *(
         f"__{name}__"
@@ -100,7 +100,7 @@ class Host:
             elif not kind and name not in PROTOCOL:
                 members[name] = self._lazily(function)
         for name, member in members.items():
-            if name in _SPECIAL or not (
+            if name in SPECIAL or not (
                 name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())
             ):
                 setattr(made, name, member)

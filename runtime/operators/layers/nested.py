@@ -4,30 +4,22 @@ One is made from a mask, goes through the fused layers, and is padded again. Not
 """
 
 from itertools import accumulate, pairwise
-from typing import Any, NoReturn
 
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
-from ndscript.runtime.values import Array
+from ndscript.runtime.values import Array, Sealed
 from ndscript.typesys.dtypes import BOOL
 
 
-class Nested(Array):
+class Nested(Sealed):
     """An array with the rank and dtype that scripts ask about. Its own elements are NaN: the real ones are `rows`."""
 
     rows: Array  # The sequences, joined.
     lengths: list[int]
 
-    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise NotImplementedError("a nested tensor can only go through transformer layers and to_padded_tensor")
-
-    __array_ufunc__ = __array_function__ = __getitem__ = _refuse
-
-    def __array_finalize__(self, source: Any) -> None:
-        if isinstance(source, Nested):  # A view or a copy is being made.
-            self._refuse()
+    refusal = "a nested tensor can only go through transformer layers and to_padded_tensor"
 
     def spans(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(accumulate(self.lengths, initial=0))]

@@ -1,0 +1,137 @@
+"""`torch.NAME(...)` and `ops.NAMESPACE.NAME(...)`: in an archive every operation is such a call, on any type."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from ndscript.frontend import ir
+from ndscript.frontend.archives import upgraders
+from ndscript.frontend.archives.forms import lacking, session_of
+from ndscript.frontend.checker import arithmetic, conditions, conversion, overloads, subscripts, tensors, vocabulary
+from ndscript.frontend.checker.arguments import Arguments, check_arguments
+from ndscript.frontend.checker.context import FORMS, Context, failed, literal, rule
+from ndscript.frontend.constants import CPU, Device
+from ndscript.frontend.source import Span
+from ndscript.typesys.relations import FIXED_TUPLES, without
+from ndscript.typesys.types import BOOL, DEVICE, ERROR, NEVER, NONE, STR, TENSOR, EnumType, Type, describe
+
+FORM = "archive.operator"
+# Each takes the positional arguments, and gives None to leave the call to the table of operators.
+_Special = Callable[[Context, list[ir.Expression], Span], ir.Expression | None]
+_SPECIAL: dict[str, _Special] = {}
+_FORMER_NAMES = {f"prim::{name}": f"aten::{name}" for name in ("Int", "Float", "Bool", "str", "cpu")}
+_FORMER_NAMES |= {"prim::shape": "aten::size", "prim::ImplicitTensorToNum": "aten::ScalarImplicit"}
+_FORMER_NAMES |= {"aten::cuda": "aten::cpu"}  # A model that was saved on a GPU runs on the CPU.
+
+
+def _operator_name(written: str) -> str:
+    *_, namespace, name = written.split(".")
+    full = f"{'aten' if written.startswith('torch.') else namespace}::{name}"
+    return _FORMER_NAMES.get(full, full)
+
+
+@rule(FORMS, FORM)
+def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span, given = cx.span(node), check_arguments(cx, node)
+    if not (isinstance(node.func, ast.Name) and "." in node.func.id):
+        return cx.unsupported("an operator under another name", node.func)
+    name, session = _operator_name(node.func.id), session_of(cx)
+    values = [*given.positional, *(keyword.value for keyword in given.keywords)]
+    if any(value.type is ERROR for value in values):
+        return failed(span)
+    if name in _SPECIAL and not given.keywords and (made := _SPECIAL[name](cx, given.positional, span)):
+        return made
+    if name.startswith("ndscript::") or not session.operators.overloads(name):
+        advice = "" if name.startswith(("aten::", "prim::")) else "; a custom one comes from `libraries=`"
+        return lacking(cx, name, f"ndscript does not implement the operator {name}{advice}", span)
+    if made := upgraders.old_meaning(cx, session.version, name, given, span) or _applied(cx, name, given, span):
+        return made
+    listed = ", ".join(describe(value.type) for value in values)
+    return lacking(cx, name, f"ndscript does not implement the operator {name} for ({listed})", span)
+
+
+def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Expression | None:
+    made = overloads.apply(cx, name, given.positional, span, given.keywords)
+    if made is None:
+        return arithmetic.reflected(cx, name, *given.positional, span) if _is_pair(given) else None
+    call = made.result if isinstance(made, ir.Block) else made
+    if isinstance(call, ir.OperatorCall):
+        if not call.operator.implemented:
+            session_of(cx).missing.add(f"{name}.{call.operator.overload}".rstrip("."))
+        if call.type is TENSOR:
+            call.arguments = [_on_the_cpu(cx, argument) for argument in call.arguments]
+    return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
+
+
+def _is_pair(given: Arguments) -> bool:
+    return len(given.positional) == 2 and not given.keywords
+
+
+def _on_the_cpu(cx: Context, value: ir.Expression) -> ir.Expression:
+    """Code names the device that the model was saved on, above all if it was traced."""
+    if value.type is not DEVICE and not (value.type.parts and without(value.type, NONE) is DEVICE):
+        return value
+    if isinstance(value, ir.Constant) and value.value != "meta":
+        return ir.Constant(DEVICE, value.span, CPU)
+    if isinstance(value, ir.OperatorCall) and value.operator.schema.name == "prim::device":
+        return value
+    return conversion.primitive(cx, "ndscript::local_device", value.type, value.span, value)
+
+
+@rule(_SPECIAL, "prim::RaiseException")
+def _raise(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    if not (1 <= len(values) <= 2 and values[0].type is STR):
+        return None
+    message, path = values[0], getattr(values[1], "value", None) if values[1:] else None
+    if isinstance(message, ir.Constant) and message.value.startswith("AssertionError: ") and path is None:
+        message, path = literal(message.value.removeprefix("AssertionError: "), span), "builtins.AssertionError"
+    kind = vocabulary.EXCEPTIONS.get(str(path)) or vocabulary.EXCEPTIONS["builtins.Exception"]
+    return ir.Block(NEVER, span, [ir.Raise(span, ir.New(kind, span, [message]))], literal(None, span))
+
+
+def _comparing(kind: type, applies: Callable[[Type], bool]) -> _Special:
+    def compare(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+        fits = len(values) == 2 and applies(values[0].type)
+        return arithmetic.compare(cx, kind, values[0], values[1], span) if fits else None
+
+    return compare
+
+
+def _is_compound(type_: Type) -> bool:
+    return isinstance(type_, (EnumType, *FIXED_TUPLES))
+
+
+_SPECIAL["aten::__is__"] = _comparing(ast.Is, lambda type_: True)
+_SPECIAL["aten::__isnot__"] = _comparing(ast.IsNot, lambda type_: True)
+_SPECIAL["aten::eq"] = _comparing(ast.Eq, _is_compound)
+_SPECIAL["aten::ne"] = _comparing(ast.NotEq, _is_compound)
+
+
+@rule(_SPECIAL, "aten::__not__")
+def _not(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    return conditions.negation(cx, values[0], span) if [value.type for value in values] == [BOOL] else None
+
+
+@rule(_SPECIAL, "prim::TupleIndex")
+def _tuple_item(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    return subscripts.get_item(cx, values[0], values[1:], span) if len(values) == 2 else None
+
+
+@rule(_SPECIAL, "aten::device")
+def _device(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    if len(values) == 1 and isinstance(values[0], ir.Constant) and values[0].type is STR:
+        with suppress(RuntimeError):
+            return ir.Constant(DEVICE, span, Device(values[0].value))
+    return None
+
+
+@rule(_SPECIAL, "aten::format")
+def _format(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    """To torch only `{}` is a field, and any other brace is text."""
+    if not (values and isinstance(values[0], ir.Constant) and values[0].type is STR):
+        return None
+    template = re.sub(r"\{\}|[{}]", lambda found: found[0] if found[0] == "{}" else found[0] * 2, values[0].value)
+    return conversion.primitive(cx, "aten::format", STR, span, literal(template, span), *values[1:])

@@ -1,0 +1,23 @@
+"""Loading and saving the files of `torch.jit.save`. The machinery is imported when it is first needed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.limits.settings import Limits, require_limits
+from ndscript.unit import PRELUDE
+
+if TYPE_CHECKING:
+    from ndscript.runtime.archives.loading import File
+
+
+def load(file: File, limits: Limits | None = None) -> Any:
+    """The model in an archive, from a path or a binary file. Raises `ArchiveError` if there is none to be had.
+
+    Its methods, attributes and submodules are attributes of the result, and calling it calls `forward`. `limits` hold
+    for each call, and their `memory` also bounds what the file may inflate to.
+    """
+    from ndscript.runtime.archives import loading
+
+    return loading.load(file, Table(), PRELUDE, require_limits(limits))

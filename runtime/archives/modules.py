@@ -1,0 +1,146 @@
+"""A loaded module, with the methods that users of torch expect.
+
+What an archive defines hides a method of the same name here, so these never call one another through `self`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from ndscript.runtime.errors import ArgumentError
+from ndscript.runtime.instances import ScriptObject, attribute_key
+
+if TYPE_CHECKING:
+    from ndscript.frontend.archives.declarations import ArchivedClass
+    from ndscript.runtime.archives.host import ArchiveHost
+    from ndscript.runtime.values import Array
+
+
+class Module(ScriptObject):
+    """A module from `ndscript.load`. Its methods, attributes and submodules are attributes of this object."""
+
+    __archive__: ClassVar[ArchiveHost]
+    __declared__: ClassVar[ArchivedClass]
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Calls `forward`, between the module's hooks."""
+        host, info = self.__archive__, self.__declared__
+        if "forward" not in info.method_lines:
+            others = ", ".join(name for name in info.method_lines if not name.startswith("_"))
+            raise ArgumentError(f"`{info.type}` has no `forward`" + (f"; its methods are {others}" if others else ""))
+        for hook in info.lists["__forward_pre_hooks__"]:
+            if (changed := host.method(info, hook)(self, positional)) is not None:
+                positional = changed if isinstance(changed, tuple) else (changed,)
+        result = host.method(info, "forward")(self, *positional, **named)
+        for hook in info.lists["__forward_hooks__"]:
+            if (changed := host.method(info, hook)(self, positional, result)) is not None:
+                result = changed
+        return result
+
+    @property
+    def original_name(self) -> str:
+        """The name of the class that it was scripted or traced from."""
+        return self.__declared__.type.name
+
+    @property
+    def code(self) -> str:
+        """The text of its class in the archive."""
+        entry = self.__declared__.entry
+        return "\n".join(entry.file.source.lines[entry.lines.first - 1 : entry.lines.last]).rstrip() + "\n"
+
+    @property
+    def extra_files(self) -> dict[str, bytes]:
+        """The `_extra_files` of the archive. `ndscript.save` writes what this dict holds by then."""
+        return self.__archive__.extra_files
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return iter(children_of(self).items())
+
+    def children(self) -> Iterator[Module]:
+        return iter(children_of(self).values())
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module, whose name is empty, and each below it once."""
+        return _distinct(tree_of(self))
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in _distinct(tree_of(self)))
+
+    def named_parameters(self, recurse: bool = True) -> Iterator[tuple[str, Array]]:
+        """The arrays themselves, not copies. One that several modules share comes once."""
+        return _distinct(tensors_of(self, "__parameters__", recurse=recurse))
+
+    def parameters(self, recurse: bool = True) -> Iterator[Array]:
+        return (tensor for _, tensor in Module.named_parameters(self, recurse))
+
+    def named_buffers(self, recurse: bool = True) -> Iterator[tuple[str, Array]]:
+        return _distinct(tensors_of(self, "__buffers__", recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Array]:
+        return (tensor for _, tensor in Module.named_buffers(self, recurse))
+
+    def state_dict(self) -> dict[str, Array]:
+        """Every parameter and buffer by its dotted name. The arrays are the module's own."""
+        return dict(tensors_of(self, "__parameters__", "__buffers__"))
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Copies values into the parameters and buffers. If anything does not fit, nothing is changed."""
+        own = Module.state_dict(self)
+        given = {name: np.asarray(value) for name, value in state.items() if name in own}
+        faults = [f"`{name}` is missing" for name in own if strict and name not in state]
+        faults += [f"`{name}` is unexpected" for name in state if strict and name not in own]
+        for name, value in given.items():
+            target = own[name]
+            if value.shape != target.shape or not np.can_cast(value.dtype, target.dtype, "same_kind"):
+                faults.append(f"`{name}` is {value.dtype}{list(value.shape)}, not {target.dtype}{list(target.shape)}")
+            elif not target.flags.writeable:
+                faults.append(f"`{name}` is read-only")
+        if faults:
+            raise ArgumentError(f"the state does not fit: {', '.join(faults[:10])}{', and more' * (len(faults) > 10)}")
+        for name, value in given.items():
+            np.copyto(own[name], value)
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets `training` here and in every module below. It decides what dropout and batch norm do."""
+        for _, module in _distinct(tree_of(self)):
+            if "training" in module.__declared__.attributes:
+                module.training = mode  # type: ignore[attr-defined]
+        return self
+
+    def eval(self) -> Self:
+        return Module.train(self, False)
+
+    def __repr__(self) -> str:
+        inner = "".join(f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in children_of(self).items())
+        return f"{self.__declared__.type.name}({inner}{chr(10) * bool(inner)})"
+
+
+def attributes_of(module: Module) -> dict[str, Any]:
+    return {name: getattr(module, attribute_key(name), None) for name in module.__declared__.attributes}
+
+
+def children_of(module: Module) -> dict[str, Module]:
+    return {name: value for name, value in attributes_of(module).items() if isinstance(value, Module)}
+
+
+def tree_of(module: Module, name: str = "") -> Iterator[tuple[str, Module]]:
+    yield name, module
+    for part, child in children_of(module).items():
+        yield from tree_of(child, f"{name}.{part}" if name else part)
+
+
+def tensors_of(root: Module, *lists: str, recurse: bool = True) -> Iterator[tuple[str, Array]]:
+    for path, module in tree_of(root) if recurse else [("", root)]:
+        for name in (name for listed in lists for name in module.__declared__.lists[listed]):
+            if isinstance(tensor := getattr(module, attribute_key(name), None), np.ndarray):
+                yield f"{path}.{name}" if path else name, tensor
+
+
+def _distinct(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for name, value in named:
+        first.setdefault(id(value), (name, value))
+    return iter(first.values())

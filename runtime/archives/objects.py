@@ -1,0 +1,157 @@
+"""The objects of an archive. Generated code trusts its types, so each value is checked against its declaration."""
+
+from __future__ import annotations
+
+import weakref
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndscript.frontend.archives.session import HOST_CLASSES
+from ndscript.runtime.archives.errors import ArchiveError, DamageError
+from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key
+from ndscript.runtime.operators.quantized.linear import PackedLinear
+from ndscript.runtime.values import Array
+from ndscript.typesys import types
+from ndscript.typesys.relations import FIXED_TUPLES
+from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, NamedType, Type, describe
+
+if TYPE_CHECKING:
+    from ndscript.runtime.archives.host import ArchiveHost
+
+_PLAIN_TYPES = {python: type_ for type_, python in EXACT_CLASSES.items()}
+
+
+class Objects:
+    def __init__(self, host: ArchiveHost) -> None:
+        self._host, self.session = host, host.session
+        self.trained: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # `requires_grad` is set.
+        self.tags: dict[int, tuple[Type, Any]] = {}  # The lists and dicts of the pickle in hand.
+
+    def named(self, name: str) -> NamedType:
+        if name.startswith(HOST_CLASSES):
+            found = self.session.type_named(name)
+            if found not in self._host.native_classes:
+                raise ArchiveError(_not_built_in(name.removeprefix("__torch__.")[:200]))
+            assert isinstance(found, NamedType)
+            return found
+        info = self.session.class_of(name)
+        if info is None:
+            raise DamageError(f"an object has the class `{name[:200]}`, which the code does not define")
+        return info.type
+
+    def new(self, type_: NamedType) -> Any:
+        if not isinstance(type_, ClassType):
+            raise DamageError(f"`{type_}` has no objects")
+        return object.__new__(self._host.class_of(type_))
+
+    def member(self, type_: NamedType, value: Any) -> Enum:
+        values = type_.values if isinstance(type_, EnumType) else {}
+        for name, known in values.items():
+            if type(known) is type(value) and known == value:
+                return self._host.class_of(type_)[name]  # type: ignore[index, no-any-return]
+        raise DamageError(f"a value is no member of `{type_}`")
+
+    def restore(self, made: Any, state: Any) -> None:
+        if isinstance(made, PackedLinear):
+            try:
+                PackedLinear.__init__(made, *self.fitted(state, _PACKED_STATE, "a quantised layer"))
+            except RuntimeError as error:
+                raise DamageError(str(error)) from None
+            return
+        info = self._host.infos[type(made)]
+        if "__setstate__" in info.method_lines:
+            parameters = self._host.function(info, "__setstate__").parameters
+            state = self.fitted(state, parameters[-1].type, f"the state of `{info.type}`")
+            self._host.method(info, "__setstate__")(made, state)
+            # As in torch, an attribute that may be None need not be given a value.
+            state = {name: vars(made).get(attribute_key(name)) for name in info.attributes}
+        if type(state) is not dict or not state.keys() >= info.attributes.keys():
+            missing = [name for name in info.attributes if type(state) is not dict or name not in state]
+            raise DamageError(f"an object of `{info.type}` lacks its attribute `{(missing or ['state'])[0]}`")
+        for name, type_ in info.attributes.items():
+            setattr(made, attribute_key(name), self.fitted(state[name], type_, f"`{info.type}.{name}`"))
+
+    def tagged(self, value: Any, type_: Type) -> Any:
+        self.tags[id(value)] = type_, self.fitted(value, type_, "a tagged value")
+        return value
+
+    def fitted(self, value: Any, type_: Type, what: str) -> Any:
+        """`value` with its named tuples restored. A list or a dict stays the same object, since it may be shared."""
+        try:
+            return self._fitted(value, type_)
+        except _MisfitError:
+            raise DamageError(f"{what} is not the `{describe(type_)}` that it is declared to be") from None
+
+    def _fitted(self, value: Any, type_: Type) -> Any:
+        kind = type(value)
+        if kind is EXACT_CLASSES.get(type_) or (type_ is types.TENSOR and isinstance(value, np.ndarray)):
+            return value
+        if type_ is types.ANY:
+            self.type_of(value)
+            return value
+        if isinstance(type_, ListType | DictType) and kind is (list if isinstance(type_, ListType) else dict):
+            return self._container(value, type_)
+        if isinstance(type_, FIXED_TUPLES) and isinstance(value, tuple) and len(value) == len(type_.elements):
+            made = self._host.class_of(type_) if type_ in self.session.infos else tuple
+            return tuple.__new__(made, map(self._fitted, value, type_.elements))
+        if isinstance(type_, types.UnionType):
+            for member in type_.members:
+                try:
+                    return self._fitted(value, member)
+                except _MisfitError:
+                    continue
+        elif (isinstance(type_, NamedType) or type_ is types.NUMBER) and not isinstance(value, list | dict | tuple):
+            if self._is_a(self.type_of(value), type_):
+                return value
+        raise _MisfitError
+
+    def _container(self, value: Any, type_: ListType | DictType) -> Any:
+        if id(value) in self.tags:
+            if self.tags[id(value)][0] is not type_:
+                raise _MisfitError
+        elif isinstance(type_, ListType):
+            value[:] = [self._fitted(item, type_.element) for item in value]
+        else:
+            value.update({self._fitted(key, type_.key): self._fitted(value[key], type_.value) for key in value})
+        return value
+
+    def _is_a(self, found: Type, wanted: Type) -> bool:
+        if isinstance(found, ClassType) and isinstance(wanted, types.InterfaceType):
+            self.session.infer_interface_methods(found)
+        return found.is_subtype_of(wanted)
+
+    def type_of(self, value: Any) -> Type:
+        """For where nothing declares it: a constant, or a value of `Any`."""
+        kind = type(value)
+        if found := _PLAIN_TYPES.get(kind) or self._host.type_of_class(kind):
+            return found
+        if isinstance(value, np.ndarray):
+            return types.TENSOR
+        if id(value) in self.tags:
+            return self.tags[id(value)][0]
+        if kind is tuple:
+            return types.TupleType(map(self.type_of, value))
+        if kind is list:
+            return ListType(self._joined(value, types.TENSOR))
+        if kind is dict:
+            return DictType(self._joined(value, types.STR), self._joined(value.values(), types.TENSOR))
+        whose = "another archive or script" if isinstance(value, ScriptObject | Enum | tuple) else "no script"
+        raise DamageError(f"a `{kind.__name__}` is a value of {whose}")
+
+    def _joined(self, values: Any, empty: Type) -> Type:
+        return types.UnionType(dict.fromkeys(map(self.type_of, values))) if values else empty
+
+
+class _MisfitError(Exception):
+    pass
+
+
+_PACKED_STATE = types.TupleType([types.TENSOR, types.OptionalType(types.TENSOR)])
+
+
+def _not_built_in(name: str) -> str:
+    if name.startswith(("torch.classes.quantized.", "torch.classes.rnn.")):
+        return f"it holds a `{name}`, and of the quantised layers ndscript runs only dynamic linear ones"
+    return f"it holds an object of the custom class `{name}`; pass a Library that defines it in `libraries=`"

@@ -1,0 +1,93 @@
+"""Tensors from an archive: each is a view of a storage, and is checked to lie within it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndscript.runtime.archives.container import Container
+from ndscript.runtime.archives.errors import DamageError
+from ndscript.runtime.operators.quantized.tensors import STORED, Quantized, quantized
+from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import dtype_of
+
+MAX_RANK = 64  # numpy's.
+PER_TENSOR, PER_CHANNEL = "torch per_tensor_affine", "torch per_channel_affine"
+
+
+class StorageKind(NamedTuple):
+    code: int  # Of its dtype.
+
+
+class Marker(NamedTuple):
+    """A global that is a value, such as a scheme of quantisation."""
+
+    name: str
+
+
+class Storage:
+    def __init__(self, elements: Array, code: int) -> None:
+        self.elements, self.code = elements, code
+
+
+class Storages:
+    """Those of one pickle. Each is read once, however many tensors lie in it."""
+
+    def __init__(self, container: Container, folder: str) -> None:
+        self._container, self._folder = container, folder
+        self._swapped = container.is_big_endian() != (not np.little_endian)
+        self._read: dict[str, Storage] = {}
+
+    def named(self, identity: Any) -> Storage:
+        match identity:
+            # The fourth item is the device that it was on.
+            case ("storage", StorageKind(code), str(key), str(), int(count)) if count >= 0:
+                if key not in self._read:
+                    self._read[key] = self._load(key, code, count)
+                if (self._read[key].code, len(self._read[key].elements)) == (code, count):
+                    return self._read[key]
+        raise DamageError("a storage is not described as it should be")
+
+    def _load(self, key: str, code: int, count: int) -> Storage:
+        dtype = np.dtype(STORED[code]) if code in STORED else dtype_of(code)
+        content = self._container.read_array(f"{self._folder}/{key}", count * dtype.itemsize)
+        if dtype == np.bool_:
+            np.minimum(content, 1, out=content)  # numpy's kernels rely on it.
+        elif self._swapped:
+            content.view(f"u{dtype.itemsize // (1 + (dtype.kind == 'c'))}").byteswap(inplace=True)
+        return Storage(content.view(dtype), code)
+
+
+def _are_counts(values: Any) -> bool:
+    return type(values) is tuple and len(values) <= MAX_RANK and all(type(n) is int and n >= 0 for n in values)
+
+
+def view(storage: Any, offset: Any, sizes: Any, strides: Any, is_quantized: bool = False) -> Array:
+    if not (isinstance(storage, Storage) and (storage.code in STORED) == is_quantized):
+        raise DamageError("a tensor has no storage of its kind")
+    if not (_are_counts((offset,)) and _are_counts(sizes) and _are_counts(strides) and len(sizes) == len(strides)):
+        raise DamageError("a tensor has an offset, sizes or strides that none can have")
+    elements, width = storage.elements, storage.elements.itemsize
+    if math.prod(size or 1 for size in sizes) * width >= 2**62:
+        raise DamageError("a tensor has more elements than can be counted")
+    if 0 in sizes:
+        return np.empty(sizes, elements.dtype)
+    reach = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides)) + 1
+    if reach > len(elements):
+        raise DamageError(f"a tensor of shape {list(sizes)} needs {reach:,} elements of a storage of {len(elements):,}")
+    steps = [min(stride, len(elements)) * width for stride in strides]  # Along an axis of size 1 it may be anything.
+    return np.ndarray(sizes, elements.dtype, elements.base, offset * width, steps)
+
+
+def quantized_view(storage: Any, offset: Any, sizes: Any, strides: Any, scheme: Any) -> Quantized:
+    integers = view(storage, offset, sizes, strides, is_quantized=True)
+    match scheme:
+        case (Marker(name), float(scale), int(zero_point)) if name == PER_TENSOR:
+            return quantized(integers, scale, zero_point, None)
+        case (Marker(name), np.ndarray() as scales, np.ndarray() as zero_points, int(axis)) if name == PER_CHANNEL:
+            if type(scales) is type(zero_points) is np.ndarray and 0 not in (*scales.strides, *zero_points.strides):
+                if scales.ndim == zero_points.ndim == 1 and scales.dtype.kind == "f" and zero_points.dtype.kind == "i":
+                    return quantized(integers, scales, zero_points, axis)
+    raise DamageError("a quantised tensor has a scheme that ndscript does not know")

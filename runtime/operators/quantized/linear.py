@@ -1,0 +1,105 @@
+"""Dynamically quantised linear layers, as torch's x86 engine computes them: each call quantises its input."""
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.quantized.tensors import Quantized
+from ndscript.runtime.values import Array
+
+PACKED_LINEAR = "__torch__.torch.classes.quantized.LinearPackedParamsBase"
+_BLOCK = 1 << 18  # How many weights are widened at a time: they fit the cache, and never exist as floats all at once.
+_SMALLEST_SCALE, _LARGEST_HALF = 6.1e-5, 65504.0
+
+
+class PackedLinear:
+    """The weight is quantised to int8, or is float16."""
+
+    def __init__(self, weight: Any, bias: Any) -> None:
+        if not isinstance(weight, np.ndarray) or weight.ndim != 2:
+            raise RuntimeError("the weight of a quantised linear layer must be a matrix")
+        if bias is not None and not (type(bias) is np.ndarray and bias.shape == weight.shape[:1]):
+            raise RuntimeError(f"the bias of this quantised linear layer must have {weight.shape[0]} elements")
+        if not isinstance(weight, Quantized):
+            weight = np.clip(weight, -_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+        self.weight: Array = weight
+        self.bias: Array | None = bias
+
+    def unpacked(self) -> tuple[Array, Array | None]:
+        return self.weight if isinstance(self.weight, Quantized) else self.weight.astype(np.float32), self.bias
+
+    def __repr__(self) -> str:
+        return f"<packed linear weights {list(self.weight.shape)}>"
+
+
+def _require_kind(weight: Array, integers: bool) -> None:
+    if isinstance(weight, Quantized) != integers:
+        raise RuntimeError(f"this operator needs weights that are {'quantised to int8' if integers else 'floating'}")
+
+
+def _quantised_input(rows: Array, reduce_range: bool) -> tuple[Array, np.float32]:
+    """The steps that each element lies from the zero point, and the size of a step."""
+    top = 127 if reduce_range else 255
+    low, high = float(rows.min(initial=0)), float(rows.max(initial=0))
+    if not low <= high:
+        raise RuntimeError("the input of a quantised layer holds NaN")
+    scale = (high - low) / top or 0.1
+    if scale < _SMALLEST_SCALE:
+        low, scale = low * _SMALLEST_SCALE / scale, _SMALLEST_SCALE
+    zero = np.float32(np.clip(np.rint(-low / scale), 0, top))
+    steps: Array = np.clip(np.rint(rows * (np.float32(1) / np.float32(scale)) + zero), 0, 255) - zero
+    return steps, np.float32(scale)
+
+
+def _product(rows: Array, weight: Array) -> Array:
+    made = np.empty((len(rows), len(weight)), np.float32)
+    step = max(_BLOCK // max(weight.shape[1], 1), 64)
+    for start in range(0, len(weight), step):
+        np.matmul(rows, weight[start : start + step].astype(np.float32).T, out=made[:, start : start + step])
+    return made
+
+
+def linear(tensor: Array, packed: PackedLinear, reduce_range: bool = False) -> Array:
+    weight = packed.weight
+    if tensor.dtype != np.float32:
+        raise RuntimeError(f"a quantised linear layer takes float32, not {tensor.dtype}")
+    if tensor.ndim < 2 or tensor.shape[-1] != weight.shape[1]:
+        wanted = f"at least 2 dimensions, the last of size {weight.shape[1]}"
+        raise RuntimeError(f"this quantised linear layer takes {wanted}, not {list(tensor.shape)}")
+    rows = tensor.reshape(int(np.prod(tensor.shape[:-1])), weight.shape[1])
+    if isinstance(weight, Quantized):
+        if weight.axis:
+            raise RuntimeError("the weight of a linear layer must be quantised along axis 0")
+        steps, scale = _quantised_input(rows, reduce_range)
+        made = _product(steps, weight.integers)
+        if weight.zero_points.any():
+            made -= steps.sum(1, keepdims=True) * weight.zero_points.astype(np.float32)
+        made *= scale * weight.scales.astype(np.float32)
+    else:
+        made = _product(rows, weight)
+    if packed.bias is not None:
+        made += packed.bias
+    return made.reshape(*tensor.shape[:-1], weight.shape[0])
+
+
+def _declare(suffix: str, integers: bool) -> None:
+    def pack(weight: Array, bias: Array | None) -> PackedLinear:
+        _require_kind(weight, integers)
+        return PackedLinear(weight, bias)
+
+    def apply(tensor: Array, packed: PackedLinear, reduce_range: bool = False) -> Array:
+        _require_kind(packed.weight, integers)
+        return linear(tensor, packed, reduce_range)
+
+    inputs = f"(Tensor X, {PACKED_LINEAR} W_prepack{', bool reduce_range=False' * integers}) -> Tensor Y"
+    operator(f"quantized::linear_dynamic{suffix}{inputs}")(apply)
+    operator(f"quantized::linear_relu_dynamic{suffix}{inputs}")(lambda *given: np.maximum(apply(*given), 0))
+    operator(f"quantized::linear_prepack{suffix}(Tensor W, Tensor? B=None) -> {PACKED_LINEAR} W_prepack")(pack)
+    operator(f"quantized::linear_unpack{suffix}({PACKED_LINEAR} W_prepack) -> (Tensor W_origin, Tensor? B_origin)")(
+        PackedLinear.unpacked
+    )
+
+
+_declare("", integers=True)
+_declare("_fp16", integers=False)
