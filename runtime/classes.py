@@ -75,6 +75,10 @@ class Classes:
                 self.on_made(made, code)
         return self._made[type_]
 
+    def type_of(self, made: type) -> Type | None:
+        """None for a class of another unit."""
+        return next((type_ for type_, known in self._made.items() if known is made), None)
+
     def _object_class(self, type_: ClassType, code: ir.Class) -> type:
         base = self.of(type_.base) if type_.base else self.root_of(type_)
         bases = (base,) if issubclass(base, ScriptObject) else (base, ScriptObject)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
 
 Admit = Callable[[Any], Any]
-_USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
+USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
 
 
 class MisfitError(Exception):
@@ -36,7 +36,7 @@ def _misfit(wanted: object, value: Any) -> MisfitError:
 
 
 def admit_tensor(value: Any) -> Array:
-    if type(value) is np.ndarray and value.dtype in _USUAL_DTYPES and value.flags.aligned:
+    if type(value) is np.ndarray and value.dtype in USUAL_DTYPES and value.flags.aligned:
         return value
     if isinstance(value, Sealed):
         return value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import attrgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import MisfitError
+from ndscript.runtime.boundary.entry import entry
 from ndscript.runtime.errors import ArgumentError, LimitError, RunError, describe_failure
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
@@ -53,7 +55,7 @@ class ScriptFunction:
                 linker.compiled(_maker(parameter.default)) if parameter.default else None
                 for parameter in function.parameters
             ]
-            self._run = np.errstate(all="ignore")(linker.compiled(function))
+            self._install(np.errstate(all="ignore")(linker.compiled(function)))
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
         self._shapes = None
@@ -61,6 +63,16 @@ class ScriptFunction:
             from ndscript.runtime.boundary.shapes import ShapeCheck
 
             self._shapes = ShapeCheck(function)
+        self._enter = self._call_generally
+        if plain and self._shapes is None:
+            self._enter = entry([parameter.type for parameter in function.parameters], self)
+
+    # Python finds the entry and calls it without a frame of ours in between.
+    __call__ = property(attrgetter("_enter"))
+
+    def _install(self, run: Callable[..., Any]) -> None:
+        """`run` takes admitted arguments."""
+        self._run = run
 
     def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
         admit, length = self._host.admission.of(parameter.type), parameter.length
@@ -68,7 +80,7 @@ class ScriptFunction:
             return lambda value: admit([value] * length if isinstance(value, int | float) else value)
         return admit
 
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+    def _call_generally(self, /, *positional: Any, **named: Any) -> Any:
         try:
             arguments = self.admitted(positional, named)
             return self._run(*arguments)

@@ -7,6 +7,8 @@ tested once, and not at all where the bounds of its operands show that it cannot
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
+from itertools import chain, repeat
 
 from ndscript.frontend import ir
 from ndscript.runtime.emit.writer import STORE, Writer
@@ -15,11 +17,12 @@ from ndscript.typesys.types import INT
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 Bounds = tuple[int, int]
+Known = Mapping[ir.Variable, Bounds]
 ANY_INT: Bounds = (LOWEST, HIGHEST)
 _SIZE: Bounds = (0, 2**62)
 _RING: dict[str, type[ast.operator]] = {"aten::add": ast.Add, "aten::sub": ast.Sub, "aten::mul": ast.Mult}
 _SIZES = {"aten::len", "aten::size", "aten::dim", "aten::ord"}
-_SMALL = 2**30  # CPython compares ints below this much faster than larger ones.
+_SMALL = 2**30 - 1  # CPython compares ints up to this much faster than larger ones.
 
 
 def _name(node: ir.Expression) -> str:
@@ -29,38 +32,59 @@ def _name(node: ir.Expression) -> str:
 
 
 def handles(node: ir.OperatorCall) -> bool:
-    return _name(node) in (*_RING, "aten::neg", "aten::floordiv")
+    return _name(node) in (*_RING, "aten::neg", "aten::floordiv", "aten::__and__")
 
 
-def _exact_bounds(writer: Writer, node: ir.Expression) -> Bounds:
+def _exact_bounds(known: Known, node: ir.Expression) -> Bounds:
     """Of the value before it is wrapped."""
     name = _name(node)
     if not isinstance(node, ir.OperatorCall) or name not in (*_RING, "aten::neg"):
-        return bounds(writer, node)
+        return bounds(known, node)
     (a, b), (c, d) = (
-        _exact_bounds(writer, node.arguments[0]),
-        _exact_bounds(writer, node.arguments[1]) if node.arguments[1:] else (-1, -1),
+        _exact_bounds(known, node.arguments[0]),
+        _exact_bounds(known, node.arguments[1]) if node.arguments[1:] else (-1, -1),
     )
     if name in ("aten::add", "aten::sub"):
         return (a + c, b + d) if name == "aten::add" else (a - d, b - c)
     return min(products := (a * c, a * d, b * c, b * d)), max(products)
 
 
-def bounds(writer: Writer, node: ir.Expression) -> Bounds:
+def either(options: list[Bounds]) -> Bounds:
+    return min(low for low, _ in options), max(high for _, high in options)
+
+
+def counted(known: Known, source: ir.Expression) -> Bounds | None:
+    """The bounds of the items of a range."""
+    if not (isinstance(source, ir.OperatorCall) and source.operator.schema.name == "ndscript::range"):
+        return None
+    start, stop, step = (bounds(known, argument) for argument in source.arguments)
+    return (start[0], stop[1] - 1) if step[0] > 0 else (stop[0] + 1, start[1]) if step[1] < 0 else None
+
+
+def bounds(known: Known, node: ir.Expression) -> Bounds:
     if isinstance(node, ir.Constant) and type(node.value) is int:
         return node.value, node.value
     if isinstance(node, ir.Load):
-        return writer.bounds.get(node.variable, ANY_INT)
+        return known.get(node.variable, ANY_INT)
+    if isinstance(node, ir.Conditional):
+        return either([bounds(known, node.then), bounds(known, node.otherwise)])
     if not isinstance(node, ir.OperatorCall):
         return ANY_INT
     name = _name(node)
     if node.operator.schema.name in _SIZES:
         return _SIZE
     if name in (*_RING, "aten::neg"):
-        low, high = _exact_bounds(writer, node)
+        low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT
-    if name in ("aten::remainder", "aten::__and__") and (second := bounds(writer, node.arguments[1]))[0] >= 0:
+    if name in ("aten::remainder", "aten::__and__") and (second := bounds(known, node.arguments[1]))[0] >= 0:
         return 0, second[1]
+    if name in ("aten::floordiv", "aten::__rshift__") and bounds(known, node.arguments[1])[0] > 0:
+        (low, high), least = bounds(known, node.arguments[0]), bounds(known, node.arguments[1])[0]
+        divisor = least if name == "aten::floordiv" else 2 ** min(least, 63)
+        return min(low // divisor, 0), max(high // divisor, 0)
+    if name in ("prim::min", "prim::max"):
+        (a, b), (c, d) = bounds(known, node.arguments[0]), bounds(known, node.arguments[1])
+        return (min(a, c), min(b, d)) if name == "prim::min" else (max(a, c), max(b, d))
     return (0, 1) if node.operator.schema.name == "aten::Int" and node.operator.overload == "bool" else ANY_INT
 
 
@@ -74,26 +98,65 @@ def _exact(writer: Writer, node: ir.Expression) -> ast.expr:
     return ast.BinOp(operands[0], _RING[name](), operands[1], **writer.at)
 
 
+def _unwrapped(writer: Writer, node: ir.OperatorCall) -> tuple[ast.expr, Bounds]:
+    if _name(node) != "aten::floordiv":
+        return _exact(writer, node), _exact_bounds(writer.bounds, node)
+    dividend, divisor = writer.operands(node.arguments)
+    safe = bounds(writer.bounds, node.arguments[0])[0] > LOWEST or bounds(writer.bounds, node.arguments[1])[0] >= 0
+    return ast.BinOp(dividend, ast.FloorDiv(), divisor, **writer.at), (LOWEST, HIGHEST if safe else HIGHEST + 1)
+
+
+def _overflows(writer: Writer, first: ast.expr, again: ast.expr, possible: Bounds) -> ast.expr:
+    """The test of a value, which is `first` where it is first mentioned."""
+    mentions = chain([first], repeat(again))
+
+    def beyond(kind: type[ast.cmpop], *limits: int) -> ast.expr:
+        tests = [ast.Compare(next(mentions), [kind()], [writer.constant(limit)], **writer.at) for limit in limits]
+        return ast.BoolOp(ast.And(), list(tests), **writer.at)
+
+    sides = [beyond(ast.Gt, _SMALL, HIGHEST)] if possible[1] > HIGHEST else []
+    sides += [beyond(ast.Lt, -_SMALL, LOWEST)] if possible[0] < LOWEST else []
+    return sides[0] if len(sides) == 1 else ast.BoolOp(ast.Or(), sides, **writer.at)
+
+
+def _fits(possible: Bounds) -> bool:
+    return possible[0] >= LOWEST and possible[1] <= HIGHEST
+
+
 def emit(writer: Writer, node: ir.OperatorCall) -> ast.expr:
-    if _name(node) == "aten::floordiv":
-        dividend, divisor = writer.operands(node.arguments)
-        made: ast.expr = ast.BinOp(dividend, ast.FloorDiv(), divisor, **writer.at)
-        safe = bounds(writer, node.arguments[0])[0] > LOWEST or bounds(writer, node.arguments[1])[0] >= 0
-        low, high = (LOWEST, HIGHEST if safe else HIGHEST + 1)
-    else:
-        made, (low, high) = _exact(writer, node), _exact_bounds(writer, node)
-    if low >= LOWEST and high <= HIGHEST:
+    if _name(node) == "aten::__and__":
+        return _masked(writer, node)
+    made, possible = _unwrapped(writer, node)
+    if _fits(possible):
         return made
     name = writer.temporary()
     value, stored = writer.load(name), ast.NamedExpr(ast.Name(name, STORE, **writer.at), made, **writer.at)
+    wrapped = writer.call(writer.known(wrap, "wrap"), value)
+    return ast.IfExp(_overflows(writer, stored, value, possible), wrapped, value, **writer.at)
 
-    def within(first: ast.expr, least: int, most: int) -> ast.expr:
-        sides = [(ast.GtE, least)] * (low < LOWEST) + [(ast.LtE, most)] * (high > HIGHEST)
-        tests = [
-            ast.Compare(side, [kind()], [writer.constant(limit)], **writer.at)
-            for side, (kind, limit) in zip((first, value), sides)
-        ]
-        return tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), list(tests), **writer.at)
 
-    fits = ast.BoolOp(ast.Or(), [within(stored, 1 - _SMALL, _SMALL - 1), within(value, LOWEST, HIGHEST)], **writer.at)
-    return ast.IfExp(fits, value, writer.call(writer.known(wrap, "wrap"), value), **writer.at)
+def assign(writer: Writer, name: str, node: ir.OperatorCall) -> None:
+    """As a statement, the test needs no variable of its own."""
+    made, possible = (_masked(writer, node), ANY_INT) if _name(node) == "aten::__and__" else _unwrapped(writer, node)
+    writer.assign(name, made)
+    if not _fits(possible):
+        value = writer.load(name)
+        with writer.into([]) as mend:
+            writer.assign(name, writer.call(writer.known(wrap, "wrap"), value))
+        writer.out.append(ast.If(_overflows(writer, value, value, possible), mend, [], **writer.at))
+
+
+def _masked(writer: Writer, node: ir.OperatorCall) -> ast.expr:
+    """A mask that is not negative drops the bits that wrapping would."""
+    drops = bounds(writer.bounds, node.arguments[1])[0] >= 0
+    value, mask = writer.operands(
+        node.arguments,
+        lambda part: _exact(writer, part) if drops and part is node.arguments[0] else writer.expression(part),
+    )
+    return ast.BinOp(value, ast.BitAnd(), mask, **writer.at)
+
+
+def index(writer: Writer, node: ir.Expression) -> ast.expr:
+    """An index that overflows by a little is out of range whether it is wrapped or not."""
+    low, high = _exact_bounds(writer.bounds, node)
+    return _exact(writer, node) if low > LOWEST - _SIZE[1] and high < HIGHEST + _SIZE[1] else writer.expression(node)

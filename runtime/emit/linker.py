@@ -28,14 +28,16 @@ class Linker:
         self.classes = Classes(self)
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.lock = threading.RLock()
-        self._places: list[Frame] = []
+        self.keeps_calls = False  # Whether optimised code must make every call that plain code makes.
+        self.keeps_operators = False  # Likewise for the calls of operators.
+        self._places: list[list[Frame]] = []
         self._globals: dict[int, str] = {}
         self._functions: dict[ir.Function, str] = {}
         self._waiting: list[ir.Function] = []
         self._afterwards: list[Callable[[], None]] = []
 
-    def place(self, frame: Frame) -> int:
-        self._places.append(frame)
+    def place(self, frames: list[Frame]) -> int:
+        self._places.append(frames)
         return len(self._places)
 
     def stack(self, traceback: TracebackType | None) -> list[Frame]:
@@ -43,7 +45,7 @@ class Linker:
         frames = []
         while traceback:
             if (places := traceback.tb_frame.f_globals.get(FILENAME)) and traceback.tb_lineno:
-                frames.append(places[traceback.tb_lineno - 1])
+                frames += places[traceback.tb_lineno - 1]
             traceback = traceback.tb_next
         return frames
 

@@ -10,7 +10,8 @@ from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime import instances, subscripts
 from ndscript.runtime.dispatch.primitives import Primitive
-from ndscript.runtime.emit import expressions, integers, templates
+from ndscript.runtime.emit import direct, expressions, integers, templates
+from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.typesys.types import ListType
 
@@ -22,15 +23,25 @@ def _evaluate(writer: Writer, node: ir.Evaluate) -> None:
     call = node.value
     if isinstance(call, ir.OperatorCall) and isinstance(operator := call.operator, Primitive) and operator.effect:
         template = templates.parsed(operator.effect, expressions.parameter_names(operator), True)
-        statement = templates.paste(writer, template, writer.operands(call.arguments))
+        statement = templates.paste(writer, template, expressions.arguments(writer, call))
         writer.out.append(statement)
+    elif isinstance(call, Direct):
+        direct.emit(writer, call, "")
     elif not isinstance(value := writer.expression(call), ast.Name | ast.Constant):
         writer.out.append(ast.Expr(value, **writer.at))
 
 
 @rule(STATEMENTS, ir.Assign)
 def _assign(writer: Writer, node: ir.Assign) -> None:
-    writer.assign(writer.name_of(node.variable), writer.expression(node.value))
+    name, value = writer.name_of(node.variable), node.value
+    if isinstance(value, Direct):
+        writer.move_to(value.span)
+        direct.emit(writer, value, name)
+    elif isinstance(value, ir.OperatorCall) and integers.handles(value):
+        writer.move_to(value.span)
+        integers.assign(writer, name, value)
+    else:
+        writer.assign(name, writer.expression(value))
 
 
 @rule(STATEMENTS, ir.Unpack)
@@ -109,16 +120,14 @@ def _while(writer: Writer, node: ir.While) -> None:
 
 def _counted(writer: Writer, node: ir.For) -> integers.Bounds | None:
     """The bounds of a loop's variable, if it counts through a range and nothing else assigns it."""
-    source = node.source
-    if not (isinstance(source, ir.OperatorCall) and source.operator.schema.name == "ndscript::range"):
+    if (known := integers.counted(writer.bounds, node.source)) is None:
         return None
     inside = list(walk(node.body))
     if any(node.variable in bound_by(inner) for inner in inside) or writer.name_of(node.variable) in writer.shared:
         return None
     if any(isinstance(inner, ir.FunctionValue) for inner in inside):
         return None
-    start, stop, step = (integers.bounds(writer, argument) for argument in source.arguments)
-    return (start[0], stop[1] - 1) if step[0] > 0 else (stop[0] + 1, start[1]) if step[1] < 0 else None
+    return known
 
 
 @rule(STATEMENTS, ir.For)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ndscript.runtime.dispatch.primitives import HELPERS
@@ -33,6 +33,8 @@ def _builder(node: Any, names: tuple[str, ...]) -> _Builder:
     if isinstance(node, ast.Name):
         if node.id in names:
             index = names.index(node.id)
+            if isinstance(node.ctx, ast.Store):
+                return lambda writer, given: writer.store(given[index].id)  # type: ignore[attr-defined]
             return lambda writer, given: given[index]
         return lambda writer, given: writer.known(HELPERS[node.id], node.id)
     if not isinstance(node, ast.AST) or not node._attributes:
@@ -47,7 +49,7 @@ def _simplified(node: ast.AST) -> ast.AST:
     return node
 
 
-@cache
+@lru_cache(maxsize=2048)
 def parsed(text: str, names: tuple[str, ...], as_statement: bool) -> Template:
     statement: Any = ast.parse(text).body[0]
     tree = statement if as_statement else statement.value

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
-from ndscript.runtime.errors import Frame
+from ndscript.runtime.emit.nodes import InlinedSpan, Optimised, frames_at
 
 if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
@@ -37,14 +37,15 @@ class Writer:
         # A node's line number is an index into the linker's table of places.
         self.at: dict[str, Any] = outer.at if outer else {}
         self.shared: set[str] = outer.shared if outer else set()  # Locals that a closure may assign.
-        self.bounds: dict[ir.Variable, tuple[int, int]] = {}  # What is known of the ints that loops count with.
+        # What is known of the ints that the code counts with.
+        self.bounds: dict[ir.Variable, tuple[int, int]] = {**function.bounds} if type(function) is Optimised else {}
         self._stored: list[str] = []
-        self._places: dict[tuple[object, int], dict[str, Any]] = {}
+        self._places: dict[tuple[object, int, int], dict[str, Any]] = {}
 
     def move_to(self, span: Span) -> None:
-        key = (span.source, span.line)
+        key = (span.source, span.line, id(span.caller) if isinstance(span, InlinedSpan) else 0)
         if key not in self._places:
-            self._places[key] = {"lineno": self.linker.place(Frame(span, self.function.name)), "col_offset": 0}
+            self._places[key] = {"lineno": self.linker.place(frames_at(span, self.function.name)), "col_offset": 0}
         self.at = self._places[key]
 
     def name_of(self, variable: ir.Variable) -> str:

@@ -1,0 +1,69 @@
+"""What optimised code has besides the checker's IR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.frontend.signatures import Signature
+from ndscript.frontend.source import Source, Span
+from ndscript.runtime.errors import Frame
+from ndscript.typesys.types import Type
+
+HIDDEN = Span(Source("<ndscript>", "", built_in=True), 1, 0, 1, 0)  # Of code that no call stack shows.
+
+
+class InlinedSpan(Span):
+    """A place in `function`, whose body stands where it was called at `caller`."""
+
+    function: str
+    caller: Span
+
+
+def frames_at(span: Span, function: str) -> list[Frame]:
+    """The calls that a place in `function` stands for, outermost first."""
+    frames = []
+    while isinstance(span, InlinedSpan):
+        frames.append(Frame(Span(*span), span.function))
+        span = span.caller
+    return [Frame(span, function), *reversed(frames)]
+
+
+class Known(ir.Constant):
+    """This very object, which exists already."""
+
+
+class Direct(ir.Expression):
+    """Python code in place of an operator call or a subscript.
+
+    `code` names its arguments `a`, `b`, `c` and so on, the entries of `names`, and `t` as a variable of its own. If it
+    raises, it has had no effect, and `fallback` is run instead: that is the general call, which has the right errors.
+    """
+
+    certain = False  # It cannot fail, so it needs no fallback.
+    writes = False  # To a tensor.
+    invariant = False  # It looks at no element, so the same arguments give an equivalent result at any time.
+    pointwise = False  # Each element of the result follows from the same elements of the arguments.
+
+    def __init__(
+        self,
+        like: ir.Expression | ir.Statement,
+        type_: Type,
+        arguments: list[ir.Expression],
+        code: str,
+        names: Mapping[str, Any],
+        fallback: str = "",
+        operator: Signature | None = None,
+    ) -> None:
+        super().__init__(type_, like.span)
+        self.arguments, self.code, self.names = arguments, code, names
+        self.fallback, self.operator = fallback, operator
+
+
+class Optimised(ir.Function):
+    bounds: Mapping[ir.Variable, tuple[int, int]] = {}  # That an int keeps to throughout.
+
+
+class Guard(ir.Function):
+    """Chooses between two versions of a function, and is no call of the script's."""
