@@ -139,6 +139,13 @@ def enter(session: Session, name: str) -> None:
 def tidy(found: Iterable[Diagnostic], honour_comments: bool = True) -> list[Diagnostic]:
     """In the order of their places, once each, and without those that `# ndscript: ignore[code]` silences."""
     kept = {(item.file, item.line, item.column, item.code, item.message): item for item in found}
+    causes: set[object] = set()  # One variable that two paths disagree on may be read many times.
+    for key in sorted(kept):
+        if kept[key].code in ("branch-type-mismatch", "possibly-unassigned") and kept[key].related:
+            cause = (key[3:], *(label.span for label in kept[key].related))
+            if cause in causes:
+                del kept[key]
+            causes.add(cause)
     return [kept[key] for key in sorted(kept) if not (honour_comments and _is_ignored(kept[key]))]
 
 

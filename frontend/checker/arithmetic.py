@@ -82,6 +82,7 @@ def reflected(cx: Context, name: str, left: ir.Expression, right: ir.Expression,
 
 def as_int(cx: Context, value: ir.Expression) -> ir.Expression:
     """A bool counts as 0 or 1 in arithmetic."""
+    value = conversion.mixed_in(cx, value)
     return conversion.primitive(cx, "aten::Int.bool", INT, value.span, value) if value.type is BOOL else value
 
 

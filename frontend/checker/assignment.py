@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
+    closures,
     conversion,
     names,
     objects,
@@ -24,7 +26,7 @@ from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.modules.index import Assigned, Definition, imports
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, erased
-from ndscript.typesys.types import ERROR, TENSOR, ListType, Type, describe
+from ndscript.typesys.types import ERROR, NONE, TENSOR, ListType, Type, describe
 
 
 def assign(cx: Context, target: ast.expr, value: ir.Expression) -> None:
@@ -119,15 +121,19 @@ def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
 
 
 def _open_if_empty(cx: Context, target: ast.expr, value: ir.Expression) -> ir.Expression:
-    """`xs = []` takes its type from the uses of `xs`."""
-    if (
-        with_holes(value) is value.type
-        or not isinstance(value, ir.Collection | ir.Dictionary)
-        or not isinstance(target, ast.Name | ast.Attribute)
-    ):
+    """`xs = []` takes its type from the uses of `xs`. So does `None`, where other functions will replace it."""
+    is_empty = with_holes(value) is not value.type
+    holder: object
+    if isinstance(target, ast.Attribute) and cx.constructing and cx.owner and (is_empty or value.type is NONE):
+        if not (isinstance(target.value, ast.Name) and target.value.id == cx.constructing.name):
+            return value
+        holder = cx.owner.type, target.attr
+    elif isinstance(target, ast.Name) and (is_empty or (value.type is NONE and variables.is_nonlocal(cx, target.id))):
+        holder = variables.variable_for(cx, target.id)
+    else:
         return value
-    holder = variables.variable_for(cx, target.id) if isinstance(target, ast.Name) else target.attr
-    return type(value)(cx.inference.type_of(target, holder, value), value.span, [])
+    type_ = cx.inference.type_of(target, holder, value)
+    return replace(value, type=type_) if is_empty else ir.Cast(type_, value.span, value)
 
 
 @rule(STATEMENTS, ast.Assign)
@@ -141,7 +147,9 @@ def _assign(cx: Context, node: ast.Assign) -> None:
         return
     hint = _hint(cx, first, node.value)
     value = cx.expression(node.value, hint)
-    if hint is None or (type(hint) is not type(value.type) and not isinstance(hint, types.UnionType)):
+    if hint is None or (
+        value.type is not NONE and not any(type(m) is type(value.type) for m in types.members_of(hint))
+    ):
         value = _open_if_empty(cx, first, value)
     if len(node.targets) > 1:
         value = held(value, cx.body)
@@ -163,7 +171,9 @@ def _commented_type(cx: Context, node: ast.Assign) -> ir.Annotation | None:
 def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
     """`relu = torch.relu`: the variable stands for the function, module or class, so calls are resolved as usual."""
     entity = names.resolve(cx, node) if isinstance(node, ast.Name | ast.Attribute) else None
-    if isinstance(entity, names.Builtin):
+    if isinstance(node, ast.Lambda) and node.args.args:
+        entity, static = closures.OpenLambda(node, cx, list(cx.scopes)), True
+    elif isinstance(entity, names.Builtin):
         static = entity.path not in vocabulary.CONSTANTS and names.exists(cx, entity.path)
     elif isinstance(entity, Definition):
         static = not isinstance(entity.node, ast.FunctionDef) or bool(cx.session.overloads_of(entity))

@@ -92,7 +92,7 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
         cx.session.result_of(cx, routine, span)
         if not isinstance(wanted, FunctionType) or is_subtype(type_of(routine.function), wanted):
             return ir.FunctionValue(type_of(routine.function), span, routine.function)
-    is_callable = isinstance(entity, Definition | ClassInfo | names.Builtin) or info
+    is_callable = isinstance(entity, Definition | ClassInfo | names.Builtin | closures.OpenLambda) or info
     if isinstance(wanted, FunctionType) and is_callable:
         return closures.function_value(cx, node, wanted.parameters, wanted.result)
     if (
@@ -101,6 +101,13 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
         and not (isinstance(entity, names.Builtin) and not names.exists(cx, entity.path))
     ):
         return failed(span)
+    if isinstance(entity, closures.OpenLambda):
+        return cx.report(
+            "needs-annotation",
+            f"the parameters of `{span.text}` have no types",
+            span,
+            help="declare it as a `Callable`",
+        )
     return names.refuse(cx, entity, node, "a value")
 
 
@@ -109,6 +116,8 @@ def _attribute(cx: Context, node: ast.Attribute, expected: Type | None) -> ir.Ex
     if (entity := names.resolve(cx, node)) is not None:
         return _entity_value(cx, entity, node, expected)
     span = cx.span(node)
+    if node.attr == "__name__" and (subject := class_subject(cx, node.value)):
+        return conversion.primitive(cx, "ndscript::class_name", types.STR, span, cx.expression(subject))
     if info := cx.session.class_named(names.resolve(cx, node.value)):
         return _class_attribute(cx, info, node, expected)
     owner = cx.expression(node.value)
@@ -117,6 +126,12 @@ def _attribute(cx: Context, node: ast.Attribute, expected: Type | None) -> ir.Ex
     if has_method(cx, owner.type, node.attr):
         return _method_value(cx, owner, node, expected)
     return report_missing(cx, owner, node.attr, span)
+
+
+def class_subject(cx: Context, node: ast.expr) -> ast.expr | None:
+    """The `x` of `type(x)`. A class is no value, but its name is."""
+    is_type = isinstance(node, ast.Call) and len(node.args) == 1 and names.path_of(cx, node.func) == "builtins.type"
+    return node.args[0] if isinstance(node, ast.Call) and is_type else None
 
 
 def _method_value(cx: Context, owner: ir.Expression, node: ast.Attribute, expected: Type | None) -> ir.Expression:

@@ -27,7 +27,7 @@ def check_routine(session: Session, routine: Routine) -> None:
         message = f"`{function.name}` is marked `{routine.python_only}`, so a script cannot call it"
         function.body = [raising("RuntimeError", [literal(message, function.span)], function.span)]
         return
-    inference = Inference()
+    inference = Inference(session.open_constructors[-1] if session.open_constructors else None)
     while True:
         finished = len(session.finished)
         cx = _context(session, routine, inference)
@@ -42,6 +42,8 @@ def check_routine(session: Session, routine: Routine) -> None:
             )
             routine.diagnostics = [Diagnostic("too-complex", message, function.span)]
             return
+        if inference.has_open_attributes and routine.owner:
+            session.check_methods_for(routine.owner, inference)
         if not inference.needs_another_round():
             routine.diagnostics = cx.diagnostics
             return
@@ -52,6 +54,7 @@ def check_routine(session: Session, routine: Routine) -> None:
 def _context(session: Session, routine: Routine, inference: Inference) -> Context:
     cx = Context(session, routine.module, routine.function)
     cx.owner, cx.inference, cx.syntax = routine.owner, inference, routine.node
+    cx.is_abstract = routine.abstract
     session.allow_work(cx, routine.node)
     if routine.owner and isinstance(routine.owner.type, ClassType) and routine.owner.methods.get("__init__") is routine:
         cx.constructing = routine.function.parameters[0].variable
@@ -82,6 +85,8 @@ def fill(cx: Context, check: Callable[[], ir.Body]) -> None:
 
 def _falls_off(cx: Context) -> ir.Statement:
     function = cx.function
+    if cx.is_abstract and function.annotation:
+        return raising("NotImplementedError", [], function.span)
     if function.annotation and not is_subtype(NONE, function.result):
         message = f"`{function.name}` can reach its end without returning `{describe(function.result)}`"
         cx.report("missing-return", message, function.span, related=[Label(function.annotation.span, "declared here")])

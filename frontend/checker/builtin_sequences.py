@@ -102,6 +102,8 @@ def _enumerate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
 @rule(FORMS, "builtins.zip")
 def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
+    if len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+        return _unzip(cx, node.args[0].value, span)
     if not takes(cx, node, 1, 30, ("strict",)):
         return failed(span)
     sources, elements = zip(*(_source(cx, item, lazy=True) for item in node.args))
@@ -118,6 +120,21 @@ def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     return primitive(
         cx, "ndscript::zip", IteratorType(TupleType(elements)), span, _tuple_of(list(sources), span), strict
     )
+
+
+def _unzip(cx: Context, node: ast.expr, span: Span) -> ir.Expression:
+    """`zip(*rows)`. The columns of mixed tuples differ in type, so they make a tuple, and there must be a row."""
+    rows, row = _source(cx, node)
+    item = conversion.element_of(row)
+    if item is None or row is TENSOR:
+        return cx.report("not-iterable", f"`zip` cannot go through `{describe(row)}`", rows.span)
+    columns = primitive(
+        cx, "ndscript::zip", IteratorType(types.VariadicTupleType(item)), span, rows, literal(False, span)
+    )
+    if not (isinstance(row, FIXED_TUPLES) and len(set(row.elements)) > 1):
+        return columns
+    wanted = TupleType(map(types.VariadicTupleType, row.elements))
+    return primitive(cx, "ndscript::tuple", wanted, span, columns, literal(len(row.elements), span))
 
 
 @rule(FORMS, "builtins.reversed", "builtins.iter")
@@ -229,6 +246,10 @@ def _ordering(cx: Context, node: ast.Call, element: Type, title: str) -> ir.Expr
     if written and not (isinstance(written, ast.Constant) and written.value is None):
         key = closures.function_value(cx, written, [element], None, escapes=False)
         element = key.type.parts[-1]
+        if (
+            isinstance(written, ast.Attribute) and written.attr == "get"
+        ):  # `max(scores, key=scores.get)` finds every key.
+            element = without(element, NONE)
     if not conversion.has_error(element) and not arithmetic.is_ordered(cx, element):
         cx.report("operand-type", f"`{title}` needs items with an order, and `{describe(element)}` has none", span)
     return key

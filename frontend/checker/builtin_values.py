@@ -34,8 +34,8 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     if len(values) == 1 and not given.keywords and not isinstance(value := values[0], ir.Spread):
         if made := objects.call_special(cx, value, special, [], span):
             return made
-        if value.type is result and title != "len":
-            return value
+        if (plain := conversion.mixed_in(cx, value)).type is result and title != "len":
+            return plain
         if title == "len" and isinstance(value.type, FIXED_TUPLES):
             return after(
                 [] if isinstance(value, ir.Load) else [ir.Evaluate(span, value)],

@@ -9,7 +9,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
+    closures,
     conversion,
+    data_classes,
     folding,
     names,
     objects,
@@ -37,6 +39,9 @@ from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, FunctionType, ListType, Type, describe
 
+_UNBOUND = tuple(f"builtins.{name}." for name in ("str", "list", "dict", "set"))
+_TAKE_ITEMS = {"append", "add", "insert", "extend", "update", "setdefault"}
+
 
 @rule(EXPRESSIONS, ast.Call)
 def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
@@ -62,6 +67,11 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
         custom = cx.session.operators.custom_class(path)
         if name := (custom and cx.session.operators.custom_member(custom, "__init__")) or names.operator_of(cx, path):
             return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
+        if path.startswith(_UNBOUND) and node.args and isinstance(node.func, ast.Attribute):  # `str.lower(s)`
+            method = ast.copy_location(ast.Attribute(node.args[0], node.func.attr, ast.Load()), node.func)
+            return cx.expression(ast.copy_location(ast.Call(method, node.args[1:], node.keywords), node), expected)
+    elif isinstance(entity, closures.OpenLambda):
+        return closures.call_open(cx, entity, node)
     elif info := cx.session.class_named(entity):
         return objects.construct(cx, info, node)
     elif isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef):
@@ -201,6 +211,10 @@ def _call_method(
     type_, name, span = receiver.type, callee.attr, cx.span(node)
     if type_ is TENSOR and name in vocabulary.TENSOR_FORMS:
         return tensors.call_form(cx, receiver, name, node, expected)
+    if type_ is TENSOR and name == "view" and len(node.args) == 1 and tensors.is_dtype(cx, node.args[0]):
+        node = ast.copy_location(
+            ast.Call(callee, [], [ast.copy_location(ast.keyword("dtype", node.args[0]), node)]), node
+        )
     if info := cx.session.infos.get(type_):
         if routine := cx.session.method(info, name):
             return objects.call_written(cx, routine, node, receiver, name)
@@ -227,9 +241,6 @@ def _call_method(
     return _call_value(cx, found or atoms.report_missing(cx, receiver, name, cx.span(callee)), node)
 
 
-_TAKE_ITEMS = {"append", "add", "insert", "extend", "update", "setdefault"}
-
-
 @rule(FORMS, "NamedTupleType._replace")
 def _replace(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     body: ir.Body = []
@@ -249,3 +260,25 @@ def _replace(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
     given = check_arguments(cx, node, hints(fields))
     ahead, items = arrange(cx, fields, Arguments(given.positional[1:], given.keywords), "_replace", span, span)
     return after(body + ahead, ir.Collection(receiver.type, span, items))
+
+
+@rule(FORMS, "dataclasses.replace")
+def _replace_fields(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    body: ir.Body = []
+    span = cx.span(node)
+    original = held(cx.expression(node.args[0]), body) if len(node.args) == 1 else None
+    info = cx.session.infos.get(original.type) if original else None
+    if not (info and info.data_fields):
+        known = original is None or original.type is not ERROR
+        return (
+            cx.report("argument-type", "`replace` takes one dataclass object, and keywords", span)
+            if known
+            else failed(span)
+        )
+    info.used_through_instances.setdefault("replace", span)
+    given = {keyword.arg for keyword in node.keywords}
+    kept = [
+        name for name, field in info.data_fields.items() if name not in given and data_classes.is_initialised(field)
+    ]
+    keywords = [ast.keyword(name, ast.Attribute(Known(original), name, ast.Load())) for name in kept]
+    return after(body, objects.construct(cx, info, placed(ast.Call(node.func, [], [*node.keywords, *keywords]), span)))

@@ -56,7 +56,7 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     assert isinstance(node, ast.ClassDef)
     span, name = name_span(cx.module, node), _qualified(cx, node.name)
     before = cx.session.top_level(cx.module, definition.position)
-    bases = [base for base in node.bases if path_of(before, base) != "builtins.object"]
+    bases = [base for base in node.bases if path_of(before, base) not in ("builtins.object", "abc.ABC")]
     path = path_of(before, bases[0]) if len(bases) == 1 else None
     *mixins, kind = [(path_of(before, base) or "").removeprefix("builtins.") for base in bases] or [""]
     marks = headers.decorators(before, node)

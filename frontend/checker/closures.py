@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, headers, names, variables
-from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, failed, rule
+from ndscript.frontend.checker.arguments import arrange, check_arguments
+from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, rule
 from ndscript.frontend.checker.definitions import type_of
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.syntax_nodes import placed
@@ -25,8 +28,17 @@ def nest(
     return ir.FunctionValue(type_of(function), function.span, function)
 
 
-def _lambda(cx: Context, node: ast.Lambda, given: Sequence[Type], result: Type | None, escapes: bool) -> ir.Expression:
+def _lambda(
+    cx: Context,
+    node: ast.Lambda,
+    given: Sequence[Type],
+    result: Type | None,
+    escapes: bool,
+    binds_defaults: bool = True,
+) -> ir.Expression:
     span = cx.span(node)
+    if binds_defaults and 0 < len(node.args.args) - len(given) <= len(node.args.defaults) and not node.args.posonlyargs:
+        return _with_defaults_bound(cx, node, given, result)
     function = ir.Function("lambda", span, headers.parameters(cx, node.args, [], list(given)), result or ERROR)
     function.annotation = ir.Annotation(result, span) if result else None
 
@@ -45,7 +57,55 @@ def _written_lambda(cx: Context, node: ast.Lambda, expected: Type | None) -> ir.
         return failed(cx.span(node))
     if isinstance(wanted, FunctionType):
         return _lambda(cx, node, wanted.parameters, None if wanted.result is NONE else wanted.result, escapes=True)
-    return _lambda(cx, node, [], None, escapes=True)
+    return _lambda(cx, node, [], None, escapes=True, binds_defaults=False)
+
+
+def _made_by_call(
+    cx: Context, values: dict[str, ir.Expression], syntax: ast.expr, make: Callable[[Context], ir.Expression]
+) -> ir.Expression:
+    """A closure that keeps the `values` of this moment: they are passed to a function that makes it."""
+    span = cx.span(syntax)
+    kept = [
+        ir.Parameter(ir.Variable(name), value.type, span, annotation=ir.Annotation(value.type, span))
+        for name, value in values.items()
+    ]
+    maker = ir.Function("lambda", span, kept, ERROR)
+    made = nest(cx, maker, syntax, lambda inner: inner.block([], lambda: bodies.returned(inner, make(inner), span)))
+    return ir.ValueCall(maker.result, span, made, list(values.values()))
+
+
+def _with_defaults_bound(cx: Context, node: ast.Lambda, given: Sequence[Type], result: Type | None) -> ir.Expression:
+    """`lambda x, k=k: x + k`, where only `x` will be passed."""
+    passed, extra = node.args.args[: len(given)], node.args.args[len(given) :]
+    values = {item.arg: cx.expression(default) for item, default in zip(extra, node.args.defaults[-len(extra) :])}
+    inner = ast.copy_location(ast.Lambda(ast.arguments([], passed, None, [], [], None, []), node.body), node)
+    return _made_by_call(cx, values, inner, lambda context: _lambda(context, inner, given, result, escapes=True))
+
+
+class OpenLambda(NamedTuple):
+    """`square = lambda x: x * x` says nothing of `x`, so it is checked at each call, with that call's arguments."""
+
+    node: ast.Lambda
+    home: Context
+    scopes: list[dict[str, ir.Variable]]
+
+
+def call_open(cx: Context, target: OpenLambda, node: ast.Call) -> ir.Expression:
+    given, span = check_arguments(cx, node), cx.span(node)
+    # The names in it mean what they meant where it was written.
+    hidden = []
+    context: Context | None = cx
+    while context:
+        hidden.append((context, context.scopes))
+        context.scopes = target.scopes if context is target.home else [{}]
+        context = None if context is target.home else context.outer
+    kinds = [value.type for value in given.positional][: len(target.node.args.args)]
+    made = _lambda(cx, target.node, kinds, None, escapes=False, binds_defaults=False)
+    for context, scopes in hidden:
+        context.scopes = scopes
+    assert isinstance(made, ir.FunctionValue)
+    body, arguments = arrange(cx, made.function.parameters, given, cx.span(node.func).text, span, made.span)
+    return after(body, ir.ValueCall(made.function.result, span, made, arguments))
 
 
 def function_value(
@@ -63,31 +123,28 @@ def function_value(
 def bound_method(
     cx: Context, owner: ir.Expression, node: ast.Attribute, given: Sequence[Type], result: Type | None
 ) -> ir.Expression:
-    """`obj.method` as a value keeps the object of this moment, so it is passed to a function that makes the closure."""
-    span = cx.span(node)
-    receiver = ir.Parameter(ir.Variable("the object"), owner.type, span, annotation=ir.Annotation(owner.type, span))
-    method = placed(ast.Attribute(ast.Name(receiver.variable.name, ast.Load()), node.attr, ast.Load()), span)
+    method = placed(ast.Attribute(ast.Name("the object", ast.Load()), node.attr, ast.Load()), cx.span(node))
+    return _made_by_call(cx, {"the object": owner}, method, lambda inner: function_value(inner, method, given, result))
 
-    def check(inner: Context) -> ir.Body:
-        return inner.block([], lambda: bodies.returned(inner, function_value(inner, method, given, result), span))
 
-    maker = ir.Function(node.attr, span, [receiver], ERROR)
-    made = nest(cx, maker, method, check)
-    return ir.ValueCall(maker.result, span, made, [owner])
+def _neighbours(cx: Context, node: ast.FunctionDef) -> list[ast.FunctionDef]:
+    """`node` and the definitions straight after it, which all exist before any of them can be called."""
+    body = cx.syntax.body if isinstance(cx.syntax, ast.FunctionDef) and node in cx.syntax.body else [node]
+    following = takewhile(lambda item: isinstance(item, ast.FunctionDef), body[body.index(node) :])
+    return [item for item in following if isinstance(item, ast.FunctionDef) and (item is node or item.returns)]
 
 
 @rule(STATEMENTS, ast.FunctionDef)
 def _nested_function(cx: Context, node: ast.FunctionDef) -> None:
     if node.decorator_list:
         cx.unsupported("a decorator on a nested function", node.decorator_list[0])
-    function = headers.header(cx, node, node.name)
-    variable = variables.variable_for(cx, node.name)
-    variables.bind(
-        cx, variable, Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
-    )
-    variables.assign(
-        cx, variable, nest(cx, function, node, lambda inner: inner.block(node.body)), function.span, function
-    )
+    for item in reversed(_neighbours(cx, node)) if node not in cx.announced else ():
+        cx.announced[item] = function = headers.header(cx, item, item.name)
+        binding = Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
+        variables.bind(cx, variables.variable_for(cx, item.name), binding)
+    function = cx.announced.pop(node)
+    made = nest(cx, function, node, lambda inner: inner.block(node.body))
+    variables.assign(cx, variables.variable_for(cx, node.name), made, function.span, function)
 
 
 @rule(STATEMENTS, ast.Nonlocal)

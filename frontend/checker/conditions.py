@@ -22,6 +22,8 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import common_type, is_subtype, without
 from ndscript.typesys.types import ANY, BOOL, ERROR, NEVER, NONE, TENSOR, Type, UnionType, describe, members_of
 
+_EQUALITIES = ("ndscript::eq", "ndscript::ne", "ndscript::is_in")
+
 
 class Condition(NamedTuple):
     value: ir.Expression  # Of any type; `truth` makes a bool of it.
@@ -78,6 +80,12 @@ def condition_of(cx: Context, value: ir.Expression) -> Condition:
     if isinstance(inner, ir.OperatorCall) and inner.operator.schema.name == "aten::__not__":
         operand = condition_of(cx, inner.arguments[0])
         return Condition(value, operand.false, operand.true)
+    if isinstance(inner, ir.OperatorCall) and inner.operator.schema.name in _EQUALITIES:
+        subject, other = inner.arguments
+        compared = conversion.element_of(other.type) if inner.operator.schema.name == "ndscript::is_in" else other.type
+        if conversion.may_be_none(subject) and compared and not is_subtype(NONE, compared):
+            known = _knowing(cx, subject, without(subject.type, NONE))
+            return Condition(value, *(({}, known) if inner.operator.schema.name == "ndscript::ne" else (known, {})))
     if isinstance(inner, ir.OperatorCall) and inner.operator.schema.name == "ndscript::truth":
         return condition_of(cx, inner.arguments[0])._replace(value=value)
     return Condition(

@@ -77,6 +77,7 @@ class Context:
         self.outer = outer
         self.owner: ClassInfo | None = outer.owner if outer else None
         self.before: int | None = None  # At the top of a file, only the statements before this one have run.
+        self.folded: dict[str, Any] = {}  # The names of a comprehension in a constant.
         self.syntax: ast.AST | None = None
         self.diagnostics: list[Diagnostic] = outer.diagnostics if outer else []
         self.flow = Flow()
@@ -86,12 +87,14 @@ class Context:
         self.loops: list[Loop] = []
         self.loop_heads: dict[ast.AST, dict[Place, Type]] = {}
         self.handlers = 0
+        self.is_abstract = False
         self.returns: list[ir.Expression] = []
         self.expected_result: Type | None = None
         self.constructing: ir.Variable | None = None  # `self`, in `__init__`.
         self.pinned: dict[ir.Variable, Binding] = {}  # Shared with a closure, and so of one type from then on.
         self.volatile: set[ir.Variable] = set()  # Assigned by a closure, and so never narrowed by assignment.
         self.stores: dict[str, int] | None = None  # The last line that assigns each name.
+        self.announced: dict[ast.AST, ir.Function] = {}  # Nested functions whose bodies are yet to be checked.
         self.escapes = True  # Whether this nested function may be called after the statement that makes it.
         self.inference: Inference = outer.inference if outer else Inference()
         self._expression_depth: int = outer._expression_depth if outer else 0

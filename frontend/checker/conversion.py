@@ -64,7 +64,15 @@ def iterable(cx: Context, value: ir.Expression) -> ir.Expression | None:
     """`value` as something that `ir.For` can take."""
     element = element_of(value.type)
     if element is None:
-        return None
+        routine = (
+            cx.session.method(cx.session.infos[value.type], "__iter__") if value.type in cx.session.infos else None
+        )
+        result = (
+            cx.session.result_of(cx, routine, value.span) if routine and len(routine.function.parameters) == 1 else None
+        )
+        return (
+            ir.MethodCall(result, value.span, "__iter__", [value]) if isinstance(result, types.IteratorType) else None
+        )
     if isinstance(value.type, types.DictType):
         return primitive(cx, "aten::keys.dict", ListType(element), value.span, value)
     if value.type is TENSOR:
@@ -158,6 +166,8 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
         if isinstance(value, ir.Constant) and value.value == "cpu":
             return ir.Constant(target, span, Device("cpu"))
         return primitive(cx, name, target, span, value)
+    if (plain := mixed_in(cx, value)) is not value:
+        return convert(cx, plain, target)
     if isinstance(source, FIXED_TUPLES):
         return _from_tuple(cx, value, target)
     if isinstance(source, types.VariadicTupleType | types.SequenceType) and target is ListType(source.element):
@@ -169,6 +179,14 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
             length = len(target.parts) if isinstance(target, types.TupleType) else None
             return primitive(cx, "ndscript::tuple", target, span, value, literal(length, span))
     return None
+
+
+def mixed_in(cx: Context, value: ir.Expression) -> ir.Expression:
+    """A member of an `IntEnum`, or of an enum that also derives from `str`, serves as its value."""
+    if isinstance(value.type, types.EnumType) and (info := cx.session.infos.get(value.type)):
+        if info.code.enum_mixin or info.code.enum_base != "Enum":
+            return primitive(cx, "prim::EnumValue", value.type.value_type, value.span, value)
+    return value
 
 
 def _from_tuple(cx: Context, value: ir.Expression, target: Type) -> ir.Expression | None:

@@ -87,9 +87,17 @@ def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
     defaults: list[ast.expr] = []
     body: list[ast.stmt] = []
     for (name, statement), type_ in zip(info.data_fields.items(), _field_types(info)):
+        default = _default(cx, statement.value) if statement.value else None
+        if not is_initialised(statement):
+            body += (
+                [ast.Assign([_attribute("self", name)], default.value if isinstance(default, Fresh) else default)]
+                if default
+                else []
+            )
+            continue
         parameters.append(ast.copy_location(ast.arg(name, Known(type_)), statement.target))
         body.append(ast.Assign([_attribute("self", name)], ast.Name(name, ast.Load())))
-        if default := statement.value and _default(cx, statement.value):
+        if default:
             defaults.append(default)
         elif defaults:
             cx.report("invalid-class", f"`{name}` has no default, but follows a field that has one", statement.target)
@@ -97,6 +105,12 @@ def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
     if info.find("methods", "__post_init__"):
         body.append(ast.Expr(ast.Call(_attribute("self", "__post_init__"), [], [])))
     return _method("__init__", parameters, body, defaults)
+
+
+def is_initialised(field: ast.AnnAssign) -> bool:
+    """False for `field(init=False)`."""
+    keywords = field.value.keywords if isinstance(field.value, ast.Call) else []
+    return not any(item.arg == "init" and getattr(item.value, "value", True) is False for item in keywords)
 
 
 def _default(cx: Context, value: ast.expr) -> ast.expr | None:
@@ -110,6 +124,6 @@ def _default(cx: Context, value: ast.expr) -> ast.expr | None:
             factory = keyword.value
             made = factory.body if isinstance(factory, ast.Lambda) else ast.Call(factory, [], [])
             default = Fresh(made)
-        else:
+        elif not (keyword.arg == "init" and isinstance(keyword.value, ast.Constant)):
             cx.unsupported(f"`{keyword.arg}=` in a field", keyword)
     return default

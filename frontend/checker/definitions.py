@@ -29,6 +29,7 @@ class Routine:
         self.receiver: ClassInfo | None = owner  # What `cls` is in a class method.
         self.state: Literal["unreached", "waiting", "checking", "done"] = "unreached"
         self.python_only: str | None = None  # The decorator that keeps its body out of the script.
+        self.abstract = False
         self.diagnostics: list[Diagnostic] = []
 
     @property

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ndscript.frontend import ir
@@ -50,6 +50,11 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.Invert: operator.invert,
     ast.Not: operator.not_,
 }
+_TURN_COST = 20
+_METHODS = {
+    **dict.fromkeys(["split", "lower", "upper", "strip"], str),
+    **dict.fromkeys(["keys", "values", "items"], dict),
+}
 _SLOW_MATH = {"factorial", "comb", "lcm"}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"builtins.{f.__name__}": f for f in (int, float, bool, complex, len, abs, min, max, ord, chr, sorted)},
@@ -59,6 +64,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "builtins.round": lambda number, digits=None: round(number, digits and max(min(digits, 400), -400)),
     "builtins.sum": lambda items: sum(items),
     "builtins.range": lambda *bounds: list(_bounded(range(*bounds))),
+    "builtins.enumerate": lambda items, start=0: list(enumerate(items, start)),
+    "builtins.zip": lambda *sources: list(zip(*sources)),
     "torch.device": Device,
     "torch.Size": list,
 }
@@ -107,6 +114,7 @@ def _binary(kind: type, left: Any, right: Any) -> Any:
 def fold(cx: Context, node: ast.expr) -> Any:
     """The value of a constant expression. Raises `NotConstantError`."""
     try:
+        cx.session.folding_budget -= 4 * bool(cx.folded)
         value = _evaluate(cx, node)
         if isinstance(value, str | list | tuple | set | dict):
             cx.session.folding_budget -= _weight(value, cx.session.folding_budget)
@@ -131,6 +139,23 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
     match node:
         case ast.Constant(value) if type(value) in LITERAL_TYPES:
             return value
+        case ast.Name(name) if name in cx.folded:
+            return cx.folded[name]
+        case ast.JoinedStr(parts):
+            return _bounded("".join(fold(cx, part) for part in parts))
+        case ast.FormattedValue(field, -1, None) if type(shown := fold(cx, field)) in LITERAL_TYPES:
+            return str(shown)
+        case ast.ListComp(item, clauses) | ast.GeneratorExp(item, clauses) | ast.SetComp(item, clauses):
+            return (set if isinstance(node, ast.SetComp) else list)(fold(cx, item) for _ in _turns(cx, clauses))
+        case ast.DictComp(key, item, clauses):
+            return {fold(cx, key): fold(cx, item) for _ in _turns(cx, clauses)}
+        case ast.Call(ast.Attribute(owner, method), arguments, []) if (
+            method in _METHODS and resolve(cx, node.func) is None
+        ):
+            receiver = fold(cx, owner)
+            if type(receiver) is _METHODS[method]:
+                result = getattr(receiver, method)(*_items(cx, arguments))
+                return list(result) if type(receiver) is dict else result
         case ast.Name() | ast.Attribute():
             return _named(cx, node)
         case ast.Tuple(items):
@@ -163,6 +188,32 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
             named = {keyword.arg or "**": fold(cx, keyword.value) for keyword in keywords}
             return _FUNCTIONS[path](*_items(cx, arguments), **named)
     raise NotConstantError("it would take running the file to know it")
+
+
+def _turns(cx: Context, clauses: list[ast.comprehension]) -> Iterator[None]:
+    """Goes through a comprehension, with its names in `cx.folded` at each turn."""
+    if not clauses:
+        yield
+        return
+    around = dict(cx.folded)
+    try:
+        for item in fold(cx, clauses[0].iter):
+            _bind(cx, clauses[0].target, item)
+            if all(fold(cx, test) for test in clauses[0].ifs):
+                yield from _turns(cx, clauses[1:])
+    finally:
+        cx.folded = around
+
+
+def _bind(cx: Context, target: ast.expr, value: Any) -> None:
+    cx.session.folding_budget -= _TURN_COST
+    if isinstance(target, ast.Name):
+        cx.folded[target.id] = value
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in zip(target.elts, value, strict=True):
+            _bind(cx, part, item)
+    if cx.session.folding_budget < 0 or not isinstance(target, ast.Name | ast.Tuple | ast.List):
+        raise NotConstantError("its comprehension is too long or too involved")
 
 
 def _named(cx: Context, node: ast.Name | ast.Attribute) -> Any:

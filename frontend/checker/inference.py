@@ -1,4 +1,4 @@
-"""Typing `xs = []` and `d = {}` by how they are used later.
+"""Typing `xs = []`, `d = {}` and `self.last = None` by how they are used later.
 
 Until a use decides it, the element type is the error type, which fits everywhere. A function that has such a container
 is checked again with what the uses showed. What nothing decides holds tensors under str keys, as in TorchScript.
@@ -11,7 +11,7 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.typesys.relations import common_type, contains
-from ndscript.typesys.types import ERROR, STR, TENSOR, DictType, ListType, SetType, Type, members_of
+from ndscript.typesys.types import ERROR, NONE, STR, TENSOR, DictType, ListType, OptionalType, SetType, Type, members_of
 
 MAX_ROUNDS = 6
 
@@ -42,39 +42,61 @@ def with_holes(value: ir.Expression) -> Type:
 
 
 class Inference:
-    """What is known of one function's empty containers, from round to round."""
+    """What is known of one function's open types, from round to round.
 
-    def __init__(self) -> None:
-        self.pending: dict[Any, ast.AST] = {}  # By the variable, or the attribute's name, that holds the container.
+    While `__init__` has open attributes, the other methods are checked with its inference as their `parent`.
+    """
+
+    def __init__(self, parent: Inference | None = None) -> None:
+        self._parent = parent
+        self._pending: dict[Any, ast.AST] = {}  # By the variable, or by the class and the name of the attribute.
         self._known: dict[ast.AST, Type] = {}
         self._progress = False
         self._round = 0
 
-    def type_of(self, node: ast.AST, holder: Any, empty: ir.Expression) -> Type:
-        known = self._known.setdefault(node, with_holes(empty))
+    @property
+    def pending(self) -> bool:
+        return bool(self._pending) or (self._parent is not None and self._parent.pending)
+
+    @property
+    def has_open_attributes(self) -> bool:
+        return any(isinstance(holder, tuple) for holder in self._pending)
+
+    def type_of(self, node: ast.AST, holder: Any, value: ir.Expression) -> Type:
+        """The type to give `value`, an empty display or None, which `node` assigns to `holder`."""
+        known = self._known.setdefault(node, ERROR if value.type is NONE else with_holes(value))
         if _has_hole(known):
-            self.pending[holder] = node
+            self._pending[holder] = node
         return known
 
     def learn(self, value: ir.Expression, seen: Type) -> None:
-        """`value`, which may be a pending container or an item of one, is used as a `seen`."""
+        """`value`, which may be an open container or an item of one, is used as a `seen`."""
         seen = next((member for member in members_of(seen) if type(member) is type(value.type)), ERROR)
         if isinstance(value, ir.OperatorCall) and value.arguments:
             owner = value.arguments[0]
             if isinstance(owner.type, ListType | DictType) and owner.type.parts[-1] is value.type:
                 self.learn(owner, owner.type.with_parts([*owner.type.parts[:-1], seen]))
-            return
-        holder = value.variable if isinstance(value, ir.Load) else getattr(value, "name", None)
-        if node := self.pending.get(holder):
+        elif isinstance(value, ir.Load | ir.GetAttribute):
+            self._note(value.variable if isinstance(value, ir.Load) else (value.owner.type, value.name), seen)
+
+    def learn_assigned(self, holder: Any, value: ir.Expression) -> None:
+        """What started as None is given `value`."""
+        if value.type is not NONE and not _has_hole(value.type):
+            self._note(holder, OptionalType(value.type))
+
+    def _note(self, holder: Any, seen: Type) -> None:
+        if node := self._pending.get(holder):
             before = self._known[node]
             self._known[node] = _combined(before, seen)
             self._progress |= self._known[node] is not before
+        elif self._parent:
+            self._parent._note(holder, seen)
 
     def needs_another_round(self) -> bool:
-        if not self.pending:
+        if not self._pending:
             return False
         self._round += 1
         if not self._progress or self._round >= MAX_ROUNDS:
-            self._known = {node: _defaulted(known) for node, known in self._known.items()}
-        self.pending, self._progress = {}, False
+            self._known = {node: NONE if known is ERROR else _defaulted(known) for node, known in self._known.items()}
+        self._pending, self._progress = {}, False
         return True

@@ -46,7 +46,7 @@ def _check_overrides(cx: Context, info: ClassInfo, base: ClassInfo) -> None:
             help="use `isinstance`",
         )
     for name, span in base.used_through_instances.items():
-        if name in info.statics or base.find("class_methods", name):
+        if name in info.statics or base.find("class_methods", name) or name == "replace":
             construct = f"calling `{name}` on an object, where the subclass `{info.type}` would change its meaning,"
             cx.unsupported(construct, span, help="call it on the class")
 

@@ -102,6 +102,13 @@ def construct(cx: Context, info: ClassInfo, call: ast.Call) -> ir.Expression:
             cx, info.fields, check_arguments(cx, call, hints(info.fields)), type_.name, span, info.span
         )
         return after(body, ir.Collection(type_, span, items))
+    names = {name for owner in info.lineage() for name in owner.methods}
+    if abstract := sorted(name for name in names if info.find("methods", name).abstract):
+        cx.report(
+            "not-callable",
+            f"`{type_}` has no objects of its own, since `{abstract[0].split()[-1]}` is abstract",
+            call.func,
+        )
     initialiser = cx.session.method(info, "__init__")
     if initialiser is None and is_exception(type_):
         return new_exception(cx, type_, call)
@@ -207,6 +214,8 @@ def set_attribute(
         _refuse_assignment(cx, owner, name, span)
         return
     wanted = attribute_type(cx, info, name)
+    if wanted is types.ERROR:
+        cx.inference.learn_assigned((owner.type, name), value)
     if constructing and (wanted is None or name in info.type.attributes):
         wanted = _define(cx, info, name, declared, value, span)
     if wanted is None:
@@ -235,7 +244,7 @@ def _define(
         constant = info.find("constants", name)
         written = constant and constant.annotation and plain_type(cx, constant.annotation)
         attributes[name] = erased(declared.type) if declared else written or variables.declared_type(cx, value)
-    elif name not in info.declared and NONE in (attributes[name], value.type):
+    elif name not in info.declared and value.type is NONE:
         attributes[name] = common_type(attributes[name], value.type) or attributes[name]
     info.assigned_at.setdefault(name, span)
     return attributes[name]

@@ -9,7 +9,7 @@ from functools import partial
 from ndscript.frontend import ir
 from ndscript.frontend.checker import arithmetic, atoms, branches, conditions, conversion, subscripts, variables
 from ndscript.frontend.checker.conditions import Condition, Thunk
-from ndscript.frontend.checker.context import STATEMENTS, Context, after, head_of, literal, rule
+from ndscript.frontend.checker.context import STATEMENTS, Context, after, head_of, held, literal, rule
 from ndscript.frontend.checker.reflection import tested_type
 from ndscript.frontend.constants import Member
 from ndscript.frontend.source import Span
@@ -59,12 +59,16 @@ def _test(cx: Context, pattern: ast.pattern, subject: Subject) -> Condition:
             ]
         case ast.MatchClass():
             steps = _instance(cx, pattern, subject)
-        case ast.MatchMapping(keys, values, None):
+        case ast.MatchMapping(keys, values, rest):
             steps = [partial(_is_instance, cx, subject, DictType(ANY, ANY), span)]
             for key, item in zip(keys, values):
                 steps += _entry(cx, key, item, subject)
+            if rest:
+                steps.append(
+                    partial(_capture, cx, variables.variable_for(cx, rest), partial(_others, cx, keys, subject), span)
+                )
         case _:
-            return Condition(cx.unsupported("`**` in a pattern", span), {}, {})
+            return Condition(cx.unsupported("this pattern", span), {}, {})
     return conditions.connected(cx, "and", steps, span)
 
 
@@ -75,6 +79,15 @@ def _entry(cx: Context, key: ast.expr, pattern: ast.pattern, subject: Subject) -
         return conditions.condition_of(cx, arithmetic.compare(cx, ast.In, cx.expression(key), subject(), span))
 
     return [is_present, *_part(cx, pattern, lambda: subscripts.get_item(cx, subject(), [cx.expression(key)], span))]
+
+
+def _others(cx: Context, keys: list[ast.expr], subject: Subject) -> ir.Expression:
+    body: ir.Body = []
+    value = subject()
+    copy = held(conversion.primitive(cx, "aten::copy.dict", value.type, value.span, value), body)
+    for key in keys:
+        body += cx.collect(partial(subscripts.delete_item, cx, copy, [cx.expression(key)], value.span))
+    return after(body, copy)
 
 
 def _sequence(cx: Context, items: list[ast.pattern], subject: Subject, span: Span) -> Condition:

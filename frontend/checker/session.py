@@ -16,6 +16,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, classes, headers, names
 from ndscript.frontend.checker.context import Context, TooComplexError
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
+from ndscript.frontend.checker.inference import Inference
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module
 from ndscript.frontend.modules.loader import Loader
@@ -42,6 +43,7 @@ class Session:
         self.interfaces: list[InterfaceType] = []
         self.reassigned: set[str] = set()  # Attributes that a method other than `__init__` assigns.
         self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
+        self.open_constructors: list[Inference] = []
         self.finished: list[Routine] = []
         self.reshapes = False  # Whether any call changes a shape in place.
         self._waiting: deque[Routine] = deque()
@@ -87,6 +89,7 @@ class Session:
             del function.parameters[0]
         routine = Routine(module, node, function, owner, role)
         routine.python_only = headers.python_only(headers.decorators(cx, node))
+        routine.abstract = "abc.abstractmethod" in headers.decorators(cx, node)
         if routine.python_only and not function.annotation:
             function.result = TENSOR
         return routine
@@ -191,8 +194,18 @@ class Session:
             self.program.functions.append(routine.function)
         return routine.function
 
+    def check_methods_for(self, info: ClassInfo, inference: Inference) -> None:
+        """Lets the methods of a class show what its open attributes hold."""
+        self.open_constructors.append(inference)
+        for routine in list(info.methods.values()):
+            self.check_now(routine)
+        self.open_constructors.pop()
+
     def check_now(self, routine: Routine) -> None:
         self.reach(routine)
+        initialiser = routine.owner.methods.get("__init__") if routine.owner else None
+        if initialiser and initialiser is not routine and initialiser.state == "waiting":
+            self.check_now(initialiser)
         if routine.state == "waiting":
             routine.state = "checking"
             bodies.check_routine(self, routine)

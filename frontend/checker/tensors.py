@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, overloads, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.typesys.dtypes import CODES
@@ -41,6 +41,13 @@ def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, exp
     return conversion.primitive(
         cx, "ndscript::tolist", wanted, span, tensor, literal(depth, span), literal(str(element), span)
     )
+
+
+def is_dtype(cx: Context, node: ast.expr) -> bool:
+    """A dtype is an int, so only its spelling tells `x.view(torch.int32)` from `x.view(3)`."""
+    path = names.path_of(cx, node) or ""
+    is_named = path.startswith("torch.") and type(vocabulary.CONSTANTS.get(path)) is int
+    return is_named or (isinstance(node, ast.Attribute) and node.attr == "dtype")
 
 
 def with_dtype(call: ir.Expression) -> ir.Expression:

@@ -14,6 +14,8 @@ from ndscript.frontend.source import Span
 from ndscript.typesys.relations import common_type, is_subtype
 from ndscript.typesys.types import ANY, ERROR, FLOAT, INT, NONE, NUMBER, Type, UnionType, describe, members_of
 
+_BY_CLOSURE = 1 << 60
+
 
 def load(cx: Context, variable: ir.Variable, span: Span) -> ir.Expression:
     binding = cx.flow.bindings[variable]
@@ -77,6 +79,8 @@ def is_nested_assignment(cx: Context, variable: ir.Variable) -> bool:
 def fitted(cx: Context, variable: ir.Variable, value: ir.Expression) -> ir.Expression:
     """`value`, converted where the variable has to keep its type."""
     if pinned := cx.pinned.get(variable):
+        if pinned.wide is ERROR:
+            cx.inference.learn_assigned(variable, value)
         subject = f"`{variable.name}`, which a nested function shares,"
         return conversion.coerce(cx, value, pinned.wide, "assignment-type", subject, Label(pinned.span, "typed here"))
     if (bare := cx.flow.bindings.get(variable)) and bare.problem == "declared":
@@ -144,16 +148,25 @@ def capture(cx: Context, owner: Context, variable: ir.Variable, *, writes: bool 
     cx.flow.bindings.setdefault(variable, binding._replace(depth=0))
 
 
-def _may_change(cx: Context, name: str, closure: Span) -> bool:
-    """Whether `name` may be assigned after a closure is made: further down, in a loop, or by another closure."""
+def _last_store(cx: Context, name: str) -> int:
+    """The last line that assigns `name`. A closure that assigns it counts as later than any line."""
     if cx.stores is None:
         cx.stores = {}
         for node in ast.walk(cx.syntax) if cx.syntax else ():
             if isinstance(node, ast.Nonlocal):
-                cx.stores.update(dict.fromkeys(node.names, 1 << 60))
+                cx.stores.update(dict.fromkeys(node.names, _BY_CLOSURE))
             elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
                 cx.stores[node.id] = max(node.lineno, cx.stores.get(node.id, 0))
-    return cx.stores.get(name, 0) >= (1 if cx.loops else closure.line)
+    return cx.stores.get(name, 0)
+
+
+def is_nonlocal(cx: Context, name: str) -> bool:
+    return cx.outer is None and _last_store(cx, name) == _BY_CLOSURE
+
+
+def _may_change(cx: Context, name: str, closure: Span) -> bool:
+    """Whether `name` may be assigned after a closure is made: further down, in a loop, or by another closure."""
+    return _last_store(cx, name) >= (1 if cx.loops else closure.line)
 
 
 def place_of(value: ir.Expression) -> Place | None:

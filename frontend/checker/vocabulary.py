@@ -137,6 +137,8 @@ GENERIC_TYPES = {
         ]
     },
     "typing.Iterator": "Iterable",
+    "typing.MutableSequence": "List",
+    **dict.fromkeys(["typing.Mapping", "typing.MutableMapping"], "Dict"),
     "torch.jit.Future": "Future",
 }
 

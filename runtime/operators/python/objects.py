@@ -35,3 +35,8 @@ def unwrap(value: Any) -> Any:
     if value is None:
         raise RuntimeError("the optional value is None")
     return value
+
+
+@operator("ndscript::class_name(Any value) -> str")
+def class_name(value: object) -> str:
+    return {"ndarray": "Tensor", "Device": "device"}.get(type(value).__name__, type(value).__name__)
