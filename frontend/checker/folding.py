@@ -166,8 +166,8 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
             return set(_items(cx, items))
         case ast.Dict(keys, values):
             made: dict[Any, Any] = {}
-            for key, item in zip(keys, values):
-                made |= fold(cx, item) if key is None else {fold(cx, key): fold(cx, item)}
+            for name, entry in zip(keys, values):
+                made |= fold(cx, entry) if name is None else {fold(cx, name): fold(cx, entry)}
             return made
         case ast.UnaryOp(kind, operand):
             return _UNARY[type(kind)](fold(cx, operand))

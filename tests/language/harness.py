@@ -1,8 +1,8 @@
 """Reads the cases in `cases/*.md`: a heading that states a rule, a script, and what its `main()` returns and prints.
 
 A line that ends in `# error: CODE` or `# warning: CODE` must get that diagnostic, and any other diagnostic fails the
-case. `# raises: TEXT` marks the line where the run must fail. The results of the `beyond` cases are Python's; the others
-are torch.jit's, unless the heading says that we differ.
+case. `# raises: TEXT` marks the line where the run must fail. The results of the `beyond` cases are Python's; the
+others are torch.jit's, unless the heading says that we differ.
 """
 
 import contextlib
