@@ -39,7 +39,7 @@ from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, FunctionType, ListType, Type, describe
 
-_UNBOUND = tuple(f"builtins.{name}." for name in ("str", "list", "dict", "set"))
+_UNBOUND = ("torch.Tensor.", *(f"builtins.{name}." for name in ("str", "list", "dict", "set")))
 _TAKE_ITEMS = {"append", "add", "insert", "extend", "update", "setdefault"}
 
 
@@ -64,12 +64,12 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
             return form(cx, node, expected)
         if path in vocabulary.EXCEPTIONS:
             return objects.new_exception(cx, vocabulary.EXCEPTIONS[path], node)
-        custom = cx.session.operators.custom_class(path)
-        if name := (custom and cx.session.operators.custom_member(custom, "__init__")) or names.operator_of(cx, path):
-            return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
         if path.startswith(_UNBOUND) and node.args and isinstance(node.func, ast.Attribute):  # `str.lower(s)`
             method = ast.copy_location(ast.Attribute(node.args[0], node.func.attr, ast.Load()), node.func)
             return cx.expression(ast.copy_location(ast.Call(method, node.args[1:], node.keywords), node), expected)
+        custom = cx.session.operators.custom_class(path)
+        if name := (custom and cx.session.operators.custom_member(custom, "__init__")) or names.operator_of(cx, path):
+            return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
     elif isinstance(entity, closures.OpenLambda):
         return closures.call_open(cx, entity, node)
     elif info := cx.session.class_named(entity):

@@ -15,14 +15,20 @@ from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, DictType, ListType, SetType, Type
 
 
-def _clauses(cx: Context, clauses: list[ast.comprehension], source: ir.Expression, emit: Callable[[], None]) -> None:
+def _clauses(
+    cx: Context,
+    clauses: list[ast.comprehension],
+    source: ir.Expression,
+    emit: Callable[[], None],
+    seen: list[list[Type]],
+) -> None:
     clause = clauses[0]
     if clause.is_async:
         cx.unsupported("`async for`", clause.target)
 
     def inner() -> None:
         if clauses[1:]:
-            _clauses(cx, clauses[1:], loops.source_of(cx, cx.expression(clauses[1].iter)), emit)
+            _clauses(cx, clauses[1:], loops.source_of(cx, cx.expression(clauses[1].iter)), emit, seen)
         else:
             emit()
 
@@ -34,8 +40,14 @@ def _clauses(cx: Context, clauses: list[ast.comprehension], source: ir.Expressio
         flow, span = cx.flow, cx.span(clause.ifs[0])
         found = conditions.connected(cx, "and", [partial(conditions.condition, cx, test) for test in clause.ifs], span)
         mark = flow.mark()
-        flow.apply(found.true)
-        cx.body.append(ir.If(span, [ir.Arm(found.value, cx.block([], inner) if flow.reachable else [])], []))
+        flow.apply(found.true or {})
+        reported, body = len(cx.diagnostics), cx.block([], inner)
+        if found.true is None:  # No item gets through, but the result still has the type of the items.
+            del cx.diagnostics[reported:]
+            for found_types in seen:
+                found_types[:] = [type_ for type_ in found_types if not conversion.has_error(type_)]
+            body, flow.reachable = [], False
+        cx.body.append(ir.If(span, [ir.Arm(found.value, body)], []))
         paths = [flow.since(mark), found.false]
         flow.rewind(mark)
         flow.apply(flow.merged(paths))
@@ -68,7 +80,7 @@ def _comprehension(
 
     source = loops.source_of(cx, cx.expression(node.generators[0].iter))
     cx.scopes.append({})
-    body = cx.collect(lambda: _clauses(cx, node.generators, source, emit))
+    body = cx.collect(lambda: _clauses(cx, node.generators, source, emit, seen))
     cx.scopes.pop()
     found = [conversion.joined(each, hint or TENSOR) for each, hint in zip(seen, hints)]
     if kind is not ListType:
@@ -90,7 +102,7 @@ def generator(cx: Context, node: ast.GeneratorExp, hint: Type | None, escapes: b
             inner.body.append(ir.Yield(span, _checked(inner, node.elt, hint, seen)))
 
         body = inner.block(
-            [], lambda: _clauses(inner, node.generators, ir.Load(source.type, span, parameter.variable), emit)
+            [], lambda: _clauses(inner, node.generators, ir.Load(source.type, span, parameter.variable), emit, [seen])
         )
         function.result = types.IteratorType(conversion.joined(seen, hint or types.NEVER))
         return body

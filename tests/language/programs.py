@@ -41,7 +41,7 @@ LITERALS = {
     MAYBE: ["{'a': 1}.get('a')", "{'a': 1}.get('b')"],
     BOX: ["Box(2)"],
 }
-# `<int>` stands for an expression of that type, `<int k>` for one that may use the int `k`, and `<=int>` for a variable.
+# `<int>` is an expression of that type, `<int k>` one that may use the int `k`, and `<=int>` a variable.
 EXPRESSIONS = {
     INT: [
         "((<int> + <int>) % 1009)",
