@@ -79,7 +79,7 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     info.fields = list(parent.fields) if parent else []
     if isinstance(type_, EnumType):
         info.code.enum_base, info.code.enum_mixin = kind.removeprefix("enum."), "".join(mixins)
-    info.broken = bool(parent and parent.broken)
+    info.broken = bool(parent and parent.broken) or not cx.session.follows(cx.module)
     register(info)
     if isinstance(type_, ClassType) and (node.keywords or (bases and not type_.base)):
         info.broken = True

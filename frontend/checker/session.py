@@ -27,6 +27,8 @@ from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType
 # Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
 # for ever, so a function may cost this many visits of expressions for each of its characters.
 WORK_PER_CHARACTER = 40
+# A script that calls into a library which is not TorchScript would otherwise have all of that library reported.
+MAX_FOREIGN_FAULTS = 50
 
 
 class Session:
@@ -46,6 +48,8 @@ class Session:
         self.open_constructors: list[Inference] = []
         self.finished: list[Routine] = []
         self.reshapes = False  # Whether any call changes a shape in place.
+        self._foreign_faults: set[Span] = set()
+        self._counted = 0
         self._waiting: deque[Routine] = deque()
         self._work: dict[ir.Function, int] = {}
         # What the rules remember for the length of one check.
@@ -208,9 +212,21 @@ class Session:
             self.check_now(initialiser)
         if routine.state == "waiting":
             routine.state = "checking"
-            bodies.check_routine(self, routine)
+            if self.follows(routine.module):
+                bodies.check_routine(self, routine)
+                self._count_faults(routine.diagnostics)
             routine.state = "done"
             self.finished.append(routine)
+
+    def follows(self, module: Module) -> bool:
+        """Whether the definitions of a file are still looked into."""
+        self._count_faults(self.diagnostics[self._counted :])
+        self._counted = len(self.diagnostics)
+        return module.source is self.main.source or len(self._foreign_faults) < MAX_FOREIGN_FAULTS
+
+    def _count_faults(self, found: list[Diagnostic]) -> None:
+        errors = (item for item in found if item.severity == "error" and item.span.source is not self.main.source)
+        self._foreign_faults.update(item.span for item in errors)
 
     def check_again(self, since: int) -> None:
         for routine in self.finished[since:]:

@@ -125,3 +125,9 @@ def test_text_without_a_file_imports_nothing(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     source, _ = script(tmp_path, "from lib import twice", "twice(4)")
     assert [found.code for found in ndscript.check(source)] == ["unresolved-import"]
+
+
+def test_a_library_full_of_errors_is_not_reported_whole(tmp_path):
+    chain = "".join(f"def f{i}() -> int:\n    return f{i + 1}() + missing\n" for i in range(500))
+    write(tmp_path, {"lib.py": chain})
+    assert 20 < len(ndscript.check(*script(tmp_path, "from lib import f0", "f0()"))) < 100
