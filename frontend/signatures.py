@@ -24,6 +24,13 @@ class Signature(Protocol):
     def reshapes(self) -> bool:
         """Whether it changes the shape of its first argument. It returns a new view, and the checker rebinds."""
 
+    @property
+    def shrinks(self) -> tuple[int, ...]:
+        """The arguments that it may shrink. It returns its result and their new views as one tuple, to be rebound."""
+
+    def instance(self) -> "Signature":
+        """The operator for one place of use, with a state of its own if it keeps any."""
+
     def __hash__(self) -> int: ...
 
     def predict(self, facts: Sequence[Any], types: Sequence[Type | None]) -> Any:
@@ -37,8 +44,14 @@ class OperatorTable(Protocol):
     def names(self) -> Collection[str]:
         """Every name, for suggestions."""
 
+    def added_at(self, path: str) -> str | None:
+        """The host's operator behind a dotted name: a constructor, a static method, or one overload by its name."""
+
+    def explain_missing(self, path: str) -> str | None:
+        """Why a dotted name that could be a host's is none, where there is more to say than that it is unknown."""
+
     def custom_class(self, path: str) -> ClassType | None:
         """The host's class of a name such as `torch.classes.audio.Counter`."""
 
     def custom_member(self, owner: Type, name: str) -> str | None:
-        """The operator behind a method of a host's class, or behind `get NAME`, `set NAME` or `__init__`."""
+        """The operator behind a method of a host's class, or behind `get NAME` or `set NAME`."""

@@ -1,5 +1,8 @@
 """TorchScript without PyTorch: check scripts, and run them on numpy."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 import numpy
 
 from ndscript import dtypes
@@ -12,8 +15,18 @@ from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.errors import Error
 from ndscript.unit import Unit, check, compile
 
+if TYPE_CHECKING:
+    from ndscript import opaque
+    from ndscript.runtime.context import Context
+    from ndscript.runtime.extension.annotations import State
+    from ndscript.runtime.extension.definitions import OperatorDef
+    from ndscript.runtime.extension.library import Library
+    from ndscript.runtime.extension.views import TensorView
+    from ndscript.runtime.extension.workspace import Workspace
+
 __version__ = "0.1.0"
 __all__ = [
+"Context", "Library", "OperatorDef", "State", "TensorView", "Workspace", "opaque",
     "ArchiveError",
     "ArgumentError",
     "CheckError",
@@ -32,3 +45,25 @@ __all__ = [
 ]
 
 Tensor = numpy.ndarray
+
+# Few hosts extend ndscript, so these names are imported on first use, from these modules of `ndscript.runtime`.
+_ON_FIRST_USE = {
+    "Context": "context",
+    "Library": "extension.library",
+    "OperatorDef": "extension.definitions",
+    "State": "extension.annotations",
+    "TensorView": "extension.views",
+    "Workspace": "extension.workspace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "opaque":
+        return importlib.import_module("ndscript.opaque")
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(f"ndscript.runtime.{_ON_FIRST_USE[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -61,6 +61,8 @@ class Classes:
 
     def of(self, type_: Type) -> type:
         assert isinstance(type_, types.NamedType)
+        if isinstance(type_, ClassType) and type_.host_class:
+            return type_.host_class
         if type_.qualified_name.startswith("builtins.") and type_ not in self._linker.program.classes:
             # What is outside `Exception`, such as Ctrl-C, is the host's business.
             return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)

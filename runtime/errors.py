@@ -23,13 +23,16 @@ class LimitError(RunError):
     """A call reached a limit."""
 
 
+class KernelError(RuntimeError):
+    """A host's kernel failed. A script can catch this; the host gets a `RunError` with the same `__cause__`."""
+
+
 class Frame(NamedTuple):
     span: Span
     function: str
 
 
-def describe_failure(error: BaseException, stack: Sequence[Frame]) -> str:
-    """The cause, then the calls that led to it, innermost first."""
+def cause_of(error: BaseException) -> str:
     name = next(
         kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript"))
     )
@@ -37,7 +40,12 @@ def describe_failure(error: BaseException, stack: Sequence[Frame]) -> str:
         detail = str(error)[:MAX_CAUSE]
     except Exception:  # A script's exception may have a `__str__` that fails.
         detail = ""
-    lines = [harmless(f"{name}: {detail}" if detail else name, keep="\n")]
+    return harmless(f"{name}: {detail}" if detail else name, keep="\n")
+
+
+def describe_failure(error: BaseException, stack: Sequence[Frame]) -> str:
+    """The cause, then the calls that led to it, innermost first."""
+    lines = [cause_of(error)]
     shown = [frame for frame, _ in groupby(reversed(stack)) if not frame.span.source.built_in]
     for span, function in shown[:MAX_FRAMES]:
         lines.append(harmless(f"  at {span.source.name}:{span.line}, in {function}"))

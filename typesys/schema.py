@@ -1,6 +1,6 @@
 """Operator schemas, in torch's syntax: `add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -83,6 +83,14 @@ def named_results(fields: tuple[tuple[str, Type], ...]) -> Type:
     return NamedTupleType(f"Tuple[{', '.join(f'{name}: {type_}' for name, type_ in fields)}]", fields)
 
 
+def result_of(returns: Sequence[Parameter]) -> Type:
+    if len(returns) < 2:
+        return returns[0].type if returns else types.NONE
+    if all(item.name for item in returns):
+        return named_results(tuple((item.name, item.type) for item in returns))
+    return TupleType(item.type for item in returns)
+
+
 def _typed(default: Any, type_: Type) -> Any:
     """Schemas write `float p=2` and `float[] scales=[1, 1]`, with ints."""
     if type(default) is list:
@@ -103,13 +111,7 @@ class _Builder:
             if isinstance(item, Parameter):
                 parameters.append(item._replace(keyword_only=keyword_only))
             keyword_only |= item == "*"
-        if len(returns) < 2:
-            result = returns[0].type if returns else types.NONE
-        elif all(item.name for item in returns):
-            result = named_results(tuple((item.name, item.type) for item in returns))
-        else:
-            result = TupleType(item.type for item in returns)
-        return Schema(name, overload, tuple(parameters), tuple(returns), result, "..." in (listed or ()))
+        return Schema(name, overload, tuple(parameters), tuple(returns), result_of(returns), "..." in (listed or ()))
 
     def parameters(self, children: list[Any]) -> list[Any]:
         return children

@@ -451,9 +451,10 @@ class ClassType(NamedType):
     kind = TypeKind.ClassType
     base: ClassType | None
     attributes: dict[str, Type]  # Its own, without those of `base`.
+    host_class: type | None  # The Python class, where a host has declared this one as a custom class.
 
-    def __new__(cls, qualified_name: str, base: ClassType | None = None) -> Self:
-        return _named(cls, qualified_name, base=base, attributes={})
+    def __new__(cls, qualified_name: str, base: ClassType | None = None, host_class: type | None = None) -> Self:
+        return _named(cls, qualified_name, base=base, attributes={}, host_class=host_class)
 
     @property
     def lineage(self) -> list[ClassType]:

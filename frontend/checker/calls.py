@@ -67,8 +67,7 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
         if path.startswith(_UNBOUND) and node.args and isinstance(node.func, ast.Attribute):  # `str.lower(s)`
             method = ast.copy_location(ast.Attribute(node.args[0], node.func.attr, ast.Load()), node.func)
             return cx.expression(ast.copy_location(ast.Call(method, node.args[1:], node.keywords), node), expected)
-        custom = cx.session.operators.custom_class(path)
-        if name := (custom and cx.session.operators.custom_member(custom, "__init__")) or names.operator_of(cx, path):
+        if name := names.operator_of(cx, path):
             return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
     elif isinstance(entity, closures.OpenLambda):
         return closures.call_open(cx, entity, node)

@@ -263,6 +263,8 @@ def is_dispatcher(cx: Context, assigned: Assigned) -> bool:
 
 
 def operator_of(cx: Context, path: str) -> str | None:
+    if added := cx.session.operators.added_at(path):
+        return added
     name = vocabulary.operator_name(path)
     return name if name and cx.session.operators.overloads(name) else None
 
@@ -310,6 +312,8 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
         case Variable(name, line):
             message = f"`{name}` is not a constant: line {line} of its file sets or changes it while that file runs"
             return cx.report("not-constant", message, span, help="pass it as an argument")
+        case Builtin(path) if not exists(cx, path) and (problem := cx.session.operators.explain_missing(path)):
+            return cx.report("unknown-attribute", problem, span)
         case Builtin(path) if not exists(cx, path) and "." in path:
             module, _, name = path.rpartition(".")
             if siblings := module != "builtins" and _siblings(cx, module):

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, folding, variables, vocabulary
+from ndscript.frontend.checker import conversion, folding, overloads, variables, vocabulary
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
@@ -200,6 +200,10 @@ def set_attribute(
 ) -> None:
     info = cx.session.infos.get(owner.type)
     if owner.type is types.ERROR or (info and info.broken):
+        return
+    if setter := cx.session.operators.custom_member(owner.type, f"set {name}"):
+        value = held(value, cx.body)
+        cx.evaluate(overloads.call(cx, setter, name, [owner, value], span))
         return
     if special(cx, owner.type, f"set {name}"):
         value = held(value, cx.body)

@@ -222,7 +222,7 @@ def apply(
         message = f"ndscript does not implement `{name.removeprefix('aten::')}` with these arguments"
         cx.report("missing-operator", message, span, severity="warning", help="the call fails if it is reached")
     body = in_written_order(found.arguments, found.order) if keywords else []
-    return after(body, ir.OperatorCall(found.result, span, signature, found.arguments))
+    return after(body, ir.OperatorCall(found.result, span, signature.instance(), found.arguments))
 
 
 def _with_unknowns(

@@ -7,10 +7,10 @@ import ast
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, names, overloads, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
-from ndscript.frontend.checker.context import Context, failed, literal
+from ndscript.frontend.checker.context import Context, failed, held, literal
 from ndscript.typesys.dtypes import CODES
 from ndscript.typesys.relations import without
-from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NONE, TENSOR, ListType, Type
+from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NONE, TENSOR, ListType, TupleType, Type
 
 _RENAMED = {"nelement": "aten::numel", "ndimension": "aten::dim"}
 
@@ -75,6 +75,18 @@ def _written_variable(value: ir.Expression) -> ir.Variable | None:
     return value.variable
 
 
+def _with_shrunk_outputs(call: ir.OperatorCall) -> ir.Expression:
+    """A variable that is given as such an output names the shrunk tensor afterwards."""
+    body: ir.Body = []
+    outputs, span = [call.arguments[position] for position in call.operator.shrinks], call.span
+    packed = TupleType([call.type, *(output.type for output in outputs)])
+    results = held(ir.OperatorCall(packed, span, call.operator, call.arguments), body)
+    for index, output in enumerate(outputs, 1):
+        if variable := _written_variable(output):
+            body.append(ir.Assign(span, variable, ir.TupleItem(output.type, span, results, index)))
+    return ir.Block(call.type, span, body, ir.TupleItem(call.type, span, results, 0))
+
+
 def rebound(cx: Context, call: ir.Expression) -> ir.Expression:
     """An array's shape cannot change, so `x.unsqueeze_(0)` makes a view and gives it the name `x`.
 
@@ -82,6 +94,8 @@ def rebound(cx: Context, call: ir.Expression) -> ir.Expression:
     """
     if isinstance(call, ir.Block) and (result := rebound(cx, call.result)) is not call.result:
         return ir.Block(call.type, call.span, call.body, result)
+    if isinstance(call, ir.OperatorCall) and call.operator.shrinks:
+        return _with_shrunk_outputs(call)
     if not (isinstance(call, ir.OperatorCall) and call.operator.reshapes):
         return call
     cx.session.reshapes = True

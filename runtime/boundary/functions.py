@@ -14,7 +14,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import MisfitError
 from ndscript.runtime.boundary.entry import entry
-from ndscript.runtime.errors import ArgumentError, LimitError, RunError, describe_failure
+from ndscript.runtime.errors import ArgumentError, KernelError, LimitError, RunError, describe_failure
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
@@ -87,7 +87,7 @@ class ScriptFunction:
         except RunError:
             raise
         except Exception as error:
-            raise self._failure(error) from None
+            raise self._failure(error) from (error.__cause__ if isinstance(error, KernelError) else None)
 
     def _failure(self, error: Exception) -> RunError:
         stack = self._host.linker.stack(error.__traceback__)

@@ -23,6 +23,9 @@ _K = TypeVar("_K", bound=Kernel)
 class Operator:
     """One overload. Nothing is parsed or built until a script uses it."""
 
+    added = False  # True of a host's operator, whose effects are unknown: it may keep, change or return anything.
+    shrinks: tuple[int, ...] = ()  # See `Signature.shrinks`.
+
     def __init__(
         self,
         text: str,
@@ -64,6 +67,10 @@ class Operator:
     @property
     def implemented(self) -> bool:
         return self.kernel is not None
+
+    def instance(self) -> "Operator":
+        """The operator for one place of use. Only one that has state is more than itself."""
+        return self
 
     @cached_property
     def ufunc_dtypes(self) -> frozenset[DType]:

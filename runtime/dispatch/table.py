@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ndscript.runtime import operators
 from ndscript.runtime.dispatch import foreach
@@ -46,17 +47,71 @@ def _built_in(name: str) -> tuple[Operator, ...]:
     return (*ours, *sorted(others, key=lambda other: not other.implemented))
 
 
+class Additions(NamedTuple):
+    """What a host's libraries hold at one moment. A later declaration does not change it."""
+
+    operators: dict[str, tuple[Operator, ...]]  # By `audio::gain`.
+    classes: dict[str, ClassType]  # By `torch.classes.audio.Counter`.
+    members: dict[str, Operator]  # By the name of a class and of a member, with a space between.
+    aliases: list[tuple[str, str]]
+
+
 class Table:
     """The operators that one unit sees."""
 
+    def __init__(self, added: Additions | None = None) -> None:
+        self._added = added or Additions({}, {}, {}, [])
+        # What a dotted name reaches apart from operators: none of these keys has the form `audio::gain`.
+        self._reached: dict[str, tuple[Operator, ...]] = {key: (found,) for key, found in self._added.members.items()}
+        for name, overloads in self._added.operators.items():
+            for found in overloads:
+                self._reached[f"torch.ops.{name.replace('::', '.')}.{found.overload or 'default'}"] = (found,)
+
+    @classmethod
+    def of(cls, libraries: Any) -> "Table":
+        """With the host's `libraries`. Without any, nothing is imported for them."""
+        if libraries is None or (isinstance(libraries, list | tuple) and not libraries):
+            return cls()
+        from ndscript.runtime.extension.library import additions_of
+
+        return cls(additions_of(libraries))
+
     def overloads(self, name: str) -> tuple[Operator, ...]:
+        if added := self._added.operators.get(name) or self._reached.get(name):
+            return added
         return _built_in(name) if name in declared() or name in torch_schemas() else ()
 
     def names(self) -> Collection[str]:
-        return declared().keys() | torch_schemas().keys()
+        return declared().keys() | torch_schemas().keys() | self._added.operators.keys()
+
+    def added_at(self, path: str) -> str | None:
+        if not self._reached:
+            return None
+        owner, _, name = path.rpartition(".")
+        return next((key for key in (path, f"{path} __init__", f"{owner} static {name}") if key in self._reached), None)
+
+    def explain_missing(self, path: str) -> str | None:
+        parts = path.split(".")
+        if len(parts) < 4 or parts[:2] not in (["torch", "ops"], ["torch", "classes"]):
+            return None
+        owner, namespace = ".".join(parts[:4]), parts[2]
+        if owner in self._added.classes:
+            if path == owner:
+                return f"a script cannot construct `{parts[3]}`: its `__init__` is not fully annotated"
+            return f"`{parts[3]}` has no static method `{parts[4]}` that a script can use"
+        if parts[1] == "classes":
+            known = [name.rpartition(".")[2] for name in self._added.classes if name.split(".")[2] == namespace]
+            if known:
+                return f"`torch.classes.{namespace}` has no class `{parts[3]}`; it has `{'`, `'.join(known)}`"
+        elif any(name.startswith(f"{namespace}::") for name in self.names()):
+            return None
+        return f"no library that was given has `{owner}`: pass its library with `libraries=` or `--library`"
 
     def custom_class(self, path: str) -> ClassType | None:
-        return None
+        return self._added.classes.get(path)
 
     def custom_member(self, owner: Type, name: str) -> str | None:
-        return None
+        if not (isinstance(owner, ClassType) and owner.host_class) or name == "__init__" or name.startswith("static "):
+            return None
+        key = f"{owner.qualified_name} {name}"
+        return key if key in self._reached else None
