@@ -26,21 +26,27 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-"Context", "Library", "OperatorDef", "State", "TensorView", "Workspace", "opaque",
     "ArchiveError",
     "ArgumentError",
     "CheckError",
+    "Context",
     "Diagnostic",
     "Error",
+    "Library",
     "LimitError",
     "Limits",
+    "OperatorDef",
     "RunError",
+    "State",
     "Tensor",
+    "TensorView",
     "Unit",
+    "Workspace",
     "check",
     "compile",
     "dtypes",
     "load",
+    "opaque",
     "script",
 ]
 

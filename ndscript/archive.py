@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ndscript.runtime.dispatch.table import Table
@@ -10,9 +11,10 @@ from ndscript.unit import PRELUDE
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.loading import File
+    from ndscript.runtime.extension.library import Library
 
 
-def load(file: File, limits: Limits | None = None) -> Any:
+def load(file: File, limits: Limits | None = None, *, libraries: Iterable[Library] = ()) -> Any:
     """The model in an archive, from a path or a binary file. Raises `ArchiveError` if there is none to be had.
 
     Its methods, attributes and submodules are attributes of the result, and calling it calls `forward`. `limits` hold
@@ -20,4 +22,4 @@ def load(file: File, limits: Limits | None = None) -> Any:
     """
     from ndscript.runtime.archives import loading
 
-    return loading.load(file, Table(), PRELUDE, require_limits(limits))
+    return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits))

@@ -6,14 +6,19 @@ import ast
 import enum
 import linecache
 import sys
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from types import FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from types import FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Variable
 from ndscript.typesys.errors import Error
 from ndscript.unit import host_of, module_of
+
+if TYPE_CHECKING:
+    from ndscript.runtime.extension.library import Library
+    from ndscript.runtime.limits.settings import Limits
 
 _D = TypeVar("_D")
 _text_module = lru_cache(maxsize=16)(module_of)
@@ -98,12 +103,21 @@ def _read(filename: str, scope: dict[str, Any]) -> Module:
     return _text_module("".join(linecache.getlines(filename, scope)), filename)
 
 
-def script(definition: _D) -> _D:
+@overload
+def script(definition: _D, *, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> _D: ...
+@overload
+def script(*, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> Callable[[_D], _D]: ...
+def script(definition: Any = ..., *, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> Any:
     """Compiles a function or a class, with all that it reaches. Raises `CheckError` if it has errors.
 
     The text is read from its file, and Python's own version of the body is never run.
     """
-    caller = sys._getframe(1)
+    if definition is ...:
+        return lambda given: _scripted(given, sys._getframe(1), limits, libraries)
+    return _scripted(definition, sys._getframe(1), limits, libraries)
+
+
+def _scripted(definition: _D, caller: FrameType, limits: Limits | None, libraries: Iterable[Library]) -> _D:
     target: Any = definition
     while isinstance(target, FunctionType) and hasattr(target, "__wrapped__"):
         target = target.__wrapped__
@@ -133,7 +147,7 @@ def script(definition: _D) -> _D:
             f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook"
         )
     module.known[target.__name__] = found
-    made = host_of(module, [target.__name__]).entry(target.__name__)
+    made = host_of(module, [target.__name__], limits, libraries).entry(target.__name__)
     if isinstance(target, FunctionType):
         made.__wrapped__, made.__module__ = target, target.__module__
     elif issubclass(target, tuple | enum.Enum):

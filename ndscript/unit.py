@@ -6,7 +6,7 @@ import ast
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ndscript import runtime
 from ndscript.frontend import ir
@@ -20,6 +20,9 @@ from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.limits.settings import Limits, require_limits
 from ndscript.typesys.errors import Error
+
+if TYPE_CHECKING:
+    from ndscript.runtime.extension.library import Library
 
 PRELUDE = Path(runtime.__file__).with_name("prelude")
 Filename = str | os.PathLike[str]
@@ -56,10 +59,10 @@ def module_of(source: str, filename: Filename) -> Module:
 
 
 def analyse(
-    module: Module, functions: Iterable[str] | None, decorated_only: bool = False
+    module: Module, functions: Iterable[str] | None, decorated_only: bool = False, libraries: Iterable[Library] = ()
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
-    session, found = check_module(module, Table(), PRELUDE, chosen, decorated_only)
+    session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only)
     if not any(item.severity == "error" for item in found):
         found += tidy(check_shapes(session.program))  # There is code to run, so a comment can silence these for good.
     return session.program, found
@@ -71,14 +74,16 @@ def check(
     *,
     functions: Iterable[str] | None = None,
     decorated_only: bool = False,
+    libraries: Iterable[Library] = (),
 ) -> list[Diagnostic]:
     """Every error and warning in a script, in the order of their places. Nothing of it is run.
 
     The definitions in `functions` are checked, with all that they reach. By default they are those that are decorated
-    for scripting or, if there are none and `decorated_only` is false, all that the file has.
+    for scripting or, if there are none and `decorated_only` is false, all that the file has. `libraries` add the
+    host's own operators and classes.
     """
     try:
-        return tidy(analyse(module_of(source, filename), functions, decorated_only)[1])
+        return tidy(analyse(module_of(source, filename), functions, decorated_only, libraries)[1])
     except CheckError as error:
         return error.diagnostics
 
@@ -89,13 +94,16 @@ def compile(
     *,
     functions: Iterable[str] | None = None,
     limits: Limits | None = None,
+    libraries: Iterable[Library] = (),
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
-    return Unit(host_of(module_of(source, filename), functions, limits))
+    return Unit(host_of(module_of(source, filename), functions, limits, libraries))
 
 
-def host_of(module: Module, functions: Iterable[str] | None, limits: Limits | None = None) -> Host:
-    program, found = analyse(module, functions)
+def host_of(
+    module: Module, functions: Iterable[str] | None, limits: Limits | None = None, libraries: Iterable[Library] = ()
+) -> Host:
+    program, found = analyse(module, functions, libraries=libraries)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))

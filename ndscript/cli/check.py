@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 
-from ndscript.cli import console
+from ndscript.cli import console, libraries
 from ndscript.cli.console import STANDARD_INPUT, Status, counted
 from ndscript.cli.discovery import scripts_in
 from ndscript.cli.formats import FORMATS, Report
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output-format", choices=FORMATS, default="full", help="default: full")
     add("--stdin-filename", default="<stdin>", metavar="PATH", help="the file that standard input stands for")
     add("--jobs", type=_positive, metavar="N", help="the number of processes (default: up to one for each core)")
+    libraries.add_option(parser)
 
 
 def _positive(text: str) -> int:
@@ -38,6 +39,7 @@ def _positive(text: str) -> int:
 
 
 def execute(options: argparse.Namespace) -> Status:
+    libraries.imported(options.library)  # So that one which is unusable is named once, and not for each file.
     failures: list[str] = []
     jobs = _jobs(options, failures)
     outcomes = _with_progress(check_files(jobs, options.jobs), jobs)
@@ -68,7 +70,7 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
         decorated_only = options.decorated_only or settings.decorated_only
         ignored = frozenset((*options.ignore, *settings.ignore))
         for path in scripts_in(given, settings, unreadable) if os.path.isdir(given) and not is_input else [given]:
-            job = Job(path, options.stdin_filename, options.function, decorated_only, ignored)
+            job = Job(path, options.stdin_filename, options.function, decorated_only, ignored, options.library)
             jobs.setdefault(os.path.realpath(path), job)
     return list(jobs.values())
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 import ndscript
-from ndscript.cli import console
+from ndscript.cli import console, libraries
 from ndscript.cli.console import Status
 from ndscript.frontend import ir
 from ndscript.frontend.ir_text import expression_text, program_text
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a script, or - for standard input")
     add("--function", action="append", metavar="NAME", help="show only this function; repeatable")
+    libraries.add_option(parser)
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--ir", action="store_true", help="show the typed IR")
     view.add_argument("--python", action="store_true", help="show the generated code")
@@ -24,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> Status:
     source = console.read_script(options.file)
-    unit = ndscript.compile(source.text, source.name, functions=options.function)
+    unit = ndscript.compile(
+        source.text, source.name, functions=options.function, libraries=libraries.imported(options.library)
+    )
     if options.python:
         text = python_of(unit)
     elif options.ir:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TextIO
 
 import ndscript
-from ndscript.cli import console, values
+from ndscript.cli import console, libraries, values
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import harmless
@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
     add("--function", default="main", metavar="NAME", help="the function to call (default: main)")
     add("--out", metavar="FILE.npz", help="save the result rather than print it")
+    libraries.add_option(parser)
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for an option.
 
 
 def execute(options: argparse.Namespace) -> Status:
-    function = _compiled(options.file, options.function)
+    function = _compiled(options.file, options.function, options.library)
     positional, named = values.parse_arguments(options.arguments)
     signature = inspect.signature(function)
     try:
@@ -48,10 +49,10 @@ def execute(options: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _compiled(path: str, name: str) -> Callable[..., Any]:
+def _compiled(path: str, name: str, references: list[str]) -> Callable[..., Any]:
     source = console.read_script(path)
     try:
-        unit = ndscript.compile(source.text, source.name, functions=[name])
+        unit = ndscript.compile(source.text, source.name, functions=[name], libraries=libraries.imported(references))
     except CheckError as error:
         for diagnostic in error.diagnostics:
             if diagnostic.code == "undefined-function":

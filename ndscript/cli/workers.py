@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ndscript
+from ndscript.cli import libraries
 from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
@@ -20,6 +21,7 @@ class Job(NamedTuple):
     functions: list[str] | None
     decorated_only: bool
     ignored_codes: frozenset[str]
+    libraries: list[str]  # As the command line names them: each process imports them for itself.
 
 
 class Outcome(NamedTuple):
@@ -30,7 +32,13 @@ class Outcome(NamedTuple):
 def check_file(job: Job) -> Outcome:
     try:
         source = read_script(job.path, job.input_name)
-        found = ndscript.check(source.text, source.name, functions=job.functions, decorated_only=job.decorated_only)
+        found = ndscript.check(
+            source.text,
+            source.name,
+            functions=job.functions,
+            decorated_only=job.decorated_only,
+            libraries=libraries.imported(job.libraries),
+        )
     except SourceError as error:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.

@@ -36,7 +36,7 @@ def _calling(name: str) -> Callable[..., Any]:
 
 def _members(made: type) -> Iterator[_Member]:
     initialiser = inspect.getattr_static(made, "__init__")
-    if initialiser is object.__init__ and made.__new__ is object.__new__:
+    if initialiser is object.__init__ and inspect.getattr_static(made, "__new__") is vars(object)["__new__"]:
         yield _Member("__init__", lambda self: None, 1, made)
     elif isinstance(initialiser, FunctionType):
         yield _Member("__init__", initialiser, 1, made)
@@ -90,7 +90,9 @@ class CustomClass:
             parameters.insert(0, _Python("self", _Python.POSITIONAL_ONLY, annotation=self._made))
         result = annotations.evaluated(result)
         result = self._made if result is Self else result
-        signature = HostFunction(member.declaration, annotations, signature=inspect.Signature(parameters, return_annotation=result))
+        signature = HostFunction(
+            member.declaration, annotations, signature=inspect.Signature(parameters, return_annotation=result)
+        )
         if signature.make_state:
             raise SchemaError("a method keeps its state in its object, so it cannot ask for `State`")
         title = self._title if name == "__init__" else f"{self._title}.{name}"

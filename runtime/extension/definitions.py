@@ -74,7 +74,7 @@ class Layout:
         others = [(at, found.type) for at, found in enumerate(schema.parameters) if at not in self._buffers]
         self._inputs = [at for at, type_ in others if without(type_, NONE) is TENSOR or _is_list(type_)]
         self._parameters = [at for at, _ in others if at not in self._inputs]
-        # A result that is a buffer is one output with it. So is the one plain tensor that a kernel with one buffer returns.
+        # A result that is a buffer is one output with it. So is the only result of a kernel with only one buffer.
         self._result_of = {
             at: index
             for at in self._buffers

@@ -113,7 +113,8 @@ class HostFunction:
         sources = {
             found.name: positions[found.name]
             for found in named
-            if found.name in positions and (found.kind is found.KEYWORD_ONLY or declared[positions[found.name]].keyword_only)
+            if found.name in positions
+            and (found.kind is found.KEYWORD_ONLY or declared[positions[found.name]].keyword_only)
         }
         waiting = [position for position in positions.values() if position not in sources.values()]
         for found in named:
@@ -122,15 +123,21 @@ class HostFunction:
             if waiting and found.kind is not found.KEYWORD_ONLY:
                 sources[found.name] = position = waiting.pop(0)
                 if positions.get(found.name, position) != position:
-                    raise SchemaError(f"the function has `{found.name}` where the schema has `{declared[position].name}`")
+                    raise SchemaError(
+                        f"the function has `{found.name}` where the schema has `{declared[position].name}`"
+                    )
             elif found.default is ABSENT:
                 advice = ": to ask for state, pass `state=` or annotate it as `ndscript.State[...]`"
-                raise SchemaError(f"the schema has nothing for the parameter `{found.name}`{advice * (found.name == 'state')}")
+                raise SchemaError(
+                    f"the schema has nothing for the parameter `{found.name}`{advice * (found.name == 'state')}"
+                )
         if waiting and len(named) == len(self.parameters):
             raise SchemaError(f"the function has no parameter for `{declared[waiting[0]].name}`")
         return sources
 
-    def _arranged(self, sources: dict[str, int], declared: Sequence[Parameter]) -> tuple[tuple[int, ...], dict[str, int]]:
+    def _arranged(
+        self, sources: dict[str, int], declared: Sequence[Parameter]
+    ) -> tuple[tuple[int, ...], dict[str, int]]:
         rest = [position for position in range(len(declared)) if position not in sources.values()]
         takes_keywords = any(found.kind is found.VAR_KEYWORD for found in self.parameters)
         sources = sources | self.requests

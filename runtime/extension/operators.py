@@ -85,7 +85,11 @@ class AddedOperator(Operator):
 
     @cached_property
     def call(self) -> Kernel:
-        return self._run if self.dtypes is None else dispatching(self.schema, self._run, {}, self.dtypes, self.result)
+        if self.dtypes is None:
+            return self._run
+        # The dispatcher only picks the kernel: it would take the form of a result on trust.
+        kernel_for = dispatching(self.schema, lambda *arguments: self._run, {}, self.dtypes, self.result)
+        return lambda *arguments: kernel_for(*arguments)(*arguments)
 
     def _guarded(self, part: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""The schema of an added operator: read from the host's text or derived from annotations, and held to the same rules."""
+"""The schema of an added operator: read from the host's text or derived from annotations, under one set of rules."""
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence

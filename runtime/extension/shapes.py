@@ -172,7 +172,9 @@ class AnnotatedShapes:
 
     def __init__(self, schema: Schema, binding: Binding) -> None:
         self._parameters = [
-            (at, f"`{schema.parameters[at].name}`", type_) for at, type_ in binding.annotated.items() if has_shapes(type_)
+            (at, f"`{schema.parameters[at].name}`", type_)
+            for at, type_ in binding.annotated.items()
+            if has_shapes(type_)
         ]
         self._result = binding.result if binding.result and has_shapes(binding.result) else None
 

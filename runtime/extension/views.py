@@ -26,6 +26,7 @@ class TensorView:
     """Describes a tensor and gives access to its memory. It never copies, and it keeps the tensor alive."""
 
     __slots__ = ("_array", "_whole")
+    _array: Array
 
     def __init__(self, tensor: "Array | TensorView") -> None:
         array = tensor._array if isinstance(tensor, TensorView) else tensor

@@ -188,7 +188,7 @@ class Step:
         return made
 
     def _buffer(self, at: int, arguments: Sequence[Any]) -> Array:
-        """The tensor that an operator writes an output to: the workspace's, or a new one if a shape rule says how big."""
+        """The tensor that an output is written to: the workspace's, or a new one if a shape rule says how big."""
         name, operator = self._plan.buffers[at], self._operator
         found = self._workspace._tensors.get(name)
         if at in self._room and found is self._room[at][0]:
