@@ -5,8 +5,10 @@ import numpy as np
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES, FAMILIES, dtype_names
 from ndscript.typesys.schema import REQUIRED
-from ndscript.typesys.shapes.facts import Items, Maybe, TensorFact, as_shape, fact_of, run_in, run_of
-from ndscript.typesys.symbolic import UNKNOWN
+from ndscript.typesys.shapes.annotated import promised
+from ndscript.typesys.shapes.facts import Items, Maybe, TensorFact, as_shape, fact_of, run_in, run_of, with_sizes
+from ndscript.typesys.sizes import parse_tensor_annotation
+from ndscript.typesys.symbolic import UNKNOWN, as_atom, symbol
 
 DTYPES = ["float32", "float64", "float16", "int64", "int32", "uint8", "bool", "complex64"]
 WORDS = {
@@ -119,3 +121,12 @@ def is_true_of(fact, value):
     if run is not None:
         items[run : run + 1] = [items[run].each] * (len(value) - len(items) + 1)
     return len(items) == len(value) and all(map(is_true_of, items, value))
+
+
+def fits(revealed, tensor, names):
+    """Whether the text that `reveal_type` gives describes `tensor`, where `names` have these values."""
+    described = parse_tensor_annotation(revealed.replace("?", "_"))
+    if described.dtype and fact_of(tensor).dtype not in dtype_names(described.dtype):
+        return False
+    values = {as_atom(symbol(name)): value for name, value in names.items()}
+    return is_true_of(with_sizes(Items(promised(described).shape), values), tensor.shape)

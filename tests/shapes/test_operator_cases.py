@@ -1,13 +1,11 @@
 """The operators' own cases, whose results torch has confirmed: none raises an alarm, and what is inferred is true."""
 
-import re
-
 import numpy as np
 import pytest
 
 import ndscript
-from ndscript.typesys.dtypes import dtype_names, name_of
 from tests.operators.harness import cases, script
+from tests.shapes.calls import fits
 
 TENSOR_CASES = [case for case in cases() if not case.answer.startswith(("refused", "unsupported", "(", "["))]
 
@@ -20,8 +18,4 @@ def test_what_is_inferred_is_true(family):
             found = ndscript.check(script("; ".join([*statements, f"reveal_type({result})"]), {}))
             assert not [one for one in found if one.severity == "error"], case
             (revealed,) = (one.message.rpartition(" is ")[2] for one in found if one.code == "revealed-type")
-            dtype, _, sizes = revealed.removeprefix("Tensor").partition("[")
-            assert not dtype or name_of(expected.dtype) in dtype_names(dtype), (case, revealed)
-            entries = sizes.removesuffix("]").split(", ") if sizes else ["..."]
-            pattern = "".join({"...": r"(\d+,)*", "?": r"\d+,", "": ""}.get(size, f"{size},") for size in entries)
-            assert re.fullmatch(pattern, "".join(f"{size}," for size in expected.shape)), (case, revealed)
+            assert fits(revealed, expected, {}), (case, revealed)
