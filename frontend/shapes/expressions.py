@@ -61,7 +61,7 @@ def _narrowed(fact: Fact, type_: Type) -> Fact:
 def _constant(frame: Frame, node: ir.Constant, borrowing: bool = False) -> Fact:
     value = node.value
     if type(value) in CONSTANTS:
-        return value
+        return UNKNOWN if node.type is types.ERROR else value
     if node.type.depth > _DEEPEST_ITEMS or (isinstance(value, list | tuple) and len(value) > MOST_ITEMS):
         return UNKNOWN
     if type(value) is list and not frame.analysis.trusts(value, borrowing or frame.built_in):

@@ -83,6 +83,12 @@ def _parameters(rule: Callable[..., Any]) -> list[inspect.Parameter]:
     return list(inspect.signature(rule).parameters.values())
 
 
+def _optional(convert: _Converter, parameter: Parameter) -> _Converter:
+    if not isinstance(parameter.type, types.UnionType):
+        return convert
+    return lambda fact, type_: None if fact is None else convert(fact, type_)
+
+
 def _bound(rule: Callable[..., Any], parameters: Sequence[Parameter]) -> Callable[[Sequence[Fact], Types], Any]:
     """`rule`, as a function of the facts of all an operator's arguments."""
     positions = {parameter.name: index for index, parameter in enumerate(parameters)}
@@ -91,14 +97,15 @@ def _bound(rule: Callable[..., Any], parameters: Sequence[Parameter]) -> Callabl
         position = index if wanted.kind is wanted.POSITIONAL_ONLY else positions.get(wanted.name)
         if position is None and wanted.default is wanted.empty:
             raise TypeError(f"the shape rule {rule.__qualname__} needs `{wanted.name}`, which its operator lacks")
-        plan.append(
-            (position, wanted.default if position is None else _converter(wanted.annotation, parameters[position]))
-        )
+        if position is None:
+            plan.append((None, wanted.default))
+        else:
+            plan.append(
+                (position, _optional(_converter(wanted.annotation, parameters[position]), parameters[position]))
+            )
 
     def call(facts: Sequence[Fact], given: Types) -> Any:
-        return rule(
-            *[how if at is None else None if facts[at] is None else how(facts[at], given[at]) for at, how in plan]
-        )
+        return rule(*[how if at is None else how(facts[at], given[at]) for at, how in plan])
 
     return call
 

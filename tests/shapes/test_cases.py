@@ -1,4 +1,8 @@
-"""The scripts in `cases/`. A line that ends in `# error: CODE` or `# reveals: TEXT` must get that, and no other any."""
+"""The scripts in `cases/`.
+
+A line that ends in `# error: CODE` or `# reveals: TEXT` must get just that, and every other line nothing. Where a line
+has a `fix: CODE`, the script must be clean once that takes its place.
+"""
 
 import re
 from pathlib import Path
@@ -10,7 +14,7 @@ import ndscript
 HEADER = """\
 from typing import Annotated, reveal_type
 import torch.nn.functional as F
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Float32, Int, UInt8
 """
 
 
@@ -22,10 +26,12 @@ def cases():
 
 @pytest.mark.parametrize("source", list(cases()))
 def test_case(source):
-    marks = (re.search(r"# (error|reveals): (.*)", line) for line in source.splitlines())
+    marks = (re.search(r"# (error|reveals): ([^;]*)", line) for line in source.splitlines())
     expected = [(number, mark[2]) for number, mark in enumerate(marks, 1) if mark]
     diagnostics = ndscript.check(source)
     found = [
         (one.line, one.message.partition(" is ")[2] if one.code == "revealed-type" else one.code) for one in diagnostics
     ]
     assert sorted(found) == expected, diagnostics
+    if " fix: " in source:
+        assert ndscript.check(re.sub(r"\S.* fix: ", "", source)) == []
