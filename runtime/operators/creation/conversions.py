@@ -178,5 +178,9 @@ def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Arra
 operator("chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")(
     lambda tensor, memory_format: dtype_of(CODES["complex32"])  # Which refuses that dtype by name.
 )
-operator("cpu(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, inline="self")(lambda tensor: tensor)
-operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY)(lambda tensor: require_cpu(Device("cuda")))
+operator("cpu(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, inline="self", shape=elementwise_rules.unchanged)(
+    lambda tensor: tensor
+)
+operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged)(
+    lambda tensor: require_cpu(Device("cuda"))
+)

@@ -24,6 +24,7 @@ from ndscript.runtime.operators.pointwise.families import (
     unary,
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
+from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
@@ -177,7 +178,7 @@ def leaky_relu(tensor: Array, slope: float) -> Any:
     return np.where(tensor > 0, tensor, tensor * slope)
 
 
-@operator("prelu(Tensor self, Tensor weight) -> Tensor", dtypes=FLOATS, result=matching)
+@operator("prelu(Tensor self, Tensor weight) -> Tensor", dtypes=FLOATS, result=matching, shape=layer_rules.prelu)
 def prelu(tensor: Array, weight: Array) -> Any:
     if weight.ndim > 1 or (weight.size != 1 and (tensor.ndim < 2 or tensor.shape[1] != weight.size)):
         raise RuntimeError(

@@ -30,6 +30,7 @@ from ndscript.runtime.operators.pointwise.families import (
     floating_unary,
     unary,
 )
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import (
     BOOL,
@@ -85,6 +86,7 @@ def _no_booleans(left: Array, right: Any, alpha: Scalar) -> None:
     result=promoted,
     ufunc=np.subtract,
     check=_no_booleans,
+    shape=elementwise_rules.difference,
 )
 def subtract(left: Array, right: Array, alpha: Scalar) -> Any:
     return left - _scaled(right, alpha)
@@ -113,12 +115,14 @@ def _subtracted_from_number(general: Kernel) -> Kernel:
     result=promoted,
     check=_no_booleans,
     shortcut=_subtracted_from_number,
+    shape=elementwise_rules.difference,
 )
 @elementwise(
     "rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
     dtypes=NUMBERS,
     result=promoted,
     check=_no_booleans,
+    shape=elementwise_rules.difference,
 )
 def subtract_from(left: Array, right: Array, alpha: Scalar) -> Any:
     return right - _scaled(left, alpha)
@@ -199,6 +203,7 @@ _DIVISIONS = {
     "divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor",
     dtypes=EVERY,
     result=irregular,
+    shape=elementwise_rules.rounded_quotient,
 )
 def divide_and_round(left: Array, right: Any, rounding_mode: str | None) -> Any:
     if rounding_mode == "floor" and type(right) is int and right and left.dtype is INT64:

@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, matching, promoted
 from ndscript.runtime.operators.pointwise.families import ORDERED, binary, elementwise, unary
+from ndscript.runtime.shape_rules import queries as query_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, BOOLEAN, EVERY, FAMILIES, FLOAT32, INTEGRAL, DtypeSet, category
 
@@ -61,7 +62,7 @@ def is_close(left: Array, right: Array, relative: float, absolute: float, equal_
     return close | (np.isfinite(distance) & (distance <= absolute + abs(relative * right)))
 
 
-@operator(f"allclose{_CLOSENESS} -> bool", dtypes=EVERY, result=matching)
+@operator(f"allclose{_CLOSENESS} -> bool", dtypes=EVERY, result=matching, shape=query_rules.comparable)
 def all_close(left: Array, right: Array, relative: float, absolute: float, equal_nan: bool) -> bool:
     return bool(is_close(left, right, relative, absolute, equal_nan).all())
 

@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, floating, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, REALS, binary, copied, elementwise, unary
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, FLOAT32, INT32, INTEGRAL, category, name_of
 
@@ -65,6 +66,7 @@ def _fake_quantize(tensor: Array, scale: Any, zero_point: Any, lowest: int, high
     "int quant_max) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=elementwise_rules.unchanged,
 )
 def fake_quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, lowest: int, highest: int) -> Any:
     if np.size(scale) != 1 or np.size(zero_point) != 1:
@@ -77,6 +79,7 @@ def fake_quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, lowest:
     "int quant_max) -> Tensor",
     dtypes=FLOATS,
     result=computed,
+    shape=elementwise_rules.unchanged,
 )
 def fake_quantize_per_channel(tensor: Array, scale: Array, zero_point: Array, axis: int, *limits: int) -> Any:
     if not (0 <= axis < tensor.ndim and scale.shape == zero_point.shape == (tensor.shape[axis],)):

@@ -16,6 +16,7 @@ from ndscript.runtime.operators.pointwise.families import (
     elementwise,
     fitted,
 )
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT64, UINT8, DType, result_type
 
@@ -121,7 +122,10 @@ def _tensor_or_number(general: Kernel) -> Kernel:
 
 
 @elementwise(
-    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=exact.of("self", "other")
+    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor",
+    dtypes=EVERY,
+    result=exact.of("self", "other"),
+    shape=elementwise_rules.chosen,
 )
 @elementwise(
     "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
@@ -131,6 +135,7 @@ def _tensor_or_number(general: Kernel) -> Kernel:
     result=exact.of("self", "other"),
     check=_numbers_fit,
     shortcut=_tensor_or_number,
+    shape=elementwise_rules.chosen,
 )
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):

@@ -9,6 +9,7 @@ from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
 from ndscript.runtime.operators.views import axes
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
@@ -39,6 +40,7 @@ def _sums(tensor: Array, axis: int | None) -> Any:
     "softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     "special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
+    shape=elementwise_rules.along,
 )
 def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
@@ -52,6 +54,7 @@ def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     "log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     "special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
+    shape=elementwise_rules.along,
 )
 def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
@@ -60,14 +63,20 @@ def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     return result
 
 
-@elementwise("_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+    dtypes=FLOATS,
+    shape=elementwise_rules.along,
+)
 def safe_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     """A row that is masked whole gives zeros."""
     return np.where((tensor == -np.inf).all(_axis(tensor, dim), keepdims=True), 0, softmax(tensor, dim))
 
 
 def _declare_primitive(name: str, kernel: Any) -> None:
-    @elementwise(f"{name}(Tensor self, int dim, bool half_to_float) -> Tensor", dtypes=FLOATS)
+    @elementwise(
+        f"{name}(Tensor self, int dim, bool half_to_float) -> Tensor", dtypes=FLOATS, shape=elementwise_rules.along
+    )
     def primitive(tensor: Array, dim: int, half_to_float: bool) -> Any:
         if half_to_float:
             raise RuntimeError(f"{name} with half_to_float is not supported on the CPU")
@@ -78,7 +87,7 @@ _declare_primitive("_softmax", softmax)
 _declare_primitive("_log_softmax", log_softmax)
 
 
-@operator("glu(Tensor self, int dim=-1) -> Tensor", dtypes=FLOATS, result=computed)
+@operator("glu(Tensor self, int dim=-1) -> Tensor", dtypes=FLOATS, result=computed, shape=elementwise_rules.halved)
 def gated_linear_unit(tensor: Array, dim: int) -> Any:
     axis = _axis(tensor, dim)
     if axis is None or tensor.shape[axis] % 2:
