@@ -179,8 +179,8 @@ def join(one: Type, other: Type) -> Type:
 
 def without(type_: Type, removed: Type) -> Type:
     """What is left of a union once a value is known not to be a `removed`."""
-    if type_ is ERROR:
-        return ERROR
+    if not isinstance(type_, UnionType):
+        return NEVER if type_ is not ERROR and is_subtype(type_, removed) else type_
     return UnionType(member for member in members_of(type_) if not is_subtype(member, removed))
 
 

@@ -52,6 +52,7 @@ _SCALAR_FIRST = {
     "__lshift__": "left_shift",
     "__rshift__": "right_shift",
 }
+_ARITHMETIC = {TENSOR, INT, types.FLOAT}
 _CHAIN_SEGMENT = 16  # A longer chain goes through a temporary, so that its length is no depth.
 
 
@@ -114,6 +115,8 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
     symbol, name, special, _ = _BINARY[kind]
     if ERROR in (left.type, right.type):
         return failed(span)
+    if left.type in _ARITHMETIC and right.type in _ARITHMETIC and (usual := _apply(cx, name, left, right, span)):
+        return usual
     if kind is ast.Mod and left.type is STR:
         return conversion.primitive(cx, "ndscript::percent_format", STR, span, left, right)
     made = objects.call_special(cx, left, f"__{special}__", [right], span)

@@ -55,7 +55,7 @@ def _context(session: Session, routine: Routine, inference: Inference) -> Contex
     cx = Context(session, routine.module, routine.function)
     cx.owner, cx.inference, cx.syntax = routine.owner, inference, routine.node
     cx.is_abstract = routine.abstract
-    session.allow_work(cx, routine.node)
+    cx.allow_work(routine.node)
     if routine.owner and isinstance(routine.owner.type, ClassType) and routine.owner.methods.get("__init__") is routine:
         cx.constructing = routine.function.parameters[0].variable
         for name in routine.owner.assigned_at.keys() - routine.owner.declared.keys():

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 MAX_EXPRESSION_DEPTH = 100
 MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
+# Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
+# for ever, so a function may cost this many visits of expressions for each of its characters.
+WORK_PER_CHARACTER = 40
 LITERAL_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX, str: STR, type(None): NONE}
 
 _T = TypeVar("_T")
@@ -97,10 +100,19 @@ class Context:
         self.announced: dict[ast.AST, ir.Function] = {}  # Nested functions whose bodies are yet to be checked.
         self.escapes = True  # Whether this nested function may be called after the statement that makes it.
         self.inference: Inference = outer.inference if outer else Inference()
+        self._outermost: Context = outer._outermost if outer else self
+        self._work_left = 100_000
         self._expression_depth: int = outer._expression_depth if outer else 0
 
     def span(self, node: Any) -> Span:
-        return Span(self.module.source, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+        # A named tuple's own constructor is Python code, and this is done for every node.
+        return tuple.__new__(
+            Span, (self.module.source, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+        )
+
+    def allow_work(self, node: ast.FunctionDef) -> None:
+        characters = sum(map(len, self.module.source.lines[node.lineno - 1 : node.end_lineno]))
+        self._work_left = 20_000 + WORK_PER_CHARACTER * min(characters, 5_000) + characters
 
     def report(self, code: str, message: str, where: ast.AST | Span, **details: Any) -> ir.Expression:
         """Adds a diagnostic, and gives an expression of the error type to go on with."""
@@ -128,7 +140,9 @@ class Context:
         self._expression_depth += 1
         if self._expression_depth > MAX_EXPRESSION_DEPTH:
             raise TooComplexError(f"expressions are nested more than {MAX_EXPRESSION_DEPTH} deep", self.span(node))
-        self.session.spend(self)
+        self._outermost._work_left -= 1
+        if self._outermost._work_left < 0:
+            raise TooComplexError("this function has too many loops in one another to check", self.function.span)
 
     def nested(self, node: ast.expr, check: Callable[[], _T]) -> _T:
         """For a rule that goes into `node` by itself, and not through `expression`."""

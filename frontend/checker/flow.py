@@ -81,7 +81,7 @@ class Flow:
             (self._attributes.discard if binding is None else self._attributes.add)(place)
 
     def forget_attributes(self, affected: Callable[[tuple[Any, ...]], bool]) -> None:
-        for place in [place for place in self._attributes if affected(place)]:
+        for place in [place for place in self._attributes if affected(place)] if self._attributes else ():
             self.set(place, None)
 
     def mark(self) -> int:

@@ -6,6 +6,7 @@ As in TorchScript, every overload is first tried with the arguments as they are,
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from operator import is_
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
@@ -212,6 +213,10 @@ def apply(
     implicit: bool = True,
 ) -> ir.Expression | None:
     """The call of the operator `name`, or None if no overload fits."""
+    plain = None if keywords else (name, *[type(value) is not ir.Spread and value.type for value in positional])
+    if known := cx.session.plain_calls.get(plain):
+        defaults = [ir.Constant(type_, span, value) for type_, value in known[2]]
+        return ir.OperatorCall(known[1], span, known[0].instance(), [*positional, *defaults])
     found = find(cx, name, positional, keywords, span, implicit)
     if found is None:
         return None
@@ -221,6 +226,20 @@ def apply(
     if not signature.implemented and not cx.module.source.built_in:
         message = f"ndscript does not implement `{name.removeprefix('aten::')}` with these arguments"
         cx.report("missing-operator", message, span, severity="warning", help="the call fails if it is reached")
+    # Most calls pass values without parts just as they are, and then only their types matter.
+    if (
+        plain
+        and signature.implemented
+        and all(map(is_, positional, found.arguments))
+        and len(positional) <= len(found.arguments)
+    ):
+        if not any(value.type.parts or type(value) is ir.Spread for value in positional):
+            rest = found.arguments[len(positional) :]
+            cx.session.plain_calls[plain] = (
+                signature,
+                found.result,
+                [(v.type, v.value) for v in rest if isinstance(v, ir.Constant)],
+            )
     body = in_written_order(found.arguments, found.order) if keywords else []
     return after(body, ir.OperatorCall(found.result, span, signature.instance(), found.arguments))
 

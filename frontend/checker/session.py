@@ -14,7 +14,7 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, classes, headers, names
-from ndscript.frontend.checker.context import Context, TooComplexError
+from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
 from ndscript.frontend.checker.inference import Inference
 from ndscript.frontend.diagnostics import Diagnostic
@@ -24,9 +24,6 @@ from ndscript.frontend.signatures import OperatorTable, Signature
 from ndscript.frontend.source import Span
 from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType, Type
 
-# Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
-# for ever, so a function may cost this many visits of expressions for each of its characters.
-WORK_PER_CHARACTER = 40
 # A script that calls into a library which is not TorchScript would otherwise have all of that library reported.
 MAX_FOREIGN_FAULTS = 50
 
@@ -51,7 +48,6 @@ class Session:
         self._foreign_faults: set[Span] = set()
         self._counted = 0
         self._waiting: deque[Routine] = deque()
-        self._work: dict[ir.Function, int] = {}
         # What the rules remember for the length of one check.
         self.members: dict[Hashable, names.Entity] = {}
         self.star_searches: set[tuple[Module, str]] = set()
@@ -59,6 +55,7 @@ class Session:
         self.folding_budget = 5_000_000
         self.aliases: dict[Assigned, Type] = {}
         self.choices: dict[Hashable, tuple[Signature, bool]] = {}
+        self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
         self.receivers: dict[Hashable, bool] = {}
         self._globals: dict[Hashable, names.Entity] = {}
 
@@ -73,17 +70,6 @@ class Session:
         if key not in self._globals:
             self._globals[key] = names.global_name(cx, cx.module, name, cx.before)
         return self._globals[key]
-
-    def allow_work(self, cx: Context, node: ast.FunctionDef) -> None:
-        characters = sum(map(len, cx.module.source.lines[node.lineno - 1 : node.end_lineno]))
-        self._work[cx.function] = 20_000 + WORK_PER_CHARACTER * min(characters, 5_000) + characters
-
-    def spend(self, cx: Context) -> None:
-        while cx.outer:
-            cx = cx.outer
-        self._work[cx.function] = left = self._work.get(cx.function, 100_000) - 1
-        if left < 0:
-            raise TooComplexError("this function has too many loops in one another to check", cx.function.span)
 
     def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine:
         cx = self.top_level(module)

@@ -106,7 +106,9 @@ def binding_for(cx: Context, variable: ir.Variable, type_: Type, target: Span) -
 
 def assign(cx: Context, variable: ir.Variable, value: ir.Expression, target: Span, meaning: Any = None) -> None:
     value = fitted(cx, variable, value)
-    binding = binding_for(cx, variable, value.type, target)._replace(meaning=meaning)
+    binding = binding_for(cx, variable, value.type, target)
+    if meaning is not None:
+        binding = binding._replace(meaning=meaning)
     if conversion.is_shape(cx, value):
         binding = binding._replace(origin="shape")
     cx.body.append(ir.Assign(value.span, variable, value, target=target))
