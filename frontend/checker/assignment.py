@@ -91,7 +91,8 @@ def _unpack_known(cx: Context, targets: list[ast.expr], starred: int | None, val
         end = len(items) - (len(targets) - starred - 1)
         rest, kinds = items[starred:end], [item.type for item in items[starred:end]]
         # Python makes a list. Items of several types need the tuple that TorchScript makes.
-        type_ = ListType(kinds[0]) if len(set(kinds)) == 1 else types.TupleType(kinds)
+        alike = set(kinds) or {item.type for item in items}
+        type_ = ListType(alike.pop()) if len(alike) == 1 else types.TupleType(kinds)
         items[starred:end] = [ir.Collection(type_, value.span, rest)]
     for target, item in zip(targets, items):
         assign(cx, target, _open_if_empty(cx, target, item))

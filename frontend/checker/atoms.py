@@ -63,6 +63,7 @@ def _known(cx: Context, node: Known, expected: Type | None) -> ir.Expression:
 def _name(cx: Context, node: ast.Name, expected: Type | None) -> ir.Expression:
     found = names.local_owner(cx, node.id)
     if found is None:
+        cx.globals_read.add(node.id)
         return _entity_value(cx, cx.session.global_name(cx, node.id), node, expected)
     owner, variable = found
     binding = owner.flow.bindings[variable]

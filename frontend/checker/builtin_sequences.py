@@ -277,14 +277,13 @@ def _sorted(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
 def _extreme(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span, title = cx.span(node), _title(cx, node)
     if len(node.args) > 1 and not node.keywords and not any(isinstance(item, ast.Starred) for item in node.args):
-        values = [
-            arithmetic.as_int(cx, value) if value.type is not TENSOR else value
-            for value in check_arguments(cx, node).positional
-        ]
+        values = check_arguments(cx, node).positional
+        if {value.type for value in values} != {BOOL}:
+            values = [arithmetic.as_int(cx, value) for value in values]
         if (
             len(values) < 30
             and all(is_subtype(value.type, NUMBER) or value.type is TENSOR for value in values)
-            and {value.type for value in values} != {TENSOR}
+            and {value.type for value in values} not in ({TENSOR}, {BOOL})
         ):
             result, *rest = [conversion.convert(cx, value, NUMBER) or value for value in values]
             for value in rest:

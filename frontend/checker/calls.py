@@ -165,8 +165,6 @@ def _call_value(cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expres
     if known and known.annotation is None and not known.body:
         result = report_recursion(cx, known, span)
     objects.forget_after_call(cx, [callee])
-    for variable in cx.volatile & cx.flow.bindings.keys():
-        cx.flow.set(variable, cx.flow.bindings[variable]._replace(type=cx.flow.bindings[variable].wide))
     return after(body, ir.ValueCall(result, span, callee, arguments))
 
 
@@ -235,7 +233,9 @@ def _call_method(
             keywords = given.keywords if first else [overloads.Keyword("self", receiver, span), *given.keywords]
             swapped = Arguments([*first, receiver, *rest] if first else [], keywords)
             return after(body, call_operator(cx, operator, name, swapped, span))
-        return call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
+        made = call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
+        # torch's `append` gives the list, where Python's gives None.
+        return after([ir.Evaluate(span, made)], literal(None, span)) if operator == "aten::append" else made
     found = atoms.attribute(cx, receiver, name, cx.span(callee))
     return _call_value(cx, found or atoms.report_missing(cx, receiver, name, cx.span(callee)), node)
 

@@ -97,6 +97,7 @@ class Context:
         self.pinned: dict[ir.Variable, Binding] = {}  # Shared with a closure, and so of one type from then on.
         self.volatile: set[ir.Variable] = set()  # Assigned by a closure, and so never narrowed by assignment.
         self.stores: dict[str, int] | None = None  # The last line that assigns each name.
+        self.globals_read: set[str] = set()
         self.announced: dict[ast.AST, ir.Function] = {}  # Nested functions whose bodies are yet to be checked.
         self.escapes = True  # Whether this nested function may be called after the statement that makes it.
         self.inference: Inference = outer.inference if outer else Inference()
@@ -176,6 +177,9 @@ class Context:
         return body
 
     def evaluate(self, value: ir.Expression) -> None:
+        while isinstance(value, ir.Block):
+            self.body += value.body
+            value = value.result
         if not isinstance(value, ir.Constant | ir.Load):
             self.body.append(ir.Evaluate(value.span, value))
         if value.type is NEVER:

@@ -33,11 +33,20 @@ def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
     comparisons = {**({"__eq__": ast.Eq} if options["eq"] else {}), **(_ORDERINGS if options["order"] else {})}
     for name, kind in comparisons.items():
         compared = ast.Compare(_fields(info, "self"), [kind()], [_fields(info, "other")])
-        made.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
-    if info.frozen and options["eq"] and all(map(typing_forms.is_hashable, _field_types(info))):
-        made.append(
-            _method("__hash__", [], [ast.Return(ast.Call(Known("builtins.hash"), [_fields(info, "self")], []))])
+        classes = [
+            ast.Attribute(_call("type", ast.Name(side, ast.Load())), "__name__", ast.Load())
+            for side in ("self", "other")
+        ]
+        alike = [
+            _call("isinstance", ast.Name("other", ast.Load()), Known(info.type)),
+            ast.Compare(classes[0], [ast.Eq()], classes[1:]),
+        ]
+        other, test = (
+            (types.ANY, ast.BoolOp(ast.And(), [*alike, compared])) if kind is ast.Eq else (info.type, compared)
         )
+        made.append(_method(name, [ast.arg("other", Known(other))], [ast.Return(test)]))
+    if info.frozen and options["eq"] and all(map(typing_forms.is_hashable, _field_types(info))):
+        made.append(_method("__hash__", [], [ast.Return(_call("hash", _fields(info, "self")))]))
     for method in made:
         if method.name not in info.methods:
             info.methods[method.name] = cx.session.new_routine(cx.module, placed(method, info.span), info, "method")
@@ -62,6 +71,10 @@ def _options(cx: Context, node: ast.ClassDef) -> dict[str, Any]:
 def _method(name: str, parameters: list[ast.arg], body: list[ast.stmt], defaults: Any = ()) -> ast.FunctionDef:
     arguments = ast.arguments([], [ast.arg("self"), *parameters], None, [], [], None, list(defaults))
     return ast.FunctionDef(name, arguments, body or [ast.Pass()], [], None, None)
+
+
+def _call(builtin: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(Known(f"builtins.{builtin}"), list(arguments), [])
 
 
 def _attribute(owner: str, name: str) -> ast.Attribute:

@@ -141,6 +141,8 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
             return value
         case ast.Name(name) if name in cx.folded:
             return cx.folded[name]
+        case ast.Name(name) if cx.owner and not cx.syntax and _is_earlier(cx.owner.constants.get(name), node):
+            return assigned_value(cx, cx.owner.constants[name])
         case ast.JoinedStr(parts):
             return _bounded("".join(fold(cx, part) for part in parts))
         case ast.FormattedValue(field, -1, None) if type(shown := fold(cx, field)) in LITERAL_TYPES:
@@ -190,6 +192,11 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
     raise NotConstantError("it would take running the file to know it")
 
 
+def _is_earlier(assigned: Assigned | None, node: ast.expr) -> bool:
+    """The body of a class sees the constants above in it."""
+    return assigned is not None and (assigned.value.end_lineno or 0) < node.lineno
+
+
 def _turns(cx: Context, clauses: list[ast.comprehension]) -> Iterator[None]:
     """Goes through a comprehension, with its names in `cx.folded` at each turn."""
     if not clauses:
@@ -236,7 +243,11 @@ def assigned_value(cx: Context, assigned: Assigned) -> Any:
     if assigned not in values:
         values[assigned] = NotConstantError(f"`{assigned.name}` is defined through itself")
         try:
-            value = fold(cx.session.top_level(assigned.module, assigned.position), assigned.value)
+            home = cx.session.top_level(assigned.module, assigned.position)
+            home.owner = next(
+                (info for info in cx.session.infos.values() if info.constants.get(assigned.name) is assigned), None
+            )
+            value = fold(home, assigned.value)
             for index in assigned.path:
                 if not isinstance(value, tuple | list | str) or index >= len(value):
                     raise NotConstantError("there are too few values to unpack")

@@ -36,6 +36,9 @@ def _check_overrides(cx: Context, info: ClassInfo, base: ClassInfo) -> None:
         ):
             message = f"`{ours.name}` must be `{describe(type_of(theirs, 1))}` like `{theirs.name}`"
             cx.report("invalid-override", message, ours.span, related=related)
+        elif _moves_a_name(ours, theirs):
+            message = f"`{ours.name}` must have its parameters in the order of `{theirs.name}`"
+            cx.report("invalid-override", message, ours.span, related=related)
         elif [_calling(p) for p in ours.parameters[1:]] != [_calling(p) for p in theirs.parameters[1:]]:
             message = f"`{ours.name}` must have the same defaults as `{theirs.name}`"
             cx.report("invalid-override", message, ours.span, related=related)
@@ -57,6 +60,12 @@ def _always_raises(function: ir.Function) -> bool:
 
 def _same_inputs(one: ir.Function, other: ir.Function) -> bool:
     return type_of(one, 1).parameters == type_of(other, 1).parameters
+
+
+def _moves_a_name(one: ir.Function, other: ir.Function) -> bool:
+    """A call places its keywords by the class that it knows of."""
+    places = {parameter.variable.name: index for index, parameter in enumerate(other.parameters)}
+    return any(places.get(parameter.variable.name, index) != index for index, parameter in enumerate(one.parameters))
 
 
 def _calling(parameter: ir.Parameter) -> object:

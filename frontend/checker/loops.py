@@ -34,6 +34,13 @@ def _widening(cx: Context, back: Changes) -> Changes:
     changes: Changes = {}
     for place, binding in back.items():
         old = cx.flow.bindings.get(place)
+        if (
+            old is None
+            and isinstance(place, ir.Variable)
+            and place.name in cx.globals_read
+            and place is cx.scopes[0].get(place.name)
+        ):
+            changes[place] = binding  # From the second turn on, the name no longer means the file's.
         if old is None or old.problem or (binding and not binding.problem and conversion.has_error(binding.type)):
             continue
         if binding is None or (binding.type, binding.problem, binding.meaning) != (old.type, None, old.meaning):

@@ -24,6 +24,8 @@ from ndscript.typesys.types import NONE, ClassType, EnumType, NamedTupleType, Ty
 
 def forget_after_call(cx: Context, arguments: list[ir.Expression]) -> None:
     """A callee that is handed an object may assign the attributes that its class's methods assign."""
+    for variable in cx.volatile & cx.flow.bindings.keys():  # And any callee may call a closure.
+        cx.flow.set(variable, cx.flow.bindings[variable]._replace(type=cx.flow.bindings[variable].wide))
     reaches = (ClassType, types.InterfaceType, types.FunctionType)
     if cx.session.infos and any(contains(value.type, lambda part: isinstance(part, reaches)) for value in arguments):
         cx.flow.forget_attributes(
@@ -222,6 +224,9 @@ def set_attribute(
         cx.inference.learn_assigned((owner.type, name), value)
     if constructing and (wanted is None or name in info.type.attributes):
         wanted = _define(cx, info, name, declared, value, span)
+    if wanted is None and info.find("constants", name):
+        cx.report("read-only", f"`{name}` is a constant of `{info.type}`", span, help="assign it in `__init__` first")
+        return
     if wanted is None:
         help = "assign it in `__init__` first"
         message = f"`{info.type}` has no attribute `{name}`"

@@ -73,6 +73,7 @@ class Session:
 
     def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine:
         cx = self.top_level(module)
+        cx.owner = owner
         title = f"{owner.type.name}.{node.name}" if owner else node.name
         function = headers.header(cx, node, title, owner.type if owner and role != "function" else None)
         if role == "class method":

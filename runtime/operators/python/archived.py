@@ -12,8 +12,8 @@ operator("prim::id(Any x) -> int")(lambda value: 0 if value is None else id(valu
 operator(f"profiler::_record_function_enter_new(str name, str? args=None) -> {_RECORD}")(lambda name, notes: object())
 operator("profiler::_record_function_enter(str name, str? args=None) -> Tensor")(lambda name, notes: np.zeros(0))
 operator(
-    f"profiler::_record_function_exit._RecordFunction({_RECORD} _0) -> ()",
-    "profiler::_record_function_exit(Tensor _0) -> ()",
+    f"profiler::_record_function_exit._RecordFunction({_RECORD} record) -> ()",
+    "profiler::_record_function_exit(Tensor handle) -> ()",
 )(lambda record: None)
 
 
