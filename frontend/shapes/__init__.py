@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.shapes.relevance import relevant_functions
+from ndscript.frontend.shapes.relevance import relevance
 from ndscript.frontend.source import Span
 
 __all__ = ["Inference", "check_shapes", "infer_shapes"]
@@ -20,11 +20,12 @@ __all__ = ["Inference", "check_shapes", "infer_shapes"]
 
 def check_shapes(program: ir.Program) -> list[Diagnostic]:
     """The errors of shape and dtype in a program without type errors, and the answers to `reveal_type`."""
-    if not (functions := relevant_functions(program)):
+    relevant = relevance(program)
+    if not relevant.checked:
         return []
     from ndscript.frontend.shapes.analysis import analysed
 
-    return analysed(functions, recording=False).diagnostics()
+    return analysed(relevant, recording=False).diagnostics()
 
 
 class Inference(NamedTuple):
@@ -40,7 +41,7 @@ def infer_shapes(program: ir.Program) -> Inference:
     from ndscript.frontend.shapes.analysis import analysed
     from ndscript.frontend.shapes.messages import described, is_telling
 
-    analysis = analysed(relevant_functions(program), recording=True)
+    analysis = analysed(relevance(program), recording=True)
     expressions, names = (
         {span: described(fact, type_) for span, (fact, type_) in seen.items() if is_telling(fact)}
         for seen in (analysis.expressions, analysis.names)

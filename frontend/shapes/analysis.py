@@ -11,10 +11,11 @@ from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import messages
 from ndscript.frontend.shapes.calls import Outcome
 from ndscript.frontend.shapes.frame import Failure, Frame
+from ndscript.frontend.shapes.relevance import Relevance, is_annotated
 from ndscript.frontend.shapes.statements import assign
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
-from ndscript.typesys.shapes.annotated import Bindings, has_shapes
+from ndscript.typesys.shapes.annotated import Bindings
 from ndscript.typesys.shapes.facts import Fact, joined
 from ndscript.typesys.symbolic import UNKNOWN, symbol
 from ndscript.typesys.types import Type
@@ -25,7 +26,7 @@ _DEEPEST_CALL = 16
 
 
 class Analysis:
-    def __init__(self, functions: Sequence[ir.Function], recording: bool, changeable: set[int]) -> None:
+    def __init__(self, relevant: Relevance, recording: bool, changeable: set[int]) -> None:
         self.recording = recording
         self.expressions: Seen = {}
         self.names: Seen = {}
@@ -33,7 +34,8 @@ class Analysis:
         self.failures: dict[ir.Function, list[Failure]] = {}
         # Constant lists, by identity: those that may be changed, and those that were taken at their word.
         self.changeable, self.trusted = changeable, set[int]()
-        self._waiting = list(functions)[::-1]
+        self._waiting = relevant.checked[::-1]
+        self.informative = relevant.informative
         self.budget = _FIRST_BUDGET  # How many expressions may yet be run in following calls.
         self._calls: list[ir.Function] = []
         self._outcomes: dict[object, Outcome] = {}
@@ -53,8 +55,7 @@ class Analysis:
 
     def is_annotated(self, function: ir.Function) -> bool:
         if function not in self._annotated:
-            annotations = [function.annotation, *(parameter.annotation for parameter in function.parameters)]
-            self._annotated[function] = any(found and has_shapes(found.type) for found in annotations)
+            self._annotated[function] = is_annotated(function)
         return self._annotated[function]
 
     def trusts(self, constant: object, borrowed: bool) -> bool:
@@ -119,10 +120,10 @@ class Analysis:
         return [*errors.values(), *revealed]
 
 
-def analysed(functions: Sequence[ir.Function], recording: bool) -> Analysis:
-    analysis = Analysis(functions, recording, set())
+def analysed(relevant: Relevance, recording: bool) -> Analysis:
+    analysis = Analysis(relevant, recording, set())
     analysis.run()
     if analysis.trusted & analysis.changeable:
-        analysis = Analysis(functions, recording, analysis.changeable)
+        analysis = Analysis(relevant, recording, analysis.changeable)
         analysis.run()
     return analysis

@@ -14,6 +14,7 @@ from ndscript.frontend.shapes.frame import EXPRESSIONS, Failure, Frame, PathEnds
 from ndscript.frontend.shapes.state import Derived, State, Values, shared
 from ndscript.frontend.signatures import Signature
 from ndscript.typesys import types
+from ndscript.typesys.comparison import is_rigid
 from ndscript.typesys.relations import contains
 from ndscript.typesys.shapes.annotated import Bindings, Contradiction
 from ndscript.typesys.shapes.dimensions import ShapeError, Unknowable
@@ -176,6 +177,12 @@ def _passed(fact: Fact, node: ir.Expression, built_in: bool) -> Fact:
     return UNKNOWN if built_in and type(fact) is Derived else as_item(fact, node.type)
 
 
+def _tells_nothing(facts: Sequence[Fact]) -> bool:
+    """Whether a call is about tensors, and nothing is known of them or of any size."""
+    sized = (is_rigid(fact) if type(fact) is Symbolic else messages.is_telling(fact) for fact in facts)
+    return any(type(fact) is TensorFact for fact in facts) and not any(sized)
+
+
 @rule(EXPRESSIONS, ir.Call)
 def _call(frame: Frame, node: ir.Call) -> Fact:
     function, analysis = node.function, frame.analysis
@@ -205,7 +212,8 @@ def _call(frame: Frame, node: ir.Call) -> Fact:
         if not passed_before:  # The call has yet to pass as a whole.
             frame.passed.discard(node)
         facts = [bindings.informed((p.annotation or p).type, fact) for p, fact in zip(function.parameters, facts)]
-    outcome = analysis.follow(function, facts, bindings)
+    worthwhile = function in analysis.informative or not _tells_nothing(facts)
+    outcome = analysis.follow(function, facts, bindings) if worthwhile else Outcome()
     if outcome.failure is None:
         if frame.loops:
             frame.passed.add(node)

@@ -1,40 +1,96 @@
-"""Which functions the shape pass need look at. This is quick, and needs none of the pass itself."""
+"""Which functions the shape pass need look at. This is quick, and needs none of the pass itself.
 
-from typing import Any
+Shapes come from annotations and from operators that are given sizes. A function that reaches neither has only tensors
+of which nothing is known, and those are never an error.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.typesys.types import TENSOR
+from ndscript.frontend.signatures import Signature
+from ndscript.typesys.shapes.annotated import has_shapes
+from ndscript.typesys.types import TENSOR, OptionalType
 
 _NODES = (ir.Expression, ir.Statement, ir.Arm, ir.Handler)
 
 
-def _is_relevant(function: ir.Function) -> bool:
-    """Whether it has a tensor or a question, or a closure or a constant list, through which it could affect others."""
+class Relevance(NamedTuple):
+    checked: list[ir.Function]  # In the program's order.
+    informative: set[ir.Function]  # Those that know shapes whatever their arguments are.
+
+
+@lru_cache(maxsize=4096)
+def _gives_shape(operator: Signature) -> bool:
+    """Whether it makes a tensor from numbers alone, or in a shape that it is told."""
+    schema = operator.schema
+    if schema.result is not TENSOR:
+        return False
+    if any(parameter.name in ("size", "shape") for parameter in schema.parameters):
+        return True
+    kinds = {part for parameter in schema.parameters for part in (parameter.type, *parameter.type.parts)}
+    return kinds.isdisjoint({TENSOR, OptionalType(TENSOR)})
+
+
+def _is_refined(annotation: ir.Annotation | None) -> bool:
+    return annotation is not None and has_shapes(annotation.type)
+
+
+def is_annotated(function: ir.Function) -> bool:
+    return _is_refined(function.annotation) or any(_is_refined(given.annotation) for given in function.parameters)
+
+
+def _survey(function: ir.Function) -> tuple[bool, bool, list[ir.Function]]:
+    """Whether it knows a shape by itself; if not, whether it may change a constant list, and what it calls."""
+    if is_annotated(function):
+        return True, False, []
+    changes, callees = False, []
     waiting: list[Any] = list(function.body)
     for node in waiting:
         kind = type(node)
-        if kind is ir.Reveal or kind is ir.FunctionValue or (kind is ir.Constant and type(node.value) is list):
-            return True
-        if kind is ir.Call and _has_shapes(node.function):
-            return True
-        for value in vars(node).values():
-            if value is TENSOR:
-                return True
-            if isinstance(value, _NODES):
-                waiting.append(value)
-            elif type(value) is list and value and isinstance(value[0], _NODES):
-                waiting += value
-    return _has_shapes(function)
+        if kind is ir.Load:
+            continue
+        if kind is ir.Constant:
+            if node.type is TENSOR:
+                return True, False, []
+            changes |= type(node.value) is list
+        elif kind is ir.OperatorCall:
+            if _gives_shape(node.operator):
+                return True, False, []
+            # An operator on tensors only reads a constant list, such as its default strides.
+            reads = node.type is TENSOR
+            waiting += [
+                given for given in node.arguments if not (reads and type(given) is ir.Constant and given.type.parts)
+            ]
+        elif kind is ir.Reveal or (kind is ir.Assign and _is_refined(node.annotation)):
+            return True, False, []
+        else:
+            if kind is ir.Call or kind is ir.FunctionValue:
+                callees.append(node.function)
+            for value in vars(node).values():
+                if type(value) is not list:
+                    if isinstance(value, _NODES):
+                        waiting.append(value)
+                elif value and isinstance(value[0], _NODES):
+                    waiting += value
+    return False, changes, callees
 
 
-def _has_shapes(function: ir.Function) -> bool:
-    """An annotation with shapes is not the plain type that it gives."""
-    written = [
-        (function.annotation, function.result),
-        *((given.annotation, given.type) for given in function.parameters),
-    ]
-    return any(annotation is not None and annotation.type is not plain for annotation, plain in written)
-
-
-def relevant_functions(program: ir.Program) -> list[ir.Function]:
-    return [function for function in program.functions if not function.span.source.built_in and _is_relevant(function)]
+def relevance(program: ir.Program) -> Relevance:
+    functions = [function for function in program.functions if not function.span.source.built_in]
+    informative: list[ir.Function] = []
+    changing: set[ir.Function] = set()
+    callers: dict[ir.Function, list[ir.Function]] = {}
+    for function in (surveyed := list(functions)):
+        knows, changes, callees = _survey(function)
+        informative += [function] * knows
+        changing.update([function] * changes)
+        for callee in callees:
+            surveyed += [callee] * (callee.nested and callee not in callers)
+            callers.setdefault(callee, []).append(function)
+    for function in informative:
+        informative += callers.pop(function, ())
+    wanted = set(informative)
+    if not wanted:
+        return Relevance([], wanted)
+    return Relevance([function for function in surveyed if function in wanted or function in changing], wanted)
