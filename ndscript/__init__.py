@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from ndscript import dtypes
-from ndscript.archive import load
+from ndscript.archive import load, save
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
@@ -47,6 +47,7 @@ __all__ = [
     "dtypes",
     "load",
     "opaque",
+    "save",
     "script",
 ]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ndscript.runtime.dispatch.table import Table
@@ -23,3 +23,14 @@ def load(file: File, limits: Limits | None = None, *, libraries: Iterable[Librar
     from ndscript.runtime.archives import loading
 
     return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits))
+
+
+def save(model: Any, file: File, *, extra_files: Mapping[str, str | bytes] | None = None) -> None:
+    """Writes a loaded module with its present state, or a compiled function, for `load` and for `torch.jit.load`.
+
+    A file at that path is replaced only once the new one is whole. Raises `ArchiveError`, before anything is written,
+    for what TorchScript cannot express. `extra_files` are stored besides those that the module was loaded with.
+    """
+    from ndscript.runtime.archives import saving
+
+    saving.save(model, file, extra_files)

@@ -84,7 +84,8 @@ class _Translator:
             return _name(name, node) if _OPERATOR_PARTS.get(root.id) == len(parts) + 1 else None
         if node.attr == "__new__":
             return _name(NEW, node)
-        is_member = not self._catalogue.find(name) and self._catalogue.find(name.rpartition(".")[0])
+        owners = (name.rsplit(".", count)[0] for count in (1, 2))  # `Colour.RED`, and `Colour.RED.value`.
+        is_member = not self._catalogue.find(name) and any(map(self._catalogue.find, owners))
         return None if is_member else _name(name, node)
 
 

@@ -80,7 +80,9 @@ def _cast(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     """We do check it, wherever the tests before it have not shown it to hold."""
     if not takes(cx, node, 2):
         return failed(cx.span(node))
-    wanted, value = tested_type(cx, node.args[0]), cx.expression(node.args[1])
+    is_bare = getattr(node.args[0], "id", "") in ("list", "tuple")
+    wanted = (tested_type if is_bare else typing_forms.plain_type)(cx, node.args[0])
+    value = cx.expression(node.args[1])
     if isinstance(value.type, ClassType):
         cx.session.infer_interface_methods(value.type)
     return ir.Cast(wanted, cx.span(node), value, checked=not is_subtype(value.type, wanted))

@@ -22,6 +22,7 @@ FORM = "archive.operator"
 # Each takes the positional arguments, and gives None to leave the call to the table of operators.
 _Special = Callable[[Context, list[ir.Expression], Span], ir.Expression | None]
 _SPECIAL: dict[str, _Special] = {}
+_SEARCHES = {f"aten::{name}" for name in ("find", "rfind", "index", "rindex", "count", "startswith", "endswith")}
 _FORMER_NAMES = {f"prim::{name}": f"aten::{name}" for name in ("Int", "Float", "Bool", "str", "cpu")}
 _FORMER_NAMES |= {"prim::shape": "aten::size", "prim::ImplicitTensorToNum": "aten::ScalarImplicit"}
 _FORMER_NAMES |= {"aten::cuda": "aten::cpu"}  # A model that was saved on a GPU runs on the CPU.
@@ -42,6 +43,8 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     values = [*given.positional, *(keyword.value for keyword in given.keywords)]
     if any(value.type is ERROR for value in values):
         return failed(span)
+    if name in _SEARCHES and len(values) == 4 and values[0].type is STR and getattr(values[3], "value", 0) == -1:
+        del given.positional[3:]  # Older files spell out this default, which to torch means the very end.
     if name in _SPECIAL and not given.keywords and (made := _SPECIAL[name](cx, given.positional, span)):
         return made
     if name.startswith("ndscript::") or not session.operators.overloads(name):
@@ -56,7 +59,9 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Expression | None:
     made = overloads.apply(cx, name, given.positional, span, given.keywords)
     if made is None:
-        return arithmetic.reflected(cx, name, *given.positional, span) if _is_pair(given) else None
+        values = given.positional
+        is_pair = len(values) == 2 and not given.keywords
+        return arithmetic.reflected(cx, name, values[0], values[1], span) if is_pair else None
     call = made.result if isinstance(made, ir.Block) else made
     if isinstance(call, ir.OperatorCall):
         if not call.operator.implemented:
@@ -64,10 +69,6 @@ def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Express
         if call.type is TENSOR:
             call.arguments = [_on_the_cpu(cx, argument) for argument in call.arguments]
     return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
-
-
-def _is_pair(given: Arguments) -> bool:
-    return len(given.positional) == 2 and not given.keywords
 
 
 def _on_the_cpu(cx: Context, value: ir.Expression) -> ir.Expression:

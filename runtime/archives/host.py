@@ -73,7 +73,9 @@ class ArchiveHost(Host):
             return self._methods.setdefault((info, name), ScriptFunction(self, self.function(info, name)))
 
     def _expose(self, made: type, code: ir.Class) -> None:
-        self.infos[made] = info = self.session.infos[code.type]  # type: ignore[assignment]
+        info = self.session.infos[code.type]
+        assert isinstance(info, ArchivedClass)
+        self.infos[made] = info
         if not isinstance(code.type, ClassType):
             return
         members: dict[str, Any] = {name: property(_Method(self, info, f"get {name}")) for name in info.constant_lines}

@@ -102,12 +102,15 @@ class Module(ScriptObject):
             raise ArgumentError(f"the state does not fit: {', '.join(faults[:10])}{', and more' * (len(faults) > 10)}")
         for name, value in given.items():
             np.copyto(own[name], value)
+        for _, module in _distinct(tree_of(self)):  # Code that was specialised on the old values learns of it.
+            for name, tensor in tensors_of(module, "__parameters__", "__buffers__", recurse=False):
+                self.__archive__._set(name, module.__declared__.attributes[name], module, tensor)
 
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and in every module below. It decides what dropout and batch norm do."""
         for _, module in _distinct(tree_of(self)):
             if "training" in module.__declared__.attributes:
-                module.training = mode  # type: ignore[attr-defined]
+                module.training = mode
         return self
 
     def eval(self) -> Self:

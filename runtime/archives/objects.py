@@ -56,7 +56,7 @@ class Objects:
     def restore(self, made: Any, state: Any) -> None:
         if isinstance(made, PackedLinear):
             try:
-                PackedLinear.__init__(made, *self.fitted(state, _PACKED_STATE, "a quantised layer"))
+                PackedLinear.__init__(made, *self.fitted(state, PACKED_STATE, "a quantised layer"))
             except RuntimeError as error:
                 raise DamageError(str(error)) from None
             return
@@ -148,7 +148,7 @@ class _MisfitError(Exception):
     pass
 
 
-_PACKED_STATE = types.TupleType([types.TENSOR, types.OptionalType(types.TENSOR)])
+PACKED_STATE = types.TupleType([types.TENSOR, types.OptionalType(types.TENSOR)])
 
 
 def _not_built_in(name: str) -> str:

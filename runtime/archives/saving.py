@@ -1,0 +1,130 @@
+"""From a module or a function to a file. All is checked first, and an earlier file is replaced only by a whole one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import struct
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+
+from ndscript.frontend import ir
+from ndscript.frontend.rendering import harmless
+from ndscript.runtime.archives.container import NEWEST_VERSION
+from ndscript.runtime.archives.errors import ArchiveError, DamageError
+from ndscript.runtime.archives.host import ArchiveHost
+from ndscript.runtime.archives.loading import File, title_of
+from ndscript.runtime.archives.modules import Module
+from ndscript.runtime.archives.pickler import Pickler, Vocabulary
+from ndscript.runtime.archives.vocabularies import OfArchive, OfScript
+from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
+from ndscript.runtime.values import Array
+from ndscript.typesys.types import ANY, TupleType, Type
+
+Records = dict[str, bytes | Array]
+_FOLDER, _ALIGNMENT, _LOCAL_HEADER = "archive", 64, 30
+
+
+def save(model: Any, file: File, extra_files: Mapping[str, str | bytes] | None) -> None:
+    try:
+        records = _records_of(model) | _extra(extra_files or {})
+        if isinstance(file, str | os.PathLike):
+            _replace(os.path.realpath(file), records)
+        elif hasattr(file, "write"):
+            _write(file, records)
+        else:
+            raise ArchiveError(f"`save` takes a path or a binary file, not `{type(file).__name__}`")
+    except (ArchiveError, DamageError, OSError, ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "strerror", None)
+        raise ArchiveError(harmless(f"cannot save {title_of(file)}: {cause or error}")) from None
+
+
+def _records_of(model: Any) -> Records:
+    if isinstance(model, Module):
+        return _module(model.__archive__, model)
+    if isinstance(model, ScriptFunction):
+        return _function(model)
+    if isinstance(model, Overloaded):
+        raise ArchiveError("an archive holds one function, not overloads; save a function that calls the one you need")
+    kind = type(model).__name__
+    raise ArchiveError(f"only a module from `ndscript.load` or a compiled function can be saved, not a `{kind}`")
+
+
+def _module(host: ArchiveHost, module: Module) -> Records:
+    """The code goes out as it came in, and so under the version that it came with."""
+    session, vocabulary = host.session, OfArchive(host)
+    records = _common(session.catalogue.texts, session.version, list(session.pool.values()), vocabulary)
+    return records | _pickled("data", module, ANY, vocabulary) | _extra(host.extra_files)
+
+
+def _function(function: ScriptFunction) -> Records:
+    from ndscript.runtime.archives import writer
+
+    linker = function._host.linker
+
+    def evaluate(default: ir.Expression) -> Any:
+        maker = ir.Function("default", default.span, [], default.type, [ir.Return(default.span, default)])
+        return ScriptFunction(function._host, maker)()
+
+    vocabulary = OfScript(writer.written(linker.program, function._function, evaluate), linker.classes)
+    records = _common({"__torch__.py": vocabulary.script.text}, NEWEST_VERSION, vocabulary.script.constants, vocabulary)
+    return records | _pickled("data", vocabulary.root, ANY, vocabulary)
+
+
+def _common(texts: Mapping[str, str], version: int, constants: list[tuple[Type, Any]], words: Vocabulary) -> Records:
+    records: Records = {f"code/{path}": text.encode(errors="surrogateescape") for path, text in texts.items()}
+    records |= {"version": b"%d\n" % version, "byteorder": b"little" if np.little_endian else b"big"}
+    values, type_ = tuple(value for _, value in constants), TupleType(type_ for type_, _ in constants)
+    return records | _pickled("constants", values, type_, words)
+
+
+def _pickled(name: str, value: Any, type_: Type, vocabulary: Vocabulary) -> Records:
+    pickler = Pickler(vocabulary)
+    records: Records = {f"{name}.pkl": pickler.dump(value, type_)}
+    pickler.layout.require_sharing_kept()
+    return records | {f"{name}/{key}": storage for key, storage in pickler.layout.storages.items()}
+
+
+def _extra(files: Mapping[str, str | bytes]) -> Records:
+    for name, content in files.items():
+        if not isinstance(name, str) or {"", ".."} & set(name.split("/")) or not name.isprintable():
+            raise ArchiveError(f"{name!r:.80} cannot be the name of an extra file")
+        if not isinstance(content, str | bytes):
+            raise ArchiveError(f"the extra file {name!r:.80} must be `str` or `bytes`, not `{type(content).__name__}`")
+    return {f"extra/{name}": text.encode() if isinstance(text, str) else text for name, text in files.items()}
+
+
+def _replace(path: str, records: Records) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ArchiveError("something that is no regular file has that name")
+    temporary = os.path.join(os.path.dirname(path), f".ndscript-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, temporary)
+            _write(file, records)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(temporary)
+        raise
+
+
+def _write(file: IO[bytes], records: Records) -> None:
+    """The same model gives the same bytes. Each record starts at a multiple of 64, so that torch can map it."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in records.items():
+            data = content if isinstance(content, bytes) else content.view(np.uint8).data
+            info, is_large = zipfile.ZipInfo(f"{_FOLDER}/{name}"), len(data) > zipfile.ZIP64_LIMIT // 2
+            info.compress_type = zipfile.ZIP_DEFLATED if name.startswith("code/") else zipfile.ZIP_STORED
+            header = _LOCAL_HEADER + len(info.filename.encode()) + 4 + 20 * is_large
+            padding = -(archive.start_dir + header) % _ALIGNMENT
+            info.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+            with archive.open(info, "w", force_zip64=is_large) as record:
+                record.write(data)

@@ -1,0 +1,82 @@
+"""What the pickler needs to know of classes and types: those of a loaded archive, or those written for a function."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ndscript.runtime.archives.errors import ArchiveError
+from ndscript.runtime.archives.host import ArchiveHost
+from ndscript.runtime.archives.objects import PACKED_STATE
+from ndscript.runtime.classes import Classes
+from ndscript.runtime.instances import attribute_key
+from ndscript.runtime.operators.quantized.linear import PackedLinear
+from ndscript.runtime.values import Array
+from ndscript.typesys import types
+from ndscript.typesys.types import NamedType, Type
+
+if TYPE_CHECKING:
+    from ndscript.runtime.archives.writer.script import Script
+
+_State = list[tuple[str, Any, Type]] | tuple[Any, Type]
+_SPELLINGS: dict[Type, str] = {types.NONE: "NoneType", types.NUMBER: "number"}
+
+
+class OfArchive:
+    def __init__(self, host: ArchiveHost) -> None:
+        self._host = host
+
+    def spelled(self, type_: Type) -> str:
+        if isinstance(type_, NamedType):
+            return type_.qualified_name
+        if not type_.parts:
+            return _SPELLINGS.get(type_) or str(type_)
+        parts = [type_.element] if isinstance(type_, types.OptionalType) else type_.parts
+        return f"{type_.kind.name.removesuffix('Type')}[{', '.join(map(self.spelled, parts))}]"
+
+    def type_of(self, value: Any) -> Type:
+        return self._host.objects.type_of(value)
+
+    def fits(self, value: Any, type_: Type) -> bool:
+        with self._host.linker.lock:
+            return self._host.linker.classes.tester(type_)(value)
+
+    def state_of(self, value: Any) -> _State:
+        if isinstance(value, PackedLinear):
+            return value.unpacked(), PACKED_STATE
+        host, info = self._host, self._host.infos[type(value)]
+        if {"__getstate__", "__setstate__"} <= info.method_lines.keys():
+            return host.method(info, "__getstate__")(value), host.function(info, "__getstate__").result
+        try:
+            return [(name, vars(value)[attribute_key(name)], type_) for name, type_ in info.attributes.items()]
+        except KeyError:
+            raise ArchiveError(f"an object of `{info.type}` has not been given all its attributes") from None
+
+    def needs_gradient(self, tensor: Array) -> bool:
+        return self._host.objects.trained.get(id(tensor)) is tensor
+
+
+class OfScript:
+    """The one object is the module around the function. All else is a constant."""
+
+    def __init__(self, script: Script, classes: Classes) -> None:
+        from ndscript.runtime.archives.writer.script import ROOT
+
+        self.script, self._classes = script, classes
+        self.root, self._root_type = object(), types.ClassType(f"__torch__.{ROOT}")
+
+    def spelled(self, type_: Type) -> str:
+        return self._root_type.qualified_name if type_ is self._root_type else self.script.spelled(type_)
+
+    def type_of(self, value: Any) -> Type:
+        if value is not self.root:
+            raise ArchiveError(f"TorchScript cannot express a `{type(value).__name__}` as a constant in this place")
+        return self._root_type
+
+    def fits(self, value: Any, type_: Type) -> bool:
+        return self._classes.tester(type_)(self._classes.materialised(value))
+
+    def state_of(self, value: Any) -> _State:
+        return [("training", True, types.BOOL)]
+
+    def needs_gradient(self, tensor: Array) -> bool:
+        return False

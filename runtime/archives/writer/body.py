@@ -1,0 +1,204 @@
+"""The state of writing one function: its lines, and the name and the one type of each variable."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker.conversion import element_of
+from ndscript.frontend.ir_walk import Node, walk
+from ndscript.runtime.archives.writer.script import Script, fresh_name, refuse
+from ndscript.typesys import types
+from ndscript.typesys.relations import FIXED_TUPLES
+from ndscript.typesys.types import BOOL, INT, NONE, Type
+
+if TYPE_CHECKING:
+    from ndscript.runtime.archives.writer.iteration import Source
+
+
+class Value(NamedTuple):
+    """An expression, and the very type that torch gives it."""
+
+    text: str
+    type: Type
+
+
+NOTHING = Value("None", NONE)
+EXPRESSIONS: dict[type, Callable[[Body, Any], Value]] = {}
+STATEMENTS: dict[type, Callable[[Body, Any], None]] = {}
+_CONSTRUCTS: dict[type, str] = {
+    ir.Try: "`try`",
+    ir.FunctionValue: "a function as a value, such as a lambda or a nested function",
+    ir.ValueCall: "a call of a function that is a value, such as a lambda or a nested function",
+    ir.Spread: "`*` of a sequence whose length is not known",
+}
+_ATOM = re.compile(r'[\w.+-]+|"[^"]*"')
+
+
+def _with_generators(body: ir.Body) -> Iterator[Node | ir.Parameter]:
+    """A generator expression is written in place, so its variables are those of the function around it."""
+    for node in walk(body):
+        yield node
+        if isinstance(node, ir.FunctionValue) and node.function.generator:
+            yield from (*node.function.parameters, *_with_generators(node.function.body))
+
+
+def unpacked_types(node: ir.Unpack) -> list[Type]:
+    if isinstance(node.value.type, FIXED_TUPLES):
+        return list(node.value.type.elements)
+    element = element_of(node.value.type) or types.ANY
+    return [types.ListType(element) if index == node.starred else element for index in range(len(node.variables))]
+
+
+def _types_held(function: ir.Function) -> dict[ir.Variable, list[Type]]:
+    held: dict[ir.Variable, list[Type]] = {}
+    for node in (*function.parameters, *_with_generators(function.body)):
+        match node:
+            case ir.Parameter() | ir.Load():
+                pairs = [(node.variable, node.type)]
+            case ir.Assign():
+                pairs = [(node.variable, node.value.type)]
+            case ir.Unpack():
+                pairs = list(zip(node.variables, unpacked_types(node)))
+            case ir.For():
+                pairs = [(node.variable, element_of(node.source.type) or types.ANY)]
+            case ir.With():
+                pairs = [(node.variable, node.entered)]
+            case _:
+                continue
+        for variable, type_ in pairs:
+            held.setdefault(variable, []).append(type_)
+    return held
+
+
+class Body:
+    def __init__(self, script: Script, function: ir.Function) -> None:
+        self.script, self.function, self.span = script, function, function.span
+        self.loops: list[str | None] = []  # For each open loop, the flag that a `break` clears.
+        self.sources: dict[ir.Variable, Source] = {}  # The variables that hold a range or its like.
+        self.yields: list[Callable[[Value], None]] = []
+        self.stops: list[str | None] = []  # For each open generator, the flag that ends it early.
+        self._held = _types_held(function)
+        self._variables: dict[ir.Variable, Value] = {}
+        self._locals: dict[str, Type] = {}
+        self._lines: list[tuple[tuple[int, ...], str]] = []  # Each with the blocks that it is in.
+        self._blocks: tuple[int, ...] = ()
+        self._given: set[str] = set()
+        self.parameters = [self._parameter(index, parameter) for index, parameter in enumerate(function.parameters)]
+
+    def _parameter(self, index: int, parameter: ir.Parameter) -> str:
+        # To fit an interface, a method must even name its parameters as the interface does.
+        by_place = index > 0 and self.script.is_behind_an_interface(self.function)
+        name = f"_{index - 1}" if by_place else fresh_name(parameter.variable.name, self._locals)
+        self._locals[name] = parameter.type
+        self._given.add(name)
+        if self._type_of(parameter.variable) is parameter.type:
+            self._variables[parameter.variable] = Value(name, parameter.type)
+        else:
+            self.assign(self.variable(parameter.variable), Value(name, parameter.type))
+        return f"{name}: {self.script.spelled(parameter.type, parameter.span)}"
+
+    def _type_of(self, variable: ir.Variable) -> Type:
+        return types.UnionType(self._held[variable])
+
+    def variable(self, variable: ir.Variable) -> Value:
+        if variable not in self._variables:
+            self._variables[variable] = self.local(self._type_of(variable), variable.name)
+        return self._variables[variable]
+
+    def local(self, type_: Type, wish: str = "") -> Value:
+        name = fresh_name(wish, self._locals) if wish else f"_{len(self._locals)}"
+        self.script.spelled(type_, self.span)
+        self._locals[name] = type_
+        return Value(name, type_)
+
+    def line(self, text: str) -> None:
+        self._lines.append((self._blocks, text))
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        around, start = self._blocks, len(self._lines)
+        self._blocks += (start,)
+        yield
+        if len(self._lines) == start:
+            self.line("pass")
+        self._blocks = around
+
+    @contextmanager
+    def counting(self, count: str) -> Iterator[Value]:
+        index = self.local(INT)
+        self._given.add(index.text)
+        with self.block(f"for {index.text} in range({count})"):
+            yield index
+
+    def lines(self) -> list[str]:
+        """torch forgets a variable at the end of the block that first assigns it, so some are declared at the top."""
+        homes: dict[str, tuple[int, ...]] = {}
+        early: dict[str, None] = {}
+        for blocks, text in self._lines:
+            for name in re.findall(r"(?<![\w.])\w+", text):
+                if name in self._locals and name not in self._given:
+                    home = homes.setdefault(name, blocks)
+                    early |= {} if blocks[: len(home)] == home else {name: None}
+        declared = [f"  {name} = uninitialized({self.script.spelled(self._locals[name])})" for name in early]
+        return declared + ["  " * (len(blocks) + 1) + text for blocks, text in self._lines]
+
+    def fitted(self, value: Value, type_: Type) -> Value:
+        return value if value.type is type_ else Value(self.script.cast(value.text, type_, self.span), type_)
+
+    def assign(self, target: Value, value: Value) -> None:
+        self.line(f"{target.text} = {self.fitted(value, target.type).text}")
+
+    def copy(self, value: Value) -> Value:
+        self.assign(made := self.local(value.type), value)
+        return made
+
+    def hold(self, value: Value) -> Value:
+        """`value` as a name or a literal."""
+        return value if _ATOM.fullmatch(value.text) else self.copy(value)
+
+    def apply(self, name: str, result: Type, *arguments: Value | str) -> Value:
+        """A call of one of torch's operators, whose result has a name."""
+        listed = ", ".join(argument if isinstance(argument, str) else argument.text for argument in arguments)
+        return self.copy(Value(f"{name if '.' in name else f'torch.{name}'}({listed})", result))
+
+    def negation(self, test: Value) -> Value:
+        return self.apply("__not__", BOOL, test)
+
+    def fail(self, message: str, kind: str) -> None:
+        self.line(f'ops.prim.RaiseException({message}, "builtins.{kind}")')
+
+    def require(self, test: Value, message: str, kind: str) -> None:
+        with self.block(f"if {self.negation(test).text}"):
+            self.fail(self.script.literal(message), kind)
+
+    def _rule(self, rules: dict[type, Any], node: ir.Expression | ir.Statement) -> Any:
+        self.span = self.span if node.span.source.built_in else node.span
+        return rules.get(type(node)) or refuse(_CONSTRUCTS.get(type(node), "this construct"), self.span)
+
+    def expression(self, node: ir.Expression) -> Value:
+        """The text must be used at once, and once."""
+        made: Value = self._rule(EXPRESSIONS, node)(self, node)
+        return made
+
+    def atom(self, node: ir.Expression) -> Value:
+        return self.hold(self.expression(node))
+
+    def operands(self, nodes: Sequence[ir.Expression]) -> list[Value]:
+        """A variable is copied if a later operand might assign it."""
+        last = max((index for index, node in enumerate(nodes) if _assigns(node)), default=0)
+        return [
+            self.copy(self.expression(node)) if index < last else self.atom(node) for index, node in enumerate(nodes)
+        ]
+
+    def statements(self, body: ir.Body) -> None:
+        for statement in body:
+            self._rule(STATEMENTS, statement)(self, statement)
+
+
+def _assigns(node: ir.Expression) -> bool:
+    return any(isinstance(inner, ir.Assign) and inner.variable.name for inner in walk([node]))

@@ -1,0 +1,112 @@
+"""Writing what makes text: `str`, `print` and formats."""
+
+from __future__ import annotations
+
+import re
+import string
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker.context import rule
+from ndscript.runtime.archives.writer import iteration
+from ndscript.runtime.archives.writer.body import NOTHING, Body, Value
+from ndscript.runtime.archives.writer.operators import SPELLED_OUT, called
+from ndscript.runtime.archives.writer.script import refuse
+from ndscript.typesys import types
+from ndscript.typesys.relations import FIXED_TUPLES, contains
+from ndscript.typesys.types import INT, NONE, STR, ListType
+
+
+def text_of(body: Body, value: Value) -> Value:
+    shown = _shown(body, value)
+    return shown if shown.type is STR else body.apply("str", STR, shown)
+
+
+def _shown(body: Body, value: Value) -> Value:
+    """What to hand torch for the text of `value`. It knows nothing of `__str__`, and has other words for an enum."""
+    type_ = value.type
+    if isinstance(type_, types.EnumType):
+        return body.apply("add", STR, body.script.literal(f"{type_.name}."), f"({value.text}).name")
+    for name in ("__str__", "__repr__") if isinstance(type_, types.ClassType) else ():
+        if name in body.script.program.classes[type_].methods:
+            return body.copy(Value(f"({value.text}).{body.script.method_name(type_, name)}()", STR))
+    if contains(type_, lambda part: isinstance(part, types.ClassType | types.EnumType)):
+        refuse(f"the text of a `{types.describe(type_)}`", body.span)
+    return value
+
+
+@rule(SPELLED_OUT, "aten::str")
+def _text(body: Body, node: ir.OperatorCall) -> Value:
+    return text_of(body, body.atom(node.arguments[0]))
+
+
+@rule(SPELLED_OUT, "ndscript::print")
+def _print(body: Body, node: ir.OperatorCall) -> Value:
+    values, separator, end, _ = node.arguments
+    if not (isinstance(values, ir.Collection) and _is(end, "\n")):
+        refuse("`end=` of `print`", body.span)
+    *items, between = body.operands([*values.items, separator])
+    if not _is(separator, " "):
+        items = [body.apply("join", STR, between, iteration.list_of(body, [text_of(body, v) for v in items], STR))]
+    body.line(f"print({', '.join(_shown(body, item).text for item in items)})")
+    return NOTHING
+
+
+@rule(SPELLED_OUT, "ndscript::warn")
+def _warn(body: Body, node: ir.OperatorCall) -> Value:
+    warning = node.arguments[0]
+    return called(body, "aten::warn", body.operands(getattr(warning, "arguments", [warning])), {}, NONE)
+
+
+@rule(SPELLED_OUT, "aten::format")
+def _format(body: Body, node: ir.OperatorCall) -> Value | None:
+    """torch knows no field but `{}`, and no escapes."""
+    template, *rest = node.arguments
+    if not isinstance(template, ir.Constant):
+        return None
+    values, pieces, unnumbered = body.operands(rest), list[Value](), iter(range(len(rest)))
+    try:
+        for text, field, spec, conversion in string.Formatter().parse(template.value):
+            pieces += [Value(body.script.literal(text), STR)] if text else []
+            if spec or conversion not in (None, "s"):
+                refuse(f"the format `{':' + spec if spec else f'!{conversion}'}`", body.span)
+            if field is not None:
+                pieces.append(text_of(body, values[int(field) if field else next(unnumbered)]))
+    except (ValueError, IndexError, StopIteration):
+        refuse(f"the format {template.value[:40]!r}", body.span)
+    return body.apply("join", STR, '""', iteration.list_of(body, pieces, STR))
+
+
+@rule(SPELLED_OUT, "ndscript::format_value", "ndscript::format_fields")
+def _format_value(body: Body, node: ir.OperatorCall) -> Value:
+    if not _is(node.arguments[1], ""):
+        refuse("a format with a specification or with named fields", body.span)
+    return text_of(body, body.atom(node.arguments[0]))
+
+
+@rule(SPELLED_OUT, "ndscript::percent_format")
+def _percent_format(body: Body, node: ir.OperatorCall) -> Value:
+    template, values = body.operands(node.arguments)
+    items = iteration.tuple_items(values) if isinstance(values.type, FIXED_TUPLES) else [values]
+    if not isinstance(written := getattr(node.arguments[0], "value", None), str):
+        return body.apply("percentFormat", STR, template, *items)
+    parts, pieces = re.split(r"(%.?)", written), list[Value]()
+    if not {"%%", "%s", "%d", "%i", "%f"} >= set(parts[1::2]) or len(parts[1::2]) - parts.count("%%") != len(items):
+        refuse(f"the format {written[:40]!r}", body.span)
+    for index, part in enumerate(parts):
+        if index % 2 == 0 or part == "%%":
+            pieces.append(Value(body.script.literal(part.replace("%%", "%")), STR))
+        elif part == "%s":
+            pieces.append(text_of(body, items.pop(0)))
+        else:
+            pieces.append(body.apply("percentFormat", STR, f'"{part}"', items.pop(0)))
+    return body.apply("join", STR, '""', iteration.list_of(body, pieces, STR))
+
+
+@rule(SPELLED_OUT, "aten::mul.str", "aten::mul.str_right")
+def _repeat(body: Body, node: ir.OperatorCall) -> Value:
+    text, count = sorted(body.operands(node.arguments), key=lambda value: value.type is INT)
+    return body.apply("join", STR, '""', body.apply("mul", ListType(STR), iteration.list_of(body, [text], STR), count))
+
+
+def _is(node: ir.Expression, value: object) -> bool:
+    return isinstance(node, ir.Constant) and type(node.value) is type(value) and node.value == value
