@@ -104,20 +104,28 @@ def _read(filename: str, scope: dict[str, Any]) -> Module:
 
 
 @overload
-def script(definition: _D, *, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> _D: ...
+def script(
+    definition: _D, *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+) -> _D: ...
 @overload
-def script(*, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> Callable[[_D], _D]: ...
-def script(definition: Any = ..., *, limits: Limits | None = None, libraries: Iterable[Library] = ()) -> Any:
+def script(
+    *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+) -> Callable[[_D], _D]: ...
+def script(
+    definition: Any = ..., *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+) -> Any:
     """Compiles a function or a class, with all that it reaches. Raises `CheckError` if it has errors.
 
     The text is read from its file, and Python's own version of the body is never run.
     """
     if definition is ...:
-        return lambda given: _scripted(given, sys._getframe(1), limits, libraries)
-    return _scripted(definition, sys._getframe(1), limits, libraries)
+        return lambda given: _scripted(given, sys._getframe(1), limits, libraries, optimize)
+    return _scripted(definition, sys._getframe(1), limits, libraries, optimize)
 
 
-def _scripted(definition: _D, caller: FrameType, limits: Limits | None, libraries: Iterable[Library]) -> _D:
+def _scripted(
+    definition: _D, caller: FrameType, limits: Limits | None, libraries: Iterable[Library], optimize: bool
+) -> _D:
     target: Any = definition
     while isinstance(target, FunctionType) and hasattr(target, "__wrapped__"):
         target = target.__wrapped__
@@ -147,7 +155,7 @@ def _scripted(definition: _D, caller: FrameType, limits: Limits | None, librarie
             f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook"
         )
     module.known[target.__name__] = found
-    made = host_of(module, [target.__name__], limits, libraries).entry(target.__name__)
+    made = host_of(module, [target.__name__], limits, libraries, optimize).entry(target.__name__)
     if isinstance(target, FunctionType):
         made.__wrapped__, made.__module__ = target, target.__module__
     elif issubclass(target, tuple | enum.Enum):

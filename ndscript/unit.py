@@ -95,19 +95,24 @@ def compile(
     functions: Iterable[str] | None = None,
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
+    optimize: bool = True,
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
-    return Unit(host_of(module_of(source, filename), functions, limits, libraries))
+    return Unit(host_of(module_of(source, filename), functions, limits, libraries, optimize))
 
 
 def host_of(
-    module: Module, functions: Iterable[str] | None, limits: Limits | None = None, libraries: Iterable[Library] = ()
+    module: Module,
+    functions: Iterable[str] | None,
+    limits: Limits | None = None,
+    libraries: Iterable[Library] = (),
+    optimize: bool = True,
 ) -> Host:
     program, found = analyse(module, functions, libraries=libraries)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(program, require_limits(limits))
+    return Host(program, require_limits(limits), optimize)
 
 
 def program_of(unit: Unit) -> ir.Program:

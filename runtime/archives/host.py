@@ -30,8 +30,8 @@ _OUR_NAMES = ("__", attribute_key(""), method_key(""), "_origins")
 
 
 class ArchiveHost(Host):
-    def __init__(self, session: ArchiveSession, limits: Limits | None) -> None:
-        super().__init__(session.program, limits)
+    def __init__(self, session: ArchiveSession, limits: Limits | None, optimize: bool) -> None:
+        super().__init__(session.program, limits, optimize)
         self.session = session
         self.objects = Objects(self)
         self.extra_files: dict[str, bytes] = {}

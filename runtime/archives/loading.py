@@ -30,7 +30,7 @@ def title_of(file: Any) -> str:
     return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "<archive>"
 
 
-def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None) -> Module:
+def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None, optimize: bool = True) -> Module:
     title = title_of(file)
     if not (isinstance(file, str | os.PathLike) or hasattr(file, "seekable")):
         raise ArchiveError(f"`load` takes a path or a binary file, not `{type(file).__name__}`")
@@ -40,7 +40,9 @@ def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None)
             name: container.read(name) for name in container.records if name.startswith("code/") and name[-3:] == ".py"
         }
         texts = {name.removeprefix("code/"): text.decode(errors="surrogateescape") for name, text in code.items()}
-        host = ArchiveHost(ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits)
+        host = ArchiveHost(
+            ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, optimize
+        )
         for name in container.records:
             if name.startswith("extra/"):
                 host.extra_files[name.removeprefix("extra/")] = container.read(name)

@@ -8,12 +8,11 @@ from operator import attrgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import MisfitError
 from ndscript.runtime.boundary.entry import entry
+from ndscript.runtime.boundary.tiers import Tiers
 from ndscript.runtime.errors import ArgumentError, KernelError, LimitError, RunError, describe_failure
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
@@ -55,7 +54,7 @@ class ScriptFunction:
                 linker.compiled(_maker(parameter.default)) if parameter.default else None
                 for parameter in function.parameters
             ]
-            self._install(np.errstate(all="ignore")(linker.compiled(function)))
+            Tiers(linker, function, self._install)
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
         self._shapes = None

@@ -57,9 +57,9 @@ SPECIAL = {
 
 
 class Host:
-    def __init__(self, program: ir.Program, limits: Limits | None = None) -> None:
+    def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
         self.program = program
-        self.linker = Linker(program, limits)
+        self.linker = Linker(program, limits, optimize)
         self.admission = Admission(self.linker)
         self.linker.classes.on_made = self._expose
 

@@ -45,7 +45,7 @@ def _as_tensor(result: Any, dtype: DType | None) -> Any:
     return [_as_tensor(item, dtype) for item in result] if type(result) is list else result
 
 
-def _finished(result: Any, dtypes: Sequence[DType | None]) -> Any:
+def finished(result: Any, dtypes: Sequence[DType | None]) -> Any:
     if type(result) is not tuple:
         return _as_tensor(result, dtypes[0])
     if len(result) == 2:  # Values and indices, mostly.
@@ -69,7 +69,7 @@ def _unchecked(schema: Schema, kernel: Kernel) -> Kernel:
         except ValueError as error:
             _blame_shapes(name, error, arguments)
             raise
-        return result if type(result) is _ndarray else _finished(result, outputs)
+        return result if type(result) is _ndarray else finished(result, outputs)
 
     return call
 
@@ -130,7 +130,7 @@ def dispatching(
             for position in positions:
                 prepared[position] = converted(prepared[position], working)
         try:
-            return _finished(body(*prepared), outputs)
+            return finished(body(*prepared), outputs)
         except ValueError as error:
             _blame_shapes(name, error, arguments)
             raise
@@ -157,6 +157,6 @@ def dispatching(
             raise
         if type(result) is _ndarray and (outputs[0] is None or result.dtype is outputs[0]):
             return result
-        return _finished(result, outputs)
+        return finished(result, outputs)
 
     return usual

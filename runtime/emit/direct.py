@@ -26,9 +26,10 @@ def _is_plain(node: ir.Expression) -> bool:
 
 def emit(writer: Writer, node: Direct, target: str | None = None) -> ast.expr | None:
     """Gives the value, or else has stored it in `target`. The empty target says that `code` is a statement."""
-    emitted = writer.operands(node.arguments)
-    given = [value if _is_plain(argument) else writer.hold(value) for argument, value in zip(node.arguments, emitted)]
+    given = writer.operands(node.arguments)
     names = (*LETTERS[: len(given)], *node.names, "t")
+    if node.fallback or not templates.keeps_order(templates.parsed(node.code, names, target == ""), given):
+        given = [value if _is_plain(part) else writer.hold(value) for part, value in zip(node.arguments, given)]
     given += [writer.known(value, getattr(value, "__name__", name)) for name, value in node.names.items()]
     given.append(writer.load(scratch := writer.temporary() if target is None or ":=" in node.code else ""))
 

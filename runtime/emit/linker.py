@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.classes import Classes
@@ -18,12 +19,15 @@ from ndscript.runtime.limits.settings import Limits
 
 FILENAME = "<ndscript>"
 
+if TYPE_CHECKING:
+    from ndscript.runtime.passes.pipeline import Optimiser
+
 
 class Linker:
     """Emits a function, with all that it can call, when the host first asks for it."""
 
-    def __init__(self, program: ir.Program, limits: Limits | None = None) -> None:
-        self.program = program
+    def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
+        self.program, self.optimize = program, optimize
         self.context = Context(limits)
         self.classes = Classes(self)
         self.namespace: dict[str, Any] = {"__builtins__": {}}
@@ -35,6 +39,12 @@ class Linker:
         self._functions: dict[ir.Function, str] = {}
         self._waiting: list[ir.Function] = []
         self._afterwards: list[Callable[[], None]] = []
+
+    @cached_property
+    def optimiser(self) -> Optimiser:
+        from ndscript.runtime.passes.pipeline import Optimiser
+
+        return Optimiser(self)
 
     def place(self, frames: list[Frame]) -> int:
         self._places.append(frames)
@@ -69,6 +79,9 @@ class Linker:
     def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None:
         name = self.function_name(function)
         self._afterwards.append(lambda: use(self.namespace[name]))
+
+    def source_of(self, function: ir.Function) -> ir.Function:
+        return function
 
     def definition(self, function: ir.Function) -> ast.FunctionDef:
         return Writer(self, function).definition(self.function_name(function))

@@ -53,13 +53,15 @@ def _simplified(node: ast.AST) -> ast.AST:
 def parsed(text: str, names: tuple[str, ...], as_statement: bool) -> Template:
     statement: Any = ast.parse(text).body[0]
     tree = statement if as_statement else statement.value
-    certain = not any(isinstance(node, ast.IfExp | ast.BoolOp) for node in ast.walk(tree))
+    certain = not any(isinstance(node, ast.If | ast.IfExp | ast.BoolOp) for node in ast.walk(tree))
     return Template(_builder(tree, names), [names.index(name) for name in _mentions(tree) if name in names], certain)
 
 
-def paste(writer: Writer, template: Template, given: list[ast.expr]) -> Any:
-    """Each argument is still evaluated once, and in order."""
+def keeps_order(template: Template, given: list[ast.expr]) -> bool:
+    """Whether each argument would be evaluated once, and in its turn, where it is mentioned."""
     involved = [index for index, value in enumerate(given) if not isinstance(value, ast.Name | ast.Constant)]
-    if involved and not (template.certain and [index for index in template.uses if index in involved] == involved):
-        given = [writer.hold(value) for value in given]
-    return template.build(writer, given)
+    return not involved or (template.certain and [index for index in template.uses if index in involved] == involved)
+
+
+def paste(writer: Writer, template: Template, given: list[ast.expr]) -> Any:
+    return template.build(writer, given if keeps_order(template, given) else [writer.hold(value) for value in given])

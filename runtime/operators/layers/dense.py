@@ -7,6 +7,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import NUMBERS, require_expandable, require_rank, require_shape
+from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 
@@ -25,7 +26,7 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     if len(shape) > 2:  # One large product: numpy would make one for each matrix of the batch.
         result = (tensor.reshape(prod(shape[:-1]), shape[-1]) @ weight.T).reshape(shape[:-1] + weight.shape[:-1])
     else:
-        result = tensor @ weight.T
+        result = multiplied(tensor, weight.T)
     if bias is not None:
         if bias.shape != weight.shape[:-1]:
             require_expandable("linear", "a bias", bias, result.shape)

@@ -21,7 +21,13 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, wide
 
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
-_TINY = 1024
+TINY = 1024
+
+
+def multiplied(left: Array, right: Array) -> Array:
+    """Of matrices and vectors. `dot` would take a single element for a number."""
+    result: Array = left.dot(right) if 1 < left.size <= TINY and right.size > 1 else left @ right
+    return result
 
 
 def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
@@ -41,10 +47,8 @@ def matmul(left: Array, right: Array) -> Array:
             result = np.matmul(left, right, order="C")
         elif left.ndim > 2 and right.ndim and left.size:  # One large product is quicker than one for each batch.
             result = (left.reshape(-1, left.shape[-1]) @ right).reshape(left.shape[:-1] + right.shape[1:])
-        elif 1 < left.size <= _TINY and 1 < right.size <= _TINY:  # `dot` takes a single element for a number.
-            result = left.dot(right)
         else:
-            result = left @ right
+            result = multiplied(left, right)
     except ValueError:
         raise _mismatch("matmul", left, right) from None
     return result

@@ -26,13 +26,13 @@ binary("fmax", np.fmax, ORDERED, exact)
 binary("fmin", np.fmin, ORDERED, exact)
 
 _BOUNDED = exact.of("self", "min", "max")
-_WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
+WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
 
 
 def clamped(tensor: Array, low: Any, high: Any, out: Any = ...) -> Array:
     """A tensor between two bounds that need no promotion, of which one may be None. The upper one prevails."""
     result: Array
-    if tensor.size > _WORTH_CLIPPING and tensor.dtype.kind == "f":
+    if tensor.size > WORTH_CLIPPING and tensor.dtype.kind == "f":
         low, high = -np.inf if low is None else low, np.inf if high is None else high
         result = tensor.clip(low, high, None if out is ... else out)
     elif low is None or high is None:

@@ -11,7 +11,7 @@ from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 
 Axes = tuple[int, ...]
-_MANY, _SHORT_ROW = 1024, 32
+MANY, _SHORT_ROW = 1024, 32
 
 
 def axes_of(tensor: Array, dims: Sequence[int]) -> Axes:
@@ -42,7 +42,7 @@ def require_elements(tensor: Array, axes: Axes, name: str) -> None:
 
 def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> Array:
     """A reduction whose order does not matter. numpy starts a loop for each row, so many short rows become columns."""
-    if tensor.size > _MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
+    if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result
     return np.asarray(fold.reduce(tensor, axes, keepdims=keepdim), order="C")

@@ -1,0 +1,161 @@
+"""When a function is optimised, and which version of it a call gets.
+
+Optimising costs time that a short run would never win back. So a function starts as plain code, and is optimised once
+its plain calls have taken about as long as that will, or at once where its loops and arguments promise a long call.
+Each version has a guard. A call that passes none runs plain code, and counts towards the next version.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from functools import cached_property
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndscript.frontend import ir
+from ndscript.frontend.ir_walk import Node, children
+from ndscript.typesys.types import TENSOR
+
+if TYPE_CHECKING:
+    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.passes.pipeline import Profile
+
+SWITCH = "NDSCRIPT_OPTIMIZE"
+MOST_VERSIONS = 8
+_SECONDS, _SECONDS_PER_NODE = 0.004, 20e-6  # About what optimising takes.
+_MANY_ROUNDS = 50_000
+_MOST_NOTED = 4
+Code = Callable[..., Any]
+
+
+class Survey:
+    """A quick look at a function and all that it calls."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.size = self.depth = 0  # Recursion counts as a loop.
+        self.extent = 0  # The largest int among the constants in the heads of loops and the arguments of calls.
+        self.has_tensors = False
+        self.is_closed = True  # It runs nothing of the host's.
+        self.assigned: set[str] = set()
+        seen = {function}
+        waiting: list[tuple[Node, int]] = [(statement, 0) for statement in function.body]
+        while waiting:
+            node, depth = waiting.pop()
+            self.size += 1
+            depth += type(node) is ir.For or type(node) is ir.While
+            self.depth = max(self.depth, depth)
+            if type(node) is ir.Call or type(node) is ir.FunctionValue:
+                if node.function not in seen:
+                    seen.add(node.function)
+                    waiting += [(statement, depth) for statement in node.function.body]
+            else:
+                self._look_at(node)
+            waiting += [(child, depth) for child in children(node)]
+
+    def _look_at(self, node: Node) -> None:
+        self.has_tensors |= getattr(node, "type", None) is TENSOR
+        if type(node) is ir.SetAttribute:
+            self.assigned.add(node.name)
+        elif type(node) is ir.OperatorCall:
+            name = node.operator.schema.name
+            built_in = name.startswith(("aten::", "prim::", "ndscript::")) and "print" not in name.lower()
+            self.is_closed &= built_in and "warn" not in name
+            if name == "ndscript::range":
+                ends = (end.value for end in node.arguments if type(end) is ir.Constant)
+                self.extent = max([self.extent, *ends])
+        elif type(node) in (ir.ValueCall, ir.MethodCall, ir.With):
+            self.is_closed = False
+
+    def promises_much(self, arguments: Sequence[Any]) -> bool:
+        extents = (abs(value) if type(value) is int else _length(value) for value in arguments)
+        return bool(max([self.extent, *extents]) ** min(self.depth, 2) >= _MANY_ROUNDS)
+
+
+def _length(value: Any) -> int:
+    return len(value) if type(value) in (list, str, dict) or (type(value) is np.ndarray and value.ndim) else 0
+
+
+def _quietly(code: Code) -> Code:
+    return np.errstate(all="ignore")(code)
+
+
+def _quietly_apart(code: Code) -> Code:
+    """The same at a third of the cost, in a context that has none of the host's variables."""
+    context = Context()
+    context.run(np.seterr, all="ignore")
+    copy = context.copy
+    return lambda *arguments: copy().run(code, *arguments)
+
+
+class Tiers:
+    """`install` is given what calls should go to, at first and whenever that changes."""
+
+    def __init__(self, linker: Linker, function: ir.Function, install: Callable[[Code], None]) -> None:
+        self._linker, self._function, self._install = linker, function, install
+        self._plain = linker.compiled(function)
+        self._eager = os.environ.get(SWITCH) == "always"
+        self._spent = 0.0
+        self._noted: list[Sequence[Any]] = []
+        self._profile: Profile | None = None
+        self._versions = 0
+        self._otherwise: list[Code] = [self._unoptimised]  # Where a call goes that fails the latest guard.
+        is_on = linker.optimize and os.environ.get(SWITCH) != "0"
+        install(_quietly(self._unoptimised if is_on else self._plain))
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._function)
+
+    def _unoptimised(self, *arguments: Any) -> Any:
+        survey = self._survey
+        cost = (_SECONDS + survey.size * _SECONDS_PER_NODE) * (1 + self._versions)
+        if self._eager or self._spent > cost or (survey.depth and survey.promises_much(arguments)):
+            return self._optimise(arguments)(*arguments)
+        if self._spent > cost / 2 and len(self._noted) < _MOST_NOTED:
+            self._noted.append(self._note(arguments))
+        start = perf_counter()
+        result = self._plain(*arguments)
+        self._spent += perf_counter() - start
+        return result
+
+    def _note(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        from ndscript.runtime.passes.pipeline import Profile
+
+        with self._linker.lock:
+            self._profile = self._profile or Profile(self._function, self._survey)
+            return self._profile.note(arguments)
+
+    def _optimise(self, arguments: Sequence[Any]) -> Code:
+        """Adds a version that suits `arguments`, and gives it."""
+        from ndscript.runtime.passes.walker import UnsuitableError
+
+        with self._linker.lock:
+            earlier, made = self._otherwise, self._plain
+            try:
+                if self._versions < MOST_VERSIONS:
+                    made = self._guarded_version(arguments)
+            except Exception as error:  # Plain code is as right, whatever the optimiser could not do.
+                if self._eager and not isinstance(error, UnsuitableError | RecursionError | SyntaxError):
+                    raise
+            earlier[0] = made
+            if not self._versions:
+                is_apart = self._survey.is_closed and self._linker.context.limits is None
+                self._install((_quietly_apart if is_apart else _quietly)(made))
+            self._versions = self._versions + 1 if made is not self._plain else MOST_VERSIONS
+            self._spent, self._noted = 0.0, []
+            return made
+
+    def _guarded_version(self, arguments: Sequence[Any]) -> Code:
+        from ndscript.runtime.passes.pipeline import guarded
+
+        facts = self._note(arguments)
+        assert self._profile is not None
+        version, test = self._linker.optimiser.version(self._profile, facts)
+        otherwise: list[Code] = [self._unoptimised]
+        made = self._linker.compiled(guarded(version, test, lambda *given: otherwise[0](*given)))
+        self._otherwise = otherwise
+        return made

@@ -1,0 +1,190 @@
+"""What running a piece of code may change, and which results may share memory with their arguments.
+
+Aliases are told apart by type: a list can only be changed through a name of its own type, and an attribute only by its
+name. Tensors are not told apart at all, so any write to one counts as a write to all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.frontend.ir_walk import Node, walk
+from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.primitives import Primitive
+from ndscript.runtime.emit.nodes import Direct
+from ndscript.typesys import types
+from ndscript.typesys.relations import contains
+from ndscript.typesys.types import TENSOR, Type
+
+# A change is the name of an attribute, the type of a list, or one of these.
+EVERYTHING: Any = object()
+TENSORS: Any = object()
+Changes = set[Any]
+
+_ACTIVE = (types.NamedType, types.AnyType, types.FunctionType, types.IteratorType, types.VarType)
+_ITERABLES = {"ndscript::range", "ndscript::enumerate", "ndscript::zip"}
+# These pass the items of a list along, and never compare, print or call them.
+_PASSIVE = {
+    *(f"aten::{name}" for name in ("len", "append", "insert", "reverse", "__is__", "__isnot__", "_unwrap_optional")),
+    *(f"aten::{name}.t" for name in ("__getitem__", "_set_item", "pop", "slice", "add")),
+    *_ITERABLES,
+}
+# In training they update their statistics, though torch's schemas do not say so.
+_UNMARKED_WRITERS = ("batch_norm", "instance_norm", "renorm_")
+_FRESH = {
+    f"aten::{name}"
+    for names in (
+        "conv1d conv2d conv3d _convolution convolution linear matmul mm bmm mv dot addmm baddbmm outer embedding",
+        "batch_norm layer_norm group_norm max_pool2d avg_pool2d cat stack clone index_select gather masked_fill",
+        "sum mean max min amax amin argmax argmin zeros ones full zeros_like ones_like full_like",
+    )
+    for name in names.split()
+}
+
+
+def key_of(node: ir.OperatorCall) -> str:
+    """Such as `aten::add.Tensor`."""
+    name, overload = node.operator.schema.name, node.operator.overload
+    return f"{name}.{overload}" if overload else name
+
+
+def has_tensors(type_: Type) -> bool:
+    return contains(type_, lambda part: part is TENSOR)
+
+
+def is_built_in(node: ir.OperatorCall) -> bool:
+    return node.operator.schema.name.startswith(("aten::", "prim::", "ndscript::"))
+
+
+def runs_code(node: ir.OperatorCall) -> bool:
+    """Whether the operator may call back into the script, as sorting calls `__lt__`, or is the host's own."""
+    if not is_built_in(node):
+        return True
+    if node.operator.schema.name in _PASSIVE or key_of(node) in _PASSIVE:
+        return False
+    return any(contains(argument.type, lambda part: isinstance(part, _ACTIVE)) for argument in node.arguments)
+
+
+def is_quiet_source(node: ir.Expression) -> bool:
+    """Whether going through this iterable runs no generator."""
+    if not isinstance(node.type, types.IteratorType):
+        return True
+    if isinstance(node, ir.Cast):
+        return is_quiet_source(node.value)
+    if not (isinstance(node, ir.OperatorCall) and node.operator.schema.name in _ITERABLES):
+        return False
+    first = node.arguments[0]
+    if node.operator.schema.name == "ndscript::zip":
+        return isinstance(first, ir.Collection) and all(map(is_quiet_source, first.items))
+    return is_quiet_source(first)
+
+
+def of_operator(node: ir.OperatorCall) -> Changes:
+    if runs_code(node):
+        return {EVERYTHING}
+    changes: Changes = set()
+    for parameter, argument in zip(node.operator.schema.parameters, node.arguments):
+        if parameter.written and isinstance(argument.type, types.ListType):
+            loose = contains(argument.type, lambda part: part is types.ANY)
+            changes.add(EVERYTHING if loose else argument.type)
+        if parameter.written and has_tensors(argument.type) and not isinstance(node.operator, Primitive):
+            changes.add(TENSORS)
+    if any(name in node.operator.schema.name for name in _UNMARKED_WRITERS):
+        changes.add(TENSORS)
+    return changes
+
+
+def only_reads(node: Node) -> bool:
+    """Whether the call leaves its tensors as they are and keeps no hold on them, so that what it returns is new."""
+    if not isinstance(node, ir.OperatorCall) or not isinstance(operator := node.operator, Operator):
+        return False
+    schema = operator.schema
+    if any(part.alias for part in (*schema.parameters, *schema.returns)) or operator.needs_context:
+        return False
+    return is_built_in(node) and (operator.elementwise or operator.name in _FRESH)
+
+
+class Effects:
+    """The changes of whole functions, with all that they call."""
+
+    def __init__(self) -> None:
+        self._own: dict[ir.Function, tuple[Changes, list[ir.Function]]] = {}
+
+    def of_function(self, function: ir.Function) -> Changes:
+        changes: Changes = set()
+        seen, waiting = {function}, [function]
+        while waiting:
+            current = waiting.pop()
+            if current not in self._own:
+                nodes = list(walk(current.body))
+                self._own[current] = _own_changes(nodes), [node.function for node in nodes if type(node) is ir.Call]
+            own, callees = self._own[current]
+            changes |= own
+            waiting += [callee for callee in callees if callee not in seen]
+            seen.update(callees)
+        return changes
+
+    def of_nodes(self, nodes: Iterable[Node]) -> Changes:
+        inside = list(walk(nodes))
+        return _own_changes(inside).union(*(self.of_function(n.function) for n in inside if type(n) is ir.Call))
+
+
+def _own_changes(nodes: list[Node]) -> Changes:
+    changes: Changes = set()
+    for node in nodes:
+        if type(node) is ir.OperatorCall:
+            changes |= of_operator(node)
+        elif type(node) is ir.SetAttribute:
+            changes.add(node.name)
+        elif type(node) is ir.SetSubscript or (type(node) is Direct and node.writes):
+            changes.add(TENSORS)
+        elif type(node) in (ir.MethodCall, ir.ValueCall, ir.With, ir.Yield) or may_run_code(node):
+            changes.add(EVERYTHING)
+    return changes
+
+
+def may_run_code(node: Node) -> bool:
+    """Going through an iterable may resume a generator, and a new set or dict calls `__hash__`."""
+    if type(node) is ir.For:
+        return not is_quiet_source(node.source)
+    if type(node) is ir.Spread or type(node) is ir.Unpack:
+        return not is_quiet_source(node.value)
+    if isinstance(node, ir.Expression) and isinstance(node.type, types.SetType | types.DictType):
+        hashes = type(node) in (ir.Collection, ir.Dictionary)
+        return hashes and contains(node.type.parts[0], lambda part: isinstance(part, _ACTIVE))
+    return False
+
+
+_TOTAL = {
+    *(f"aten::{name}" for name in ("add", "sub", "mul", "div", "pow", "neg", "eq", "ne", "lt", "le", "gt", "ge")),
+    *(f"aten::{name}" for name in ("__not__", "__and__", "__or__", "__xor__", "__is__", "__isnot__", "Bool", "sqrt")),
+    "prim::min",
+    "prim::max",
+}
+_QUERIES = {"aten::dim", "aten::numel", "aten::size", "aten::len.t", "aten::len.str", "prim::dtype", "prim::device"}
+_INERT = (ir.Load, ir.Constant, ir.TupleItem, ir.Conditional, ir.Logical, ir.IsInstance, ir.Slice, ir.Reveal)
+
+
+def is_total(node: ir.OperatorCall) -> bool:
+    """Whether the operator gives an answer for any arguments, and does nothing else."""
+    if node.operator.schema.name in _TOTAL:
+        return all(argument.type in (types.INT, types.FLOAT, types.BOOL) for argument in node.arguments)
+    return key_of(node) in _QUERIES
+
+
+def is_idle(expression: ir.Expression) -> bool:
+    """Whether nothing would be missed if it were not evaluated: it has no effect, and cannot fail."""
+    for node in walk([expression]):
+        if isinstance(node, ir.OperatorCall):
+            idle = is_total(node)
+        elif isinstance(node, Direct):
+            idle = node.certain and not node.writes
+        elif isinstance(node, ir.Collection):
+            idle = not isinstance(node.type, types.SetType)
+        else:
+            idle = isinstance(node, _INERT) or (isinstance(node, ir.Cast) and not node.checked)
+        if not idle:
+            return False
+    return True

@@ -1,0 +1,169 @@
+"""What the optimiser knows of a value. Unlike the checker's facts, these never rest on an annotation.
+
+A number, string or None that is known is its own fact. A tensor's is a `TensorFact` whose dtype is exact or None and
+whose sizes are ints or `UNKNOWN`, and a tuple's is `Items`. The rest are defined here.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ndscript.frontend import ir
+from ndscript.runtime.emit.nodes import Known
+from ndscript.typesys.dtypes import CODES, DType, dtype_of, name_of
+from ndscript.typesys.shapes.facts import ANY_SHAPE, ANY_TENSOR, Fact, Items, Maybe, TensorFact
+from ndscript.typesys.symbolic import UNKNOWN
+from ndscript.typesys.types import Type
+
+LITERALS = (int, float, bool, str, type(None))
+NOTHING: Fact = object()  # Of a value that cannot exist, such as an item of an empty list.
+_E = TypeVar("_E", bound=ir.Expression)
+
+
+class Held:
+    """This very object: an array, or an object of a script's class."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Instance(NamedTuple):
+    """An object of exactly this class, and of no subclass."""
+
+    made: type
+
+
+class Contents(NamedTuple):
+    """What is in a list: all its `items` if their number is known, and in any case what is true of `each`."""
+
+    items: tuple[Fact, ...] | None
+    each: Fact
+
+
+class Listed(NamedTuple):
+    """A list that was made at one of `sites`. What is in it can change, so that is kept in the `State`."""
+
+    type: Type
+    sites: frozenset[Any]
+
+
+class Lent(NamedTuple):
+    """A list that existed before the call, with what was then in it. Any two of one type may be the same list."""
+
+    type: Type
+    contents: Contents
+
+
+class Stream(NamedTuple):
+    """An iterable that runs none of the script's code: `range`, or `enumerate` or `zip` of `sources`."""
+
+    kind: str
+    sources: tuple[Fact, ...]
+
+
+def known(node: ir.Expression) -> Fact:
+    if type(node) is ir.Constant and type(node.value) in LITERALS:
+        return node.value
+    return vars(node).get("fact", UNKNOWN)
+
+
+def noted(node: _E, fact: Fact) -> _E:
+    """Only for a node that the pass has just made."""
+    vars(node)["fact"] = fact
+    return node
+
+
+def constant(value: Any, like: ir.Expression, fact: Fact = UNKNOWN) -> ir.Constant:
+    if type(value) in LITERALS:
+        return ir.Constant(like.type, like.span, value)
+    return noted(Known(like.type, like.span, value), fact)
+
+
+def as_tensor(fact: Fact) -> TensorFact:
+    if type(fact) is Held and type(fact.value) is np.ndarray:
+        return TensorFact(name_of(fact.value.dtype), fact.value.shape)
+    return fact if type(fact) is TensorFact else ANY_TENSOR
+
+
+def tensor_of(node: ir.Expression) -> TensorFact:
+    return as_tensor(known(node))
+
+
+def dtype_in(fact: TensorFact) -> DType | None:
+    """None for bfloat16 too, which numpy itself lacks."""
+    return dtype_of(CODES[fact.dtype]) if fact.dtype in CODES and fact.dtype != "bfloat16" else None
+
+
+def count_in(fact: TensorFact) -> int | None:
+    """The number of elements."""
+    sizes = [size for size in fact.shape if type(size) is int]
+    return prod(sizes) if len(sizes) == len(fact.shape) else None
+
+
+def general(fact: Fact) -> Fact:
+    """A fact that holds of other objects like this one."""
+    if type(fact) is not Held:
+        return fact
+    return as_tensor(fact) if isinstance(fact.value, np.ndarray) else Instance(type(fact.value))
+
+
+def each_of(items: tuple[Fact, ...]) -> Fact:
+    common = NOTHING
+    for item in items:
+        common = joined(common, item)
+    return common
+
+
+def contents_of(items: tuple[Fact, ...]) -> Contents:
+    return Contents(items, each_of(items))
+
+
+def _all_joined(one: tuple[Fact, ...], other: tuple[Fact, ...]) -> tuple[Fact, ...]:
+    items = tuple(map(joined, one, other))
+    return one if all(new is old for new, old in zip(items, one)) else items
+
+
+def joined(one: Fact, other: Fact) -> Fact:
+    """What is true of both. It is `one` itself unless something had to be given up."""
+    if one is other or one is UNKNOWN or other is NOTHING:
+        return one
+    if one is NOTHING or other is UNKNOWN:
+        return other
+    kind = type(one)
+    if kind is Maybe:
+        value = one.value if other is None else joined(one.value, other.value if type(other) is Maybe else other)
+        return one if value is one.value else UNKNOWN if value is UNKNOWN else Maybe(value)
+    if one is None or other is None or type(other) is Maybe:
+        return joined(Maybe(NOTHING if one is None else one), other)
+    if kind is Held and type(other) is Held and one.value is other.value:
+        return one
+    if kind is Held or type(other) is Held:
+        return joined(general(one), general(other))
+    return _joined_alike(one, other) if kind is type(other) else UNKNOWN
+
+
+def _joined_alike(one: Fact, other: Fact) -> Fact:
+    kind = type(one)
+    if kind is TensorFact:
+        alike = one.rank is not None and one.rank == other.rank
+        sizes = tuple(mine if mine == theirs else UNKNOWN for mine, theirs in zip(one.shape, other.shape))
+        made = TensorFact(one.dtype if one.dtype == other.dtype else None, sizes if alike else ANY_SHAPE)
+        return one if made == one else made
+    if kind is Items and len(one.items) == len(other.items):
+        items = _all_joined(one.items, other.items)
+        return one if items is one.items else Items(items)
+    if kind is Contents:
+        alike = one.items is not None and other.items is not None and len(one.items) == len(other.items)
+        listed, each = _all_joined(one.items, other.items) if alike else None, joined(one.each, other.each)
+        return one if listed is one.items and each is one.each else Contents(listed, each)
+    if kind is Listed and one.type is other.type:
+        return one if other.sites <= one.sites else Listed(one.type, one.sites | other.sites)
+    if kind is Lent and one.type is other.type:
+        contents = joined(one.contents, other.contents)
+        return one if contents is one.contents else Lent(one.type, contents)
+    if kind is Instance:
+        return one if one.made is other.made else UNKNOWN
+    return one if kind in LITERALS and repr(one) == repr(other) else UNKNOWN  # `==` takes -0.0 for 0.0.

@@ -1,0 +1,201 @@
+"""Element-wise operators: straight to a ufunc, in the memory of a spent operand where there is one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.emit.nodes import Direct
+from ndscript.runtime.operators.pointwise.activations import sigmoid
+from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
+from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped
+from ndscript.runtime.passes.facts import count_in, dtype_in
+from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
+from ndscript.typesys import types
+from ndscript.typesys.dtypes import BOOL, INT64, DType
+from ndscript.typesys.types import TENSOR
+
+_WORTH_REUSING = 2048  # Elements, below which the test of a layout costs more than new memory does.
+_WORTH_BLOCKS = 1 << 16
+_SYMBOLS: dict[Any, str] = {
+    **{np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.bitwise_and: "&", np.bitwise_or: "|"},
+    **{np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=", np.equal: "==", np.not_equal: "!="},
+}
+_KINDS: dict[types.Type, type] = {types.INT: int, types.FLOAT: float}
+_SIGNS: dict[Any, str] = {np.negative: "-{}", np.absolute: "abs({})"}
+
+
+def _number(call: Call, place: int, dtype: DType, names: dict[str, Any]) -> str | None:
+    """A number as an operand, where it takes the tensor's dtype and loses nothing that a tensor would not."""
+    value, letter = call.facts[place], call.letters[place]
+    kind = _KINDS.get(call.types[place], type(value))
+    if not ((kind is int and dtype is INT64) or (kind in (int, float) and call.is_float(0))):
+        return None
+    if type(value) is kind:
+        with np.errstate(all="ignore"):
+            names[f"number_{letter}"] = np.array(value, dtype)[() if call.result.rank == 0 else ...]
+        return f"number_{letter}"
+    names.update(constant=constant, dtype=dtype)
+    return letter if call.result.rank == 0 else f"(constant({letter}, dtype) if {letter} else {letter})"
+
+
+def _fits(call: Call, places: list[int]) -> bool:
+    """Whether the tensors are certain to broadcast."""
+    shapes = [call.tensors[place].shape for place in places if call.rank(place) != 0]
+    pairs = zip(*(reversed(shape) for shape in shapes)) if len(shapes) == 2 else ()
+    known = all(call.rank(place) is not None for place in places)
+    return known and all(1 in pair or (type(pair[0]) is int and pair[0] == pair[1]) for pair in pairs)
+
+
+def _on_scalars(call: Call, ufunc: np.ufunc, operands: list[str], names: dict[str, Any], dtype: DType) -> Recipe:
+    code = f"ufunc({', '.join(operands)})"
+    if call.is_float(0) or dtype is INT64 or (dtype is BOOL and ufunc in (np.bitwise_and, np.bitwise_or)):
+        if ufunc in _SYMBOLS:
+            code = f" {_SYMBOLS[ufunc]} ".join(operands)
+        elif ufunc in _SIGNS:
+            code = _SIGNS[ufunc].format(*operands)
+        elif ufunc in (np.minimum, np.maximum) and len(call.unboxed) == 2:  # Ties and nan are left to the ufunc.
+            wins = "<" if ufunc is np.minimum else ">"
+            code = f"a if a {wins} b else b if b {wins} a else {'a' if dtype is INT64 else code}"
+    return Recipe(code, names, certain=True, takes_scalars=True, gives_scalar=True)
+
+
+def _reusing(call: Call, code: str, places: list[int]) -> str:
+    """`code` has `{}` where a ufunc's `out` would be. The result must be laid out as a new one would be."""
+    fresh = code.format("" if call.result.rank else ", out=...")
+    for place in call.spare:
+        tensor, letter = call.tensors[place], call.letters[place]
+        if place in places and call.result.rank and tensor == call.result:
+            reused = code.format(f", {letter}")
+            if all(other == place or call.rank(other) == 0 for other in places):
+                return reused
+            return call.at_most(place, _WORTH_REUSING, fresh, f"{reused} if {letter}.flags.c_contiguous else {fresh}")
+    return fresh
+
+
+def _aligned(call: Call, operands: list[str]) -> tuple[Direct, ...]:
+    """numpy adds `[1, n]` and `[n]` twice as slowly as it adds two of one shape. A loop makes the view only once."""
+    if count_in(call.result) is None or not call.count(0) == call.count(1) == count_in(call.result):
+        return ()
+    missing = [(call.result.rank or 0) - (call.rank(place) or 0) for place in (0, 1)]
+    if not any(missing) or not (call.rank(0) and call.rank(1)) or (call.count(0) or 0) > _WORTH_REUSING:
+        return ()
+    place = 0 if missing[0] else 1
+    view = Direct(call.node, TENSOR, [call.node.arguments[place]], "a[key]", {"key": (None,) * missing[place]})
+    view.certain = view.invariant = True
+    operands[place] = "abcd"[len(call.letters)]
+    return (view,)
+
+
+def _operands(call: Call, count: int, dtype: DType, names: dict[str, Any]) -> list[str] | None:
+    if any(type(alpha) is not int or alpha != 1 for alpha in call.facts[count:]):
+        return None
+    operands = []
+    for place in range(count):
+        is_tensor = call.types[place] is TENSOR
+        operand = call.letters[place] if is_tensor else _number(call, place, dtype, names)
+        if operand is None or (is_tensor and call.dtype(place) is not dtype):
+            return None
+        operands.append(operand)
+    return operands
+
+
+def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> Recipe | None:
+    dtype, names = call.dtype(), dict[str, Any](ufunc=ufunc)
+    if dtype is None or (operands := _operands(call, count, dtype, names)) is None:
+        return None
+    places = [place for place in range(count) if call.types[place] is TENSOR]
+    extra = _aligned(call, operands) if len(places) == 2 else ()
+    operands = operands[::-1] if reverse else operands
+    if call.result.rank == 0:
+        return _on_scalars(call, ufunc, operands, names, dtype)
+    code = _reusing(call, f"ufunc({', '.join(operands)}{{}})", places)
+    return Recipe(code, names, certain=_fits(call, places), pointwise=not extra, extra=extra)
+
+
+def by_ufunc(call: Call) -> Recipe | None:
+    """For any operator that is declared to be a ufunc, and for its in-place form."""
+    operator, dtype = call.operator.functional or call.operator, call.dtype()
+    if operator.ufunc is None or dtype is None or dtype not in operator.ufunc_dtypes or dtype.kind == "c":
+        return None
+    if call.operator.functional is None:
+        return _applied(call, operator.ufunc, operator.ufunc.nin)
+    names = dict[str, Any](ufunc=operator.ufunc)
+    operands = _operands(call, operator.ufunc.nin, dtype, names)
+    if operands is None or not call.operator.schema.parameters[0].written:
+        return None
+    return Recipe(f"GENERAL if 0 in a.strides else ufunc({', '.join(operands)}, out=a)", names, writes=True)
+
+
+@recipe("rsub.Scalar")
+def _subtracted_from(call: Call) -> Recipe | None:
+    return _applied(call, np.subtract, 2, reverse=True) if call.is_float(0) else None
+
+
+@recipe("floor_divide.Scalar", "div.Scalar_mode", "remainder.Scalar")
+def _whole_division(call: Call) -> Recipe | None:
+    if call.dtype() is not INT64 or call.types[1] is not types.INT or call.facts[2:] not in ([], ["floor"]):
+        return None
+    names = dict[str, Any](ufunc=np.remainder if "remainder" in call.operator.name else np.floor_divide)
+    code = f"ufunc(a, {_number(call, 1, INT64, names)}{'' if call.rank() else ', out=...'})"
+    return Recipe(f"{code} if b else GENERAL", names)
+
+
+@recipe("pow.Tensor_Scalar")
+def _square(call: Call) -> Recipe | None:
+    if not call.is_float(0) or type(call.facts[1]) not in (int, float) or call.facts[1] != 2:
+        return None
+    if call.rank() == 0:
+        return Recipe("a * a", certain=True, takes_scalars=True, gives_scalar=True)
+    return Recipe(_reusing(call, "multiply(a, a{})", [0]), {"multiply": np.multiply}, certain=True, pointwise=True)
+
+
+@recipe("sigmoid")
+def _sigmoid(call: Call) -> Recipe | None:
+    if not call.is_float(0) or not call.rank():
+        return None
+    names = {"one": np.ones((), call.dtype()), "sigmoid": sigmoid}
+    names |= {ufunc.__name__: ufunc for ufunc in (np.negative, np.exp, np.add, np.divide)}
+    code = f"divide(one, add(exp(t := {_reusing(call, 'negative(a{})', [0])}, t), one, t), t)"
+    return Recipe(call.at_most(0, _WORTH_BLOCKS, code, "sigmoid(a)"), names, certain=True, pointwise=True)
+
+
+def _clamping(call: Call, low: Any, high: Any) -> Recipe | None:
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not (call.is_float(0) and call.rank() and bounds):
+        return None
+    if not all(type(bound) in (int, float) and abs(bound) < LARGEST_FLOAT32 for bound in bounds):
+        return None
+    names: dict[str, Any] = {"maximum": np.maximum, "minimum": np.minimum, "clamped": clamped}
+    names["low"], names["high"] = (None if bound is None else np.array(bound, call.dtype()) for bound in (low, high))
+    out = ", a" if 0 in call.spare else ""
+    raised = "a" if low is None else f"maximum(a, low{', out=a' * bool(out)})"
+    small = raised if high is None else f"minimum({raised}, high{', out=a' * bool(out)})"
+    code = call.at_most(0, WORTH_CLIPPING, small, f"clamped(a, low, high{out})")
+    return Recipe(code, names, certain=True, pointwise=True)
+
+
+recipe("clamp", "clip", "hardtanh")(lambda call: _clamping(call, call.facts[1], call.facts[2]))
+recipe("clamp_min")(lambda call: _clamping(call, call.facts[1], None))
+recipe("clamp_max")(lambda call: _clamping(call, None, call.facts[1]))
+recipe("relu")(lambda call: _clamping(call, 0, None))
+recipe("relu6")(lambda call: _clamping(call, 0, 6))
+
+
+@recipe("where.self")
+def _where(call: Call) -> Recipe | None:
+    dtype = dtype_in(call.result)
+    if call.dtype(0) is not BOOL or dtype is None or not call.dtype(1) is call.dtype(2) is dtype:
+        return None
+    return Recipe("where(a, b, c)", {"where": np.where}, pointwise=True)
+
+
+@recipe("item", "Int.Tensor", "Float.Tensor", "Bool.Tensor", "IntImplicit", "FloatImplicit", "ScalarImplicit")
+def _to_number(call: Call) -> Recipe | None:
+    own = "float" if call.is_float(0) else "int" if call.dtype() is INT64 else "bool" if call.dtype() is BOOL else ""
+    wanted = own if call.node.type is types.NUMBER else str(call.node.type)
+    if call.rank() != 0 or not own or not (wanted == own or wanted == "bool" or (wanted, own) == ("float", "int")):
+        return None
+    return Recipe(f"{wanted}(a)", certain=True, takes_scalars=True)
