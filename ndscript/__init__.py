@@ -10,14 +10,15 @@ from ndscript.archive import load, save
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.errors import ArgumentError, LimitError, RunError
+from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
+from ndscript.runtime.limits.meter import Cancellation
 from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.errors import Error
 from ndscript.unit import Unit, check, compile
 
 if TYPE_CHECKING:
     from ndscript import opaque
-    from ndscript.runtime.context import Context
+    from ndscript.runtime.context import Context, redirect_print
     from ndscript.runtime.extension.annotations import State
     from ndscript.runtime.extension.definitions import OperatorDef
     from ndscript.runtime.extension.library import Library
@@ -28,6 +29,8 @@ __version__ = "0.1.0"
 __all__ = [
     "ArchiveError",
     "ArgumentError",
+    "Cancellation",
+    "CancelledError",
     "CheckError",
     "Context",
     "Diagnostic",
@@ -47,6 +50,7 @@ __all__ = [
     "dtypes",
     "load",
     "opaque",
+    "redirect_print",
     "save",
     "script",
 ]

@@ -14,6 +14,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.constants import Member
+from ndscript.runtime.boundary.running import from_either_side
 from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, method_key
 from ndscript.runtime.values import Future
 from ndscript.typesys import types
@@ -52,6 +53,7 @@ class Classes:
         self._linker = linker
         self._made: dict[Type, type] = {}
         self._values: dict[int, tuple[Any, Any]] = {}
+        self.constants: list[Any] = []  # The containers that all calls share.
         self.on_made: Callable[[type, ir.Class], None] | None = None  # Adds what the host sees.
         self.root_of: Callable[[ClassType], type] = lambda type_: ScriptObject  # For a class without a base.
 
@@ -89,6 +91,8 @@ class Classes:
 
     def _attach(self, made: type, name: str, function: ir.Function, compiled: Callable[..., Any]) -> None:
         setattr(made, method_key(name), compiled)
+        if name in PROTOCOL:
+            compiled = from_either_side(compiled, self._linker)
         if name in PROTOCOL and len(function.parameters) == 2:
             fits = self.tester(function.parameters[1].type)
             setattr(made, name, lambda one, other: compiled(one, other) if fits(other) else NotImplemented)
@@ -108,6 +112,7 @@ class Classes:
             items = map(self.materialised, value)
             made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
             self._values[id(value)] = value, made
+            self.constants.append(made)
         return self._values[id(value)][1]
 
     def tester(self, type_: Type) -> Test:

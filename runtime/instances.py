@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from ndscript.runtime.errors import is_fatal
 from ndscript.runtime.values import Device
 from ndscript.typesys import types
 
@@ -44,7 +45,7 @@ class Managed:
         return getattr(self._manager, method_key("__enter__"))()
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: object) -> None:
-        if error is None or isinstance(error, Exception):
+        if not is_fatal(error):
             getattr(self._manager, method_key("__exit__"))(kind and kind.__name__, error, None)
 
 

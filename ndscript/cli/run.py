@@ -22,12 +22,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
     add("--function", default="main", metavar="NAME", help="the function to call (default: main)")
     add("--out", metavar="FILE.npz", help="save the result rather than print it")
+    add("--seconds", type=_not_negative, metavar="S", help="stop the call after so many seconds")
+    add("--memory", type=_not_negative, metavar="BYTES", help="stop the call if it would hold more bytes")
+    add("--steps", type=_not_negative, metavar="N", help="stop the call after so many loop turns and calls")
     libraries.add_option(parser)
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for an option.
 
 
+def _not_negative(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
+
+
+def _limits(options: argparse.Namespace) -> ndscript.Limits | None:
+    limits = ndscript.Limits(options.seconds, options.memory, options.steps)
+    return None if limits == ndscript.Limits() else limits
+
+
 def execute(options: argparse.Namespace) -> Status:
-    function = _compiled(options.file, options.function, options.library)
+    function = _compiled(options.file, options.function, options.library, _limits(options))
     positional, named = values.parse_arguments(options.arguments)
     signature = inspect.signature(function)
     try:
@@ -49,10 +64,12 @@ def execute(options: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _compiled(path: str, name: str, references: list[str]) -> Callable[..., Any]:
+def _compiled(path: str, name: str, references: list[str], limits: ndscript.Limits | None) -> Callable[..., Any]:
     source = console.read_script(path)
     try:
-        unit = ndscript.compile(source.text, source.name, functions=[name], libraries=libraries.imported(references))
+        unit = ndscript.compile(
+            source.text, source.name, functions=[name], limits=limits, libraries=libraries.imported(references)
+        )
     except CheckError as error:
         for diagnostic in error.diagnostics:
             if diagnostic.code == "undefined-function":

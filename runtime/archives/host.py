@@ -17,6 +17,7 @@ from ndscript.runtime.boundary.functions import ScriptFunction
 from ndscript.runtime.boundary.host import SPECIAL, Host
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
+from ndscript.runtime.limits.meter import uncharged
 from ndscript.runtime.limits.settings import Limits
 from ndscript.runtime.operators.quantized.linear import PACKED_LINEAR, PackedLinear
 from ndscript.typesys.schema import foreign_type
@@ -102,7 +103,8 @@ class ArchiveHost(Host):
 
         def call(*arguments: Any) -> Any:
             if (compiled := getattr(made, method_key(name))) is call:
-                compiled = self.linker.compiled(self.function(info, name))
+                with uncharged():
+                    compiled = self.linker.compiled(self.function(info, name))
                 setattr(made, method_key(name), compiled)
             return compiled(*arguments)
 

@@ -37,7 +37,7 @@ def make(function, classes):
             except RunError:
                 raise
             except Exception as error:
-                raise function._failure(error) from None
+                raise (made := function._failure(error)) from made.__cause__
         return function._call_generally(*[given for given in ({arguments}) if given is not ABSENT], *rest, **named)
     return enter
 """

@@ -12,8 +12,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import MisfitError
 from ndscript.runtime.boundary.entry import entry
+from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
 from ndscript.runtime.boundary.tiers import Tiers
-from ndscript.runtime.errors import ArgumentError, KernelError, LimitError, RunError, describe_failure
+from ndscript.runtime.errors import ArgumentError, RunError
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
@@ -71,7 +72,10 @@ class ScriptFunction:
 
     def _install(self, run: Callable[..., Any]) -> None:
         """`run` takes admitted arguments."""
-        self._run = run
+        linker = self._host.linker
+        self._run = run = limited(run, linker)
+        if linker.context.limits is not None and holds_code(self._function.result):
+            self._run = lambda *arguments: exported(run(*arguments), linker)
 
     def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
         admit, length = self._host.admission.of(parameter.type), parameter.length
@@ -86,13 +90,10 @@ class ScriptFunction:
         except RunError:
             raise
         except Exception as error:
-            raise self._failure(error) from (error.__cause__ if isinstance(error, KernelError) else None)
+            raise (made := self._failure(error)) from made.__cause__
 
     def _failure(self, error: Exception) -> RunError:
-        stack = self._host.linker.stack(error.__traceback__)
-        if isinstance(error, RecursionError):
-            return LimitError(describe_failure(RecursionError("the limit on the depth of calls was reached"), stack))
-        return RunError(describe_failure(error, stack))
+        return explained(error, self._host.linker)
 
     def admitted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         given = positional if len(positional) == self._count and not named else self._arranged(positional, named)

@@ -18,6 +18,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
+from ndscript.runtime.limits.meter import uncharged
 from ndscript.typesys.types import TENSOR
 
 if TYPE_CHECKING:
@@ -116,7 +117,8 @@ class Tiers:
         if self._eager or self._spent > cost or (survey.depth and survey.promises_much(arguments)):
             return self._optimise(arguments)(*arguments)
         if self._spent > cost / 2 and len(self._noted) < _MOST_NOTED:
-            self._noted.append(self._note(arguments))
+            with uncharged():
+                self._noted.append(self._note(arguments))
         start = perf_counter()
         result = self._plain(*arguments)
         self._spent += perf_counter() - start
@@ -131,9 +133,9 @@ class Tiers:
 
     def _optimise(self, arguments: Sequence[Any]) -> Code:
         """Adds a version that suits `arguments`, and gives it."""
-        from ndscript.runtime.passes.walker import UnsuitableError
+        with uncharged(), self._linker.lock:
+            from ndscript.runtime.passes.walker import UnsuitableError
 
-        with self._linker.lock:
             earlier, made = self._otherwise, self._plain
             try:
                 if self._versions < MOST_VERSIONS:

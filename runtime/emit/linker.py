@@ -13,11 +13,11 @@ from ndscript.frontend import ir
 from ndscript.runtime.classes import Classes
 from ndscript.runtime.context import Context
 from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rules registers them.
+from ndscript.runtime.emit.nodes import Guard, Optimised
 from ndscript.runtime.emit.writer import Writer, readable
-from ndscript.runtime.errors import Frame
+from ndscript.runtime.errors import GENERATED, Frame
 from ndscript.runtime.limits.settings import Limits
-
-FILENAME = "<ndscript>"
+from ndscript.runtime.limits.steps import with_steps
 
 if TYPE_CHECKING:
     from ndscript.runtime.passes.pipeline import Optimiser
@@ -32,11 +32,10 @@ class Linker:
         self.classes = Classes(self)
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.lock = threading.RLock()
-        self.keeps_calls = False  # Whether optimised code must make every call that plain code makes.
-        self.keeps_operators = False  # Likewise for the calls of operators.
         self._places: list[list[Frame]] = []
         self._globals: dict[int, str] = {}
         self._functions: dict[ir.Function, str] = {}
+        self._marked: dict[ir.Function, ir.Function] = {}
         self._waiting: list[ir.Function] = []
         self._afterwards: list[Callable[[], None]] = []
 
@@ -54,7 +53,7 @@ class Linker:
         """The script's frames, outermost first. An object from another unit brings that unit's frames."""
         frames = []
         while traceback:
-            if (places := traceback.tb_frame.f_globals.get(FILENAME)) and traceback.tb_lineno:
+            if (places := traceback.tb_frame.f_globals.get(GENERATED)) and traceback.tb_lineno:
                 frames += places[traceback.tb_lineno - 1]
             traceback = traceback.tb_next
         return frames
@@ -81,18 +80,28 @@ class Linker:
         self._afterwards.append(lambda: use(self.namespace[name]))
 
     def source_of(self, function: ir.Function) -> ir.Function:
-        return function
+        """A checked function as every pass must read it: with its steps marked, where there are limits."""
+        if self.context.limits is None or isinstance(function, Optimised | Guard):
+            return function
+        if function not in self._marked:
+            self._marked[function] = with_steps(function)
+        return self._marked[function]
 
     def definition(self, function: ir.Function) -> ast.FunctionDef:
-        return Writer(self, function).definition(self.function_name(function))
+        name = self.function_name(function)
+        if self.context.limits is not None:
+            from ndscript.runtime.limits.guards import guarded
+
+            function = guarded(self.source_of(function), self.context)
+        return Writer(self, function).definition(name)
 
     def link(self) -> None:
         """Emits every function that has been named."""
-        self.namespace[FILENAME] = self._places
+        self.namespace[GENERATED] = self._places
         while self._waiting or self._afterwards:
             while self._waiting:
                 module = ast.Module([self.definition(self._waiting.pop())], [])
-                exec(compile(module, FILENAME, "exec", dont_inherit=True, optimize=0), self.namespace)
+                exec(compile(module, GENERATED, "exec", dont_inherit=True, optimize=0), self.namespace)
             waiting, self._afterwards = self._afterwards, []
             for action in waiting:
                 action()

@@ -13,6 +13,7 @@ from ndscript.runtime.dispatch.primitives import Primitive
 from ndscript.runtime.emit import direct, expressions, integers, templates
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
+from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
 from ndscript.typesys.types import ListType
 
 MAX_CHAIN = 30  # Python nests each `elif` in the one before, and gives up at some depth.
@@ -170,11 +171,16 @@ def _raise(writer: Writer, node: ir.Raise) -> None:
 @rule(STATEMENTS, ir.Try)
 def _try(writer: Writer, node: ir.Try) -> None:
     body, handlers = writer.block(node.body), []
+    if node.handlers:
+        fatal = writer.known(EXHAUSTION, "exhaustion")
+        handlers.append(ast.ExceptHandler(fatal, None, [ast.Raise(None, None, **writer.at)], **writer.at))
     for handler in node.handlers:
         caught = writer.known(tuple(map(writer.linker.classes.of, handler.classes)), "caught")
         name = writer.name_of(handler.variable) if handler.variable else None
         handlers.append(ast.ExceptHandler(caught, name, writer.block(handler.body), **writer.at))
     otherwise, final = writer.block(node.otherwise, required=False), writer.block(node.final, required=not handlers)
+    if node.final:
+        final.insert(0, ast.Expr(writer.call(writer.known(raise_if_fatal, "raise_if_fatal")), **writer.at))
     writer.out.append(ast.Try(body, handlers, otherwise, final, **writer.at))
 
 

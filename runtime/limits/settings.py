@@ -44,9 +44,9 @@ class Limits:
 def _amount(name: str, value: Any, kind: type) -> Any:
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(min(value, 2**63)) >= 0:
+    if isinstance(value, bool) or not isinstance(value, Real) or value != value or value < 0:
         raise Error(f"the limit `{name}` must be None or a number that is not negative, not {value!r:.40}")
-    return None if value == math.inf else kind(min(value, 2**63))
+    return None if value == math.inf else kind(value if value < 2**63 else 2**63)
 
 
 def require_limits(limits: object) -> Limits | None:

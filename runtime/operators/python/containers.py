@@ -33,6 +33,9 @@ def equal(one: Any, other: Any) -> bool:
     if one is other:
         return True
     if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        for side in (one, other):
+            if isinstance(side, np.ndarray) and side.size != 1:
+                truth(side)  # Fails, before two tensors are broadcast to something vast.
         return truth(np.asarray(one == other))
     if isinstance(one, list | tuple) and isinstance(other, list if type(one) is list else tuple):
         return len(one) == len(other) and all(map(equal, one, other))

@@ -1,8 +1,10 @@
 """Values as text: `str`, `repr`, formatting, printing and warnings. A format can reach no attribute of a value."""
 
+import re
 import string
 import warnings
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.errors import unfolded_beyond
+from ndscript.runtime.limits.meter import joined, reserve
 from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import name_of, widened
 
@@ -18,6 +22,8 @@ _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 
 def _tensor_text(tensor: Array) -> str:
     name = name_of(tensor.dtype)
+    if tensor.size > 1000:  # Six items of each dimension are shown, and each takes a few strings to make.
+        reserve(200 * prod(min(size, 6) for size in tensor.shape) + 4 * tensor.size * (tensor.itemsize == 2))
     with np.printoptions(
         legacy=False,
         formatter=None,
@@ -36,20 +42,32 @@ def _tensor_text(tensor: Array) -> str:
     )
 
 
+def _reserve_for_arguments(value: Any) -> None:
+    """Python shows the arguments of an exception itself, so they are shown here first, within the limits."""
+    if isinstance(value, BaseException) and unfolded_beyond(value.args, 1000):
+        representation(value.args)
+
+
+def _reserve_for_widths(spec: str) -> None:
+    if len(spec) > 3:
+        reserve(int(min(sum(map(float, re.findall(r"\d+", spec))), 2**63)))
+
+
 @operator("ndscript::repr(Any value) -> str")
 def representation(value: Any) -> str:
     kind = type(value)
     if isinstance(value, np.ndarray):
         return _tensor_text(value)
     if kind is dict:
-        return "{" + ", ".join(f"{representation(key)}: {representation(item)}" for key, item in value.items()) + "}"
+        entries = (f"{representation(key)}: {representation(item)}" for key, item in value.items())
+        return "{" + joined(", ", entries) + "}"
     if kind in _BRACKETS and value:
-        items = ", ".join(map(representation, value)) + "," * (kind is tuple and len(value) == 1)
+        items = joined(", ", map(representation, value)) + "," * (kind is tuple and len(value) == 1)
         return _BRACKETS[kind][0] + items + _BRACKETS[kind][1]
     if isinstance(value, tuple) and kind.__repr__.__module__ == "collections":
-        return (
-            f"{kind.__name__}({', '.join(f'{name}={representation(item)}' for name, item in zip(kind._fields, value))})"
-        )
+        fields = (f"{name}={representation(item)}" for name, item in zip(kind._fields, value))
+        return f"{kind.__name__}({joined(', ', fields)})"
+    _reserve_for_arguments(value)
     if kind is Device:
         return f"device(type={value.type!r}{'' if value.number is None else f', index={value.number}'})"
     return "<function>" if callable(value) and kind.__name__ == "function" else repr(value)
@@ -62,6 +80,7 @@ def text(value: Any) -> str:
         np.ndarray.__str__,
     ):
         return representation(value)
+    _reserve_for_arguments(value)
     return "<function>" if type(value).__name__ == "function" else str(value)
 
 
@@ -75,33 +94,42 @@ operator("ndscript::ascii(Any value) -> str")(
 def format_value(value: Any, spec: str) -> str:
     if not spec:
         return text(value)
+    _reserve_for_widths(spec)
     return format(value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value, spec)
 
 
 class _Formatter(string.Formatter):
+    _length = 0  # Of the fields so far: a short template can show a long value many times.
+
     def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if "." in field_name or "[" in field_name:
             raise ValueError(f"the field {{{field_name[:40]}}} looks inside a value, which a format may not do")
         return super().get_field(field_name, args, kwargs)
 
     def convert_field(self, value: Any, conversion: str | None) -> Any:
-        return super().convert_field(_Shown(value), conversion) if conversion else value
+        return super().convert_field(_Shown(value, self), conversion) if conversion else value
 
     def format_field(self, value: Any, format_spec: str) -> str:
-        return format_value(value, format_spec)
+        return self.counted(format_value(value, format_spec))
+
+    def counted(self, made: str) -> str:
+        self._length += len(made)
+        if self._length > 1000:
+            reserve(self._length)
+        return made
 
 
 class _Shown:
     """Gives Python's own formatting our text for a value, and a tensor's number."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, formatter: _Formatter) -> None:
+        self.value, self._formatter = value, formatter
 
     def __str__(self) -> str:
-        return text(self.value)
+        return self._formatter.counted(text(self.value))
 
     def __repr__(self) -> str:
-        return representation(self.value)
+        return self._formatter.counted(representation(self.value))
 
     def __float__(self) -> float:
         return float(self.value.item() if isinstance(self.value, np.ndarray) else self.value)
@@ -110,21 +138,24 @@ class _Shown:
         return int(self.value.item() if isinstance(self.value, np.ndarray) else self.value)
 
 
-format_fields = operator("ndscript::format_fields(str self, Any[] values, Dict(str, Any) named) -> str")(
-    _Formatter().vformat
-)
+@operator("ndscript::format_fields(str self, Any[] values, Dict(str, Any) named) -> str")
+def format_fields(template: str, values: Sequence[Any], named: Mapping[str, Any]) -> str:
+    return _Formatter().vformat(template, values, named)
+
+
 operator("format(str self, ...) -> str")(lambda template, *values: format_fields(template, values, {}))
-
-
-def _shown(value: Any) -> Any:
-    return value if type(value) in (int, float, bool, str) else _Shown(value)
 
 
 @operator("ndscript::percent_format(str self, Any values) -> str")
 def percent_format(template: str, values: Any) -> str:
+    formatter = _Formatter()
+
+    def shown(value: Any) -> Any:
+        return value if type(value) in (int, float, bool, str) else _Shown(value, formatter)
+
     if type(values) is dict and "%(" in template:
-        return template % {key: _shown(value) for key, value in values.items()}
-    return template % tuple(map(_shown, values if isinstance(values, tuple) else [values]))
+        return template % {key: shown(value) for key, value in values.items()}
+    return template % tuple(map(shown, values if isinstance(values, tuple) else [values]))
 
 
 operator("percentFormat(str self, ...) -> str")(lambda template, *values: percent_format(template, values))
@@ -132,7 +163,7 @@ operator("percentFormat(str self, ...) -> str")(lambda template, *values: percen
 
 @operator('ndscript::print(Any[] values, *, str sep=" ", str end="\\n", bool flush=False) -> ()', needs_context=True)
 def print_values(values: list[Any], separator: str, end: str, flush: bool, context: Context) -> None:
-    print(separator.join(map(text, values)), end=end, flush=flush, file=context.output)
+    print(joined(separator, map(text, values)), end=end, flush=flush, file=context.output)
 
 
 @operator("ndscript::warn(Any warning) -> ()", needs_context=True)

@@ -1,0 +1,77 @@
+"""Marking where steps are taken: at each call, at each turn of a loop, and for each item drawn from an iterator.
+
+Our own `torch` functions take none. To a script they are operators, however they are written.
+"""
+
+from copy import copy
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.frontend.ir_walk import rebuilt
+from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.typesys import types
+
+# Without `guards` after them, the marks do nothing.
+STEP = Operator("ndscript::step() -> ()", lambda context: None, needs_context=True)
+DRAWN = Operator("ndscript::drawn(t(a!) items) -> t(a!)", lambda items, context: items, needs_context=True)
+
+# These draw one item at most, or only when they are drawn from themselves.
+_LAZY = {f"ndscript::{name}" for name in ("enumerate", "filter", "iter", "next")}
+_SEARCH = "ndscript::is_in"
+
+
+def is_step(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Evaluate) and getattr(statement.value, "operator", None) is STEP
+
+
+def is_drawn(node: ir.Expression) -> bool:
+    return isinstance(node, ir.OperatorCall) and node.operator is DRAWN
+
+
+def with_steps(function: ir.Function) -> ir.Function:
+    if function.span.source.built_in:
+        return function
+    made = copy(function)
+    made.body = [_step(function), *map(_marked, function.body)]
+    return made
+
+
+def _step(place: ir.Function | ir.Statement) -> ir.Statement:
+    return ir.Evaluate(place.span, ir.OperatorCall(types.NONE, place.span, STEP, []))
+
+
+def _marked(node: Any) -> Any:
+    if isinstance(node, ir.Constant | ir.Load):
+        return node
+    made = rebuilt(node, _marked)
+    if isinstance(made, ir.For | ir.While):
+        made.body = [_step(made), *made.body]
+    elif isinstance(made, ir.FunctionValue) and made.function.nested:
+        made.function = with_steps(made.function)
+    elif isinstance(made, ir.Spread) or (isinstance(made, ir.Unpack) and made.starred is not None):
+        made.value = _drawn(made.value)
+    elif isinstance(made, ir.OperatorCall):
+        for position in _consumed(made):
+            made.arguments[position] = _drawn(made.arguments[position])
+    return made
+
+
+def _consumed(call: ir.OperatorCall) -> list[int]:
+    """The arguments that an operator goes through."""
+    schema = call.operator.schema
+    if schema.name == _SEARCH:
+        return [] if call.arguments[0].type is types.INT and _is_range(call.arguments[1]) else [1]
+    if schema.name in _LAZY or (schema.name == "ndscript::reversed" and _is_range(call.arguments[0])):
+        return []
+    return [position for position, taken in enumerate(schema.parameters) if isinstance(taken.type, types.IteratorType)]
+
+
+def _is_range(node: ir.Expression) -> bool:
+    return isinstance(node, ir.OperatorCall) and node.operator.schema.name == "ndscript::range"
+
+
+def _drawn(items: ir.Expression) -> ir.Expression:
+    members = items.type.members if isinstance(items.type, types.UnionType) else [items.type]
+    if any(isinstance(member, types.IteratorType) for member in members):
+        return ir.OperatorCall(items.type, items.span, DRAWN, [items])
+    return items
