@@ -10,6 +10,7 @@ from ndscript.archive import load, save
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
+from ndscript.runtime.context import Context, redirect_print
 from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
 from ndscript.runtime.limits.meter import Cancellation
 from ndscript.runtime.limits.settings import Limits
@@ -18,7 +19,6 @@ from ndscript.unit import Unit, check, compile
 
 if TYPE_CHECKING:
     from ndscript import opaque
-    from ndscript.runtime.context import Context, redirect_print
     from ndscript.runtime.extension.annotations import State
     from ndscript.runtime.extension.definitions import OperatorDef
     from ndscript.runtime.extension.library import Library
@@ -59,7 +59,6 @@ Tensor = numpy.ndarray
 
 # Few hosts extend ndscript, so these names are imported on first use, from these modules of `ndscript.runtime`.
 _ON_FIRST_USE = {
-    "Context": "context",
     "Library": "extension.library",
     "OperatorDef": "extension.definitions",
     "State": "extension.annotations",

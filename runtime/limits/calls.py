@@ -25,7 +25,7 @@ from ndscript.typesys.types import NONE, TENSOR, ListType, Type
 
 Kernel = Callable[..., Any]
 _MOST_REMEMBERED, _LONGEST_KEY = 1024, 64
-_WIDEST = 16  # Bytes in an element.
+WIDEST = 16  # Bytes in an element.
 # Shape rules by which no result has more elements than the product of the sizes of the operands, unless that is 0.
 _MULTIPLYING = value_costs.words(
     "unchanged along along_each of_matrices reduced tested top reshaped flattened matmul _of_ranks linear added_to"
@@ -44,6 +44,11 @@ def make(call, approve, needs):
         if meter.credit < 0 or monotonic() > meter.deadline:
             meter.poll()
         return result
+    def approved({arguments}meter):
+        if not ({test}):
+            approve(meter, ({arguments}), {key})
+        return ({arguments})
+    guarded.approved = approved
     return guarded
 """
 _CHARGE = """\
@@ -89,14 +94,17 @@ def _key(operator: Operator, names: Sequence[str]) -> str | None:
     return f"({''.join(f'{part}, ' for part in parts)})"
 
 
-def product_test(operator: Operator, names: Sequence[str]) -> str | None:
+def multiplies(operator: Operator) -> bool:
+    is_known = tensor_costs.rule_name(operator) in _MULTIPLYING or (operator.functional or operator).elementwise
+    return is_known and not tensor_costs.depends_on_data(operator)
+
+
+def _product_test(operator: Operator, names: Sequence[str]) -> str | None:
     """An expression that holds only where the operator's result is modest."""
-    rule, typed = tensor_costs.rule_name(operator), list(zip(names, operator.schema.parameters))
-    if rule in tensor_costs.JOINING:
+    typed = list(zip(names, operator.schema.parameters))
+    if tensor_costs.joins(operator):
         return f"sum(map(size_of, {names[0]})) < meter.modest"
-    if tensor_costs.depends_on_data(operator) or not (
-        rule in _MULTIPLYING or (operator.functional or operator).elementwise
-    ):
+    if not multiplies(operator):
         return None
     tensors = [(name, parameter.type) for name, parameter in typed if holds_tensor(parameter.type)]
     if any(without(type_, NONE) is not TENSOR for _, type_ in tensors):
@@ -130,10 +138,13 @@ def _maker(text: str) -> Callable[..., Kernel]:
 
 
 def on_tensors(operator: Operator, count: int) -> Kernel:
-    """`count` is the number of arguments, the unit's context included."""
+    """`count` is the number of arguments, the unit's context included.
+
+    The guard's attribute `approved` makes the checks that come before the call, and gives back the arguments.
+    """
     names = [f"a{index}" for index in range(count)]
     arguments, key = "".join(f"{name}, " for name in names), _key(operator, names)
-    tests = [product_test(operator, names), key and f"needs.get({key}, meter.modest) < meter.modest"]
+    tests = [_product_test(operator, names), key and f"needs.get({key}, meter.modest) < meter.modest"]
     needs: dict[Any, int] = {}
     taken = count - operator.needs_context
 
@@ -142,7 +153,7 @@ def on_tensors(operator: Operator, count: int) -> Kernel:
         if size is not None and shapes and not any(type(part) is list and len(part) > _LONGEST_KEY for part in given):
             if len(needs) >= _MOST_REMEMBERED:
                 needs.clear()
-            needs[shapes] = size // _WIDEST
+            needs[shapes] = size // WIDEST
 
     text = _GUARDED.format(
         arguments=arguments,
@@ -151,6 +162,18 @@ def on_tensors(operator: Operator, count: int) -> Kernel:
         charge=_charge(operator, arguments),
     )
     return _maker(text)(operator.call, approve, needs)
+
+
+def adopt(result: Any, given: tuple[Any, ...], meter: Meter) -> None:
+    """What a guard does after its call."""
+    if type(result) is np.ndarray and result.base is None and (size := result.nbytes) < meter.large:
+        meter.credit -= size
+    elif type(result) is list:
+        meter.hold(result, len(result) * ARRAY_HEADER)
+    else:
+        meter.adopt(result, given)
+    if meter.credit < 0 or monotonic() > meter.deadline:
+        meter.poll()
 
 
 def on_values(operator: Operator) -> Kernel:

@@ -16,13 +16,14 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import rebuilt
 from ndscript.frontend.source import Span
+from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.primitives import Primitive
 from ndscript.runtime.emit.expressions import is_basic
-from ndscript.runtime.emit.nodes import Known
-from ndscript.runtime.limits import calls, steps, value_costs
+from ndscript.runtime.emit.nodes import Direct, Known
+from ndscript.runtime.limits import calls, optimised, steps, value_costs
 from ndscript.runtime.limits.census import ARRAY_HEADER
-from ndscript.runtime.limits.meter import METER, Meter
+from ndscript.runtime.limits.meter import METER, Meter, large_under
 from ndscript.runtime.limits.value_costs import ENTRY, NUMBER, OBJECT, PLACE
 from ndscript.typesys import types
 from ndscript.typesys.types import ANY, NONE, TENSOR, Type
@@ -94,14 +95,15 @@ def _guard(operator: Operator, count: int) -> Callable[..., Any]:
     return made[count]
 
 
-def guarded(function: ir.Function, context: object) -> ir.Function:
+def guarded(function: ir.Function, context: Context) -> ir.Function:
     """`function`, which has been through `with_steps`, with its checks. `context` is the unit's."""
     return _Guards(function, context).made
 
 
 class _Guards:
-    def __init__(self, function: ir.Function, context: object) -> None:
-        self._context = context
+    def __init__(self, function: ir.Function, context: Context) -> None:
+        assert context.limits is not None
+        self._context, self._large = context, large_under(context.limits)
         self._meter, self._ticks = ir.Variable("meter"), ir.Variable("ticks")
         self._used: set[ir.Variable] = {self._ticks} if function.generator else set()
         self._cost = 0  # Of the block that is being rewritten.
@@ -137,14 +139,14 @@ class _Guards:
             return [ir.Evaluate(span, ir.OperatorCall(ANY, span, _TICK, [self._load(self._ticks, span)]))]
         if isinstance(node, ir.SetSubscript):
             return self._set_subscript(node)
+        if isinstance(node, ir.Assign | ir.Evaluate | ir.Unpack) and type(node.value) is Direct:
+            if (made := self._direct_statement(node, node.value)) is not None:
+                return made
         if isinstance(node, ir.Unpack) and isinstance(node.value, ir.Collection) and node.starred is None:
-            made = copy(node)  # Python makes no tuple for this.
-            made.value = rebuilt(node.value, self._expression)
-            return [made]
+            return [rebuilt(node, lambda value: rebuilt(value, self._expression))]  # Python makes no tuple for this.
         if isinstance(node, ir.Unpack) and node.starred is not None:
-            made = rebuilt(node, self._expression)
             rest = ir.Load(ANY, span, node.variables[node.starred])
-            return [made, ir.Evaluate(span, self._metered(_holding, ANY, span, rest))]
+            return [rebuilt(node, self._expression), ir.Evaluate(span, self._metered(_holding, ANY, span, rest))]
         if isinstance(node, ir.Yield):  # The next item may be asked for by another call.
             return [rebuilt(node, self._expression), *self._fetching(span)]
         return [self._with_bodies(node)]
@@ -167,9 +169,11 @@ class _Guards:
         span, value, tensor = node.span, self._expression(node.value), self._expression(node.tensor)
         if not is_basic(node.items):
             return [ir.Evaluate(span, self._metered(calls.set_item, NONE, span, value, tensor, self._items(node)))]
-        given = [tensor, self._load(self._meter, span), Known(ANY, span, calls.writing)]
-        checked, items = ir.OperatorCall(TENSOR, span, _WRITING, given), [*map(self._expression, node.items)]
-        return [ir.SetSubscript(span, value, checked, items)]
+        return [ir.SetSubscript(span, value, self._written(tensor), [*map(self._expression, node.items)])]
+
+    def _written(self, tensor: ir.Expression) -> ir.Expression:
+        given = [tensor, self._load(self._meter, tensor.span), Known(ANY, tensor.span, calls.writing)]
+        return ir.OperatorCall(TENSOR, tensor.span, _WRITING, given)
 
     def _items(self, node: ir.Subscript | ir.SetSubscript) -> ir.Expression:
         items = [self._expression(item) for item in node.items]
@@ -187,6 +191,8 @@ class _Guards:
             return node
         if isinstance(node, ir.OperatorCall):
             return self._operator_call(node)
+        if type(node) is Direct:
+            return self._direct(node)
         if isinstance(node, ir.Block):
             body = [new for statement in node.body for new in self._statement(statement)]
             return ir.Block(node.type, node.span, body, self._expression(node.result))
@@ -200,6 +206,50 @@ class _Guards:
             made.value = self._metered(_spreading, made.value.type, made.span, made.value)
         elif isinstance(made, ir.Collection) and any(isinstance(item, ir.Spread) for item in made.items):
             return self._metered(_holding, made.type, made.span, made)
+        return made
+
+    def _direct_cost(self, node: Direct) -> int | None:
+        if isinstance(node.operator, Operator) and (cost := _constant_cost(node.operator)) is not None:
+            return cost
+        if node.operator is None and not node.writes and not optimised.is_indexing(node):
+            return ARRAY_HEADER
+        size = optimised.known_cost(node, self._large)
+        return None if size is None else size + ARRAY_HEADER
+
+    def _direct(self, node: Direct) -> ir.Expression:
+        """As it is, if it needs no check, and else as the general call."""
+        if (cost := self._direct_cost(node)) is not None:
+            self._cost += cost
+            return rebuilt(node, self._expression)
+        made = rebuilt(node, self._expression)
+        if isinstance(node.operator, Operator):
+            given = optimised.general_arguments(made)
+            return self._metered(_guard(node.operator, len(given)), node.type, node.span, *given)
+        if not node.writes:
+            tensor, *index = made.arguments
+            return self._metered(calls.get_item, TENSOR, node.span, tensor, ir.Collection(ANY, node.span, index))
+        if "strides" in node.code:  # It writes more than one element.
+            made.arguments[1] = self._written(made.arguments[1])
+        return made
+
+    def _direct_statement(self, node: ir.Assign | ir.Evaluate | ir.Unpack, value: Direct) -> ir.Body | None:
+        is_plain = self._direct_cost(value) is not None or (value.operator is None and value.writes)
+        if is_plain or isinstance(node, ir.Evaluate) or not optimised.can_be_tested(value):
+            return None
+        span, meter = node.span, self._load(self._meter, node.span)
+        target = node.variable if isinstance(node, ir.Assign) else ir.Variable("")
+        self._cost += ARRAY_HEADER
+        if isinstance(value.operator, Operator):
+            guard: Any = _guard(value.operator, len(value.operator.schema.parameters))
+            made = optimised.approved(value, target, meter, guard.approved)
+        else:
+            made = [ir.Assign(span, target, self._direct(value))]
+        if optimised.gives_tensors(value) and (test := optimised.small_test(value, self._large)):
+            quick = [ir.Assign(span, target, value), *optimised.charge(value, ir.Load(ANY, span, target), meter)]
+            made = [ir.If(span, [ir.Arm(test, quick)], made)]
+        if isinstance(node, ir.Unpack):
+            made.append(ir.Unpack(span, node.variables, ir.Load(value.type, span, target), node.starred))
+            made.append(ir.Assign(span, target, ir.Constant(NONE, span, None)))
         return made
 
     def _operator_call(self, node: ir.OperatorCall) -> ir.Expression:

@@ -31,6 +31,11 @@ _MOST_CREDIT = 2**30 - 1  # CPython subtracts fastest below this.
 _ITEM = 104  # A place in a list, and the int or the pair that an iterator may have made for it.
 
 
+def large_under(limits: Limits) -> int:
+    """A value of so many bytes is followed singly."""
+    return _PLENTY if limits.memory is None else max(limits.memory >> 11, 1024)
+
+
 class Meter:
     __slots__ = (
         *("credit", "deadline", "large", "limits", "modest", "ticks"),
@@ -50,7 +55,7 @@ class Meter:
 
         self._memory = memory = _PLENTY if limits.memory is None else limits.memory
         self.modest = min(memory >> 7, MAX_REPETITIONS)  # So many elements, of any dtype, may be made without asking.
-        self.large = max(memory >> 11, 1024)  # A value of so many bytes is followed singly.
+        self.large = large_under(limits)
         # Generated code subtracts what it allocates. The first census comes early: see `_recount`.
         self.credit = self._granted = min(memory >> 4, _MOST_CREDIT)
         self._counted = self._array_bytes = 0

@@ -29,7 +29,7 @@ Named = dict[str, Any]
 _STREAMING = frozenset(["sum", "mean", "amax", "amin", "prod"])
 # Shape rules whose operators look only at the shape and the dtype of the tensor that they take.
 _UNREAD = frozenset(["of_size", "split", "split_by_sizes", "unbound"])
-JOINING = frozenset(["concatenated", "stacked", "stacked_along", "stacked_as_columns"])
+_JOINING = frozenset(["concatenated", "stacked", "stacked_along", "stacked_as_columns"])
 
 
 def short_name(operator: Operator) -> str:
@@ -39,6 +39,10 @@ def short_name(operator: Operator) -> str:
 def rule_name(operator: Operator) -> str:
     declared = operator.functional or operator
     return declared.shape.__qualname__.partition(".")[0] if declared.shape else ""
+
+
+def joins(operator: Operator) -> bool:
+    return rule_name(operator) in _JOINING
 
 
 def makes_views(operator: Operator) -> bool:
@@ -96,7 +100,7 @@ def approve(meter: Meter, operator: Operator, arguments: Sequence[Any]) -> int |
 
 
 def _result(operator: Operator, arguments: Sequence[Any], tensors: list[Array]) -> int | None:
-    if rule_name(operator) in JOINING:  # The rule is slow on a long list.
+    if joins(operator):  # The rule is slow on a long list.
         return sum(tensor.size for tensor in tensors) * max((tensor.itemsize for tensor in tensors), default=0)
     if operator.functional is not None:
         return result_bytes(operator.functional, arguments[: len(operator.functional.schema.parameters)])

@@ -90,11 +90,10 @@ class Optimiser:
 
     def _finish(self, function: Optimised, body: ir.Body, likely_large: bool) -> None:
         shared = propagation.shared_variables(function)
-        liveness = Liveness(body, shared)
-        if self.linker.context.limits is None:  # Limits have to see each operator that may allocate.
-            body = lowering.lowered(function, liveness, shared, self.effects)
-            body = hoisting.hoisted(function, Liveness(body, shared).body, shared)
-            liveness = Liveness(chains.chained(function, Liveness(body, shared), likely_large), shared)
+        body = lowering.lowered(function, Liveness(body, shared), shared, self.effects)
+        liveness = Liveness(hoisting.hoisted(function, Liveness(body, shared).body, shared), shared)
+        if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.
+            liveness = Liveness(chains.chained(function, liveness, likely_large), shared)
         unknown = shared.union(parameter.variable for parameter in function.parameters)
         function.bounds = counters.bounds_in(liveness.body, unknown)
         function.body = releasing.released(function, liveness)
