@@ -265,6 +265,8 @@ def is_dispatcher(cx: Context, assigned: Assigned) -> bool:
 def operator_of(cx: Context, path: str) -> str | None:
     if added := cx.session.operators.added_at(path):
         return added
+    if path.count(".") == 4 and cx.session.operators.explain_missing(path):  # It names an overload that there is not.
+        return None
     name = vocabulary.operator_name(path)
     return name if name and cx.session.operators.overloads(name) else None
 

@@ -103,7 +103,9 @@ class Table:
             known = [name.rpartition(".")[2] for name in self._added.classes if name.split(".")[2] == namespace]
             if known:
                 return f"`torch.classes.{namespace}` has no class `{parts[3]}`; it has `{'`, `'.join(known)}`"
-        elif any(name.startswith(f"{namespace}::") for name in self.names()):
+        elif parts[4:] and f"{namespace}::{parts[3]}" in self._added.operators:
+            return f"`{owner}` has no overload `{parts[4]}`"
+        elif namespace in ("aten", "prim") or any(name.startswith(f"{namespace}::") for name in self.names()):
             return None
         return f"no library that was given has `{owner}`: pass its library with `libraries=` or `--library`"
 

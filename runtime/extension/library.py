@@ -1,5 +1,6 @@
 """A library: the operators and classes that a host gives to the scripts that are compiled with it."""
 
+import enum
 import keyword
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +22,7 @@ from ndscript.typesys.types import NONE, ClassType
 _F = TypeVar("_F", bound=Callable[..., Any])
 _C = TypeVar("_C", bound=type)
 _RESERVED = ("aten", "prim", "ndscript")
-_OWN_TYPES = (int, float, complex, str, list, tuple, dict, set, type(None), np.ndarray)
+_OWN_TYPES = (int, float, complex, str, list, tuple, dict, set, type(None), np.ndarray, enum.Enum, BaseException)
 
 
 def _require_name(name: Any, what: str) -> None:

@@ -8,7 +8,7 @@ The words after a block's opening fence say what to do with it:
     python script   check it; exactly the lines marked `# error: CODE` or `# warning: CODE` get diagnostics
     title="NAME"    write it to that file
     console         run each `$ command`, and compare its output with the lines that follow
-    requires=NAME   skip it where that module is not installed
+    requires=NAME   skip it where that module or command is not installed
 
 In expected output, `...` stands for any text. Blocks of other kinds are not run.
 """
@@ -19,6 +19,7 @@ import importlib.util
 import io
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -84,7 +85,7 @@ def run_page(page):
         options = dict(word.partition("=")[::2] for word in words)
         body, line = textwrap.dedent(block[4]), text.count("\n", 0, block.start()) + 1
         where = f"{page}:{line}"
-        if "requires" in options and not importlib.util.find_spec(options["requires"]):
+        if "requires" in options and not (importlib.util.find_spec(options["requires"]) or shutil.which(options["requires"])):
             continue
         if "title" in options:
             Path(options["title"]).parent.mkdir(parents=True, exist_ok=True)
