@@ -373,3 +373,4 @@ class Program:
     entries: dict[str, list[Function] | Class] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
     classes: dict[Type, Class] = field(default_factory=dict)
+    host_classes: tuple[type, ...] = ()  # The custom classes of its libraries, whose objects an `Any` may hold.

@@ -14,6 +14,14 @@ class Signature(Protocol):
     def schema(self) -> Schema: ...
 
     @property
+    def text(self) -> str:
+        """The schema, in torch's syntax."""
+
+    @property
+    def added(self) -> bool:
+        """Whether it is a host's own, which may keep, change or return anything."""
+
+    @property
     def overload(self) -> str: ...
 
     @property
@@ -49,6 +57,9 @@ class OperatorTable(Protocol):
 
     def explain_missing(self, path: str) -> str | None:
         """Why a dotted name that could be a host's is none, where there is more to say than that it is unknown."""
+
+    def host_classes(self) -> tuple[type, ...]:
+        """The Python classes behind all custom classes."""
 
     def custom_class(self, path: str) -> ClassType | None:
         """The host's class of a name such as `torch.classes.audio.Counter`."""

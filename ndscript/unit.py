@@ -22,6 +22,7 @@ from ndscript.runtime.limits.settings import Limits, require_limits
 from ndscript.typesys.errors import Error
 
 if TYPE_CHECKING:
+    from ndscript.frontend.checker.editing import Editing
     from ndscript.runtime.extension.library import Library
 
 PRELUDE = Path(runtime.__file__).with_name("prelude")
@@ -59,10 +60,10 @@ def module_of(source: str, filename: Filename) -> Module:
 
 
 def analyse(
-    module: Module, functions: Iterable[str] | None, decorated_only: bool = False, libraries: Iterable[Library] = ()
+    module: Module, functions: Iterable[str] | None, decorated_only: bool = False, libraries: Iterable[Library] = (), editing: Editing | None = None
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
-    session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only)
+    session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)
     if not any(item.severity == "error" for item in found):
         found += tidy(check_shapes(session.program))  # There is code to run, so a comment can silence these for good.
     return session.program, found

@@ -24,6 +24,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
 )
 from ndscript.frontend.checker.context import TooComplexError, suggestion
 from ndscript.frontend.checker.definitions import name_span
+from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module, Unparsed
@@ -40,9 +41,13 @@ def check_module(
     prelude: Path,
     functions: Iterable[str] | None = None,
     decorated_only: bool = False,
+    editing: Editing | None = None,
 ) -> tuple[Session, list[Diagnostic]]:
     """Checks the definitions that are asked for, and all that they reach. The IR is `Session.program`."""
     session = Session(module, operators, prelude)
+    if editing:
+        session.editing, editing.session = editing, session
+        session.loader.prefer(editing.open_modules)
     try:
         _report_syntax(session, everywhere=functions is None)
         for name in _chosen(session, decorated_only) if functions is None else functions:

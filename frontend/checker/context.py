@@ -132,6 +132,8 @@ class Context:
         self._descend(node)
         checked = check(self, node, expected)
         self._expression_depth -= 1
+        if self.session.editing:
+            self.session.editing.expressions[node] = checked
         if checked.type.size > MAX_TYPE_SIZE or checked.type.depth > MAX_TYPE_DEPTH:
             limit = f"{MAX_TYPE_SIZE} parts and {MAX_TYPE_DEPTH} levels"
             raise TooComplexError(f"the type of this expression is past the limit of {limit}", checked.span)

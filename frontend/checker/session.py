@@ -16,6 +16,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, classes, headers, names
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
+from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.checker.inference import Inference
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module
@@ -34,7 +35,8 @@ class Session:
         self.operators = operators
         self.prelude = prelude
         self.loader = Loader(main)
-        self.program = ir.Program()
+        self.program = ir.Program(host_classes=operators.host_classes())
+        self.editing: Editing | None = None
         self.diagnostics: list[Diagnostic] = []  # Those that belong to no body.
         self.routines: dict[Hashable, Routine] = {}
         self.classes: dict[Hashable, ClassInfo] = {}

@@ -68,6 +68,8 @@ def variable_for(cx: Context, name: str, scope: int = -1) -> ir.Variable:
 
 def bind(cx: Context, variable: ir.Variable, binding: Binding) -> None:
     cx.flow.forget_attributes(lambda place: place[0] is variable)
+    if cx.session.editing:
+        cx.session.editing.assigned[binding.span] = binding.type
     cx.flow.set(variable, binding)
 
 

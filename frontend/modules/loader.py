@@ -1,6 +1,7 @@
 """Which file an import means. The search follows Python's, but reads text and never asks the import system."""
 
 import sys
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -52,7 +53,15 @@ class Loader:
     def __init__(self, main: Module) -> None:
         self._modules = {main.path: main}
         self._folders = [] if main.path is None else [package_of(main.path)[0], main.path.parent]
+        self._preferred: Mapping[Path, Module] = {}
         self._found: dict[str, Path | None] = {}
+
+    def prefer(self, modules: Mapping[Path, Module]) -> None:
+        """These count in place of the files on disk."""
+        self._preferred = modules
+
+    def has_read(self, path: Path | None) -> bool:
+        return path is not None and path in self._modules
 
     def is_neighbour(self, name: str) -> bool:
         """Whether the project has a module of this name, which then hides the standard library's."""
@@ -67,7 +76,9 @@ class Loader:
 
     def load(self, path: Path) -> Module:
         path = path.resolve()
-        if path not in self._modules:
+        if path not in self._modules and path in self._preferred:
+            self._modules[path] = self._preferred[path]
+        elif path not in self._modules:
             status = path.stat()
             self._modules[path] = _read(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
         return self._modules[path]

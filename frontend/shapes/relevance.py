@@ -24,8 +24,8 @@ class Relevance(NamedTuple):
 def _gives_shape(operator: Signature) -> bool:
     """Whether it makes a tensor from numbers alone, or in a shape that it is told."""
     schema = operator.schema
-    if schema.result is not TENSOR:
-        return False
+    if operator.added or schema.result is not TENSOR:
+        return operator.added  # A host's rule or annotations may say anything.
     if any(parameter.name in ("size", "shape") for parameter in schema.parameters):
         return True
     kinds = {part for parameter in schema.parameters for part in (parameter.type, *parameter.type.parts)}

@@ -25,6 +25,8 @@ _COMMANDS = {
     "check": "report the errors in scripts, without running them",
     "run": "call a function of a script",
     "inspect": "show the signatures of a script, its typed IR or the code generated for it",
+    "explain": "say what the code of a diagnostic means",
+    "lsp": "serve an editor, over the Language Server Protocol",
 }
 
 

@@ -171,6 +171,8 @@ class Admission:
 
     def _any(self, value: Any) -> Any:
         anything = types.ANY
+        if isinstance(value, self._linker.program.host_classes):
+            return value
         if isinstance(value, list | tuple | set | dict):
             kinds = {
                 list: types.ListType(anything),

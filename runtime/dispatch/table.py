@@ -109,6 +109,9 @@ class Table:
             return None
         return f"no library that was given has `{owner}`: pass its library with `libraries=` or `--library`"
 
+    def host_classes(self) -> tuple[type, ...]:
+        return tuple(found.host_class for found in self._added.classes.values() if found.host_class)
+
     def custom_class(self, path: str) -> ClassType | None:
         return self._added.classes.get(path)
 

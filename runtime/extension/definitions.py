@@ -169,6 +169,10 @@ def _detached(value: Any) -> Any:
     return type(value)(map(_detached, value)) if type(value) in (list, tuple, set) else value
 
 
+def is_on_tensors(operator: Operator) -> bool:
+    return operator.added or Layout(operator).num_inputs != 0
+
+
 def plan_for(definition: OperatorDef, overloads: Sequence[Operator]) -> Plan:
     """The first overload that the definition fits."""
     for what, names in (("inputs", definition.inputs), ("outputs", definition.outputs)):
@@ -181,12 +185,10 @@ def plan_for(definition: OperatorDef, overloads: Sequence[Operator]) -> Plan:
             problem = f"names the output `{name}` twice" if name else "has an output without a name"
             raise DefinitionError(f"the definition of `{definition.name}` {problem}")
     layouts = [Layout(found) for found in overloads] + [Layout(found, True) for found in overloads if found.added]
-    # `aten::add` also adds two ints, which is not what a definition with a wrong count has meant.
-    on_tensors = [layout for layout in layouts if layout.num_inputs != 0 or layout.operator.added]
     failures = []
-    for layout in on_tensors + [layout for layout in layouts if layout not in on_tensors]:
+    for layout in layouts:
         try:
             return layout.fit(definition)
         except DefinitionError as error:
-            failures.append(error)
-    raise max(failures[: len(on_tensors) or None], key=lambda failure: failure.progress)
+            failures.append((is_on_tensors(layout.operator), error))
+    raise max(failures, key=lambda failure: (failure[0], failure[1].progress))[1]

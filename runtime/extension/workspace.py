@@ -16,7 +16,7 @@ from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import KernelError, RunError, cause_of
 from ndscript.runtime.extension import opaque
-from ndscript.runtime.extension.definitions import DefinitionError, Layout, Names, OperatorDef, Plan, plan_for
+from ndscript.runtime.extension.definitions import DefinitionError, Layout, Names, OperatorDef, Plan, is_on_tensors, plan_for
 from ndscript.runtime.extension.library import Library, additions_of
 from ndscript.runtime.extension.operators import AddedOperator
 from ndscript.runtime.values import Array
@@ -114,7 +114,8 @@ class Workspace(MutableMapping[str, Array]):
             raise DefinitionError(f"there is no operator `{name}`" + (f"; did you mean `{close[0]}`?" if close else ""))
         if not any(operator.implemented for operator in found):
             raise DefinitionError(f"ndscript does not implement the operator `{name}`")
-        return [operator for operator in found if operator.implemented]
+        # `aten::add` also adds two ints, which is the last thing that a definition means by it.
+        return sorted((item for item in found if item.implemented), key=lambda item: not is_on_tensors(item))
 
 
 class Step:

@@ -307,6 +307,7 @@ def test_a_call_is_never_dropped_merged_or_trusted_not_to_alias(library, compile
     unit = compiled("""
         def main(x):
             torch.ops.lab.op(x.sum())
+            y = x
             for _ in range(2):
                 y = torch.ops.lab.op(x * 2) * 3 + 1
             return y

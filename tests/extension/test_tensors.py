@@ -19,7 +19,7 @@ BLOCK = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
     [
         (BLOCK, (60, 20, 5, 1), "contiguous"),
         (BLOCK.transpose(0, 3, 1, 2), (60, 1, 20, 5), "channels_last"),
-        (BLOCK[None].transpose(0, 4, 1, 2, 3), (120, 1, 60, 20, 5), "channels_last_3d"),
+        (BLOCK.reshape(2, 3, 2, 2, 5).transpose(0, 4, 1, 2, 3), (60, 1, 20, 10, 5), "channels_last_3d"),
         (BLOCK[1, :, 2, ::-2], (20, -2), "strided"),
         (np.broadcast_to(np.int16(7), 3), (0,), "strided"),
         (np.array(1.5), (), "contiguous"),

@@ -1,0 +1,40 @@
+"""`ndscript lsp`: the language server, on standard input and output, with the settings that `check` has."""
+
+import argparse
+import contextlib
+import importlib.util
+import os
+import sys
+
+from ndscript.cli import libraries
+from ndscript.cli.console import Status, UsageError
+from ndscript.cli.settings import settings_for
+from ndscript.lsp.analysis import Policy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--decorated-only", action="store_true", help="check only what is decorated for scripting")
+    add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
+    add("--stdio", action="store_true", help=argparse.SUPPRESS)  # Some clients always pass it.
+    libraries.add_option(parser)
+
+
+def execute(options: argparse.Namespace) -> Status:
+    if importlib.util.find_spec("pygls") is None:
+        raise UsageError("the language server needs pygls: install ndscript with its `lsp` extra")
+    from ndscript.lsp.server import Server
+
+    added = libraries.imported(options.library)
+
+    def policy_for(path: str) -> Policy:
+        settings = settings_for(path)
+        excluded = os.path.isabs(path) and (settings.excludes(path) or not settings.includes(path))
+        ignored = frozenset((*options.ignore, *settings.ignore))
+        return Policy(excluded, options.decorated_only or settings.decorated_only, ignored, added)
+
+    server = Server(policy_for)
+    # pygls closes its channel at the end, and nothing else may write to it.
+    with open(os.dup(sys.stdout.fileno()), "wb") as channel, contextlib.redirect_stdout(sys.stderr):
+        server.start_io(sys.stdin.buffer, channel)
+    return Status.FINE if server.was_shut_down else Status.FAILED
