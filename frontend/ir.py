@@ -273,6 +273,7 @@ class For(Statement):
     source: Expression
     body: Body
     otherwise: Body
+    target: Span | None = None  # Where the author wrote the name.
 
 
 @_node

@@ -36,6 +36,28 @@ def expression_text(expression: ir.Expression) -> str:
     return _text([expression])
 
 
+def signature_text(function: ir.Function) -> str:
+    """With the shapes and dtypes that the author wrote, and the result as the checker inferred it."""
+    parts = []
+    previous = "either"
+    for each in function.parameters:
+        if previous == "positional" and each.kind != "positional":
+            parts.append("/")
+        if each.kind == "keyword" and previous not in ("keyword", "variadic"):
+            parts.append("*")
+        previous = each.kind
+        declared = (each.annotation or each).type
+        if each.kind == "variadic":
+            parts.append(f"*{each.variable.name}: {each.type.parts[0]}")
+        else:
+            parts.append(
+                f"{each.variable.name}: {declared}{f' = {expression_text(each.default)}' if each.default else ''}"
+            )
+    if previous == "positional":
+        parts.append("/")
+    return f"({', '.join(parts)}) -> {function.annotation.type if function.annotation else function.result}"
+
+
 def _text(pieces: _Pieces) -> str:
     names: dict[ir.Variable, str] = {}
     uses: Counter[str] = Counter()

@@ -60,7 +60,11 @@ def module_of(source: str, filename: Filename) -> Module:
 
 
 def analyse(
-    module: Module, functions: Iterable[str] | None, decorated_only: bool = False, libraries: Iterable[Library] = (), editing: Editing | None = None
+    module: Module,
+    functions: Iterable[str] | None,
+    decorated_only: bool = False,
+    libraries: Iterable[Library] = (),
+    editing: Editing | None = None,
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
     session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)

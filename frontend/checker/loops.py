@@ -138,7 +138,7 @@ def for_each(
         owner = held(source, cx.body)
         source = counting(cx, objects.call_special(cx, owner, "__len__", [], span) or owner)
     element = conversion.element_of(source.type) or ERROR
-    made = ir.For(span, ir.Variable(""), source, [], [])
+    made = ir.For(span, ir.Variable(""), source, [], [], cx.span(target))
 
     def begin() -> None:
         item: ir.Expression = ir.Load(element, cx.span(target), made.variable)

@@ -107,7 +107,7 @@ def _for(frame: Frame, node: ir.For) -> None:
             state.sure &= certain or (not general and len(frame.loops) == 1)
             unchanged = before == [state.facts.get(variable) for variable in lists]
             frame.state = state
-            assign(frame, node.variable, item if unchanged else UNKNOWN, element, node.source.span, None)
+            assign(frame, node.variable, item if unchanged else UNKNOWN, element, node.source.span, node.target)
             if isinstance(node.source.type, types.IteratorType) and source is UNKNOWN:
                 frame.lists_may_change()  # It may be a generator.
             return _body(frame, state, node.body), skipped

@@ -7,7 +7,7 @@ import ndscript
 from ndscript.cli import console, libraries
 from ndscript.cli.console import Status
 from ndscript.frontend import ir
-from ndscript.frontend.ir_text import expression_text, program_text
+from ndscript.frontend.ir_text import program_text, signature_text
 from ndscript.frontend.rendering import harmless
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType
 from ndscript.unit import program_of, python_of
@@ -45,7 +45,7 @@ def _interface(program: ir.Program) -> Iterator[str]:
             yield f"class {name}"
             yield from (f"    {line}" for line in _members(entry))
         else:
-            yield from (f"def {name}{_signature(overload)}" for overload in entry)
+            yield from (f"def {name}{signature_text(overload)}" for overload in entry)
 
 
 def _members(owner: ir.Class) -> Iterator[str]:
@@ -56,26 +56,4 @@ def _members(owner: ir.Class) -> Iterator[str]:
     elif isinstance(owner.type, EnumType):
         yield from (f"{name} = {value!r}" for name, value in owner.type.values.items())
     for name, method in (owner.methods | owner.statics).items():
-        yield f"{'' if ' ' in name else 'def '}{name}{_signature(method)}"  # A property is `get NAME`, `set NAME`.
-
-
-def _signature(function: ir.Function) -> str:
-    """With the shapes and dtypes that the author wrote, and the result as the checker inferred it."""
-    parts = []
-    previous = "either"
-    for each in function.parameters:
-        if previous == "positional" and each.kind != "positional":
-            parts.append("/")
-        if each.kind == "keyword" and previous not in ("keyword", "variadic"):
-            parts.append("*")
-        previous = each.kind
-        declared = (each.annotation or each).type
-        if each.kind == "variadic":
-            parts.append(f"*{each.variable.name}: {each.type.parts[0]}")
-        else:
-            parts.append(
-                f"{each.variable.name}: {declared}{f' = {expression_text(each.default)}' if each.default else ''}"
-            )
-    if previous == "positional":
-        parts.append("/")
-    return f"({', '.join(parts)}) -> {function.annotation.type if function.annotation else function.result}"
+        yield f"{'' if ' ' in name else 'def '}{name}{signature_text(method)}"  # A property is `get NAME`, `set NAME`.

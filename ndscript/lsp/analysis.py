@@ -1,4 +1,4 @@
-"""One version of one file, checked: its diagnostics, and the syntax, types and shapes that questions are answered from."""
+"""One version of one file, checked: its diagnostics, and the syntax, types and shapes that answer questions."""
 
 from __future__ import annotations
 
@@ -106,7 +106,8 @@ def _without_lines(source: Source, numbers: list[int]) -> str:
     for index in (min(number, len(lines)) - 1 for number in numbers):
         depth = _indentation(lines[index])
         following = next((line for line in lines[index + 1 :] if line.strip()), "")
-        lines[index] = lines[index][:depth] + ("if True:" if _indentation(following) > depth else "pass")
+        idle = lines[index][:depth] + ("if True:" if _indentation(following) > depth else "pass")
+        lines[index] = "" if idle == lines[index] else idle  # Then it is the indentation that is wrong.
     return "\n".join(lines)
 
 

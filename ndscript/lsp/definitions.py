@@ -42,7 +42,9 @@ def meaning(analysis: Analysis, around: list[ast.AST]) -> Any:
         if in_body or isinstance(scope, _COMPREHENSIONS):
             if bound := [(binder, parent) for name, binder, parent in _bindings(scope) if name == node.id]:
                 binder, parent = min(bound, key=lambda pair: analysis.span(pair[0])[1:3])
-                return _imported(analysis, parent, binder) if isinstance(binder, ast.alias) else analysis.name_span(binder)
+                return (
+                    _imported(analysis, parent, binder) if isinstance(binder, ast.alias) else analysis.name_span(binder)
+                )
     return analysis.session.global_name(cx, node.id)
 
 
@@ -90,7 +92,11 @@ def _class_member(analysis: Analysis, info: ClassInfo, name: str) -> Any:
         if routine := owner.methods.get(name) or owner.methods.get(f"get {name}") or owner.statics.get(name):
             return routine
         # Fields, constants, the members of an enum, and methods that nothing has called.
-        written = (key.node.body for key, found in analysis.session.classes.items() if found is owner and isinstance(key, Definition))
+        written = (
+            key.node.body
+            for key, found in analysis.session.classes.items()
+            if found is owner and isinstance(key, Definition)
+        )
         for statement in next(written, []):
             match statement:
                 case ast.FunctionDef() if statement.name == name:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, lsp_method
 from pygls.uris import to_fs_path
 
 from ndscript import __version__
@@ -48,9 +49,16 @@ class _Document:
         return self._module
 
 
+class _Protocol(LanguageServerProtocol):
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, parameters: types.DidChangeTextDocumentParams) -> None:
+        """pygls would first apply the edit to a copy of its own, and bend its positions to fit that."""
+        self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE](parameters)
+
+
 class Server(LanguageServer):
     def __init__(self, policy_for: Callable[[str], Policy]) -> None:
-        super().__init__("ndscript", __version__)
+        super().__init__("ndscript", __version__, protocol_cls=_Protocol)
         self._policy_for = policy_for
         self._documents: dict[str, _Document] = {}
         self._positions = Positions()

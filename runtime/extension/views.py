@@ -40,7 +40,7 @@ class TensorView:
     @property
     def shape(self) -> tuple[int, ...]:
         """Assign it to shrink the view. The elements that remain keep their indices, and the array keeps its shape."""
-        return self._array.shape
+        return tuple(self._array.shape)
 
     @shape.setter
     def shape(self, sizes: Iterable[SupportsIndex] | SupportsIndex) -> None:

@@ -16,7 +16,15 @@ from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import KernelError, RunError, cause_of
 from ndscript.runtime.extension import opaque
-from ndscript.runtime.extension.definitions import DefinitionError, Layout, Names, OperatorDef, Plan, is_on_tensors, plan_for
+from ndscript.runtime.extension.definitions import (
+    DefinitionError,
+    Layout,
+    Names,
+    OperatorDef,
+    Plan,
+    is_on_tensors,
+    plan_for,
+)
 from ndscript.runtime.extension.library import Library, additions_of
 from ndscript.runtime.extension.operators import AddedOperator
 from ndscript.runtime.values import Array

@@ -85,7 +85,9 @@ def run_page(page):
         options = dict(word.partition("=")[::2] for word in words)
         body, line = textwrap.dedent(block[4]), text.count("\n", 0, block.start()) + 1
         where = f"{page}:{line}"
-        if "requires" in options and not (importlib.util.find_spec(options["requires"]) or shutil.which(options["requires"])):
+        if "requires" in options and not (
+            importlib.util.find_spec(options["requires"]) or shutil.which(options["requires"])
+        ):
             continue
         if "title" in options:
             Path(options["title"]).parent.mkdir(parents=True, exist_ok=True)

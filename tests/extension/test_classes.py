@@ -194,7 +194,12 @@ def test_what_cannot_be_a_type_is_refused(library):
     class Vague:
         def make(self) -> Nowhere: ...  # noqa: F821
 
-    for made, cause in ((Counter, "declared twice"), (Reader, "Reader.open.*`Path`"), (len, "is a class"), (str, "own")):
+    for made, cause in (
+        (Counter, "declared twice"),
+        (Reader, "Reader.open.*`Path`"),
+        (len, "is a class"),
+        (str, "own"),
+    ):
         with pytest.raises(ndscript.Error, match=cause):
             library.custom_class(made)
     library.custom_class(Vague)
@@ -203,4 +208,6 @@ def test_what_cannot_be_a_type_is_refused(library):
 
 
 def test_a_unit_without_the_library_lacks_the_class():
-    assert [found.code for found in ndscript.check("def main(c: torch.classes.lab.Counter): pass")] == ["unknown-attribute"]
+    assert [found.code for found in ndscript.check("def main(c: torch.classes.lab.Counter): pass")] == [
+        "unknown-attribute"
+    ]

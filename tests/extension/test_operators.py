@@ -182,7 +182,7 @@ def test_units_see_only_their_own_libraries():
     units = [ndscript.compile(CALL, libraries=[library]) for library in libraries]
     assert [unit.main(X) for unit in units] == [0, 1]
     assert "libraries=" in ndscript.check(CALL)[0].message
-    with pytest.raises(ndscript.Error, match="ndscript.Library"):
+    with pytest.raises(ndscript.Error, match="takes objects of"):
         ndscript.compile(CALL, libraries=["lab"])
 
 

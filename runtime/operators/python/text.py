@@ -1,5 +1,6 @@
 """Values as text: `str`, `repr`, formatting, printing and warnings. A format can reach no attribute of a value."""
 
+import enum
 import re
 import string
 import warnings
@@ -13,10 +14,12 @@ from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.errors import unfolded_beyond
+from ndscript.runtime.instances import ScriptObject
 from ndscript.runtime.limits.meter import joined, reserve
-from ndscript.runtime.values import Array, Device
+from ndscript.runtime.values import Array, Device, Future
 from ndscript.typesys.dtypes import name_of, widened
 
+_OWN_CLASSES = (ScriptObject, enum.Enum, BaseException, tuple, str, np.ndarray, np.generic, Future)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 
 
@@ -53,6 +56,11 @@ def _reserve_for_widths(spec: str) -> None:
         reserve(int(min(sum(map(float, re.findall(r"\d+", spec))), 2**63)))
 
 
+def _is_hosts(value: Any) -> bool:
+    """Whether it is of a custom class, whose own `__str__` could show what scripts are not meant to reach."""
+    return type(value).__module__ != "builtins" and not isinstance(value, _OWN_CLASSES)
+
+
 @operator("ndscript::repr(Any value) -> str")
 def representation(value: Any) -> str:
     kind = type(value)
@@ -68,6 +76,8 @@ def representation(value: Any) -> str:
         fields = (f"{name}={representation(item)}" for name, item in zip(kind._fields, value))
         return f"{kind.__name__}({joined(', ', fields)})"
     _reserve_for_arguments(value)
+    if _is_hosts(value):
+        return f"<{kind.__name__} object>"
     if kind is Device:
         return f"device(type={value.type!r}{'' if value.number is None else f', index={value.number}'})"
     return "<function>" if callable(value) and kind.__name__ == "function" else repr(value)
@@ -79,6 +89,8 @@ def text(value: Any) -> str:
         object.__str__,
         np.ndarray.__str__,
     ):
+        return representation(value)
+    if _is_hosts(value):
         return representation(value)
     _reserve_for_arguments(value)
     return "<function>" if type(value).__name__ == "function" else str(value)
@@ -95,6 +107,7 @@ def format_value(value: Any, spec: str) -> str:
     if not spec:
         return text(value)
     _reserve_for_widths(spec)
+    value = text(value) if _is_hosts(value) else value
     return format(value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value, spec)
 
 

@@ -1,0 +1,97 @@
+"""How long an edit of a 2,000-line file takes to get its diagnostics: `python benchmarks/editor.py`.
+
+It starts `ndscript lsp`, and times from sending each edit to receiving the diagnostics of that version. Every function
+has annotated shapes, so the shape pass skips none. The edits put a wrong size in and take it out again, and each answer
+is checked. The exit status is 1 if any took a second or more.
+"""
+
+import asyncio
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.client import LanguageClient
+
+LINES, EDITS, TARGET_SECONDS = 2_000, 20, 1.0
+HEADER = "from typing import Annotated\n\nimport torch.nn.functional as F\n"
+BLOCK = """
+
+def attend_{n}(
+    x: Annotated[Tensor, "float32[batch, time, 64]"],
+    weight: Annotated[Tensor, "float32[192, 64]"],
+    mask: Optional[Tensor] = None,
+) -> Annotated[Tensor, "float32[batch, time, 64]"]:
+    batch, time, width = x.shape
+    queries, keys, values = F.linear(x, weight).chunk(3, dim=-1)
+    scores = queries @ keys.transpose(1, 2) / math.sqrt(width)
+    if mask is not None:
+        scores = scores.masked_fill(mask, float("-inf"))
+    mixed = torch.softmax(scores, dim=-1) @ values
+    return F.layer_norm(x + mixed, [64])
+
+
+def encode_{n}(image: Annotated[Tensor, "float32[batch, 3, 32, 32]"], depth: int) -> Tuple[Tensor, List[float]]:
+    features = F.relu(F.conv2d(image, torch.ones(64, 3, 3, 3), padding=1))
+    tokens = F.max_pool2d(features, 2).flatten(2).transpose(1, 2)
+    weight = torch.zeros(192, 64)
+    norms: List[float] = []
+    for layer in range(depth):
+        tokens = attend_{n}(tokens, weight)
+        if layer % 2 == 0 and len(norms) < {n}:
+            norms.append(float(tokens.pow(2).mean()))
+    return tokens.mean(1) @ torch.ones(64, 10), norms
+"""
+
+
+def script() -> list[str]:
+    count = -(-LINES // BLOCK.count("\n"))
+    return (HEADER + "".join(BLOCK.format(n=n) for n in range(count))).splitlines()
+
+
+async def measure(folder: str) -> tuple[float, list[float]]:
+    client, answers = LanguageClient("benchmark", "1"), asyncio.Queue[types.PublishDiagnosticsParams]()
+    client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda parameters: answers.put_nowait(parameters))
+
+    async def answered(version: int, codes: list[str], since: float) -> float:
+        answer = await asyncio.wait_for(answers.get(), 60)
+        if (answer.version, [found.code for found in answer.diagnostics]) != (version, codes):
+            sys.exit(f"version {version} should get {codes}, but the answer is {answer}")
+        return time.perf_counter() - since
+
+    await client.start_io(sys.executable, "-m", "ndscript", "lsp")
+    await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+    lines, uri = script(), Path(folder, "model.py").as_uri()
+    start = time.perf_counter()
+    opened = types.TextDocumentItem(uri, "python", 0, "\n".join(lines) + "\n")
+    client.text_document_did_open(types.DidOpenTextDocumentParams(opened))
+    first, later = await answered(0, [], start), []
+
+    line = next(number for number in range(len(lines) // 2, len(lines)) if "(64, 10)" in lines[number])
+    column = lines[line].index("64")
+    place = types.Range(types.Position(line, column), types.Position(line, column + 2))
+    for version in range(1, EDITS + 1):
+        size, codes = ("65", ["shape-mismatch"]) if version % 2 else ("64", [])
+        document = types.VersionedTextDocumentIdentifier(version, uri)
+        change = types.TextDocumentContentChangePartial(place, size)
+        start = time.perf_counter()
+        client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+        later.append(await answered(version, codes, start))
+    await client.shutdown_async(None)
+    client.exit(None)
+    await client.stop()
+    return first, later
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        first, later = asyncio.run(measure(folder))
+    print(f"{len(script()):,} lines; opening the file: {first * 1000:.0f} ms")
+    print(f"{EDITS} edits: median {statistics.median(later) * 1000:.0f} ms, slowest {max(later) * 1000:.0f} ms")
+    return int(max(later) >= TARGET_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
