@@ -65,7 +65,7 @@ class ScriptFunction:
             self._shapes = ShapeCheck(function)
         self._enter = self._call_generally
         if plain and self._shapes is None:
-            self._enter = entry([parameter.type for parameter in function.parameters], self)
+            self._enter = entry(function.parameters, self)
 
     # Python finds the entry and calls it without a frame of ours in between.
     __call__ = property(attrgetter("_enter"))

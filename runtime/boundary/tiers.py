@@ -19,7 +19,8 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
 from ndscript.runtime.limits.meter import uncharged
-from ndscript.typesys.types import TENSOR
+from ndscript.typesys import types
+from ndscript.typesys.relations import contains
 
 if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
@@ -30,6 +31,7 @@ MOST_VERSIONS = 8
 _SECONDS, _SECONDS_PER_NODE = 0.004, 20e-6  # About what optimising takes.
 _MANY_ROUNDS = 50_000
 _MOST_NOTED = 4
+_OPEN = (types.TensorType, types.AnyType, types.NamedType, types.FunctionType, types.IteratorType)
 Code = Callable[..., Any]
 
 
@@ -39,9 +41,9 @@ class Survey:
     def __init__(self, function: ir.Function) -> None:
         self.size = self.depth = 0  # Recursion counts as a loop.
         self.extent = 0  # The largest int among the constants in the heads of loops and the arguments of calls.
-        self.has_tensors = False
         self.is_closed = True  # It runs nothing of the host's.
         self.assigned: set[str] = set()
+        self._types: set[types.Type] = set()
         seen = {function}
         waiting: list[tuple[Node, int]] = [(statement, 0) for statement in function.body]
         while waiting:
@@ -53,12 +55,14 @@ class Survey:
                 if node.function not in seen:
                     seen.add(node.function)
                     waiting += [(statement, depth) for statement in node.function.body]
-            else:
-                self._look_at(node)
+            self._look_at(node)
             waiting += [(child, depth) for child in children(node)]
+        self.has_tensors = types.TENSOR in self._types
+        self.may_have_tensors = any(contains(type_, lambda part: isinstance(part, _OPEN)) for type_ in self._types)
 
     def _look_at(self, node: Node) -> None:
-        self.has_tensors |= getattr(node, "type", None) is TENSOR
+        if isinstance(node, ir.Expression):
+            self._types.add(node.type)
         if type(node) is ir.SetAttribute:
             self.assigned.add(node.name)
         elif type(node) is ir.OperatorCall:
@@ -84,12 +88,13 @@ def _quietly(code: Code) -> Code:
     return np.errstate(all="ignore")(code)
 
 
-def _quietly_apart(code: Code) -> Code:
-    """The same at a third of the cost, in a context that has none of the host's variables."""
+def _quietly_apart(code: Code, count: int) -> Code:
+    """The same at a fifth of the cost, in a context that has none of the host's variables."""
     context = Context()
     context.run(np.seterr, all="ignore")
-    copy = context.copy
-    return lambda *arguments: copy().run(code, *arguments)
+    names = ", ".join(f"a{index}" for index in range(count))  # Starred arguments would double the cost.
+    made: Code = eval(f"lambda {names}: copy().run(code, {names})", {"copy": context.copy, "code": code})
+    return made
 
 
 class Tiers:
@@ -145,19 +150,22 @@ class Tiers:
                     raise
             earlier[0] = made
             if not self._versions:
-                is_apart = self._survey.is_closed and self._linker.context.limits is None
-                self._install((_quietly_apart if is_apart else _quietly)(made))
+                self._install(self._quietened(made))
             self._versions = self._versions + 1 if made is not self._plain else MOST_VERSIONS
             self._spent, self._noted = 0.0, []
             return made
 
-    def _guarded_version(self, arguments: Sequence[Any]) -> Code:
-        from ndscript.runtime.passes.pipeline import guarded
+    def _quietened(self, code: Code) -> Code:
+        if not self._survey.is_closed or self._linker.context.limits is not None:
+            return _quietly(code)
+        return _quietly_apart(code, len(self._function.parameters)) if self._survey.may_have_tensors else code
 
+    def _guarded_version(self, arguments: Sequence[Any]) -> Code:
         facts = self._note(arguments)
         assert self._profile is not None
-        version, test = self._linker.optimiser.version(self._profile, facts)
         otherwise: list[Code] = [self._unoptimised]
-        made = self._linker.compiled(guarded(version, test, lambda *given: otherwise[0](*given)))
+        made = self._linker.compiled(
+            self._linker.optimiser.version(self._profile, facts, lambda *given: otherwise[0](*given))
+        )
         self._otherwise = otherwise
         return made

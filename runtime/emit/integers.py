@@ -132,12 +132,18 @@ def emit(writer: Writer, node: ir.OperatorCall) -> ast.expr:
     name = writer.temporary()
     value, stored = writer.load(name), ast.NamedExpr(ast.Name(name, STORE, **writer.at), made, **writer.at)
     wrapped = writer.call(writer.known(wrap, "wrap"), value)
-    return ast.IfExp(_overflows(writer, stored, value, possible), wrapped, value, **writer.at)
+    whole = ast.IfExp(_overflows(writer, stored, value, possible), wrapped, value, **writer.at)
+    writer.spelled_out[whole] = lambda target: _assign(writer, target, made, possible)
+    return whole
 
 
 def assign(writer: Writer, name: str, node: ir.OperatorCall) -> None:
     """As a statement, the test needs no variable of its own."""
     made, possible = (_masked(writer, node), ANY_INT) if _name(node) == "aten::__and__" else _unwrapped(writer, node)
+    _assign(writer, name, made, possible)
+
+
+def _assign(writer: Writer, name: str, made: ast.expr, possible: Bounds) -> None:
     writer.assign(name, made)
     if not _fits(possible):
         value = writer.load(name)

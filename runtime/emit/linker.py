@@ -13,7 +13,7 @@ from ndscript.frontend import ir
 from ndscript.runtime.classes import Classes
 from ndscript.runtime.context import Context
 from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rules registers them.
-from ndscript.runtime.emit.nodes import Guard, Optimised
+from ndscript.runtime.emit.nodes import Optimised
 from ndscript.runtime.emit.writer import Writer, readable
 from ndscript.runtime.errors import GENERATED, Frame
 from ndscript.runtime.limits.settings import Limits
@@ -81,7 +81,7 @@ class Linker:
 
     def source_of(self, function: ir.Function) -> ir.Function:
         """A checked function as every pass must read it: with its steps marked, where there are limits."""
-        if self.context.limits is None or isinstance(function, Optimised | Guard):
+        if self.context.limits is None or isinstance(function, Optimised):
             return function
         if function not in self._marked:
             self._marked[function] = with_steps(function)

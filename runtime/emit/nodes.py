@@ -63,7 +63,3 @@ class Direct(ir.Expression):
 
 class Optimised(ir.Function):
     bounds: Mapping[ir.Variable, tuple[int, int]] = {}  # That an int keeps to throughout.
-
-
-class Guard(ir.Function):
-    """Chooses between two versions of a function, and is no call of the script's."""

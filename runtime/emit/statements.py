@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from itertools import islice
 
 from ndscript.frontend import ir
@@ -14,7 +15,7 @@ from ndscript.runtime.emit import direct, expressions, integers, templates
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
-from ndscript.typesys.types import ListType
+from ndscript.typesys.types import ListType, TupleType
 
 MAX_CHAIN = 30  # Python nests each `elif` in the one before, and gives up at some depth.
 
@@ -98,9 +99,10 @@ def _if(writer: Writer, node: ir.If) -> None:
 
 @rule(STATEMENTS, ir.While)
 def _while(writer: Writer, node: ir.While) -> None:
+    """CPython 3.11 tunes a function after eight calls or rounds of a loop, but counts only an endless `while`."""
     with writer.into([]) as ahead:
         test = expressions.test(writer, node.test)
-    if not ahead:
+    if not ahead and (sys.version_info >= (3, 12) or writer.counts_rounds):
         writer.out.append(
             ast.While(test, writer.block(node.body), writer.block(node.otherwise, required=False), **writer.at)
         )
@@ -111,7 +113,9 @@ def _while(writer: Writer, node: ir.While) -> None:
             writer.assign(going, test)
             test = writer.load(going)
         ahead.append(ast.If(ast.UnaryOp(ast.Not(), test, **writer.at), [ast.Break(**writer.at)], [], **writer.at))
+        counted, writer.counts_rounds = writer.counts_rounds, True
         writer.statements(node.body)
+        writer.counts_rounds = counted
     writer.out.append(ast.While(writer.constant(True), ahead, [], **writer.at))
     if node.otherwise:
         writer.out.append(
@@ -131,17 +135,31 @@ def _counted(writer: Writer, node: ir.For) -> integers.Bounds | None:
     return known
 
 
+def _unpacking(node: ir.For) -> ir.Unpack | None:
+    """The first statement of the body, if it is all that reads the loop's temporary."""
+    first = node.body[0] if node.body and not node.variable.name else None
+    if type(first) is not ir.Unpack or first.starred is not None or not isinstance(first.value.type, TupleType):
+        return None
+    loads = [inner for inner in walk(node.body) if type(inner) is ir.Load and inner.variable is node.variable]
+    return first if loads == [first.value] else None
+
+
 @rule(STATEMENTS, ir.For)
 def _for(writer: Writer, node: ir.For) -> None:
     source = writer.expression(node.source)
     if isinstance(node.source.type, ListType) and not isinstance(node.source, ir.Collection):
         source = writer.hold(source)
         source = writer.call(writer.known(islice, "islice"), source, writer.call(writer.known(len, "len"), source))
-    target, around = writer.store(writer.name_of(node.variable)), dict(writer.bounds)
+    target: ast.expr = writer.store(writer.name_of(node.variable))
+    around, counted, writer.counts_rounds = dict(writer.bounds), writer.counts_rounds, True
     if known := _counted(writer, node):
         writer.bounds[node.variable] = known
-    body = writer.block(node.body)
-    writer.bounds = around
+    inside = node.body
+    if unpacking := _unpacking(node):  # Python then uses one tuple for all the items of a `zip` or an `enumerate`.
+        names: list[ast.expr] = [writer.store(writer.name_of(variable)) for variable in unpacking.variables]
+        target, inside = ast.Tuple(names, STORE, **writer.at), inside[1:]
+    body = writer.block(inside)
+    writer.bounds, writer.counts_rounds = around, counted
     writer.out.append(ast.For(target, source, body, writer.block(node.otherwise, required=False), **writer.at))
 
 

@@ -39,6 +39,8 @@ class Writer:
         self.shared: set[str] = outer.shared if outer else set()  # Locals that a closure may assign.
         # What is known of the ints that the code counts with.
         self.bounds: dict[ir.Variable, tuple[int, int]] = {**function.bounds} if type(function) is Optimised else {}
+        self.spelled_out: dict[ast.expr, Callable[[str], None]] = {}  # Quicker ways to assign these to a name.
+        self.counts_rounds = False  # Whether this is within a loop that makes CPython tune the function.
         self._stored: list[str] = []
         self._places: dict[tuple[object, int, int], dict[str, Any]] = {}
 
@@ -83,7 +85,11 @@ class Writer:
         """`value` as a name or a constant, which can be used more than once."""
         if isinstance(value, ast.Name | ast.Constant):
             return value
-        self.assign(name := self.temporary(), value)
+        name = self.temporary()
+        if value in self.spelled_out:
+            self.spelled_out[value](name)
+        else:
+            self.assign(name, value)
         return self.load(name)
 
     def expression(self, node: ir.Expression) -> ast.expr:

@@ -19,7 +19,7 @@ from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.facts import known, noted, tensor_of
 from ndscript.runtime.passes.liveness import Liveness, read_by
-from ndscript.runtime.passes.recipes import elementwise, kernels, subscripts, views  # noqa: F401  # They register.
+from ndscript.runtime.passes.recipes import elementwise, kernels, layers, subscripts, views  # noqa: F401  # They register.
 from ndscript.runtime.passes.recipes.recipe import RECIPES, Call, Recipe
 from ndscript.runtime.passes.unboxing import Unboxing
 from ndscript.typesys.types import NONE, TENSOR

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.runtime.emit.nodes import HIDDEN, Guard, Known, Optimised
+from ndscript.runtime.emit.nodes import HIDDEN, Known, Optimised
 from ndscript.runtime.passes import chains, counters, hoisting, inlining, lowering, propagation, releasing
 from ndscript.runtime.passes.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.effects import Effects
@@ -98,20 +98,14 @@ class Optimiser:
         function.bounds = counters.bounds_in(liveness.body, unknown)
         function.body = releasing.released(function, liveness)
 
-    def version(self, profile: Profile, facts: Sequence[Fact]) -> tuple[ir.Function, ir.Expression]:
-        """The function for arguments of which `facts` are true, and the test of all that it assumes."""
+    def version(self, profile: Profile, facts: Sequence[Fact], otherwise: Callable[..., Any]) -> ir.Function:
+        """The function for arguments of which `facts` are true. It passes any other call on to `otherwise`."""
         function, assumptions = profile.function, Assumptions(profile.attributes, profile.survey.assigned)
         source = self.linker.source_of(function)
         body, _ = propagation.propagated(self, source, facts, assumptions)
         made = Optimised(function.name, function.span, function.parameters, function.result, source.body)
         self._finish(made, body, profile.large)
-        return made, assumptions.test(function.parameters, facts)
-
-
-def guarded(version: ir.Function, test: ir.Expression, otherwise: Callable[..., Any]) -> ir.Function:
-    loads: list[ir.Expression] = [ir.Load(part.type, HIDDEN, part.variable) for part in version.parameters]
-    passed = ir.Return(HIDDEN, ir.Call(version.result, HIDDEN, version, loads))
-    missed = ir.Return(HIDDEN, ir.ValueCall(version.result, HIDDEN, Known(ANY, HIDDEN, otherwise), loads))
-    return Guard(
-        "guard", HIDDEN, version.parameters, version.result, [ir.If(HIDDEN, [ir.Arm(test, [passed])], []), missed]
-    )
+        loads: list[ir.Expression] = [ir.Load(part.type, HIDDEN, part.variable) for part in function.parameters]
+        missed = ir.Return(HIDDEN, ir.ValueCall(function.result, HIDDEN, Known(ANY, HIDDEN, otherwise), loads))
+        made.body.insert(0, ir.If(HIDDEN, [ir.Arm(assumptions.test(function.parameters, facts), [])], [missed]))
+        return made

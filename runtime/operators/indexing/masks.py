@@ -12,6 +12,8 @@ from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
+_LARGE = 1 << 14
+
 
 def filler(name: str, value: Array | Scalar, target: Array) -> Array:
     """A number, or a tensor that stands for one, in the dtype of `target`."""
@@ -28,6 +30,10 @@ def filler(name: str, value: Array | Scalar, target: Array) -> Array:
 def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill", mask)
     try:
+        if tensor.size > _LARGE and np.broadcast_shapes(tensor.shape, mask.shape) == tensor.shape:
+            result = tensor.copy()  # A mask mostly has long runs, which `copyto` takes whole.
+            np.copyto(result, filler("masked_fill", value, tensor), where=mask)
+            return result
         return in_rows(np.where(mask, filler("masked_fill", value, tensor), tensor))
     except ValueError:
         broadcast_shape(tensor.shape, mask.shape)

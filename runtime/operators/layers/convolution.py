@@ -9,7 +9,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, by_rows, require_rank, require_shape
-from ndscript.runtime.operators.layers.correlation import correlate, correlate_transposed
+from ndscript.runtime.operators.layers.correlation import Convolution, by_positions, correlate, correlate_transposed
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
@@ -46,11 +46,9 @@ def _margins(name: str, padding: Sizes | str, kernel: Sizes, stride: Sizes, dila
     return [(total // 2, total - total // 2) for total in totals]
 
 
-@lru_cache(maxsize=512)
 def _slides(
     name: str, shape: Sizes, weight: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int
 ) -> tuple[Slide, ...]:
-    """Checks a call. A model repeats its shapes, and on small tensors the checks would cost more than the product."""
     _check_channels(name, shape, weight, groups, transposed=False)
     kernel = weight[2:]
     stride = per_axis(name, "stride", stride, len(kernel), 1)
@@ -63,6 +61,27 @@ def _slides(
             f" the padded input {list(map(sum, zip(shape[2:], before, after)))}"
         )
     return slides
+
+
+@lru_cache(maxsize=256)
+def planned(
+    name: str,
+    shape: Sizes,
+    weight: Sizes,
+    biases: Sizes | None,
+    stride: Sizes,
+    padding: Sizes | str,
+    dilation: Sizes,
+    groups: int,
+) -> Convolution:
+    """Checks a call. A model repeats its shapes, and on small tensors the checks would cost more than the product."""
+    slides = _slides(name, shape, weight, stride, padding, dilation, groups)
+    if 0 in shape:  # Without channels in, torch gives no channels out.
+        empty = (shape[0], weight[0] if shape[1] else 0, *(along.steps for along in slides))
+        return lambda tensor, weight, bias: np.zeros(empty, tensor.dtype)
+    if biases in (None, weight[:1]) and (quick := by_positions(shape, weight, slides, groups)):
+        return quick
+    return lambda tensor, weight, bias: _add_bias(name, correlate(tensor, weight, slides, groups), bias)
 
 
 def _add_bias(name: str, result: Array, bias: Array | None) -> Array:
@@ -90,11 +109,9 @@ def _forward(
     name: str = "convolution",
 ) -> Array:
     padding = padding if isinstance(padding, str) else tuple(padding)
-    slides = _slides(name, tensor.shape, weight.shape, tuple(stride), padding, tuple(dilation), groups)
-    if not tensor.size:  # Without channels in, torch gives no channels out.
-        channels = len(weight) if tensor.shape[1] else 0
-        return np.zeros((len(tensor), channels, *(along.steps for along in slides)), tensor.dtype)
-    return _add_bias(name, correlate(tensor, weight, slides, groups), bias)
+    biases = None if bias is None else bias.shape
+    convolve = planned(name, tensor.shape, weight.shape, biases, tuple(stride), padding, tuple(dilation), groups)
+    return convolve(tensor, weight, bias)
 
 
 def _transposed(

@@ -5,17 +5,50 @@ as many times larger than the input as the kernel has taps, so it is made a bloc
 The copy is quick only in long runs without gaps, so the input is laid out to have them where it can be.
 """
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
-from ndscript.runtime.operators.layers.windows import Slide, overlap_add, padded, windows
+from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
 from ndscript.runtime.values import Array
 
 _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cache between the copy and the product.
 _COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.
 _FEW_COLUMNS = 32  # Below this, the samples of a batch share one product.
 _SHORT_ROW = 16  # Up to this width, a depthwise convolution is faster with the channels last.
+_FEW_POSITIONS = 4  # Up to here, a product for each position is quicker than packing the kernels for one.
+_MOST_GATHERED = 1 << 12
+_ZERO = np.zeros(1, bool)
+
+Convolution = Callable[[Array, Array, Array | None], Array]
+
+
+def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups: int) -> Convolution | None:
+    """For one sample with very few outputs, as in streaming, where calls cost more than arithmetic.
+
+    The windows are gathered by indices that are worked out once. The index -1 is a zero that stands for all padding.
+    """
+    steps = [along.steps for along in slides]
+    depth, positions = prod(weight[1:]), prod(steps)
+    if shape[0] != 1 or groups != 1 or positions > _FEW_POSITIONS or not 1 < depth * positions <= _MOST_GATHERED:
+        return None
+    if prod(shape) > _MOST_GATHERED:
+        return None
+    places = windows(np.arange(prod(shape)).reshape(shape), slides, -1).reshape(depth, positions).T.copy()
+    pads, kernels, outputs = places.min() < 0, (weight[0], depth), (1, weight[0], *steps)
+
+    def convolve(tensor: Array, weight: Array, bias: Array | None) -> Array:
+        source = np.concatenate((tensor, _ZERO), None, dtype=tensor.dtype) if pads else tensor
+        rows = source.take(places)
+        result: Array
+        if positions == 1:
+            result = weight.reshape(kernels).dot(rows[0])
+            return (result if bias is None else np.add(result, bias, result)).reshape(outputs)
+        result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T
+        return (result.copy() if bias is None else np.add(result, bias[:, None], order="C")).reshape(outputs)
+
+    return convolve
 
 
 def correlate(tensor: Array, weight: Array, slides: tuple[Slide, ...], groups: int) -> Array:

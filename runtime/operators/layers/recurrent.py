@@ -32,7 +32,7 @@ def _gate_scales(width: int, dtype: DType) -> tuple[Array, Array]:
     return scale, 1 - scale
 
 
-def _lstm_step(from_input: Array, gates: Array, state: State) -> State:
+def lstm_step(from_input: Array, gates: Array, state: State) -> State:
     width = state[1].shape[1]
     scale, shift = _gate_scales(width, gates.dtype)
     gates += from_input
@@ -216,7 +216,7 @@ def _declare(cell: _Cell) -> None:
         return _stack(cell, data, checked_batch_sizes(cell.name, data, batch_sizes).tolist(), *rest)
 
 
-_declare(_Cell("lstm", 4, 2, _lstm_step))
+_declare(_Cell("lstm", 4, 2, lstm_step))
 _declare(_Cell("gru", 3, 1, _gru_step))
 _declare(_Cell("rnn_tanh", 1, 1, lambda from_input, from_state, _: (np.tanh(from_input + from_state),)))
 _declare(_Cell("rnn_relu", 1, 1, lambda from_input, from_state, _: (np.maximum(from_input + from_state, 0),)))

@@ -18,7 +18,7 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT64, UINT8, DType, result_type
+from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, result_type
 
 binary("maximum max.other", np.maximum, ORDERED, exact)
 binary("minimum min.other", np.minimum, ORDERED, exact)
@@ -26,6 +26,7 @@ binary("fmax", np.fmax, ORDERED, exact)
 binary("fmin", np.fmin, ORDERED, exact)
 
 _BOUNDED = exact.of("self", "min", "max")
+_WORTH_BITS = 4096
 WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
 
 
@@ -140,7 +141,19 @@ def _tensor_or_number(general: Kernel) -> Kernel:
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):
         raise RuntimeError(f"where expected the condition to be a bool tensor, but got {condition.dtype}")
-    return np.where(condition, if_true, if_false)
+    if condition.size < _WORTH_BITS or not all(_is_like(choice, condition) for choice in (if_true, if_false)):
+        return np.where(condition, if_true, if_false)
+    # `np.where` branches on each element, which costs several times as much wherever the condition is irregular.
+    otherwise = if_false.view(INT32)
+    bits = if_true.view(INT32) ^ otherwise
+    bits *= condition.astype(BOOL, copy=False)
+    bits ^= otherwise
+    return bits.view(FLOAT32)
+
+
+def _is_like(choice: Any, condition: Array) -> bool:
+    is_plain = type(choice) is np.ndarray and choice.dtype == FLOAT32 and choice.shape == condition.shape
+    return is_plain and choice.flags.c_contiguous and condition.flags.c_contiguous
 
 
 @elementwise("heaviside(Tensor self, Tensor values) -> Tensor", dtypes=ORDERED, result=matching)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import HELPERS, primitive
-from ndscript.runtime.operators.python.numbers import divide, to_int, wrap
+from ndscript.runtime.operators.python.numbers import by_numpy, divide, to_int, wrap
 
 _NUMPY_NAMES = {"mathremainder": "fmod"}
 # Where numpy has no such function, what the poles and the overflows give.
@@ -26,7 +26,7 @@ def _total(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         except (ValueError, OverflowError):
             if name in _OUTSIDE:
                 return _OUTSIDE[name](*arguments)
-            return getattr(np, _NUMPY_NAMES.get(name, name))(arguments[0] * 1.0, *arguments[1:]).item()
+            return by_numpy(getattr(np, _NUMPY_NAMES.get(name, name)), arguments[0] * 1.0, *arguments[1:])
 
     return kernel
 

@@ -5,10 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ndscript.runtime.dispatch.primitives import helper, primitive
+from ndscript.runtime.dispatch.primitives import HELPERS, helper, primitive
 from ndscript.runtime.values import Scalar
 
 _NUMERIC = ("int", "float", "complex")
+
+
+def by_numpy(ufunc: np.ufunc, *numbers: Scalar) -> Scalar:
+    """inf or nan, where Python raises. Code without tensors runs under the host's own `errstate`."""
+    with np.errstate(all="ignore"):
+        result: Scalar = ufunc(*numbers).item()
+    return result
 
 
 @helper
@@ -30,7 +37,7 @@ def to_int(value: float) -> int:
 
 @helper
 def divide(dividend: Scalar, divisor: Scalar) -> float:
-    return dividend / divisor if divisor else np.divide(dividend * 1.0, divisor * 1.0).item()  # type: ignore[return-value]
+    return dividend / divisor if divisor else by_numpy(np.divide, dividend * 1.0, divisor * 1.0)  # type: ignore[return-value]
 
 
 @helper
@@ -38,7 +45,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
     try:
         return base**exponent if complex in (type(base), type(exponent)) else math.pow(base, exponent)  # type: ignore[arg-type]
     except (ArithmeticError, ValueError):
-        return np.power(base * 1.0, exponent * 1.0).item()  # type: ignore[no-any-return]
+        return by_numpy(np.power, base * 1.0, exponent * 1.0)
 
 
 @helper
@@ -117,11 +124,7 @@ primitive(f"prim::min{_SCALARS} -> Scalar", "min(a, b) if type_of(a) is type_of(
 primitive(f"prim::max{_SCALARS} -> Scalar", "max(a, b) if type_of(a) is type_of(b) else float(max(a, b))")
 
 
-@helper
-def type_of(value: object) -> type:
-    return type(value)
-
-
+HELPERS["type_of"] = type
 for _name, _symbol in (("__and__", "&"), ("__or__", "|"), ("__xor__", "^")):
     primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b")
     primitive(f"{_name}.int(int a, int b) -> int", f"a {_symbol} b")

@@ -10,7 +10,7 @@ from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
-from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped
+from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped, where
 from ndscript.runtime.passes.facts import count_in, dtype_in
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
 from ndscript.typesys import types
@@ -189,7 +189,7 @@ def _where(call: Call) -> Recipe | None:
     dtype = dtype_in(call.result)
     if call.dtype(0) is not BOOL or dtype is None or not call.dtype(1) is call.dtype(2) is dtype:
         return None
-    return Recipe("where(a, b, c)", {"where": np.where}, pointwise=True)
+    return Recipe("where(a, b, c)", {"where": where}, pointwise=True)
 
 
 @recipe("item", "Int.Tensor", "Float.Tensor", "Bool.Tensor", "IntImplicit", "FloatImplicit", "ScalarImplicit")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ndscript.runtime.dispatch.dispatcher import finished
 from ndscript.runtime.operators.linear_algebra.products import TINY, matmul
 from ndscript.runtime.operators.reductions.axes import MANY
 from ndscript.runtime.passes import effects
-from ndscript.runtime.passes.facts import dtype_in, tensor_of
+from ndscript.runtime.passes.facts import count_in, dtype_in, tensor_of
 from ndscript.runtime.passes.recipes.recipe import FLOATS, Call, Recipe, recipe
 from ndscript.typesys.dtypes import INT64, name_of
 from ndscript.typesys.types import TENSOR
@@ -113,6 +114,14 @@ def _joined(call: Call) -> Recipe | None:
         return None
     code = "concatenate(a, b)" if rank == 1 else "t if (t := concatenate(a, b)).flags.c_contiguous else GENERAL"
     return Recipe(code, {"concatenate": np.concatenate})
+
+
+@recipe("stack")
+def _stacked(call: Call) -> Recipe | None:
+    parts = {tensor_of(part) for part in getattr(call.node.arguments[0], "items", ())}
+    if len(parts) != 1 or call.facts[1] != 0 or count_in(part := parts.pop()) is None or dtype_in(part) is None:
+        return None
+    return Recipe("array(a)", {"array": partial(np.array, dtype=dtype_in(part), order="C")})
 
 
 def past_dispatcher(call: Call) -> Recipe | None:

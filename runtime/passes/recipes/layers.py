@@ -1,0 +1,39 @@
+"""Layers whose checks can be made once, where all their shapes are known."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndscript.runtime.operators.layers.convolution import planned
+from ndscript.runtime.operators.layers.dense import linear
+from ndscript.runtime.operators.layers.recurrent import lstm_step
+from ndscript.runtime.passes.facts import tensor_of
+from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
+
+
+@recipe("conv1d", "conv2d")
+def _convolution(call: Call) -> Recipe | None:
+    places = [0, 1] if call.facts[2] is None else [0, 1, 2]
+    settings, groups, name = [call.ints(place) for place in (3, 4, 5)], call.facts[6], call.operator.name[6:]
+    if not call.is_float(*places) or None in (*map(call.count, places), *settings) or type(groups) is not int:
+        return None
+    shapes: list[Any] = [*(call.tensors[place].shape for place in places), None]
+    try:
+        convolve = planned(name, *shapes[:3], *settings, groups)
+    except RuntimeError:
+        return None
+    return Recipe("convolve(a, b, c)", {"convolve": convolve}) if call.rank() == int(name[4]) + 2 else None
+
+
+@recipe("lstm_cell")
+def _lstm_cell(call: Call) -> Recipe | None:
+    state = [tensor_of(part) for part in getattr(call.node.arguments[1], "items", ())]
+    if len(state) != 2 or not call.is_float(0, 2, 3, 4, 5) or call.rank() != 2 or state[0].rank != 2:
+        return None
+    (rows, inputs), width = call.tensors[0].shape, state[0].shape[1]
+    if not type(rows) is type(inputs) is type(width) is int or state[0] != state[1]:
+        return None
+    wanted = [(rows, width), (4 * width, inputs), (4 * width, width), (4 * width,), (4 * width,)]
+    if [tensor.shape for tensor in (state[0], *call.tensors[2:])] != wanted or state[0].dtype != call.tensors[0].dtype:
+        return None
+    return Recipe("step(linear(a, c, e), linear((t := b)[0], d, f), t)", {"step": lstm_step, "linear": linear})
