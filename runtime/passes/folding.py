@@ -159,6 +159,9 @@ def _of_tensors(walker: Walker, node: ir.OperatorCall, operator: Operator, key: 
     if "nested_tensor" in key:  # Its result is no plain array, and must go the general way wherever it goes.
         raise UnsuitableError
     first = node.arguments[0] if node.arguments else node
+    for parameter, argument in zip(operator.schema.parameters, node.arguments):
+        if type(argument) is ir.Constant and type(argument.value) is list and argument.value is parameter.default:
+            noted(argument, Items(tuple(argument.value)))  # Unlike a script's constant list, nothing can change it.
     if key == "prim::device" and effects.is_idle(first):
         return Known(node.type, node.span, CPU)
     if _gives_argument(node, key):

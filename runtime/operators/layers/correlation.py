@@ -44,9 +44,13 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
         result: Array
         if positions == 1:
             result = weight.reshape(kernels).dot(rows[0])
-            return (result if bias is None else np.add(result, bias, result)).reshape(outputs)
-        result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T
-        return (result.copy() if bias is None else np.add(result, bias[:, None], order="C")).reshape(outputs)
+            if bias is not None:
+                result += bias
+        else:
+            result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T.copy()
+            if bias is not None:
+                result += bias[:, None]
+        return result.reshape(outputs)
 
     return convolve
 
