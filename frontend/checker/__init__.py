@@ -111,7 +111,8 @@ def enter(session: Session, name: str) -> None:
     """Makes `name` an entry of the program."""
     module = session.main
     cx = session.top_level(module)
-    entity = session.global_name(cx, name)
+    written = module.lookup(name)  # Its own definition is meant, even where calls of it would be replaced.
+    entity = written if isinstance(written, Definition) else session.global_name(cx, name)
     if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
         if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
             message = f"`{name}` is an `nn.Module`, which is not checked from source"

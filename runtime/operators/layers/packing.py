@@ -33,13 +33,12 @@ def checked_batch_sizes(name: str, data: Array, sizes: Array) -> Array:
 )
 def pack_padded(tensor: Array, lengths: Array, batch_first: bool) -> tuple[Array, Array]:
     _check_counts("pack_padded_sequence", "lengths", lengths)
-    if tensor.ndim < 2 or tensor.shape[not batch_first] != len(lengths) or tensor.shape[batch_first] < lengths[0]:
-        raise RuntimeError(
-            f"pack_padded_sequence: shape {list(tensor.shape)} does not hold {len(lengths)} sequences"
-            f" of up to {lengths[0]} steps"
-        )
+    if tensor.ndim < 2 or tensor.shape[not batch_first] != len(lengths):
+        raise RuntimeError(f"pack_padded_sequence: shape {list(tensor.shape)} does not hold {len(lengths)} sequences")
+    # As in torch, a length may exceed the steps that there are: it then counts in the batch sizes alone.
     present = np.arange(lengths[0])[:, None] < lengths
-    return tensor.swapaxes(0, batch_first)[: len(present)][present], present.sum(axis=1)
+    steps = tensor.swapaxes(0, batch_first)[: len(present)]
+    return steps[present[: len(steps)]], present.sum(axis=1)
 
 
 @operator(

@@ -59,7 +59,8 @@ def _hermite(scale: int) -> Kernel:
     """torch gives nan above the degree where the values are sure to overflow."""
 
     def step(x: Array, degree: int, now: Array, before: Array) -> Any:
-        return scale * x * now - scale * degree * before
+        # torch's fused multiply-add leaves the first product unrounded, which decides between inf and nan.
+        return (np.multiply(scale * x, now, dtype=np.longdouble) - scale * degree * before).astype(x.dtype)
 
     def kernel(x: Array, given: Array) -> Array:
         degrees = _degrees(given)
@@ -80,10 +81,16 @@ def _laguerre(x: Array, given: Array) -> Any:
     return _recur(x, np.where(x == 0, np.minimum(degrees, 0), degrees), lambda x: 1 - x, _laguerre_step)
 
 
+def _legendre_step(x: Array, degree: int, now: Array, before: Array) -> Any:
+    """Here torch leaves the second product unrounded, which decides between inf and nan."""
+    difference = (2 * degree + 1) * x * now - np.multiply(degree, before, dtype=FLOAT64)
+    return difference.astype(x.dtype) / (degree + 1)
+
+
 def _legendre(x: Array, given: Array) -> Any:
     degrees = _degrees(given)
     degrees = np.where((abs(x) == 1) & (degrees > 0), degrees % 2, degrees)
-    return _recur(x, degrees, np.positive, lambda x, k, now, before: ((2 * k + 1) * x * now - k * before) / (k + 1))
+    return _recur(x, degrees, np.positive, _legendre_step)
 
 
 def _declare(name: str, kernel: Kernel) -> None:
