@@ -45,5 +45,6 @@ $(ENVIRONMENT)/.developing: $(ENVIRONMENT)/.installed
 
 $(TORCH_ENVIRONMENT)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(TORCH_ENVIRONMENT)
-	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" torch==2.13.0
+	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" torch==2.13.0 \
+		torchvision==0.28.0 timm==1.0.31 transformers==4.57.6
 	@touch $@

@@ -125,7 +125,7 @@ def program_of(unit: Unit) -> ir.Program:
     return host.program
 
 
-def python_of(unit: Unit) -> str:
+def python_of(host: Host) -> str:
     """The generated code, for people to read."""
-    linker = Host(program_of(unit)).linker
+    linker = host.linker
     return "\n\n\n".join(ast.unparse(linker.definition(function)) for function in linker.program.functions) + "\n"

@@ -17,7 +17,8 @@ from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupl
 if TYPE_CHECKING:
     from ndscript.frontend.archives.session import ArchiveSession
 
-_CONSTANT = re.compile(r" +(\S+) : Final\[")
+_ATTRIBUTE = re.compile(r"\s+(\w+) *: *(.+)")
+CONSTANT = re.compile(r"\s+(\S+) *: *Final\[(.+?)\] *= *(.+)")
 _LISTS = ("__parameters__", "__buffers__", "__forward_pre_hooks__", "__forward_hooks__", "__annotations__")
 _KINDS: dict[str | None, type[ClassType | NamedTupleType | InterfaceType]] = {
     **dict.fromkeys(["", "Module"], ClassType),
@@ -91,7 +92,7 @@ def read_members(session: ArchiveSession, cx: Context, info: ArchivedClass) -> N
                     classes.add_field(cx, info, name, annotation, default, span)
                 case _:
                     cx.report("invalid-class", "this is no field of a named tuple", span)
-        elif constant := _CONSTANT.match(line):
+        elif constant := CONSTANT.match(line):
             info.constant_lines[constant[1]] = number
         # A few lines, such as `training : bool`, make up most of all classes.
         elif found := session.known_lines.get(line) or _declaration(session, cx, info, number):
@@ -104,9 +105,11 @@ def read_members(session: ArchiveSession, cx: Context, info: ArchivedClass) -> N
 
 
 def _declaration(session: ArchiveSession, cx: Context, info: ArchivedClass, number: int) -> Declaration | None:
-    match session.parsed_line(info.entry.file, number):
-        case ast.AnnAssign(ast.Name(name), written, None):
-            return Declaration(name, typing_forms.plain_type(cx, written))
+    file = info.entry.file
+    if found := _ATTRIBUTE.fullmatch(file.source.line(number)):  # Its name may be a keyword.
+        written = session.parsed_text(found[2], file.line_span(number))
+        return written and Declaration(found[1], typing_forms.plain_type(cx, written))
+    match session.parsed_line(file, number):
         case ast.Assign([ast.Subscript(ast.Name("__annotations__"), ast.Constant(str(name)))], written):
             return Declaration(name, typing_forms.plain_type(cx, written))
         case ast.Assign([ast.Name(name)], value) if name in _LISTS:
@@ -115,5 +118,5 @@ def _declaration(session: ArchiveSession, cx: Context, info: ArchivedClass, numb
                 return Declaration(name, names)
         case ast.Pass() | None:
             return None
-    cx.unsupported("this statement in the body of a class", info.entry.file.line_span(number))
+    cx.unsupported("this statement in the body of a class", file.line_span(number))
     return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.dialect import CONSTANT, NEW, SUBMODULE, Guarded
-from ndscript.frontend.checker import conversion, names, objects, subscripts, typing_forms, variables
+from ndscript.frontend.checker import assignment, conversion, names, objects, subscripts, typing_forms, variables
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import FORMS, STATEMENTS, Context, after, failed, head_of, held, literal, rule
 from ndscript.frontend.checker.flow import Binding
@@ -50,7 +50,7 @@ def lacking(cx: Context, name: str, message: str, span: Span) -> ir.Expression:
 @rule(STATEMENTS, Guarded)
 def _guarded(cx: Context, node: Guarded) -> None:
     session, statement, start = session_of(cx), node.statement, len(cx.body)
-    if _names_a_function(cx, statement):
+    if _names_a_function(cx, statement) or _makes_a_custom_object(cx, statement):
         return
     around, session.lacking = session.lacking, None
     if check := STATEMENTS.get(type(statement)):
@@ -67,11 +67,34 @@ def _guarded(cx: Context, node: Guarded) -> None:
 def _names_a_function(cx: Context, statement: ast.stmt) -> bool:
     """`_0 = __torch__.a.f` only gives a name, so that `f` is checked only if a live branch calls it."""
     match statement:
-        case ast.Assign([ast.Name(name) as target], ast.Name() as value):
+        case ast.Assign([ast.Name() as target], ast.Name() as value):
             if isinstance(entity := names.resolve(cx, value), Definition):
-                binding = Binding(ERROR, ERROR, cx.span(target), cx.depth, meaning=entity)
-                variables.bind(cx, variables.variable_for(cx, name), binding)
+                _give_meaning(cx, target, entity)
                 return True
+    return False
+
+
+def _give_meaning(cx: Context, target: ast.Name, meaning: object) -> None:
+    binding = Binding(ERROR, ERROR, cx.span(target), cx.depth, meaning=meaning)
+    variables.bind(cx, variables.variable_for(cx, target.id), binding)
+
+
+def _makes_a_custom_object(cx: Context, statement: ast.stmt) -> bool:
+    """A host's class is called, where torch writes `x = C.__new__(C)` and then `(x).__init__(...)`."""
+    match statement:
+        case ast.Assign([ast.Name() as target], ast.Call(ast.Name(form), [ast.Name(written)])) if form == NEW:
+            if cx.session.operators.custom_class(path := written.removeprefix("__torch__.")):
+                _give_meaning(cx, target, names.Builtin(path))
+                return True
+        case ast.Assign(value=ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call) | ast.Expr(
+            ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call
+        ) if cx.session.operators.custom_class(names.path_of(cx, owner) or ""):
+            made = cx.expression(ast.copy_location(ast.Call(owner, call.args, call.keywords), call))
+            cx.flow.set(variables.variable_for(cx, owner.id), None)
+            assignment.assign(cx, owner, made)
+            for result in getattr(statement, "targets", ()):
+                assignment.assign(cx, result, literal(None, made.span))
+            return True
     return False
 
 
@@ -115,7 +138,7 @@ def _new(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if type_ is ERROR or (isinstance(type_, ClassType) and type_ in cx.session.infos):
         return ir.New(type_, span, [])
     name = getattr(type_, "qualified_name", str(type_)).removeprefix("__torch__.")
-    return lacking(cx, name, f"ndscript cannot make an object of `{name}` in an archive's code", span)
+    return lacking(cx, name, f"ndscript has no class `{name}`; a custom one comes from `libraries=`", span)
 
 
 @rule(FORMS, "archive.awaitable")

@@ -14,6 +14,7 @@ from ndscript.frontend.checker import arithmetic, conditions, conversion, overlo
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, failed, literal, rule
 from ndscript.frontend.constants import CPU, Device
+from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import BOOL, DEVICE, ERROR, NEVER, NONE, STR, TENSOR, EnumType, Type, describe
@@ -22,6 +23,7 @@ FORM = "archive.operator"
 # Each takes the positional arguments, and gives None to leave the call to the table of operators.
 _Special = Callable[[Context, list[ir.Expression], Span], ir.Expression | None]
 _SPECIAL: dict[str, _Special] = {}
+_CALL_OR_STRING = r'"(?:[^"\\\n]|\\.)*+"|(?<![\w.])(torch\.\w+|ops\.\w+\.\w+)\('
 _SEARCHES = {f"aten::{name}" for name in ("find", "rfind", "index", "rindex", "count", "startswith", "endswith")}
 _FORMER_NAMES = {f"prim::{name}": f"aten::{name}" for name in ("Int", "Float", "Bool", "str", "cpu")}
 _FORMER_NAMES |= {"prim::shape": "aten::size", "prim::ImplicitTensorToNum": "aten::ScalarImplicit"}
@@ -32,6 +34,12 @@ def _operator_name(written: str) -> str:
     *_, namespace, name = written.split(".")
     full = f"{'aten' if written.startswith('torch.') else namespace}::{name}"
     return _FORMER_NAMES.get(full, full)
+
+
+def absent_operators(text: str, table: OperatorTable) -> set[str]:
+    """Those that `text` names, in live code or not, of which we have no overload at all."""
+    named = {_operator_name(found[1]) for found in re.finditer(_CALL_OR_STRING, text) if found[1]}
+    return {name for name in named - _SPECIAL.keys() if not any(found.implemented for found in table.overloads(name))}
 
 
 @rule(FORMS, FORM)
@@ -45,6 +53,8 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
         return failed(span)
     if name in _SEARCHES and len(values) == 4 and values[0].type is STR and getattr(values[3], "value", 0) == -1:
         del given.positional[3:]  # Older files spell out this default, which to torch means the very end.
+    if name == "aten::rsplit" and len(values) == 1:
+        given.positional.append(literal(" ", span))  # torch's default, which it leaves out.
     if name in _SPECIAL and not given.keywords and (made := _SPECIAL[name](cx, given.positional, span)):
         return made
     if name.startswith("ndscript::") or not session.operators.overloads(name):

@@ -25,7 +25,7 @@ from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Source, Span
 from ndscript.frontend.syntax import ParseError, parse_expression, parse_statements
 from ndscript.typesys.schema import foreign_type
-from ndscript.typesys.types import ClassType, InterfaceType, Type
+from ndscript.typesys.types import ERROR, ClassType, InterfaceType, Type
 
 HOST_CLASSES = "__torch__.torch.classes."
 _OPAQUE_TYPES = ("Capsule", "Stream", "Storage", "AnyClassType", "AnyEnumType")
@@ -43,6 +43,7 @@ class ArchiveSession(Session):
         self.lacking: str | None = None  # Why the statement under check cannot run.
         self.missing: set[str] = set()  # The operators that checked code calls and we lack.
         self.foreign: set[Type] = set()  # The classes that are written in C++, as far as they have been mentioned.
+        self.custom: list[ClassType] = []  # Those of them that the host's libraries supply.
         self.reassigned |= catalogue.assigned
         self._named: dict[str, Any] = {}
         self._tags: dict[str, Type] = {}
@@ -100,6 +101,7 @@ class ArchiveSession(Session):
     def _definition(self, name: str) -> Any:
         if name.startswith(HOST_CLASSES):
             custom = self.operators.custom_class(name.removeprefix("__torch__."))
+            self.custom += [custom] if custom else []
             return self._alias(name, custom or self._foreign(name))
         entry = self.catalogue.find(name)
         if entry is None:
@@ -144,6 +146,13 @@ class ArchiveSession(Session):
             self.diagnostics.append(error.diagnostic)
             return None
 
+    def parsed_text(self, text: str, span: Span) -> ast.expr | None:
+        try:
+            return dialect.translated(parse_expression(text, span), self.catalogue)
+        except ParseError as error:
+            self.diagnostics.append(error.diagnostic)
+            return None
+
     def _function(self, file: CodeFile, lines: Lines, name: str) -> ast.FunctionDef:
         """One that cannot be parsed is an empty function with that fault."""
         try:
@@ -155,14 +164,12 @@ class ArchiveSession(Session):
         return node
 
     def _getter(self, info: ArchivedClass, name: str) -> ast.FunctionDef:
-        number, faults = info.constant_lines[name], len(self.diagnostics)
-        line, span = self.parsed_line(info.entry.file, number), info.entry.file.line_span(number)
-        if isinstance(line, ast.AnnAssign) and line.value:
-            return _method_node(name, [ast.Return(line.value)], line.annotation, span)
-        node = _method_node(name, [], None, span)
-        self._header_faults[node] = self.diagnostics[faults:] or [
-            Diagnostic("invalid-class", "this has no value", span)
-        ]
+        span, faults = info.entry.file.line_span(info.constant_lines[name]), len(self.diagnostics)
+        found = declarations.CONSTANT.match(span.source.line(span.line))
+        assert found is not None
+        written, value = (self.parsed_text(text, span) for text in found.groups()[1:])
+        node = _method_node(name, [ast.Return(value)], written, span)
+        self._header_faults[node] = self.diagnostics[faults:]
         return node
 
     @contextmanager
@@ -186,11 +193,8 @@ class ArchiveSession(Session):
         """The type in a pickle's tag. Raises `CheckError`."""
         if text not in self._tags:
             cx, start = self.top_level(self.main), len(self.diagnostics)
-            try:
-                node = dialect.translated(parse_expression(text, cx.function.span), self.catalogue)
-            except ParseError as error:
-                raise CheckError([error.diagnostic]) from None
-            found = typing_forms.plain_type(cx, node)
+            node = self.parsed_text(text, cx.function.span)
+            found = typing_forms.plain_type(cx, node) if node else ERROR
             _require_sound(self.diagnostics[start:])
             self._tags[text] = found
         return self._tags[text]
@@ -222,6 +226,12 @@ class ArchiveSession(Session):
         strays = [Diagnostic("unsupported", stray, span) for span in self.catalogue.strays]
         faults = [fault for listed in self._header_faults.values() for fault in listed]
         return tidy([*found, *self.diagnostics, *faults, *strays], honour_comments=False)
+
+    def missing_operators(self) -> list[str]:
+        """The check stops at the first that a block calls, so the text is searched for the rest."""
+        self.check_everything()
+        named = operators.absent_operators("\n".join(self.catalogue.texts.values()), self.operators)
+        return sorted(named | {name for name in self.missing if name.partition(".")[0] not in named})
 
     def _reach_all(self, entry: Entry) -> None:
         try:

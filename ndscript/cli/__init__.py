@@ -17,14 +17,15 @@ from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import full, harmless
 from ndscript.frontend.source import SourceError
+from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.typesys.errors import Error
 
 __all__ = ["main"]
 
 _COMMANDS = {
-    "check": "report the errors in scripts, without running them",
-    "run": "call a function of a script",
-    "inspect": "show the signatures of a script, its typed IR or the code generated for it",
+    "check": "report the errors in scripts and archives, without running them",
+    "run": "call a function of a script, or a method of an archive",
+    "inspect": "show what a script or an archive holds, its typed IR or the code generated for it",
     "explain": "say what the code of a diagnostic means",
     "lsp": "serve an editor, over the Language Server Protocol",
 }
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _reporting_failures(arguments: list[str]) -> Status:
     try:
         return _dispatch(arguments)
-    except (UsageError, SourceError) as error:
+    except (UsageError, SourceError, ArchiveError) as error:
         console.complain(str(error))
         return Status.UNUSABLE
     except CheckError as error:

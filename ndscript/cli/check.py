@@ -22,7 +22,7 @@ SECONDS_BETWEEN_PROGRESS = {True: 0.2, False: 10.0}  # On a terminal, and in a l
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input (default: this folder)")
+    add("paths", nargs="*", metavar="PATH", help="a script, an archive, a folder, or - (default: this folder)")
     add("--function", action="append", metavar="NAME", help="check only this function and what it reaches; repeatable")
     add("--decorated-only", action="store_true", help="skip files that decorate nothing for scripting")
     add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")

@@ -1,42 +1,68 @@
-"""`ndscript inspect`: what the checker made of a script."""
+"""`ndscript inspect`: what the checker made of a script, or what an archive holds."""
 
 import argparse
+import json
 from collections.abc import Iterator
 
 import ndscript
-from ndscript.cli import console, libraries
-from ndscript.cli.console import Status
+from ndscript.cli import archives, console, libraries
+from ndscript.cli.console import Status, UsageError
 from ndscript.frontend import ir
 from ndscript.frontend.ir_text import program_text, signature_text
 from ndscript.frontend.rendering import harmless
+from ndscript.runtime.boundary.host import Host
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType
 from ndscript.unit import program_of, python_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="a script, or - for standard input")
+    add("file", metavar="FILE", help="a script, an archive, or - for standard input")
     add("--function", action="append", metavar="NAME", help="show only this function; repeatable")
     libraries.add_option(parser)
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--ir", action="store_true", help="show the typed IR")
     view.add_argument("--python", action="store_true", help="show the generated code")
+    view.add_argument("--code", action="store_true", help="show the code in an archive")
+    add("--output-format", choices=("text", "json"), default="text", help="json is for archives (default: text)")
+    add("--json", action="store_const", const="json", dest="output_format", help="short for --output-format json")
 
 
 def execute(options: argparse.Namespace) -> Status:
+    is_archive = archives.is_archive(options.file)
+    if not is_archive and (options.code or options.output_format == "json"):
+        raise UsageError(f"{'--code' if options.code else 'the JSON form'} is for archives, and {options.file} is none")
+    if options.output_format == "json" and (options.ir or options.python):
+        raise UsageError("--ir and --python have no JSON form")
+    if text := (_of_archive if is_archive else _of_script)(options):
+        print(harmless(text.rstrip("\n"), keep="\n"))
+    return Status.FINE
+
+
+def _of_script(options: argparse.Namespace) -> str:
     source = console.read_script(options.file)
     unit = ndscript.compile(
         source.text, source.name, functions=options.function, libraries=libraries.imported(options.library)
     )
+    program = program_of(unit)
     if options.python:
-        text = python_of(unit)
-    elif options.ir:
-        text = program_text(program_of(unit))
-    else:
-        text = "\n".join(_interface(program_of(unit)))
-    if text:
-        print(harmless(text.rstrip("\n"), keep="\n"))
-    return Status.FINE
+        return python_of(Host(program))
+    return program_text(program) if options.ir else "\n".join(_interface(program))
+
+
+def _of_archive(options: argparse.Namespace) -> str:
+    model = ndscript.load(options.file, libraries=libraries.imported(options.library))
+    as_json = options.output_format == "json"
+    if options.python or options.ir:
+        program = archives.program(model, options.function)
+        return python_of(model.__archive__) if options.python else program_text(program)
+    if options.code:
+        texts = archives.code(model, options.function)
+        return (
+            json.dumps(texts, indent=2) if as_json else "\n".join(f"# {name}\n{text}" for name, text in texts.items())
+        )
+    described = archives.description(model, options.function, _signature)
+    return json.dumps(described, indent=2) if as_json else "\n".join(archives.outline(described))
 
 
 def _interface(program: ir.Program) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`ndscript run`: checks one function of a script, calls it, and prints or saves the result."""
+"""`ndscript run`: checks one function of a script or an archive, calls it, and prints or saves the result."""
 
 import argparse
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TextIO
 
 import ndscript
-from ndscript.cli import console, libraries, values
+from ndscript.cli import archives, console, libraries, values
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import harmless
@@ -18,9 +18,9 @@ from ndscript.frontend.rendering import harmless
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="a script, or - for standard input")
+    add("file", metavar="FILE", help="a script, an archive, or - for standard input")
     add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
-    add("--function", default="main", metavar="NAME", help="the function to call (default: main)")
+    add("--function", metavar="NAME", help="the function to call (default: main, or an archive's forward)")
     add("--out", metavar="FILE.npz", help="save the result rather than print it")
     add("--seconds", type=_not_negative, metavar="S", help="stop the call after so many seconds")
     add("--memory", type=_not_negative, metavar="BYTES", help="stop the call if it would hold more bytes")
@@ -42,13 +42,19 @@ def _limits(options: argparse.Namespace) -> ndscript.Limits | None:
 
 
 def execute(options: argparse.Namespace) -> Status:
-    function = _compiled(options.file, options.function, options.library, _limits(options))
+    if archives.is_archive(options.file):
+        name = options.function or "forward"
+        model = ndscript.load(options.file, _limits(options), libraries=libraries.imported(options.library))
+        function = archives.method(model, name)
+    else:
+        name = options.function or "main"
+        function = _compiled(options.file, name, options.library, _limits(options))
     positional, named = values.parse_arguments(options.arguments)
     signature = inspect.signature(function)
     try:
         signature.bind(*positional, **named)
     except TypeError as error:
-        raise UsageError(f"cannot call `{options.function}({', '.join(signature.parameters)})`: {error}") from None
+        raise UsageError(f"cannot call `{name}({', '.join(signature.parameters)})`: {error}") from None
     if options.out is not None:
         values.check_destination(options.out)
 

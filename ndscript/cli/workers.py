@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ndscript
-from ndscript.cli import libraries
+from ndscript.cli import archives, libraries
 from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
@@ -29,17 +29,20 @@ class Outcome(NamedTuple):
     failure: str | None = None  # Why the file could not be checked.
 
 
+def _diagnostics(job: Job) -> list[Diagnostic]:
+    added = libraries.imported(job.libraries)
+    if archives.is_archive(job.path):
+        return archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
+    source = read_script(job.path, job.input_name)
+    return ndscript.check(
+        source.text, source.name, functions=job.functions, decorated_only=job.decorated_only, libraries=added
+    )
+
+
 def check_file(job: Job) -> Outcome:
     try:
-        source = read_script(job.path, job.input_name)
-        found = ndscript.check(
-            source.text,
-            source.name,
-            functions=job.functions,
-            decorated_only=job.decorated_only,
-            libraries=libraries.imported(job.libraries),
-        )
-    except SourceError as error:
+        found = _diagnostics(job)
+    except (SourceError, ndscript.ArchiveError) as error:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
         return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")

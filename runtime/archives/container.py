@@ -50,8 +50,9 @@ class Container:
     def __init__(self, file: IO[bytes], memory: int | None) -> None:
         if not file.seekable():
             file = io.BytesIO(file.read())
-        start = file.tell()
-        opening, size = file.read(64), file.seek(0, io.SEEK_END) - start
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        opening = file.read(64)
         if not isinstance(opening, bytes):
             raise ArchiveError("it is open as text, not in binary mode")
         try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.session import ArchiveSession
-from ndscript.runtime.archives.modules import Module
+from ndscript.runtime.archives.modules import base_for
 from ndscript.runtime.archives.objects import Objects
 from ndscript.runtime.boundary.functions import ScriptFunction
 from ndscript.runtime.boundary.host import SPECIAL, Host
@@ -43,7 +43,9 @@ class ArchiveHost(Host):
         self._provide_foreign_classes()
 
     def _root_of(self, type_: ClassType) -> type:
-        return Module if getattr(self.session.infos[type_], "is_module", False) else ScriptObject
+        return (
+            base_for(type_.qualified_name) if getattr(self.session.infos[type_], "is_module", False) else ScriptObject
+        )
 
     def _provide_foreign_classes(self) -> None:
         for type_ in (*self.native_classes, *self.session.foreign):
@@ -56,7 +58,8 @@ class ArchiveHost(Host):
     def type_of_class(self, python: type) -> Type | None:
         if python in self.infos:
             return self.infos[python].type
-        return next((type_ for type_, native in self.native_classes.items() if native is python), None)
+        known = {**self.native_classes, **{found: found.host_class for found in self.session.custom}}
+        return next((type_ for type_, native in known.items() if native is python), None)
 
     def function(self, info: ArchivedClass, name: str) -> ir.Function:
         """The IR of a method. Raises `CheckError`."""

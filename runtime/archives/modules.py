@@ -121,6 +121,56 @@ class Module(ScriptObject):
         return f"{self.__declared__.type.name}({inner}{chr(10) * bool(inner)})"
 
 
+class Sequence(Module):
+    """A `Sequential`, a `ModuleList` or a `ParameterList`, whose members are named 0, 1 and so on."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(_members(self).values())
+
+    def __getitem__(self, index: int) -> Any:
+        return list(_members(self).values())[index]
+
+    def __len__(self) -> int:
+        return len(_members(self))
+
+
+class Dictionary(Module):
+    """A `ModuleDict` or a `ParameterDict`."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_members(self))
+
+    def __getitem__(self, name: str) -> Any:
+        return _members(self)[name]
+
+    def __len__(self) -> int:
+        return len(_members(self))
+
+    def keys(self) -> list[str]:
+        return list(_members(self))
+
+    def values(self) -> list[Any]:
+        return list(_members(self).values())
+
+    def items(self) -> list[tuple[str, Any]]:
+        return list(_members(self).items())
+
+
+_CONTAINERS = {
+    **dict.fromkeys(["Sequential", "ModuleList", "ParameterList"], Sequence),
+    **dict.fromkeys(["ModuleDict", "ParameterDict"], Dictionary),
+}
+
+
+def base_for(qualified_name: str) -> type[Module]:
+    is_torchs = qualified_name.startswith("__torch__.torch.nn.modules.container.")
+    return _CONTAINERS.get(qualified_name.rpartition(".")[2], Module) if is_torchs else Module
+
+
+def _members(container: Module) -> dict[str, Any]:
+    return children_of(container) or dict(tensors_of(container, "__parameters__", recurse=False))
+
+
 def attributes_of(module: Module) -> dict[str, Any]:
     return {name: getattr(module, attribute_key(name), None) for name in module.__declared__.attributes}
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from ndscript.frontend.archives.session import HOST_CLASSES
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
+from ndscript.runtime.errors import cause_of
 from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key
 from ndscript.runtime.operators.quantized.linear import PackedLinear
 from ndscript.runtime.values import Array
@@ -32,9 +35,9 @@ class Objects:
     def named(self, name: str) -> NamedType:
         if name.startswith(HOST_CLASSES):
             found = self.session.type_named(name)
-            if found not in self._host.native_classes:
+            assert isinstance(found, ClassType)
+            if not found.host_class and found not in self._host.native_classes:
                 raise ArchiveError(_not_built_in(name.removeprefix("__torch__.")[:200]))
-            assert isinstance(found, NamedType)
             return found
         info = self.session.class_of(name)
         if info is None:
@@ -44,7 +47,12 @@ class Objects:
     def new(self, type_: NamedType) -> Any:
         if not isinstance(type_, ClassType):
             raise DamageError(f"`{type_}` has no objects")
-        return object.__new__(self._host.class_of(type_))
+        if not type_.host_class:
+            return object.__new__(self._host.class_of(type_))
+        if not hasattr(type_.host_class, "__setstate__"):
+            raise ArchiveError(f"it holds an object of the custom class `{type_}`, which needs a `__setstate__`")
+        with host_code(f"`{type_}.__new__`"):
+            return type_.host_class.__new__(type_.host_class)  # type: ignore[call-overload]
 
     def member(self, type_: NamedType, value: Any) -> Enum:
         values = type_.values if isinstance(type_, EnumType) else {}
@@ -59,6 +67,11 @@ class Objects:
                 PackedLinear.__init__(made, *self.fitted(state, PACKED_STATE, "a quantised layer"))
             except RuntimeError as error:
                 raise DamageError(str(error)) from None
+            return
+        if type(made) not in self._host.infos:
+            self.type_of(state)  # It holds nothing but values of scripts.
+            with host_code(f"`{type(made).__name__}.__setstate__`"):
+                made.__setstate__(state)
             return
         info = self._host.infos[type(made)]
         if "__setstate__" in info.method_lines:
@@ -93,7 +106,7 @@ class Objects:
             return value
         if isinstance(type_, ListType | DictType) and kind is (list if isinstance(type_, ListType) else dict):
             return self._container(value, type_)
-        if isinstance(type_, FIXED_TUPLES) and isinstance(value, tuple) and len(value) == len(type_.elements):
+        if isinstance(type_, FIXED_TUPLES) and self._is_tuple(value) and len(value) == len(type_.elements):
             made = self._host.class_of(type_) if type_ in self.session.infos else tuple
             return tuple.__new__(made, map(self._fitted, value, type_.elements))
         if isinstance(type_, types.UnionType):
@@ -106,6 +119,10 @@ class Objects:
             if self._is_a(self.type_of(value), type_):
                 return value
         raise _MisfitError
+
+    def _is_tuple(self, value: Any) -> bool:
+        """The unpickler's own records, which stand for globals, are tuples too."""
+        return type(value) is tuple or (isinstance(value, tuple) and type(value) in self._host.infos)
 
     def _container(self, value: Any, type_: ListType | DictType) -> Any:
         if id(value) in self.tags:
@@ -137,11 +154,20 @@ class Objects:
             return ListType(self._joined(value, types.TENSOR))
         if kind is dict:
             return DictType(self._joined(value, types.STR), self._joined(value.values(), types.TENSOR))
-        whose = "another archive or script" if isinstance(value, ScriptObject | Enum | tuple) else "no script"
+        whose = "another archive or script" if isinstance(value, ScriptObject | Enum) else "no script"
         raise DamageError(f"a `{kind.__name__}` is a value of {whose}")
 
     def _joined(self, values: Any, empty: Type) -> Type:
         return types.UnionType(dict.fromkeys(map(self.type_of, values))) if values else empty
+
+
+@contextmanager
+def host_code(title: str) -> Iterator[None]:
+    """Around a method of a custom class."""
+    try:
+        yield
+    except Exception as error:
+        raise ArchiveError(f"{title} failed: {cause_of(error)}") from None
 
 
 class _MisfitError(Exception):

@@ -14,7 +14,7 @@ from ndscript.runtime.archives import tensors
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.storing import Layout
 from ndscript.runtime.archives.unpickler import LIST_BUILDERS, MAX_DEPTH
-from ndscript.runtime.operators.quantized.tensors import STORED, Quantized
+from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.runtime.values import Array, Device, Sealed
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import ATEN_NAMES, code_of
@@ -171,9 +171,7 @@ class Pickler:
         if isinstance(tensor, Sealed) and not isinstance(tensor, Quantized):
             raise self._refuse("a nested tensor")
         stored = tensor.integers if isinstance(tensor, Quantized) else tensor
-        code = code_of(stored.dtype)
-        if isinstance(tensor, Quantized):
-            code = next(found for found, name in STORED.items() if name == stored.dtype.name)
+        code = tensor.code if isinstance(tensor, Quantized) else code_of(tensor.dtype)
         place = self.layout.place(stored, ".".join(self._path))
         self._global("torch._utils", "_rebuild_qtensor" if isinstance(tensor, Quantized) else "_rebuild_tensor_v2")
         self._out += b"("

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.host import ArchiveHost
-from ndscript.runtime.archives.objects import PACKED_STATE
+from ndscript.runtime.archives.objects import PACKED_STATE, host_code
 from ndscript.runtime.classes import Classes
 from ndscript.runtime.instances import attribute_key
 from ndscript.runtime.operators.quantized.linear import PackedLinear
@@ -27,7 +27,7 @@ class OfArchive:
 
     def spelled(self, type_: Type) -> str:
         if isinstance(type_, NamedType):
-            return type_.qualified_name
+            return f"__torch__.{type_.qualified_name.removeprefix('__torch__.')}"  # A custom class lacks that.
         if not type_.parts:
             return _SPELLINGS.get(type_) or str(type_)
         parts = [type_.element] if isinstance(type_, types.OptionalType) else type_.parts
@@ -43,6 +43,12 @@ class OfArchive:
     def state_of(self, value: Any) -> _State:
         if isinstance(value, PackedLinear):
             return value.unpacked(), PACKED_STATE
+        if type(value) not in self._host.infos:
+            name = type(value).__name__
+            if type(value).__getstate__ is object.__getstate__:
+                raise ArchiveError(f"it holds an object of the custom class `{name}`, which needs a `__getstate__`")
+            with host_code(f"`{name}.__getstate__`"):
+                return value.__getstate__(), types.ANY
         host, info = self._host, self._host.infos[type(value)]
         if {"__getstate__", "__setstate__"} <= info.method_lines.keys():
             return host.method(info, "__getstate__")(value), host.function(info, "__getstate__").result

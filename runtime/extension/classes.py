@@ -98,5 +98,6 @@ class CustomClass:
         title = self._title if name == "__init__" else f"{self._title}.{name}"
         schema = derive_schema(title, signature.parameters, annotations.type_of(result), annotations)
         self.operators[member.key] = AddedOperator(schema, member.kernel, signature)
+        self.operators[member.key].of_a_class = True
         if not kind and name != "__init__":
             self.type.methods[name] = types.FunctionType([found.type for found in schema.parameters[1:]], schema.result)

@@ -34,6 +34,7 @@ class AddedOperator(Operator):
     """The library holds one, from which `instance` makes one with a state of its own for each place of use."""
 
     added = True
+    of_a_class = False  # A member of a custom class, which has no name under `torch.ops`.
 
     def __init__(
         self,

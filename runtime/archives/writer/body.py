@@ -142,8 +142,8 @@ class Body:
         for blocks, text in self._lines:
             for name in re.findall(r"(?<![\w.])\w+", text):
                 if name in self._locals and name not in self._given:
-                    home = homes.setdefault(name, blocks)
-                    early |= {} if blocks[: len(home)] == home else {name: None}
+                    home = homes.setdefault(name, blocks) if text.startswith(f"{name} = ") else homes.get(name)
+                    early |= {} if home is not None and blocks[: len(home)] == home else {name: None}
         declared = [f"  {name} = uninitialized({self.script.spelled(self._locals[name])})" for name in early]
         return declared + ["  " * (len(blocks) + 1) + text for blocks, text in self._lines]
 

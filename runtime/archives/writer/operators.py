@@ -28,6 +28,8 @@ def _call(body: Body, node: ir.OperatorCall) -> Value:
     special = SPELLED_OUT.get(f"{schema.name}.{schema.overload}") or SPELLED_OUT.get(schema.name)
     if special and (made := special(body, node)):
         return made
+    if getattr(node.operator, "of_a_class", False):
+        refuse(f"a use of the custom class `{schema.name}`", body.span)
     name = _RENAMED.get(schema.name) or schema.name.replace("ndscript::cmath_", "aten::")
     given = list(zip(schema.parameters, node.arguments))
     while given and not schema.variadic and _is_default(*given[-1]):
@@ -248,6 +250,19 @@ def _future(body: Body, node: ir.OperatorCall) -> Value:
 @rule(SPELLED_OUT, *(f"aten::positive.{kind}" for kind in ("int", "float", "complex", "Scalar")))
 def _unchanged(body: Body, node: ir.OperatorCall) -> Value:
     return body.expression(node.arguments[0])
+
+
+@rule(SPELLED_OUT, "aten::remainder.int")
+def _remainder(body: Body, node: ir.OperatorCall) -> Value | None:
+    """A divisor of 0 ends torch's whole process, even while it only folds constants."""
+    if getattr(node.arguments[1], "value", 0) > 0:
+        return None
+    dividend, divisor = body.operands(node.arguments)
+    body.require(comparisons.truth(body, divisor), "integer modulo by zero", "ZeroDivisionError")
+    safe = body.copy(divisor)
+    with body.block(f"if {body.apply('__contains__', BOOL, '[0, -1]', divisor).text}"):
+        body.assign(safe, Value("1", INT))
+    return body.apply("remainder", INT, dividend, safe)
 
 
 @rule(SPELLED_OUT, "aten::bitwise_not.int")

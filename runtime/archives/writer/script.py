@@ -106,6 +106,8 @@ class Script:
         members: dict[str, Any] = getattr(type_, "attributes", None) or getattr(type_, "fields", {})
         if isinstance(type_, ClassType) and type_.base:
             refuse(f"`{type_}`, a class that derives from another", span)
+        if (code := self.program.classes[type_]).enum_mixin or code.enum_base != "Enum":
+            refuse(f"`{type_}`, an enum whose members are also numbers or strings", span)
         if isinstance(type_, EnumType) and (type_.value_type.parts or not type_.values):
             refuse(f"`{type_}`, an enum whose values are not all of one type", span)
         if isinstance(type_, EnumType) and not all(_is_plain(value) for value in type_.values.values()):
@@ -212,8 +214,12 @@ class Script:
 
     def cast(self, text: str, type_: Type, span: Span | None) -> str:
 
-        is_optional = text == "None" and isinstance(type_, types.OptionalType)
-        return f"{'annotate' if is_optional else 'unchecked_cast'}({self.spelled(type_, span)}, {text})"
+        spelled = self.spelled(type_, span)
+        if text != "None" or type_ is types.NONE:
+            return f"unchecked_cast({spelled}, {text})"
+        # torch fails on a constant None of any other type, so it must not see that this is one.
+        is_optional = isinstance(type_, types.OptionalType)
+        return f"annotate({spelled}, None)" if is_optional else f"torch.pop(annotate(List[{spelled}], [None]))"
 
     def tuple_of(self, items: Sequence[str], type_: Type, span: Span) -> str:
         if type_ in self.program.classes:

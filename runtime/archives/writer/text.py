@@ -13,7 +13,7 @@ from ndscript.runtime.archives.writer.operators import SPELLED_OUT, called
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, contains
-from ndscript.typesys.types import INT, NONE, STR, ListType
+from ndscript.typesys.types import BOOL, INT, NONE, STR, ListType
 
 
 def text_of(body: Body, value: Value) -> Value:
@@ -110,3 +110,25 @@ def _repeat(body: Body, node: ir.OperatorCall) -> Value:
 
 def _is(node: ir.Expression, value: object) -> bool:
     return isinstance(node, ir.Constant) and type(node.value) is type(value) and node.value == value
+
+
+@rule(
+    SPELLED_OUT,
+    *(f"aten::{name}" for name in ("find", "rfind", "index.str", "rindex", "count.", "startswith", "endswith")),
+)
+def _search(body: Body, node: ir.OperatorCall) -> Value | None:
+    """To torch an `end` of -1 is the very end, and there is no None."""
+    if all(_is(bound, None) for bound in node.arguments[2:]):
+        return None
+    text, wanted, start, end = body.operands(node.arguments)
+    length = body.apply("len", INT, text)
+    start, end = iteration.or_else(body, start, Value("0", INT)), body.copy(iteration.or_else(body, end, length))
+    with body.block(f"if {body.apply('lt', BOOL, end, '0').text}"):
+        body.assign(end, body.apply("ops.prim.max", INT, body.apply("add", INT, end, length), "0"))
+    return called(body, node.operator.schema.name, [text, wanted, start, end], {}, node.type)
+
+
+@rule(SPELLED_OUT, "aten::rsplit")
+def _split_from_the_right(body: Body, node: ir.OperatorCall) -> Value | None:
+    """torch's splits at each space, where Python's splits at runs of any white space."""
+    return None if node.arguments[1].type is STR else refuse("`rsplit` without a separator", body.span)

@@ -33,6 +33,11 @@ class Quantized(Sealed):
 
     __str__ = __repr__
 
+    @property
+    def code(self) -> int:
+        """Of the dtype that scripts see."""
+        return next(code for code, name in STORED.items() if name == self.integers.dtype.name)
+
     def dequantize(self) -> Array:
         shape = [-1 if axis == self.axis else 1 for axis in range(self.ndim)]
         steps = self.integers.astype(np.float32) - self.zero_points.reshape(shape).astype(np.float32)

@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
 from ndscript.runtime.shape_rules import queries as query_rules
@@ -35,7 +36,7 @@ _constant(None, "prim::name(Tensor a) -> str?")
 _constant(
     False,
     *(f"prim::is_{device}(Tensor a) -> bool" for device in ("cuda", "ipu", "maia", "meta", "mps", "mtia", "vulkan")),
-    *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "quantized", "sparse")),
+    *(f"prim::is_{kind}(Tensor a) -> bool" for kind in ("xla", "xpu", "mkldnn", "sparse")),
     *(f"is_{kind}(Tensor self) -> bool" for kind in ("distributed", "inference")),
     "prim::is_sparse_csr(Tensor a) -> bool",
     "prim::requires_grad(Tensor a) -> bool",
@@ -44,9 +45,12 @@ _constant(
 )
 
 operator("prim::device(Tensor a) -> Device")(lambda tensor: CPU)
-operator("prim::dtype(Tensor a) -> int", shape=query_rules.dtype)(lambda tensor: code_of(tensor.dtype))
+operator("prim::dtype(Tensor a) -> int", shape=query_rules.dtype)(
+    lambda tensor: tensor.code if type(tensor) is Quantized else code_of(tensor.dtype)
+)
+operator("prim::is_quantized(Tensor a) -> bool")(lambda tensor: type(tensor) is Quantized)
 operator("is_floating_point(Tensor self) -> bool", shape=query_rules.is_floating_point)(
-    lambda tensor: is_floating(tensor.dtype)
+    lambda tensor: is_floating(tensor.dtype) and type(tensor) is not Quantized
 )
 operator("is_complex(Tensor self) -> bool", shape=query_rules.is_complex)(lambda tensor: category(tensor.dtype) == 3)
 operator("is_signed(Tensor self) -> bool")(lambda tensor: tensor.dtype.kind not in "ub")

@@ -1,0 +1,210 @@
+"""What the commands do with a file of `torch.jit.save`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import wraps
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+import ndscript
+from ndscript.cli.console import STANDARD_INPUT, UsageError, counted
+from ndscript.frontend import ir
+from ndscript.frontend.checker import tidy
+from ndscript.frontend.diagnostics import CheckError, Diagnostic
+from ndscript.frontend.source import Span
+
+if TYPE_CHECKING:
+    from ndscript.frontend.archives.declarations import ArchivedClass
+    from ndscript.runtime.archives.modules import Module
+
+_SUFFIXES = (".pt", ".pth", ".ptl", ".jit", ".torchscript")
+_OPENINGS = (b"PK\x03\x04", b"\x80\x02", b"version https://git-lfs")
+
+
+def is_archive(path: str) -> bool:
+    """Also true of what is mistaken for one, so that `load` gets to say what it is."""
+    if path == STANDARD_INPUT or path.lower().endswith((".py", *_SUFFIXES)):
+        return path.lower().endswith(_SUFFIXES)
+    try:
+        if not os.path.isfile(path):  # What is read from a pipe is gone.
+            return False
+        with open(path, "rb") as file:
+            return file.read(32).startswith(_OPENINGS)
+    except OSError:
+        return False
+
+
+def _find(model: Module, path: str) -> tuple[Module, str] | None:
+    """A method by its name, such as `reset` or `encoder.forward`. A submodule stands for its `forward`."""
+    from ndscript.runtime.archives.modules import tree_of
+
+    modules, (owner, _, name) = dict(tree_of(model)), path.rpartition(".")
+    module, name = (modules[path], "forward") if path in modules else (modules.get(owner), name)
+    return (module, name) if module is not None and name in module.__declared__.method_lines else None
+
+
+def _require(model: Module, path: str) -> tuple[Module, str]:
+    if found := _find(model, path):
+        return found
+    listed = ", ".join(name for name in model.__declared__.method_lines if not name.startswith("_")) or "none"
+    raise UsageError(f"{model.__archive__.session.catalogue.title} has no method `{path}`; it has {listed}")
+
+
+def method(model: Module, path: str) -> Callable[..., Any]:
+    """What `run` calls. For `forward` that is the module itself, so that its hooks run."""
+    module, name = _require(model, path)
+    bound = MethodType(model.__archive__.method(module.__declared__, name), module)
+    if name != "forward":
+        return bound
+    return wraps(bound, assigned=(), updated=())(lambda *positional, **named: module(*positional, **named))
+
+
+def diagnostics(model: Module, paths: list[str] | None) -> list[Diagnostic]:
+    session = model.__archive__.session
+    if paths is None:
+        return session.check_everything()
+    found = []
+    for path in paths:
+        if place := _find(model, path):
+            try:
+                session.checked(place[0].__declared__, place[1])
+            except CheckError as error:
+                found += error.diagnostics
+        else:
+            message = f"this archive has no method `{path[:80]}`"
+            found.append(Diagnostic("undefined-function", message, Span(session.main.source, 1, 0, 1, 0)))
+    return tidy([*found, *(item for item in session.finish() if item.severity == "warning")], honour_comments=False)
+
+
+def program(model: Module, paths: list[str] | None) -> ir.Program:
+    """The IR of these methods, or of all."""
+    for path in paths or ():
+        _require(model, path)
+    if errors := [item for item in diagnostics(model, paths) if item.severity == "error"]:
+        raise CheckError(errors)
+    return model.__archive__.program
+
+
+def code(model: Module, paths: list[str] | None) -> dict[str, str]:
+    """The text of each file, or of each method that is asked for."""
+    if paths is None:
+        return {f"code/{name}": text for name, text in model.__archive__.session.catalogue.texts.items()}
+    found = {}
+    for path in paths:
+        module, name = _require(model, path)
+        info = module.__declared__
+        first, last = info.method_lines[name]
+        found[path] = "\n".join(info.module.source.lines[first - 1 : last]) + "\n"
+    return found
+
+
+def description(model: Module, paths: list[str] | None, signature: Callable[[ir.Function], str]) -> dict[str, Any]:
+    """All that `inspect` shows, as JSON has it."""
+    from ndscript.runtime.archives.modules import Module, tensors_of, tree_of
+
+    session = model.__archive__.session
+    chosen = paths and [_require(model, path) for path in paths]
+    errors = [item for item in diagnostics(model, paths) if item.severity == "error"]
+
+    def methods(module: Module, info: ArchivedClass) -> Iterator[dict[str, str]]:
+        for name in info.method_lines:
+            if (not chosen or (module, name) in chosen) and (routine := session.method(info, name)):
+                whole = routine.function
+                shown = ir.Function(name, whole.span, whole.parameters[1:], whole.result)
+                yield {"name": name, "signature": signature(shown)}
+
+    def tensors(module: Module, listed: str) -> list[dict[str, Any]]:
+        found = tensors_of(module, listed, recurse=False)
+        return [_tensor(name, tensor) for name, tensor in found]
+
+    modules: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "class": module.__declared__.type.name,
+            "qualified_name": module.__declared__.type.qualified_name,
+            "methods": list(methods(module, module.__declared__)),
+            "parameters": tensors(module, "__parameters__"),
+            "buffers": tensors(module, "__buffers__"),
+            "other_tensors": [_tensor(*pair) for pair in _other_tensors(module)],
+        }
+        for name, module in tree_of(model)
+    ]
+    constants = [_tensor(*pair) for name, (_, value) in session.pool.items() for pair in _weights(name, value)]
+    totals = {
+        "parameters": _total([_tensor(*pair) for pair in Module.named_parameters(model)]),
+        "buffers": _total([_tensor(*pair) for pair in Module.named_buffers(model)]),
+        "other_tensors": _total([item for module in modules for item in module["other_tensors"]]),
+        "constants": _total(constants),
+    }
+    return {
+        "file": session.catalogue.title,
+        "version": session.version,
+        "modules": modules,
+        "constants": constants,
+        "totals": totals,
+        "extra_files": {name: len(content) for name, content in model.__archive__.extra_files.items()},
+        "missing_operators": session.missing_operators() if paths is None else sorted(session.missing),
+        "errors": len(errors),
+    }
+
+
+def _weights(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    from ndscript.runtime.operators.quantized.linear import PackedLinear
+
+    if isinstance(value, ndscript.Tensor):
+        yield name, value
+    elif isinstance(value, PackedLinear):
+        yield from (*_weights(f"{name}.weight", value.weight), *_weights(f"{name}.bias", value.bias))
+
+
+def _other_tensors(module: Module) -> Iterator[tuple[str, Any]]:
+    from ndscript.runtime.archives.modules import attributes_of
+
+    lists = module.__declared__.lists
+    for name, value in attributes_of(module).items():
+        if name not in lists["__parameters__"] and name not in lists["__buffers__"]:
+            yield from _weights(name, value)
+
+
+def _tensor(name: str, tensor: Any) -> dict[str, Any]:
+    stored = getattr(tensor, "integers", tensor)
+    dtype = ("" if stored is tensor else "q") + stored.dtype.name
+    return {"name": name, "dtype": dtype, "shape": list(stored.shape), "elements": stored.size, "bytes": stored.nbytes}
+
+
+def _total(tensors: list[dict[str, Any]]) -> dict[str, int]:
+    return {"tensors": len(tensors), **{key: sum(item[key] for item in tensors) for key in ("elements", "bytes")}}
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+def outline(described: dict[str, Any]) -> Iterator[str]:
+    def tensor_line(kind: str, item: dict[str, Any]) -> str:
+        return f"{kind} {item['name']}: {item['dtype']}{item['shape']}, {_size(item['bytes'])}"
+
+    yield f"{described['file']}: TorchScript archive, format version {described['version']}\n"
+    for module in described["modules"]:
+        *owners, name = module["name"].split(".")
+        indent = "  " * (len(owners) + bool(name))
+        yield f"{indent}{name}: {module['class']}" if name else module["class"]
+        yield from (f"{indent}  def {found['name']}{found['signature']}" for found in module["methods"])
+        for kind, key in (("parameter", "parameters"), ("buffer", "buffers"), ("tensor", "other_tensors")):
+            yield from (f"{indent}  {tensor_line(kind, item)}" for item in module[key])
+    yield from (tensor_line("constant", item) for item in described["constants"])
+    yield ""
+    for kind, total in described["totals"].items():
+        if total["tensors"] or kind == "parameters":
+            amounts = f"{counted(total['elements'], 'element')} in {counted(total['tensors'], 'tensor')}"
+            yield f"{kind.replace('_', ' ')}: {amounts}, {_size(total['bytes'])}"
+    yield from (f"extra file {name}: {_size(size)}" for name, size in described["extra_files"].items())
+    yield f"missing operators: {', '.join(described['missing_operators']) or 'none'}"
+    if described["errors"]:
+        yield f"the code has {counted(described['errors'], 'error')}: see `ndscript check`"
