@@ -224,7 +224,7 @@ def _call(frame: Frame, node: ir.Call) -> Fact:
 
 def _failed_call(frame: Frame, node: ir.Call, facts: list[Fact], bindings: Bindings, failure: Failure) -> Outcome:
     function, follow = node.function, frame.analysis.follow
-    doubts = [(_replaced(facts, values), bindings.under(values)) for values in frame.state.alternatives()]
+    doubts = ((_replaced(facts, values), bindings.under(values)) for values in frame.state.alternatives())
     if any(follow(function, *doubt).failure is None for doubt in doubts):
         frame.passed.add(node)
         return Outcome()

@@ -6,7 +6,7 @@ that goes away once they are equal is not reported.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 
 from ndscript.frontend import ir
@@ -72,15 +72,20 @@ class State:
 
     def alternatives(self) -> list[Values]:
         """The ways in which tied sizes may be equal: each tie alone, and all together."""
-        together = State()
-        for name, value in self.ties:
-            together.assume(name, with_sizes(value, together.assumed))
-        return [{name: value} for name, value in self.ties] + [together.assumed] * (len(self.ties) > 1)
+        return _alternatives(self.ties)
 
     def forget_lists(self, only_shared: bool = True) -> None:
         for variable, fact in list(self.facts.items()):
             if type(fact) in (Items, Maybe):
                 self.write(variable, without_lists(fact) if only_shared else UNKNOWN)
+
+
+@lru_cache(maxsize=64)
+def _alternatives(ties: tuple[tuple[Atom, Size], ...]) -> list[Values]:
+    together = State()
+    for name, value in ties:
+        together.assume(name, with_sizes(value, together.assumed))
+    return [*({name: value} for name, value in ties), *[together.assumed] * (len(ties) > 1)]
 
 
 def without_lists(fact: Fact) -> Fact:

@@ -80,7 +80,8 @@ def scattered(target: TensorFact, /, dim: Size, index: TensorFact, src: TensorFa
 
 
 def taken_along(shape: Shape, /, indices: TensorFact, dim: int | None) -> Shape:
-    _require_integers(indices)
+    if _has_elements(indices.shape):
+        _require_integers(indices)
     if dim is None:
         return (element_count(indices.shape),)
     index = with_rank(indices.shape, len(fixed(shape)), "like the input, the index")
