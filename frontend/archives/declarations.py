@@ -108,7 +108,7 @@ def _declaration(session: ArchiveSession, cx: Context, info: ArchivedClass, numb
     file = info.entry.file
     if found := _ATTRIBUTE.fullmatch(file.source.line(number)):  # Its name may be a keyword.
         written = session.parsed_text(found[2], file.line_span(number))
-        return written and Declaration(found[1], typing_forms.plain_type(cx, written))
+        return Declaration(found[1], typing_forms.plain_type(cx, written)) if written else None
     match session.parsed_line(file, number):
         case ast.Assign([ast.Subscript(ast.Name("__annotations__"), ast.Constant(str(name)))], written):
             return Declaration(name, typing_forms.plain_type(cx, written))

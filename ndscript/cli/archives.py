@@ -13,6 +13,7 @@ from ndscript.cli.console import STANDARD_INPUT, UsageError, counted
 from ndscript.frontend import ir
 from ndscript.frontend.checker import tidy
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
+from ndscript.frontend.ir_text import signature_text
 from ndscript.frontend.source import Span
 
 if TYPE_CHECKING:
@@ -100,12 +101,12 @@ def code(model: Module, paths: list[str] | None) -> dict[str, str]:
     return found
 
 
-def description(model: Module, paths: list[str] | None, signature: Callable[[ir.Function], str]) -> dict[str, Any]:
+def description(model: Module, paths: list[str] | None) -> dict[str, Any]:
     """All that `inspect` shows, as JSON has it."""
     from ndscript.runtime.archives.modules import Module, tensors_of, tree_of
 
     session = model.__archive__.session
-    chosen = paths and [_require(model, path) for path in paths]
+    chosen = [_require(model, path) for path in paths or ()]
     errors = [item for item in diagnostics(model, paths) if item.severity == "error"]
 
     def methods(module: Module, info: ArchivedClass) -> Iterator[dict[str, str]]:
@@ -113,7 +114,7 @@ def description(model: Module, paths: list[str] | None, signature: Callable[[ir.
             if (not chosen or (module, name) in chosen) and (routine := session.method(info, name)):
                 whole = routine.function
                 shown = ir.Function(name, whole.span, whole.parameters[1:], whole.result)
-                yield {"name": name, "signature": signature(shown)}
+                yield {"name": name, "signature": signature_text(shown)}
 
     def tensors(module: Module, listed: str) -> list[dict[str, Any]]:
         found = tensors_of(module, listed, recurse=False)

@@ -61,7 +61,7 @@ def _of_archive(options: argparse.Namespace) -> str:
         return (
             json.dumps(texts, indent=2) if as_json else "\n".join(f"# {name}\n{text}" for name, text in texts.items())
         )
-    described = archives.description(model, options.function, _signature)
+    described = archives.description(model, options.function)
     return json.dumps(described, indent=2) if as_json else "\n".join(archives.outline(described))
 
 

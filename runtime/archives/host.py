@@ -58,8 +58,8 @@ class ArchiveHost(Host):
     def type_of_class(self, python: type) -> Type | None:
         if python in self.infos:
             return self.infos[python].type
-        known = {**self.native_classes, **{found: found.host_class for found in self.session.custom}}
-        return next((type_ for type_, native in known.items() if native is python), None)
+        known = [*self.native_classes.items(), *((found, found.host_class) for found in self.session.custom)]
+        return next((type_ for type_, native in known if native is python), None)
 
     def function(self, info: ArchivedClass, name: str) -> ir.Function:
         """The IR of a method. Raises `CheckError`."""

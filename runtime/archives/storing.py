@@ -44,7 +44,7 @@ class Layout:
             start, _, key, name, tensor = entry
             active = [other for other in active if other[1] > start]
             for _, _, other_key, other_name, other in active:
-                if other_key != key and np.may_share_memory(tensor, other, max_work=10_000):
+                if other_key != key and np.may_share_memory(tensor, other, max_work=10_000):  # type: ignore[arg-type]
                     raise ArchiveError(
                         f"`{other_name}` and `{name}` share memory in a way that an archive cannot hold,"
                         " such as under two dtypes or in reverse; give one of them a copy"

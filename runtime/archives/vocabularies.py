@@ -45,7 +45,7 @@ class OfArchive:
             return value.unpacked(), PACKED_STATE
         if type(value) not in self._host.infos:
             name = type(value).__name__
-            if type(value).__getstate__ is object.__getstate__:
+            if not any("__getstate__" in vars(owner) for owner in type(value).__mro__[:-1]):
                 raise ArchiveError(f"it holds an object of the custom class `{name}`, which needs a `__getstate__`")
             with host_code(f"`{name}.__getstate__`"):
                 return value.__getstate__(), types.ANY

@@ -11,7 +11,7 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import ANY, BOOL, INT, NONE, TENSOR, ListType, Type
 
-_BARE = {ListType(ANY): "list", types.VariadicTupleType(ANY): "tuple"}
+_BARE: dict[Type, str] = {ListType(ANY): "list", types.VariadicTupleType(ANY): "tuple"}
 
 
 @rule(EXPRESSIONS, ir.Constant)
