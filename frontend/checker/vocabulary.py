@@ -120,21 +120,9 @@ GENERIC_TYPES = {
     **{f"builtins.{name}": name.title() for name in ("list", "dict", "tuple", "set")},
     **{
         f"typing.{name}": name
-        for name in [
-            "List",
-            "Dict",
-            "Tuple",
-            "Set",
-            "Optional",
-            "Union",
-            "Callable",
-            "Sequence",
-            "Iterable",
-            "Annotated",
-            "Final",
-            "ClassVar",
-            "Literal",
-        ]
+        for name in (
+            "List Dict Tuple Set Optional Union Callable Sequence Iterable Annotated Final ClassVar Literal"
+        ).split()
     },
     "typing.Iterator": "Iterable",
     "typing.MutableSequence": "List",
@@ -194,55 +182,11 @@ _OPERATOR_PREFIXES = {
     "torch.sparse": "aten::_sparse_",
 }
 MATH_FUNCTIONS = frozenset(
-    [
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "cbrt",
-        "ceil",
-        "comb",
-        "copysign",
-        "cos",
-        "cosh",
-        "degrees",
-        "erf",
-        "erfc",
-        "exp",
-        "exp2",
-        "expm1",
-        "fabs",
-        "factorial",
-        "floor",
-        "fmod",
-        "frexp",
-        "gamma",
-        "gcd",
-        "hypot",
-        "isfinite",
-        "isinf",
-        "isnan",
-        "isqrt",
-        "lcm",
-        "ldexp",
-        "lgamma",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "modf",
-        "pow",
-        "radians",
-        "sin",
-        "sinh",
-        "sqrt",
-        "tan",
-        "tanh",
-        "trunc",
-    ]
+    (
+        "acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees erf erfc exp exp2"
+        " expm1 fabs factorial floor fmod frexp gamma gcd hypot isfinite isinf isnan isqrt lcm ldexp lgamma"
+        " log log10 log1p log2 modf pow radians sin sinh sqrt tan tanh trunc"
+    ).split()
 )
 _RENAMED_OPERATORS = {
     **{f"math.{name}": f"aten::{name}" for name in MATH_FUNCTIONS},

@@ -17,41 +17,12 @@ from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.types import ClassType, InterfaceType, Type
 
 # The special methods that the host may use through Python's syntax. Python calls no other by itself.
-_OPERATORS = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
+_OPERATORS = ("add sub mul truediv floordiv mod pow matmul and or xor lshift rshift").split()
 SPECIAL = {
     *(f"__{prefix}{name}__" for name in _OPERATORS for prefix in ("", "r", "i")),
     *(
         f"__{name}__"
-        for name in [
-            "init",
-            "call",
-            "getitem",
-            "setitem",
-            "delitem",
-            "contains",
-            "neg",
-            "pos",
-            "invert",
-            "abs",
-            "int",
-            "float",
-            "enter",
-            "exit",
-        ]
+        for name in ("init call getitem setitem delitem contains neg pos invert abs int float enter exit").split()
     ),
 }
 

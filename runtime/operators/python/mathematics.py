@@ -39,36 +39,10 @@ HELPERS.update(sqrt=math.sqrt, nan=math.nan)
 primitive("sqrt.int(int a) -> float", "sqrt(a) if a >= 0 else nan")
 primitive("sqrt.float(float a) -> float", "sqrt(a) if a >= 0.0 else nan")
 
-for _name in [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "cbrt",
-    "cos",
-    "cosh",
-    "degrees",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "fabs",
-    "gamma",
-    "lgamma",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "radians",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
-]:
+for _name in (
+    "acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs gamma lgamma log"
+    " log10 log1p log2 radians sin sinh sqrt tan tanh"
+).split():
     _real = _total(_name, getattr(math, _name))
     if _name != "sqrt":
         operator(f"{_name}.int(int a) -> float", f"{_name}.float(float a) -> float")(_real)

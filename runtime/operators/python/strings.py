@@ -15,20 +15,7 @@ def _method(schema: str) -> None:
 
 for _name in ("capitalize", "casefold", "lower", "swapcase", "title", "upper"):
     _method(f"{_name}(str self) -> str")
-for _name in [
-    "alnum",
-    "alpha",
-    "ascii",
-    "decimal",
-    "digit",
-    "identifier",
-    "lower",
-    "numeric",
-    "printable",
-    "space",
-    "title",
-    "upper",
-]:
+for _name in ("alnum alpha ascii decimal digit identifier lower numeric printable space title upper").split():
     _method(f"is{_name}(str self) -> bool")
 for _name in ("find", "rfind", "index.str", "rindex", "count"):
     _method(f"{_name}(str self, str substr, int? start=None, int? end=None) -> int")
