@@ -23,9 +23,11 @@ format: $(ENVIRONMENT)/.developing
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-# Run this after changing a grammar.
+# Run this after changing a grammar or adding an operator.
 tables: $(ENVIRONMENT)/.installed
 	$(BIN)/python -m ndscript.grammar.generate
+	$(BIN)/python -m tools.operator_index
+	$(BIN)/python -m tools.operator_reference
 
 # Compares ndscript with PyTorch, which has an environment of its own: no other test can come to depend on it.
 conformance: $(TORCH_ENVIRONMENT)/.installed

@@ -49,7 +49,7 @@ def too_complex(message: str, place: Placed) -> Refusal:
 
 
 KEYWORDS = frozenset(
-    "and as assert async await break class continue def del elif else except finally for from global if import in is "  # noqa: SIM905
+    "and as assert async await break class continue def del elif else except finally for from global if import in is "
     "lambda nonlocal not or pass raise return try while with yield None True False".split()
 )
 

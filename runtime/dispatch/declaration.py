@@ -4,6 +4,7 @@ A kernel takes every parameter of its schema by position, in the schema's order,
 a wrong call with the exception that torch raises, and never writes to an argument that its schema does not mark `!`.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -22,6 +23,8 @@ _K = TypeVar("_K", bound=Kernel)
 
 class Operator:
     """One overload. Nothing is parsed or built until a script uses it."""
+
+    home = ""  # For a built-in one, the module below `runtime/operators` whose import declares it.
 
     added = False  # True of a host's operator, whose effects are unknown: it may keep, change or return anything.
     shrinks: tuple[int, ...] = ()  # See `Signature.shrinks`.
@@ -113,6 +116,10 @@ BUILT_IN: dict[str, list[Operator]] = {}
 
 
 def declare(declared: Operator) -> Operator:
+    frame = sys._getframe(1)
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    declared.home = frame.f_globals["__name__"].partition(".operators.")[2]
     BUILT_IN.setdefault(declared.name, []).append(declared)
     return declared
 

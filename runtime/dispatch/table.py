@@ -1,7 +1,6 @@
 """Finding operators by name: ours first, then the rest of torch's, which are checked but cannot run."""
 
 import importlib
-import pkgutil
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
@@ -13,9 +12,26 @@ from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.derived import derive
 from ndscript.typesys.types import ClassType, Type
 
+INDEX = Path(__file__).with_name("operator_index.txt")
+
+
+@cache
+def _homes() -> dict[str, str]:
+    return dict(line.split(" ", 1) for line in INDEX.read_text(encoding="utf-8").splitlines())
+
+
+def _declared_as(name: str) -> list[Operator]:
+    """Imports only the modules that declare `name`. The order does not depend on what was imported before."""
+    for home in _homes().get(name, "").split():
+        importlib.import_module(f"{operators.__name__}.{home}")
+    return sorted(BUILT_IN.get(name, ()), key=lambda found: found.home)
+
 
 @cache
 def declared() -> dict[str, list[Operator]]:
+    """Every declaration, for tools and tests."""
+    import pkgutil
+
     for module in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
         importlib.import_module(module.name)
     return BUILT_IN
@@ -33,14 +49,14 @@ def torch_schemas() -> dict[str, list[str]]:
 def _derived(wanted: Operator) -> Operator | None:
     name = wanted.name
     if name.startswith(foreach.PREFIX):
-        return foreach.derive_foreach(wanted, declared().get(foreach.single_name(name), []))
+        return foreach.derive_foreach(wanted, _declared_as(foreach.single_name(name)))
     functional = name.replace("::__i", "::__") if name.endswith("__") else name.removesuffix("_")
-    return derive(wanted, declared().get(functional, []))
+    return derive(wanted, _declared_as(functional))
 
 
 @cache
 def _built_in(name: str) -> tuple[Operator, ...]:
-    ours = declared().get(name, [])
+    ours = _declared_as(name)
     taken = {operator.overload for operator in ours}
     listed = (Operator(text, None) for text in torch_schemas().get(name, ()))
     others = [_derived(other) or other for other in listed if other.overload not in taken]
@@ -79,10 +95,10 @@ class Table:
     def overloads(self, name: str) -> tuple[Operator, ...]:
         if added := self._added.operators.get(name) or self._reached.get(name):
             return added
-        return _built_in(name) if name in declared() or name in torch_schemas() else ()
+        return _built_in(name) if name in _homes() or name in torch_schemas() else ()
 
     def names(self) -> Collection[str]:
-        return declared().keys() | torch_schemas().keys() | self._added.operators.keys()
+        return _homes().keys() | torch_schemas().keys() | self._added.operators.keys()
 
     def added_at(self, path: str) -> str | None:
         if not self._reached:

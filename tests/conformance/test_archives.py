@@ -126,5 +126,3 @@ def test_torch_runs_the_language_cases(case):
         for _ in range(3):  # torch optimises the later calls.
             with contextlib.redirect_stdout(io.StringIO()):
                 assert_same(plain(theirs()), expected_value(case.result))
-
-
