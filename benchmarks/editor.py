@@ -1,8 +1,9 @@
 """How long an edit of a 2,000-line file takes to get its diagnostics: `python benchmarks/editor.py`.
 
 It starts `ndscript lsp`, and times from sending each edit to receiving the diagnostics of that version. Every function
-has annotated shapes, so the shape pass skips none. The edits put a wrong size in and take it out again, and each answer
-is checked. The exit status is 1 if any took a second or more.
+has annotated shapes, so the shape pass skips none. The edits put a wrong line into the first function and take it out
+again. That moves all other lines, so nothing can be reused. Each answer is checked, and the exit status is 1 if any
+took a second or more.
 """
 
 import asyncio
@@ -69,13 +70,12 @@ async def measure(folder: str) -> tuple[float, list[float]]:
     client.text_document_did_open(types.DidOpenTextDocumentParams(opened))
     first, later = await answered(0, [], start), []
 
-    line = next(number for number in range(len(lines) // 2, len(lines)) if "(64, 10)" in lines[number])
-    column = lines[line].index("64")
-    place = types.Range(types.Position(line, column), types.Position(line, column + 2))
+    line = lines.index("    batch, time, width = x.shape")
     for version in range(1, EDITS + 1):
-        size, codes = ("65", ["shape-mismatch"]) if version % 2 else ("64", [])
+        text, removed, codes = ("    print(x @ weight)\n", 0, ["shape-mismatch"]) if version % 2 else ("", 1, [])
+        place = types.Range(types.Position(line, 0), types.Position(line + removed, 0))
         document = types.VersionedTextDocumentIdentifier(version, uri)
-        change = types.TextDocumentContentChangePartial(place, size)
+        change = types.TextDocumentContentChangePartial(place, text)
         start = time.perf_counter()
         client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
         later.append(await answered(version, codes, start))

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib.util
 import os
 import sys
@@ -33,6 +34,7 @@ def execute(options: argparse.Namespace) -> Status:
         ignored = frozenset((*options.ignore, *settings.ignore))
         return Policy(excluded, options.decorated_only or settings.decorated_only, ignored, added)
 
+    gc.set_threshold(200_000)  # A check makes many objects that all live to its end, so collecting them is wasted time.
     server = Server(policy_for)
     # pygls closes its channel at the end, and nothing else may write to it.
     with open(os.dup(sys.stdout.fileno()), "wb") as channel, contextlib.redirect_stdout(sys.stderr):

@@ -61,6 +61,7 @@ class Analysis:
             if text == module.source.text:
                 break
             module = Module(Source(module.source.name, text), module.path)
+            module.reuse_syntax(self.module)
         return self if module is self.module else Analysis(module, self._policy, self.editing.open_modules)
 
     def span(self, node: ast.AST) -> Span:

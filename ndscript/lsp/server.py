@@ -33,19 +33,23 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 class _Document:
     """One version of an open file."""
 
-    def __init__(self, uri: str, text: str, version: int) -> None:
+    def __init__(self, uri: str, text: str, version: int, before: "_Document | None" = None) -> None:
         self.uri, self.text, self.version = uri, text, version
         filename = to_fs_path(uri)
         self.name, self.path = filename or uri, Path(filename).resolve() if filename else None
         self.is_stale = True
         self.analysis: Analysis | None = None
         self._module: Module | None = None
+        self._earlier: Module | None = before._module or before._earlier if before else None
 
     @property
     def module(self) -> Module:
         if self._module is None:
             self._module = module_of(self.text, self.name)
             self._module.path = self.path  # Its imports are followed even before it is first saved.
+            if self._earlier:
+                self._module.reuse_syntax(self._earlier)
+                self._earlier = None
         return self._module
 
 
@@ -99,7 +103,7 @@ class Server(LanguageServer):
             text = self._documents[uri].text
             for change in parameters.content_changes:
                 text = self._positions.edited(text, change)
-            self._replace(uri, _Document(uri, text, parameters.text_document.version))
+            self._replace(uri, _Document(uri, text, parameters.text_document.version, self._documents[uri]))
 
     def _closed(self, parameters: types.DidCloseTextDocumentParams) -> None:
         self._replace(parameters.text_document.uri, None)
@@ -129,7 +133,8 @@ class Server(LanguageServer):
         stale = [document for document in self._documents.values() if document.is_stale]
         if stale:
             self._analysis(stale[-1].uri)
-        self._publish()
+        else:
+            self._publish()  # A file may have been closed.
         if stale[:-1]:
             self._check_soon()
 
@@ -145,6 +150,7 @@ class Server(LanguageServer):
                 self._complain(f"cannot check {document.name}: {error}")
             except Exception as error:  # A fault of ours in one version must not end the session.
                 self._complain(f"cannot check {document.name}: internal error ({type(error).__name__}: {error})")
+            self._publish()
         return document.analysis if document else None
 
     def _open_modules(self) -> Iterator[tuple[Path, Module]]:
