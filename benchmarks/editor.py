@@ -2,7 +2,7 @@
 
 It starts `ndscript lsp`, and times from sending each edit to receiving the diagnostics of that version. Every function
 has annotated shapes, so the shape pass skips none. The edits put a wrong line into the first function and take it out
-again. That moves all other lines, so nothing can be reused. Each answer is checked, and the exit status is 1 if any
+again. That moves all other lines, which is the worst case. Each answer is checked, and the exit status is 1 if any
 took a second or more.
 """
 

@@ -84,13 +84,6 @@ class Module:
         self.pieces = outline(source, archive=archive)
         self._bound: dict[int, dict[str, TopLevel]] = {}
 
-    def reuse_syntax(self, earlier: Module) -> None:
-        """Takes over what was parsed of another version of the file, where a statement and its place are the same."""
-        known = {(piece.first_line, piece.text): vars(piece).get("parsed") for piece in earlier.pieces}
-        for piece in self.pieces:
-            if isinstance(parsed := known.get((piece.first_line, piece.text)), list):
-                piece.parsed = parsed
-
     @cached_property
     def _mentions(self) -> dict[str, list[Piece]]:
         """For each name, the statements that might bind it."""

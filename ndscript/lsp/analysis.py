@@ -39,6 +39,17 @@ def covers(span: Span, place: Place) -> bool:
     return (span.line, span.column) <= place <= (span.end_line, span.end_column)
 
 
+def reuse_syntax(module: Module, earlier: Module, *, may_move: bool) -> None:
+    """Saves parsing the statements that another version of the file had too. Moving one spoils that version."""
+    known = {piece.text: piece for piece in earlier.pieces if isinstance(vars(piece).get("parsed"), list)}
+    for piece in module.pieces:
+        old = known.pop(piece.text, None)
+        if old and isinstance(old.parsed, list) and (may_move or old.first_line == piece.first_line):
+            piece.parsed = old.parsed
+            for statement in old.parsed if piece.first_line != old.first_line else ():
+                ast.increment_lineno(statement, piece.first_line - old.first_line)
+
+
 class Analysis:
     def __init__(self, module: Module, policy: Policy, open_modules: Mapping[Path, Module]) -> None:
         self.module, self._policy = module, policy
@@ -61,7 +72,7 @@ class Analysis:
             if text == module.source.text:
                 break
             module = Module(Source(module.source.name, text), module.path)
-            module.reuse_syntax(self.module)
+            reuse_syntax(module, self.module, may_move=False)
         return self if module is self.module else Analysis(module, self._policy, self.editing.open_modules)
 
     def span(self, node: ast.AST) -> Span:

@@ -19,7 +19,7 @@ from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.rendering import shown_labels
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
-from ndscript.lsp.analysis import Analysis, Policy
+from ndscript.lsp.analysis import Analysis, Policy, reuse_syntax
 from ndscript.lsp.definitions import definition_at
 from ndscript.lsp.descriptions import description_at, shape_hints
 from ndscript.lsp.positions import BYTE_ORDER_MARK, Positions
@@ -48,7 +48,7 @@ class _Document:
             self._module = module_of(self.text, self.name)
             self._module.path = self.path  # Its imports are followed even before it is first saved.
             if self._earlier:
-                self._module.reuse_syntax(self._earlier)
+                reuse_syntax(self._module, self._earlier, may_move=True)
                 self._earlier = None
         return self._module
 
