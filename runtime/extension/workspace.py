@@ -99,6 +99,8 @@ class Workspace(MutableMapping[str, Array]):
         """An instance of an operator, with its parameters checked and a state of its own. Nothing is run."""
         if not isinstance(definition, OperatorDef):
             raise DefinitionError(f"a step is created from an `OperatorDef`, not from {definition!r:.60}")
+        if definition.arguments is None:
+            definition = definition._replace(arguments={})
         return Step(self, definition, plan_for(definition, self._overloads(definition.name)))
 
     def _named(self, written: str) -> list[Operator]:
