@@ -7,7 +7,7 @@ is reached.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ndscript.frontend import ir
@@ -39,6 +39,12 @@ def _same_tensor(value: ir.Expression) -> Iterator[ir.Expression]:
             yield value
 
 
+def _reads(node: Node, variable: ir.Variable) -> bool:
+    """Whether `node` may give the very tensor of `variable`."""
+    found = _same_tensor(node) if isinstance(node, ir.Expression) else ()
+    return any(isinstance(origin, ir.Load) and origin.variable is variable for origin in found)
+
+
 class _Names:
     """Which variables of one function may hold a tensor that something else holds too."""
 
@@ -51,14 +57,14 @@ class _Names:
     def _may_precede(self, one: Node, other: Node) -> bool:
         return self.positions[one] < self.positions[other] or (one in self.looped and other in self.looped)
 
-    def is_read_after(self, variable: ir.Variable, point: Node) -> bool:
-        inside = set(walk([point]))
+    def is_read_after(self, variable: ir.Variable, point: Node, besides: Collection[Node] = ()) -> bool:
+        """Whether it is read at `point` or later, apart from the reads in `besides`."""
         loads = (node for node in self.nodes if isinstance(node, ir.Load) and node.variable is variable)
         rebound = any(
             isinstance(node, ir.Assign) and node.variable is variable and node.value is point for node in self.nodes
         )
         return not rebound and any(
-            self._may_precede(point, load) for load in loads if load not in inside or point in self.looped
+            self._may_precede(point, load) for load in loads if load not in besides or point in self.looped
         )
 
     def is_alone(self, value: ir.Expression, point: Node, seen: set[Any]) -> bool:
@@ -79,14 +85,30 @@ class _Names:
         variable = origin.variable
         if variable in seen:
             return True
-        seen = seen | {variable}
         if variable in self.function.captures or (
-            self._is_parameter(variable) and not self._callers_let_go(variable, seen)
+            self._is_parameter(variable) and not self._callers_let_go(variable, seen | {variable})
         ):
             return False
-        return all(
-            self._keeps_alone(node, variable, point, seen) for node in self.nodes if self._may_precede(node, point)
-        )
+        return self._stays_alone(variable, point, seen)
+
+    def _stays_alone(self, variable: ir.Variable, point: Node, seen: set[Any]) -> bool:
+        earlier = (node for node in self.nodes if self._may_precede(node, point))
+        return all(self._keeps_alone(node, variable, point, seen | {variable}) for node in earlier)
+
+    def _may_keep(self, call: ir.Call, variable: ir.Variable, seen: set[Any]) -> bool:
+        """Whether a callee that is given `variable` may return it, store it or give it another name."""
+        if call.function in seen:
+            return True
+        callee = _Names(call.function, self.program)
+        for parameter, given in zip(call.function.parameters, call.arguments):
+            for node in callee.nodes if _reads(given, variable) else ():
+                if not any(_reads(child, parameter.variable) for child in children(node)):
+                    continue
+                if isinstance(node, ir.Return | ir.Assign | ir.Collection) or not callee._keeps_alone(
+                    node, parameter.variable, node, seen | {call.function}
+                ):
+                    return True
+        return False
 
     def _is_parameter(self, variable: ir.Variable) -> bool:
         return any(parameter.variable is variable for parameter in self.function.parameters)
@@ -103,9 +125,9 @@ class _Names:
             names = _Names(caller, self.program)
             for call in (node for node in names.nodes if isinstance(node, ir.Call) and node.function is self.function):
                 given = call.arguments[index]
-                holders = [found.variable for found in _same_tensor(given) if isinstance(found, ir.Load)]
+                reads = [found for found in _same_tensor(given) if isinstance(found, ir.Load)]
                 if not names.is_alone(given, call, seen) or any(
-                    names.is_read_after(holder, call) for holder in holders
+                    names.is_read_after(read.variable, call, reads) for read in reads
                 ):
                     return False
         return True
@@ -118,18 +140,17 @@ class _Names:
             if not isinstance(node, ir.Assign):  # The items that an operator has just made are held by nothing else.
                 return isinstance(source, ir.OperatorCall) and TENSOR in [item.type for item in source.arguments[:1]]
             others = [found.variable for found in _same_tensor(node.value) if isinstance(found, ir.Load)]
-            return self.is_alone(node.value, node, seen) and not any(
+            return self.is_alone(node.value, point, seen) and not any(
                 other is not variable and self.is_read_after(other, point) for other in others
             )
-        if not any(
-            isinstance(found, ir.Load) and found.variable is variable
-            for child in children(node)
-            if isinstance(child, ir.Expression)
-            for found in _same_tensor(child)
-        ):
+        if not any(_reads(child, variable) for child in children(node)):
             return True
         if isinstance(node, ir.Assign):
-            return not self.is_read_after(node.variable, point)
+            return node.variable in seen or (
+                not self.is_read_after(node.variable, point) and self._stays_alone(node.variable, point, seen)
+            )
+        if isinstance(node, ir.Call):
+            return not self._may_keep(node, variable, seen)
         stores = (
             isinstance(node, ir.OperatorCall)
             and node.operator.schema.parameters[0].written
@@ -137,7 +158,7 @@ class _Names:
         )
         return not (
             stores
-            or isinstance(node, ir.SetAttribute | ir.Dictionary)
+            or isinstance(node, ir.SetAttribute | ir.Dictionary | ir.MethodCall | ir.ValueCall | ir.New)
             or (isinstance(node, ir.Collection) and self._is_kept(node))
         )
 

@@ -16,7 +16,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.constants import Member
 from ndscript.runtime.boundary.running import from_either_side
 from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, method_key
-from ndscript.runtime.values import Future
+from ndscript.runtime.values import Future, TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType, Type
 
@@ -133,7 +133,7 @@ class Classes:
             )
         if isinstance(type_, types.DictType):
             return lambda value: (
-                type(value) is dict and all(map(parts[0], value)) and all(map(parts[1], value.values()))
+                type(value) in (dict, TensorKeyed) and all(map(parts[0], value)) and all(map(parts[1], value.values()))
             )
         if isinstance(type_, ClassType) and type_ in self._linker.program.classes:
             origin = self._linker.program.classes[type_].origin

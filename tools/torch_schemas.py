@@ -1,4 +1,5 @@
-"""Writes the list of torch's operator schemas, against which calls of operators that we lack are checked.
+"""Writes the list of torch's operator schemas, against which calls of operators that we lack are checked,
+and the list of the operators that are functions of the module `torch`.
 
 Run it in an environment with torch, from the root of the checkout.
 """
@@ -9,6 +10,7 @@ from pathlib import Path
 import torch
 
 TARGET = Path("runtime/dispatch/torch_schemas.txt")
+FUNCTIONS = Path("frontend/checker/torch_functions.txt")
 NAMESPACES = ("aten::", "prim::", "quantized::", "profiler::")
 # The interpreter's own instructions, which no script or archive can name.
 INTERNAL = re.compile(r"prim::((?!NumToTensor|RaiseException|TupleIndex|Enum[NV])[A-Z]|oneDNN|rpc_|profile)")
@@ -20,5 +22,12 @@ def listing() -> str:
     return "".join(f"{text}\n" for text in sorted(kept, key=lambda text: re.split(r"[.(]", text)[0]))
 
 
+def functions() -> str:
+    """Many operators are only methods, such as `view`, or live in another module, such as `gelu`."""
+    names = {schema.name.removeprefix("aten::") for schema in torch._C._jit_get_all_schemas()}
+    return "".join(f"{name}\n" for name in sorted(names) if callable(getattr(torch, name, None)))
+
+
 if __name__ == "__main__":
     TARGET.write_text(listing(), encoding="utf-8")
+    FUNCTIONS.write_text(functions(), encoding="utf-8")

@@ -78,7 +78,7 @@ def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Express
             session_of(cx).missing.add(f"{name}.{call.operator.overload}".rstrip("."))
         if call.type is TENSOR:
             call.arguments = [_on_the_cpu(cx, argument) for argument in call.arguments]
-    return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
+    return tensors.from_data(cx, made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
 
 
 def _on_the_cpu(cx: Context, value: ir.Expression) -> ir.Expression:

@@ -21,6 +21,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     inheritance,
     names,
     patterns,
+    python_errors,
 )
 from ndscript.frontend.checker.context import TooComplexError, suggestion
 from ndscript.frontend.checker.definitions import name_span
@@ -66,7 +67,7 @@ def complete(session: Session) -> list[Diagnostic]:
     """Finishes the check of all that has been entered."""
     session.finish()
     inheritance.check_subclasses(session)
-    found = session.finish()
+    found = session.finish() + python_errors.verdicts(session)
     if session.reshapes and not any(item.severity == "error" for item in found):
         from ndscript.frontend.reshaping import refuse_visible_reshapes
 

@@ -25,6 +25,8 @@ def spread(cx: Context, node: ast.Starred) -> list[ir.Expression]:
     value = cx.expression(node.value)
     if isinstance(value.type, FIXED_TUPLES) and value.type.elements:
         return _items(value)
+    if isinstance(node.value, ast.List) and isinstance(value, ir.Collection):
+        return value.items
     source = conversion.iterable(cx, value) or not_iterable(cx, value)
     return [ir.Spread(conversion.element_of(source.type) or ERROR, cx.span(node), source)]
 

@@ -6,8 +6,9 @@ import ast
 from functools import partial
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import atoms, conditions, conversion, objects, overloads
+from ndscript.frontend.checker import atoms, conditions, conversion, names, objects, overloads, vocabulary
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, common_type, contains, is_subtype
@@ -53,6 +54,10 @@ _SCALAR_FIRST = {
     "__rshift__": "right_shift",
 }
 _ARITHMETIC = {TENSOR, INT, types.FLOAT}
+_FINAL_CLASSES = {
+    "torch.Tensor",
+    *(f"builtins.{kind.__name__}" for kind in (int, float, bool, complex, str, list, dict, set)),
+}
 _CHAIN_SEGMENT = 16  # A longer chain goes through a temporary, so that its length is no depth.
 
 
@@ -210,8 +215,22 @@ def _unary(cx: Context, node: ast.UnaryOp, expected: Type | None) -> ir.Expressi
     return made or _refuse(cx, symbol, name, [operand], span)
 
 
+def _class_test(cx: Context, node: ast.Compare) -> ir.Expression | None:
+    """`type(x) is int` is `isinstance`, for the classes that nothing derives from."""
+    subject, kind = atoms.class_subject(cx, node.left), type(node.ops[0])
+    if subject is None or len(node.ops) > 1 or kind not in (ast.Is, ast.IsNot, ast.Eq, ast.NotEq):
+        return None
+    if names.path_of(cx, node.comparators[0]) not in _FINAL_CLASSES:
+        return None
+    span = cx.span(node)
+    test = cx.expression(placed(ast.Call(Known("builtins.isinstance"), [subject, *node.comparators], []), span))
+    return test if kind in (ast.Is, ast.Eq) else conditions.negation(cx, test, span)
+
+
 @rule(EXPRESSIONS, ast.Compare)
 def _comparison_chain(cx: Context, node: ast.Compare, expected: Type | None) -> ir.Expression:
+    if made := _class_test(cx, node):
+        return made
     span, operands = cx.span(node), [cx.expression(node.left)]
     if len(node.ops) == 1:
         return compare(cx, type(node.ops[0]), operands[0], cx.expression(node.comparators[0]), span)
@@ -240,7 +259,7 @@ def compare(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, 
         return compare(cx, ast.Is if kind is ast.Eq else ast.IsNot, left, right, span)
     if made := objects.call_special(cx, left, f"__{name}__", [right], span):
         return made
-    if objects.special(cx, right.type, f"__{mirrored}__") and left.type is right.type:
+    if objects.special(cx, right.type, f"__{mirrored}__") and (left.type is right.type or not left.type.parts):
         return _swapped_special(cx, f"__{mirrored}__", left, right, span)
     if kind is ast.NotEq and (made := objects.call_special(cx, left, "__eq__", [right], span)):
         return conditions.negation(cx, conditions.truth(cx, made), span)
@@ -259,6 +278,13 @@ def _overlap(one: Type, other: Type) -> bool:
     if type(one) is type(other) and one.parts:
         return all(map(_overlap, one.parts, other.parts))
     return common_type(one, other) is not None or {one, other} == {STR, types.DEVICE}
+
+
+def _is_tolerated(one: Type, other: Type) -> bool:
+    """Types whose values are never equal, but which torch.jit lets `==` compare."""
+    if isinstance(one, ListType | types.TupleType):
+        return is_subtype(other, NUMBER) and is_subtype(conversion.element_of(one) or ERROR, NUMBER)
+    return isinstance(one, types.EnumType) and isinstance(other, types.EnumType)
 
 
 def is_ordered(cx: Context, type_: Type) -> bool:
@@ -286,11 +312,12 @@ def _structural(cx: Context, name: str, left: ir.Expression, right: ir.Expressio
         return None
     if TENSOR in (*members_of(left.type), *members_of(right.type)) or types.ANY in (left.type, right.type):
         return None
-    if not _overlap(left.type, right.type):
+    is_lenient = name in ("eq", "ne") or conversion.is_shape(cx, left) or conversion.is_shape(cx, right)
+    if is_lenient and not _overlap(left.type, right.type):
         # `x.shape == (2, 3)` and `xs == []`
         left = (isinstance(right.type, ListType) and conversion.convert(cx, left, right.type)) or left
         right = conversion.convert(cx, right, left.type) or right
-    if not _overlap(left.type, right.type):
+    if not (_overlap(left.type, right.type) or (name in ("eq", "ne") and _is_tolerated(left.type, right.type))):
         return None
     if isinstance(left.type, types.SequenceType) or isinstance(right.type, types.SequenceType):
         return None  # Whether it is a list or a tuple would decide, and a list may have been made of a tuple.
@@ -308,7 +335,7 @@ def _identity(cx: Context, left: ir.Expression, right: ir.Expression, span: Span
         if other.type is NONE and isinstance(other, ir.Constant | ir.Load):
             return conditions.instance_test(value, NONE, span)
     # Two equal ints need not be one object, and `x.dtype is torch.int64` compares ints.
-    by_value = left.type is right.type and left.type in (INT, STR, types.FLOAT, types.DEVICE)
+    by_value = left.type is right.type and left.type in (INT, STR, types.FLOAT, types.DEVICE, vocabulary.CLASS)
     return conversion.primitive(cx, "ndscript::eq" if by_value else "aten::__is__", BOOL, span, left, right)
 
 
@@ -323,6 +350,10 @@ def _membership(cx: Context, item: ir.Expression, container: ir.Expression, span
         first = held(item, body)
         equal = overloads.call(cx, "aten::eq", "in", [container, first], span)
         return after(body, conditions.truth(cx, overloads.call(cx, "aten::any", "in", [equal], span)))
+    if isinstance(element, types.TupleType | types.VariadicTupleType | types.UnionType) and conversion.is_shape(
+        cx, item
+    ):
+        item = conversion.convert(cx, item, types.VariadicTupleType(INT)) or item  # `x.shape in [(2, 3), (6,)]`
     is_empty = isinstance(container, ir.Collection) and not container.items
     if (
         element is None
@@ -330,5 +361,6 @@ def _membership(cx: Context, item: ir.Expression, container: ir.Expression, span
         or (container.type is STR and item.type is not STR)
     ):
         return _refuse(cx, "in", "__contains__", [item, container], span)
-    name = "ndscript::is_in.tensors" if holds_tensors(element) and not is_empty else "ndscript::is_in"
+    by_value = holds_tensors(element) and not is_empty and not isinstance(container.type, types.DictType)
+    name = "ndscript::is_in.tensors" if by_value else "ndscript::is_in"
     return conversion.primitive(cx, name, BOOL, span, item, container)

@@ -21,7 +21,7 @@ from ndscript.frontend.checker import (
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
 from ndscript.frontend.checker.flow import Binding
-from ndscript.frontend.checker.inference import with_holes
+from ndscript.frontend.checker.inference import with_holes, with_inner_holes
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.modules.index import Assigned, Definition, imports
 from ndscript.typesys import types
@@ -121,20 +121,27 @@ def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
     return None
 
 
-def _open_if_empty(cx: Context, target: ast.expr, value: ir.Expression) -> ir.Expression:
+def _holder(cx: Context, target: ast.expr) -> object:
+    """What the inference knows `target` by, if it is a variable or an attribute that is being defined."""
+    match target:
+        case ast.Name(name):
+            return variables.variable_for(cx, name)
+        case ast.Attribute(ast.Name(owner), name) if cx.owner and cx.constructing and owner == cx.constructing.name:
+            return cx.owner.type, name
+    return None
+
+
+def _open_if_empty(cx: Context, target: ast.expr, value: ir.Expression, node: ast.expr | None = None) -> ir.Expression:
     """`xs = []` takes its type from the uses of `xs`. So does `None`, where other functions will replace it."""
-    is_empty = with_holes(value) is not value.type
-    holder: object
-    if isinstance(target, ast.Attribute) and cx.constructing and cx.owner and (is_empty or value.type is NONE):
-        if not (isinstance(target.value, ast.Name) and target.value.id == cx.constructing.name):
-            return value
-        holder = cx.owner.type, target.attr
-    elif isinstance(target, ast.Name) and (is_empty or (value.type is NONE and variables.is_nonlocal(cx, target.id))):
-        holder = variables.variable_for(cx, target.id)
-    else:
+    if not (value.type is NONE or value.type.parts) or not (holder := _holder(cx, target)):
         return value
-    type_ = cx.inference.type_of(target, holder, value)
-    return replace(value, type=type_) if is_empty else ir.Cast(type_, value.span, value)
+    if (open_ := with_holes(value)) is not value.type:
+        return replace(value, type=cx.inference.type_of(target, holder, open_))
+    if value.type is NONE and (not isinstance(target, ast.Name) or variables.is_nonlocal(cx, target.id)):
+        return ir.Cast(cx.inference.type_of(target, holder, ERROR), value.span, value)
+    if node and (open_ := with_inner_holes(node, value.type)) is not value.type:
+        return cx.expression(node, cx.inference.type_of(target, holder, open_))
+    return value
 
 
 @rule(STATEMENTS, ast.Assign)
@@ -151,7 +158,7 @@ def _assign(cx: Context, node: ast.Assign) -> None:
     if hint is None or (
         value.type is not NONE and not any(type(m) is type(value.type) for m in types.members_of(hint))
     ):
-        value = _open_if_empty(cx, first, value)
+        value = _open_if_empty(cx, first, value, node.value)
     if len(node.targets) > 1:
         value = held(value, cx.body)
     for target in node.targets:
@@ -169,11 +176,21 @@ def _commented_type(cx: Context, node: ast.Assign) -> ir.Annotation | None:
     return found if found and found.type.parts and not conversion.has_error(found.type) else None
 
 
+def _built_in_method(cx: Context, node: ast.Attribute) -> closures.OpenMethod | None:
+    variable = cx.scopes[0].get(node.value.id) if isinstance(node.value, ast.Name) else None
+    binding = cx.flow.bindings.get(variable) if variable else None
+    if not (binding and binding.type.parts) or not atoms.method_operator(cx, binding.type, node.attr):
+        return None  # A tensor's method without its `()` is more likely a slip, and is reported here.
+    return closures.OpenMethod(held(cx.expression(node.value), cx.body), node, cx)
+
+
 def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
     """`relu = torch.relu`: the variable stands for the function, module or class, so calls are resolved as usual."""
     entity = names.resolve(cx, node) if isinstance(node, ast.Name | ast.Attribute) else None
     if isinstance(node, ast.Lambda) and node.args.args:
         entity, static = closures.OpenLambda(node, cx, list(cx.scopes)), True
+    elif entity is None and isinstance(node, ast.Attribute) and (method := _built_in_method(cx, node)):
+        entity, static = method, True
     elif isinstance(entity, names.Builtin):
         static = entity.path not in vocabulary.CONSTANTS and names.exists(cx, entity.path)
     elif isinstance(entity, Definition):

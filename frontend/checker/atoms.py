@@ -130,7 +130,9 @@ def _attribute(cx: Context, node: ast.Attribute, expected: Type | None) -> ir.Ex
 
 
 def class_subject(cx: Context, node: ast.expr) -> ast.expr | None:
-    """The `x` of `type(x)`. A class is no value, but its name is."""
+    """The `x` of `type(x)` or `x.__class__`."""
+    if isinstance(node, ast.Attribute) and node.attr == "__class__":
+        return node.value
     is_type = isinstance(node, ast.Call) and len(node.args) == 1 and names.path_of(cx, node.func) == "builtins.type"
     return node.args[0] if isinstance(node, ast.Call) and is_type else None
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, vocabulary
-from ndscript.frontend.checker.context import STATEMENTS, Context, TooComplexError, head_of, literal, rule
+from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, TooComplexError, head_of, literal, rule
 from ndscript.frontend.checker.definitions import Routine
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.inference import Inference
@@ -28,6 +28,7 @@ def check_routine(session: Session, routine: Routine) -> None:
         function.body = [raising("RuntimeError", [literal(message, function.span)], function.span)]
         return
     inference = Inference(session.open_constructors[-1] if session.open_constructors else None)
+    earlier: list[Diagnostic] = []
     while True:
         finished = len(session.finished)
         cx = _context(session, routine, inference)
@@ -45,8 +46,11 @@ def check_routine(session: Session, routine: Routine) -> None:
         if inference.has_open_attributes and routine.owner:
             session.check_methods_for(routine.owner, inference)
         if not inference.needs_another_round():
-            routine.diagnostics = cx.diagnostics
+            # An error may have kept a container's type from being learnt. What its default then causes follows on.
+            lines = {item.line for item in earlier if item.severity == "error"} if inference.guessed else set()
+            routine.diagnostics = [item for item in cx.diagnostics if item.line in lines] or cx.diagnostics
             return
+        earlier = cx.diagnostics
         if cx.constructing:
             session.check_again(finished)  # The methods that it called saw attributes whose types were still open.
 
@@ -131,6 +135,22 @@ def returned(cx: Context, value: ir.Expression, span: Span) -> None:
 def _return(cx: Context, node: ast.Return) -> None:
     span = cx.span(node)
     returned(cx, cx.expression(node.value, cx.expected_result) if node.value else literal(None, span), head_of(span))
+
+
+@rule(EXPRESSIONS, ast.Yield, ast.YieldFrom)
+def _yield(cx: Context, node: ast.Yield | ast.YieldFrom, expected: Type | None) -> ir.Expression:
+    cx.expected_result = cx.function.result = ERROR
+    return cx.unsupported("`yield`" if isinstance(node, ast.Yield) else "`yield from`", node, help="return a list")
+
+
+def returns_a_value(node: ast.FunctionDef) -> bool:
+    waiting: list[ast.AST] = [*node.body]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, ast.Return) and part.value:
+            return True
+        waiting += [] if isinstance(part, ast.FunctionDef | ast.expr) else ast.iter_child_nodes(part)
+    return False
 
 
 def raising(name: str, arguments: list[ir.Expression], span: Span) -> ir.Statement:

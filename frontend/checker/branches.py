@@ -40,6 +40,8 @@ def choose(cx: Context, arms: Iterable[tuple[Thunk, list[ast.stmt]]], otherwise:
         last = _branch(cx, otherwise, is_certain=not made)
         ends.append(flow.since(start))
     flow.rewind(start)
+    if cx.inference.pending:
+        cx.inference.learn_from_paths(ends)
     flow.apply(flow.merged(ends))
     cx.body += [ir.If(span, made, last)] if made else last
 
@@ -61,13 +63,13 @@ def _if(cx: Context, node: ast.If) -> None:
     choose(cx, arms, chain[-1].orelse, head_of(cx.span(node)))
 
 
-def require(cx: Context, test: ast.expr, message: ast.expr | None, span: Span) -> None:
+def require(cx: Context, test: ast.expr, message: ast.expr | None, span: Span, kind: str = "AssertionError") -> None:
     found, flow = conditions.condition(cx, test), cx.flow
     failure = conditions.negation(cx, conditions.truth(cx, found.value), found.value.span)
     if found.false is not None:
         mark = flow.mark()
         flow.apply(found.false)
-        error = raising("AssertionError", [cx.expression(message)] if message else [], span)
+        error = raising(kind, [cx.expression(message)] if message else [], span)
         flow.rewind(mark)
         cx.body += (
             [ir.Evaluate(span, failure), error] if found.true is None else [ir.If(span, [ir.Arm(failure, [error])], [])]

@@ -20,7 +20,7 @@ from ndscript.frontend.checker.context import FORMS, Context, after, failed, hel
 from ndscript.frontend.checker.conversion import primitive
 from ndscript.frontend.checker.reflection import takes
 from ndscript.frontend.checker.syntax_nodes import Known, placed
-from ndscript.frontend.checker.typing_forms import hashable
+from ndscript.frontend.checker.typing_forms import dict_key, hashable
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, is_subtype, without
@@ -236,7 +236,8 @@ def _from_pairs(cx: Context, source: ir.Expression, expected: Type | None) -> ir
             "argument-type", f"`dict` needs pairs of a key and a value, not `{describe(pair)}`", source.span
         )
     key, value = pair.elements
-    return primitive(cx, "aten::dict.pairs", DictType(hashable(cx, key, source.span), value), source.span, source)
+    name = "ndscript::dict.tensors" if key is TENSOR else "aten::dict.pairs"
+    return primitive(cx, name, DictType(dict_key(cx, key, source.span), value), source.span, source)
 
 
 def _ordering(cx: Context, node: ast.Call, element: Type, title: str) -> ir.Expression:

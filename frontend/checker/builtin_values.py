@@ -33,7 +33,7 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
         return literal(0 if title == "int" else 0.0, span)
     if len(values) == 1 and not given.keywords and not isinstance(value := values[0], ir.Spread):
         if made := objects.call_special(cx, value, special, [], span):
-            return made
+            return conversion.coerce(cx, made, result, "return-type", f"the result of `{special}`") if result else made
         if (plain := conversion.mixed_in(cx, value)).type is result and title != "len":
             return plain
         if title == "len" and isinstance(value.type, FIXED_TUPLES):
@@ -42,7 +42,8 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
                 literal(len(value.type.elements), span),
             )
         if title == "len" and (
-            _is_range(value) or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))
+            conversion.is_range(value)
+            or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))
         ):
             return conversion.primitive(cx, "aten::len.t", INT, span, value)
         if title == "abs":
@@ -51,10 +52,6 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
             return literal(float(value.value), span)
     made = overloads.call(cx, operator, title, values, span, given.keywords)
     return ir.Cast(result, span, made) if result and made.type is types.ERROR else made
-
-
-def _is_range(value: ir.Expression) -> bool:
-    return isinstance(value, ir.OperatorCall) and value.operator.schema.name == "ndscript::range"
 
 
 def _is_sized(type_: Type) -> bool:

@@ -48,6 +48,8 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     callee = node.func
     if (entity := names.resolve(cx, callee)) is not None:
         return _call_entity(cx, entity, node, expected)
+    if isinstance(callee, ast.Lambda):
+        return closures.call_open(cx, closures.OpenLambda(callee, cx, list(cx.scopes)), node)
     if not isinstance(callee, ast.Attribute):
         return _call_value(cx, cx.expression(callee), node)
     if info := cx.session.class_named(names.resolve(cx, callee.value)):
@@ -71,6 +73,8 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
             return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
     elif isinstance(entity, closures.OpenLambda):
         return closures.call_open(cx, entity, node)
+    elif isinstance(entity, closures.OpenMethod) and entity.home is cx:
+        return _call_method(cx, entity.receiver, entity.node, node, expected)
     elif info := cx.session.class_named(entity):
         return objects.construct(cx, info, node)
     elif isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef):
@@ -94,7 +98,7 @@ def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Sp
     ):
         return made
     made = overloads.call(cx, name, title, given.positional, span, given.keywords)
-    return tensors.with_dtype(made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
+    return tensors.from_data(cx, made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
 
 
 def _call_function(cx: Context, definition: Definition, node: ast.Call) -> ir.Expression:
@@ -212,6 +216,8 @@ def _call_method(
         node = ast.copy_location(
             ast.Call(callee, [], [ast.copy_location(ast.keyword("dtype", node.args[0]), node)]), node
         )
+    if name == "numel" and conversion.is_shape(cx, receiver) and not (node.args or node.keywords):
+        return conversion.primitive(cx, "ndscript::prod.int", types.INT, span, receiver)
     if info := cx.session.infos.get(type_):
         if routine := cx.session.method(info, name):
             return objects.call_written(cx, routine, node, receiver, name)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import ast
 import zlib
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import data_classes, folding, headers, typing_forms, vocabulary
@@ -35,20 +36,24 @@ def _new(cx: Context, type_: NamedType, span: Span, position: int, base: ClassIn
     return ClassInfo(type_, cx.module, span, f"{type_.qualified_name}#{checksum:x}", base)
 
 
-def is_module_class(cx: Context, node: ast.ClassDef, hops: int = 0) -> bool:
+def built_in_ancestors(cx: Context, node: ast.ClassDef) -> Iterator[str]:
+    """The dotted names of the built-in classes that a class derives from, the nearest first. Nothing is checked."""
+    waiting, seen = deque([(cx, node)]), {node}
+    while waiting:
+        top, derived = waiting.popleft()
+        for base in derived.bases:
+            entity = resolve(top, base.value if isinstance(base, ast.Subscript) else base)
+            if isinstance(entity, Builtin):
+                yield entity.path
+            elif isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef) and entity.node not in seen:
+                seen.add(entity.node)
+                waiting.append((cx.session.top_level(entity.module, entity.position), entity.node))
+
+
+def is_module_class(cx: Context, node: ast.ClassDef) -> bool:
     """Whether a class derives from `nn.Module`, or from one of the layers of `torch.nn`."""
-    for base in node.bases if hops < 30 else ():
-        entity = resolve(cx, base.value if isinstance(base, ast.Subscript) else base)
-        if (
-            isinstance(entity, Builtin)
-            and entity.path.startswith("torch.nn.")
-            and entity.path not in vocabulary.PLAIN_TYPES
-        ):
-            return True
-        if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef) and entity.node is not node:
-            if is_module_class(cx.session.top_level(entity.module, entity.position), entity.node, hops + 1):
-                return True
-    return False
+    paths = built_in_ancestors(cx, node)
+    return any(path.startswith("torch.nn.") and path not in vocabulary.PLAIN_TYPES for path in paths)
 
 
 def declare(cx: Context, definition: Definition, register: Register) -> None:
@@ -103,9 +108,20 @@ def _refuse_bases(cx: Context, node: ast.ClassDef, bases: list[ast.expr], span: 
         refuse(cx, entity, bases[0], "a base class")
 
 
-def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: int) -> None:
+def _unused_properties(node: ast.ClassDef) -> set[object]:
     for statement in node.body:
         match statement:
+            case ast.Assign([ast.Name("__jit_unused_properties__")], ast.List(items) | ast.Tuple(items)):
+                return {item.value for item in items if isinstance(item, ast.Constant)}
+    return set()
+
+
+def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: int) -> None:
+    unused = _unused_properties(node)
+    for statement in node.body:
+        match statement:
+            case ast.FunctionDef(name) if name in unused:
+                pass
             case ast.FunctionDef():
                 _read_method(cx, info, statement)
             case ast.AnnAssign(ast.Name(name), annotation, value) if isinstance(info.type, NamedTupleType):
@@ -221,17 +237,27 @@ def declare_functional(cx: Context, assigned: Assigned, register: Register) -> N
     span = cx.span(call)
     info = _new(cx, NamedTupleType(_qualified(cx, assigned.name)), span, assigned.position)
     register(info)
-    listed = call.args[1] if len(call.args) == 2 and not call.keywords else None
-    if isinstance(listed, ast.Constant) and isinstance(listed.value, str):
-        for name in listed.value.replace(",", " ").split():
-            add_field(cx, info, name, None, None, span)
-        return
-    for item in listed.elts if isinstance(listed, ast.List | ast.Tuple) else [call]:
-        match item:
-            case ast.Constant(str(name)):
-                add_field(cx, info, name, None, None, span)
-            case ast.Tuple([ast.Constant(str(name)), written]):
-                add_field(cx, info, name, written, None, span)
-            case _:
-                info.broken = True
-                cx.report("invalid-class", "a named tuple takes its name and a list of its fields, written out", item)
+    fields = _listed_fields(cx, call)
+    if fields is None:
+        info.broken = True
+        cx.report("invalid-class", "a named tuple takes its name and a list of its fields, written out", call)
+    for name, written in fields or ():
+        add_field(cx, info, name, written, None, span)
+
+
+def _listed_fields(cx: Context, call: ast.Call) -> list[tuple[str, ast.expr | None]] | None:
+    match call:
+        case ast.Call(_, [_], keywords) if path_of(cx, call.func) == "typing.NamedTuple":
+            return [(keyword.arg or "**", keyword.value) for keyword in keywords]
+        case ast.Call(_, [_, ast.List(items) | ast.Tuple(items)], []) if path_of(cx, call.func) == "typing.NamedTuple":
+            pairs = [item.elts for item in items if isinstance(item, ast.Tuple) and len(item.elts) == 2]
+            named = [(str(name.value), written) for name, written in pairs if isinstance(name, ast.Constant)]
+            return [*named] if len(named) == len(items) else None
+        case ast.Call(_, [_, listed], []):
+            try:
+                found = folding.fold(cx, listed)
+            except folding.NotConstantError:
+                return None
+            found = found.replace(",", " ").split() if isinstance(found, str) else found
+            return [(str(name), None) for name in found] if isinstance(found, list | tuple) else None
+    return None

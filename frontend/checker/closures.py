@@ -90,6 +90,14 @@ class OpenLambda(NamedTuple):
     scopes: list[dict[str, ir.Variable]]
 
 
+class OpenMethod(NamedTuple):
+    """`push = xs.append`: the overload is chosen at each call."""
+
+    receiver: ir.Expression
+    node: ast.Attribute
+    home: Context
+
+
 def call_open(cx: Context, target: OpenLambda, node: ast.Call) -> ir.Expression:
     given, span = check_arguments(cx, node), cx.span(node)
     # The names in it mean what they meant where it was written.
@@ -140,11 +148,20 @@ def _nested_function(cx: Context, node: ast.FunctionDef) -> None:
         cx.unsupported("a decorator on a nested function", node.decorator_list[0])
     for item in reversed(_neighbours(cx, node)) if node not in cx.announced else ():
         cx.announced[item] = function = headers.header(cx, item, item.name)
+        if not (function.annotation or bodies.returns_a_value(item)):  # So that it can call itself.
+            function.annotation, function.result = ir.Annotation(NONE, function.span), NONE
         binding = Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
         variables.bind(cx, variables.variable_for(cx, item.name), binding)
     function = cx.announced.pop(node)
     made = nest(cx, function, node, lambda inner: inner.block(node.body))
     variables.assign(cx, variables.variable_for(cx, node.name), made, function.span, function)
+
+
+@rule(STATEMENTS, ast.Global)
+def _global(cx: Context, node: ast.Global) -> None:
+    cx.unsupported("`global`", node, help="pass the value in and return it, or keep it in an object")
+    for name in node.names:
+        variables.bind(cx, variables.variable_for(cx, name), Binding(ERROR, ERROR, cx.span(node)))
 
 
 @rule(STATEMENTS, ast.Nonlocal)

@@ -10,7 +10,7 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.checker import closures, conditions, conversion, displays, loops
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, rule
-from ndscript.frontend.checker.typing_forms import hashable
+from ndscript.frontend.checker.typing_forms import dict_key, hashable
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, DictType, ListType, SetType, Type
 
@@ -84,7 +84,7 @@ def _comprehension(
     cx.scopes.pop()
     found = [conversion.joined(each, hint or TENSOR) for each, hint in zip(seen, hints)]
     if kind is not ListType:
-        found[0] = hashable(cx, found[0], parts[0])
+        found[0] = (dict_key if kind is DictType else hashable)(cx, found[0], parts[0])
     container.type = kind(*found)
     empty = (ir.Dictionary if kind is DictType else ir.Collection)(container.type, span, [])
     return after([ir.Assign(span, result, empty), *body], container)

@@ -42,9 +42,9 @@ def truth(cx: Context, value: ir.Expression) -> ir.Expression:
         return literal(bool(value.value), span)
     if type_ is TENSOR:
         return conversion.primitive(cx, "aten::Bool.Tensor", BOOL, span, value)
-    for name in ("__bool__", "__len__"):
+    for name, result in (("__bool__", BOOL), ("__len__", types.INT)):
         if made := objects.call_special(cx, value, name, [], span):
-            return truth(cx, made)
+            return truth(cx, conversion.coerce(cx, made, result, "return-type", f"the result of `{name}`"))
     if type_ is ANY:
         return cx.report("operand-type", "a value of type `Any` cannot be tested: narrow it with `isinstance`", span)
     name = "ndscript::truth.tensors" if TENSOR in members_of(type_) else "ndscript::truth"
@@ -62,7 +62,20 @@ def condition(cx: Context, node: ast.expr, as_value: bool = False, expected: Typ
         return found
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return negated(cx, cx.nested(node, partial(condition, cx, node.operand)), cx.span(node))
-    return condition_of(cx, cx.expression(node, expected))
+    value = cx.expression(node, expected)
+    return _failed_test(cx, node, value) if value.type is ERROR else condition_of(cx, value)
+
+
+def _failed_test(cx: Context, node: ast.expr, value: ir.Expression) -> Condition:
+    """A misspelt `isinstance` or `is None` would have narrowed its subject, so no use of that is an error."""
+    unknown: Changes = {}
+    match node:
+        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot()]) | ast.Call(_, [ast.Name(name), _]):
+            found = names.local_owner(cx, name)
+            old = found and cx.flow.bindings.get(found[1])
+            if found and old and isinstance(old.type, UnionType | types.AnyType) and not cx.inference.pending:
+                unknown[found[1]] = old._replace(type=ERROR, meaning=None)
+    return Condition(value, unknown, unknown)
 
 
 def condition_of(cx: Context, value: ir.Expression) -> Condition:

@@ -37,13 +37,10 @@ STATEMENTS: dict[type, Callable[[Context, Any], None]] = {}
 FORMS: dict[str, Callable[[Context, ast.Call, Type | None], ir.Expression]] = {}
 _CONSTRUCTS = {
     "Await": "`await`",
-    "Yield": "`yield`",
-    "YieldFrom": "`yield from`",
     "AsyncFunctionDef": "`async def`",
     "AsyncFor": "`async for`",
     "AsyncWith": "`async with`",
     "ClassDef": "a class inside a function",
-    "Global": "`global`",
     "TryStar": "`except*`",
     "Starred": "`*` in this place",
     "Slice": "a slice in this place",

@@ -101,6 +101,10 @@ def is_shape(cx: Context, value: ir.Expression) -> bool:
     return binding is not None and binding.origin == "shape"
 
 
+def is_range(value: ir.Expression) -> bool:
+    return isinstance(value, ir.OperatorCall) and value.operator.schema.name == "ndscript::range"
+
+
 def convert(cx: Context, value: ir.Expression, target: Type, implicit: bool = True) -> ir.Expression | None:
     """`value` as a `target`, or None. Without `implicit`, only what changes no value is allowed."""
     source = value.type
@@ -172,6 +176,8 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
         return _from_tuple(cx, value, target)
     if isinstance(source, types.VariadicTupleType | types.SequenceType) and target is ListType(source.element):
         return primitive(cx, "aten::list.iterable", target, span, value)
+    if is_range(value) and target is types.SequenceType(INT):
+        return primitive(cx, "aten::list.iterable", ListType(INT), span, value)
     if isinstance(target, types.IteratorType) and (made := iterable(cx, value)) and is_subtype(made.type, target):
         return made
     if isinstance(target, types.TupleType | types.VariadicTupleType) and is_shape(cx, value):

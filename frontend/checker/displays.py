@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, variables
+from ndscript.frontend.checker import conversion, objects, variables
 from ndscript.frontend.checker.arguments import spread
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, held, literal, rule
-from ndscript.frontend.checker.typing_forms import hashable
+from ndscript.frontend.checker.typing_forms import dict_key, hashable
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, STR, TENSOR, DictType, ListType, SetType, TupleType, Type, describe
@@ -74,7 +74,7 @@ def dictionary(
     key, keys = element_type(cx, keys, key_hint, STR)
     value, values = element_type(cx, values, value_hint, TENSOR)
     items = [item for pair in zip(keys, values) for item in pair]
-    return ir.Dictionary(DictType(hashable(cx, key, keys[0].span if keys else span), value), span, items)
+    return ir.Dictionary(DictType(dict_key(cx, key, keys[0].span if keys else span), value), span, items)
 
 
 @rule(EXPRESSIONS, ast.Dict)
@@ -113,6 +113,9 @@ def text_of(cx: Context, value: ir.Expression, span: Span) -> ir.Expression:
     """`str(value)`"""
     if value.type is STR:
         return value
+    if (routine := objects.special(cx, value.type, "__str__")) and routine.result_is_known:
+        made = ir.Constant(routine.function.result, span, None)
+        conversion.coerce(cx, made, STR, "return-type", "the result of `__str__`")
     return conversion.primitive(cx, "aten::str.int" if value.type is types.INT else "aten::str", STR, span, value)
 
 

@@ -5,28 +5,48 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import assignment, conversion, names, objects, typing_forms, variables, vocabulary
+from ndscript.frontend.checker import (
+    assignment,
+    conversion,
+    names,
+    objects,
+    overloads,
+    python_errors,
+    typing_forms,
+    variables,
+    vocabulary,
+)
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
+from ndscript.frontend.checker.definitions import ClassInfo
 from ndscript.frontend.checker.flow import Binding, Changes
 from ndscript.frontend.checker.loops import limited_block
+from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys.types import ANY, ERROR, NONE, ClassType, Type, describe
 
-# They change nothing where there are no gradients and no profiler.
+# They change nothing where there are no gradients, no profiler and no GPU.
 _INERT_MANAGERS = {
     *(f"torch.{name}" for name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")),
     "torch.autograd.profiler.record_function",
     "torch.profiler.record_function",
     "torch.jit.strict_fusion",
+    "torch.jit.optimized_execution",
+    "torch.cuda.amp.autocast",
+}
+_AUTOCASTS = {
+    **dict.fromkeys(["torch.autocast", "torch.amp.autocast"], "ndscript::autocast"),
+    "torch.cpu.amp.autocast": "ndscript::cpu_autocast",
 }
 
 
 def _exception(cx: Context, node: ast.expr, allowed: object = ERROR) -> ir.Expression:
     entity = names.resolve(cx, node)
-    if cx.session.class_named(entity) or (isinstance(entity, names.Builtin) and entity.path in vocabulary.EXCEPTIONS):
+    if isinstance(entity, Definition | ClassInfo) or (
+        isinstance(entity, names.Builtin) and entity.path in vocabulary.EXCEPTIONS
+    ):
         node = ast.copy_location(ast.Call(node, [], []), node)
-    value = cx.expression(node)
+    value = (isinstance(node, ast.Call) and python_errors.stand_in(cx, node)) or cx.expression(node)
     if value.type in (ERROR, allowed) or objects.is_exception(value.type):
         return value
     return cx.report("operand-type", f"only an exception can be raised, not `{describe(value.type)}`", node)
@@ -62,6 +82,7 @@ def _handler(cx: Context, node: ast.ExceptHandler) -> ir.Handler:
         type_ = conversion.joined(classes, ERROR)
         variables.bind(cx, variable, Binding(type_, type_, span, cx.depth))
     cx.handlers += 1
+    cx.session.has_handlers = True
     body = cx.block(node.body)
     cx.handlers -= 1
     if variable:
@@ -106,14 +127,22 @@ def _with(cx: Context, node: ast.With) -> None:
     _managed(cx, node.items, node.body, head_of(cx.span(node)))
 
 
-def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt], span: Span) -> None:
-    while (
-        items
-        and isinstance(call := items[0].context_expr, ast.Call)
-        and names.path_of(cx, call.func) in _INERT_MANAGERS
-    ):
-        for value in check_arguments(cx, call).positional:
+def _enter_built_in(cx: Context, call: ast.expr) -> bool:
+    """Enters one of torch's own context managers, if `call` makes one. None of them has anything to undo."""
+    path = names.path_of(cx, call.func) if isinstance(call, ast.Call) else None
+    if not isinstance(call, ast.Call) or not (path in _INERT_MANAGERS or path in _AUTOCASTS):
+        return False
+    span, given = cx.span(call), check_arguments(cx, call)
+    if path in _AUTOCASTS:
+        cx.evaluate(overloads.call(cx, _AUTOCASTS[path], "autocast", given.positional, span, given.keywords))
+    else:
+        for value in [*given.positional, *(keyword.value for keyword in given.keywords)]:
             cx.evaluate(value)
+    return True
+
+
+def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt], span: Span) -> None:
+    while items and _enter_built_in(cx, items[0].context_expr):
         items = items[1:]
     if not items:
         cx.depth -= 1  # The body always runs, so it is no branch.

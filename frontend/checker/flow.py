@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import common_type, is_subtype
-from ndscript.typesys.types import ERROR, Type, UnionType
+from ndscript.typesys.types import ERROR, TupleType, Type, UnionType, VariadicTupleType
 
 # A variable, or a chain of attributes that starts at one: (variable, "a", "b") for `variable.a.b`.
 Place = ir.Variable | tuple[Any, ...]
@@ -41,10 +41,17 @@ class Binding(NamedTuple):
 Changes = dict[Place, Binding | None]
 
 
+def _grown(start: Type, end: Type) -> Type | None:
+    """`t = ()` and then `t += (x,)` make a tuple of any length."""
+    if isinstance(start, TupleType) and not start.parts and isinstance(end, TupleType) and len(set(end.parts)) == 1:
+        return VariadicTupleType(end.parts[0])
+    return None
+
+
 def _merge(one: Binding, other: Binding) -> Binding:
     if one.problem or other.problem:
         return one if one.problem else other
-    joined = common_type(one.type, other.type)
+    joined = common_type(one.type, other.type) or _grown(one.type, other.type) or _grown(other.type, one.type)
     wide = one.wide if is_subtype(other.wide, one.wide) else other.wide
     if joined is None and is_subtype(one.type, wide) and is_subtype(other.type, wide):
         joined = UnionType([one.type, other.type])

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+from copy import copy
 from typing import Literal
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, folding, typing_forms
-from ndscript.frontend.checker.context import Context, failed
+from ndscript.frontend.checker import conversion, folding, typing_forms, vocabulary
+from ndscript.frontend.checker.bodies import raising
+from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.names import path_of
 from ndscript.frontend.checker.syntax_nodes import Fresh, Known
-from ndscript.frontend.diagnostics import Label
+from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import erased
@@ -27,7 +29,7 @@ def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.C
 
 
 def python_only(found: set[str]) -> str | None:
-    return next((path for path in ("torch.jit.unused", "torch.jit.ignore") if path in found), None)
+    return next((path for path in ("torch.jit.unused", "torch.jit.ignore", "torch.jit._drop") if path in found), None)
 
 
 def _listed(arguments: ast.arguments) -> list[tuple[ast.arg, _Kind, ast.expr | None]]:
@@ -78,18 +80,30 @@ def default_value(cx: Context, node: ast.expr, parameter: ir.Parameter) -> ir.Ex
         if cx.syntax or not isinstance(node, ast.Call | ast.Name | ast.Attribute | ast.Lambda | Fresh | Known):
             return cx.report("not-constant", f"a default must be a constant, and {error.reason}", node)
         # Such as `torch.zeros(1)`, which a function of its own makes for each call.
-        maker = ir.Function(f"default of {parameter.variable.name}", cx.span(node), [], parameter.type)
+        maker = ir.Function(f"default of `{parameter.variable.name}`", cx.span(node), [], parameter.type)
         inner = Context(cx.session, cx.module, maker)
-        inner.diagnostics = cx.diagnostics
         node = node.value if isinstance(node, Fresh) else node
         maker.body = [ir.Return(maker.span, _fitted(inner, inner.expression(node, parameter.type), parameter))]
+        cx.diagnostics += _deferred(inner, maker) if parameter.annotation else inner.diagnostics
         cx.session.program.functions.append(maker)
         return ir.Call(parameter.type, maker.span, maker, [])
-    if value.type is NONE and parameter.annotation is None:
-        parameter.type = types.OptionalType(parameter.type)
+    if value.type is NONE and parameter.type is TENSOR:  # torch.jit lets `x: Tensor = None` pass.
+        parameter.type = types.OptionalType(TENSOR)
+        if written := parameter.annotation:
+            parameter.annotation = ir.Annotation(types.OptionalType(written.type), written.span)
     if parameter.length and (repeated := conversion.broadcast(cx, value, parameter.type, parameter.length)):
         return repeated
     return _fitted(cx, value, parameter)
+
+
+def _deferred(inner: Context, maker: ir.Function) -> list[Diagnostic]:
+    """torch.jit takes a default from the running module. One that the text lacks fails the calls that need it."""
+    found = inner.diagnostics
+    if not found or any(item.code not in ("not-constant", "unsupported") for item in found):
+        return found
+    message = f"the {maker.name} cannot be known without running its file"
+    maker.body = [raising("RuntimeError", [literal(message, maker.span)], maker.span)]
+    return [Diagnostic("not-constant", message, maker.span, severity="warning", help="a call must pass this argument")]
 
 
 def _fitted(cx: Context, value: ir.Expression, parameter: ir.Parameter) -> ir.Expression:
@@ -99,9 +113,12 @@ def _fitted(cx: Context, value: ir.Expression, parameter: ir.Parameter) -> ir.Ex
 
 
 def parameters(
-    cx: Context, arguments: ast.arguments, written: list[ast.expr | None], given: list[Type]
+    cx: Context, arguments: ast.arguments, written: list[ast.expr | None], given: list[Type], open_: bool = False
 ) -> list[ir.Parameter]:
-    """`written` has types from a comment, and `given` those of the first parameters where they need no annotation."""
+    """`written` has types from a comment, and `given` those of the first parameters where they need no annotation.
+
+    With `open_`, a parameter that says nothing of its type takes anything, and not only a tensor.
+    """
     made = []
     if arguments.kwarg:
         cx.unsupported(f"`**{arguments.kwarg.arg}`", arguments.kwarg)
@@ -119,6 +136,8 @@ def parameters(
                 erased(parameter.annotation.type),
                 typing_forms.broadcast_length(cx, node),
             )
+        elif open_:
+            parameter.type, parameter.annotation = types.ANY, ir.Annotation(types.ANY, span)
         elif default is not None:
             _type_from_default(cx, parameter, default)
         if kind == "variadic":
@@ -144,7 +163,15 @@ def header(cx: Context, node: ast.FunctionDef, title: str, receiver: Type | None
     given = [] if receiver is None else [receiver]
     span = name_span(cx.module, node)
     written, commented = _type_comment(cx, node, len(_listed(node.args)), len(given))
-    function = ir.Function(title, span, parameters(cx, node.args, written, given), ERROR, doc=ast.get_docstring(node))
+    arguments = node.args
+    if arguments.kwarg and python_only(decorators(cx, node)):
+        arguments = copy(arguments)
+        arguments.kwarg = None
+    is_error = isinstance(receiver, types.ClassType) and receiver.lineage[-1] is vocabulary.BASE_EXCEPTION
+    listed = parameters(
+        cx, arguments, written, given, node.name == "__exit__" or (is_error and node.name == "__init__")
+    )
+    function = ir.Function(title, span, listed, ERROR, doc=ast.get_docstring(node))
     if given and not (node.args.posonlyargs or node.args.args):
         cx.report("invalid-class", f"the method `{node.name}` needs a first parameter, such as `self`", span)
         function.parameters.insert(0, ir.Parameter(ir.Variable("self"), given[0], span, default=failed(span)))

@@ -7,9 +7,11 @@ is checked again with what the uses showed. What nothing decides holds tensors u
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from typing import Any
 
 from ndscript.frontend import ir
+from ndscript.frontend.checker.flow import Changes
 from ndscript.typesys.relations import common_type, contains
 from ndscript.typesys.types import ERROR, NONE, STR, TENSOR, DictType, ListType, OptionalType, SetType, Type, members_of
 
@@ -41,6 +43,23 @@ def with_holes(value: ir.Expression) -> Type:
     return value.type
 
 
+def with_inner_holes(node: ast.expr, type_: Type) -> Type:
+    """`type_` of `node`, with the parts left open that empty displays in it leave, as in `[[] for _ in xs]`."""
+    match node:
+        case ast.List([]) | ast.Dict([]) | ast.Call(ast.Name("list" | "dict" | "set"), [], []) if type_.parts:
+            return type_.with_parts([ERROR] * len(type_.parts))
+        case ast.List(items) | ast.Dict(_, items):
+            pass
+        case ast.ListComp(item) | ast.DictComp(_, item):
+            items = [item]
+        case _:
+            return type_
+    if not isinstance(type_, ListType | DictType):
+        return type_
+    found = {with_inner_holes(item, type_.parts[-1]) for item in items}
+    return type_.with_parts([*type_.parts[:-1], found.pop()]) if len(found) == 1 else type_
+
+
 class Inference:
     """What is known of one function's open types, from round to round.
 
@@ -53,6 +72,7 @@ class Inference:
         self._known: dict[ast.AST, Type] = {}
         self._progress = False
         self._round = 0
+        self.guessed = False  # Whether a type that no use decided has been given its default.
 
     @property
     def pending(self) -> bool:
@@ -62,9 +82,9 @@ class Inference:
     def has_open_attributes(self) -> bool:
         return any(isinstance(holder, tuple) for holder in self._pending)
 
-    def type_of(self, node: ast.AST, holder: Any, value: ir.Expression) -> Type:
-        """The type to give `value`, an empty display or None, which `node` assigns to `holder`."""
-        known = self._known.setdefault(node, ERROR if value.type is NONE else with_holes(value))
+    def type_of(self, node: ast.AST, holder: Any, open_: Type) -> Type:
+        """The type to give the value that `node` assigns to `holder`, of which only `open_` shows there."""
+        known = self._known.setdefault(node, open_)
         if _has_hole(known):
             self._pending[holder] = node
         return known
@@ -84,6 +104,14 @@ class Inference:
         if value.type is not NONE and not _has_hole(value.type):
             self._note(holder, OptionalType(value.type))
 
+    def learn_from_paths(self, paths: Sequence[Changes | None]) -> None:
+        """A variable is given an empty container on one path, and one with items on another."""
+        ends = [(place, found.type) for path in paths for place, found in (path or {}).items() if found]
+        open_ = {place: type(type_) for place, type_ in ends if type_.parts and _has_hole(type_)}
+        for place, type_ in ends:
+            if open_.get(place) is type(type_):
+                self._note(place, type_)
+
     def _note(self, holder: Any, seen: Type) -> None:
         if node := self._pending.get(holder):
             before = self._known[node]
@@ -97,6 +125,7 @@ class Inference:
             return False
         self._round += 1
         if not self._progress or self._round >= MAX_ROUNDS:
+            self.guessed = any(known is not ERROR and _has_hole(known) for known in self._known.values())
             self._known = {node: NONE if known is ERROR else _defaulted(known) for node, known in self._known.items()}
         self._pending, self._progress = {}, False
         return True

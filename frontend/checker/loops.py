@@ -138,6 +138,10 @@ def for_each(
         owner = held(source, cx.body)
         source = counting(cx, objects.call_special(cx, owner, "__len__", [], span) or owner)
     element = conversion.element_of(source.type) or ERROR
+    is_keys = isinstance(source, ir.OperatorCall) and source.operator.schema.name == "aten::keys"
+    if is_keys and element is types.STR and isinstance(target, ast.Tuple):
+        message = "a loop over a dict gives its keys, and a `str` is no pair"
+        element = cx.report("unpack-count", message, target, help="go through `.items()`").type
     made = ir.For(span, ir.Variable(""), source, [], [], cx.span(target))
 
     def begin() -> None:

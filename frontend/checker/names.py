@@ -267,7 +267,9 @@ def operator_of(cx: Context, path: str) -> str | None:
         return added
     if path.count(".") == 4 and cx.session.operators.explain_missing(path):  # It names an overload that there is not.
         return None
-    name = vocabulary.operator_name(path)
+    name, (module, _, last) = vocabulary.operator_name(path), path.rpartition(".")
+    if module == "torch" and not (cx.module.source.built_in or last in vocabulary.torch_functions()):
+        return None
     return name if name and cx.session.operators.overloads(name) else None
 
 
@@ -285,10 +287,21 @@ def _siblings(cx: Context, module: str) -> set[str]:
     found = {path.rpartition(".")[2] for table in _tables() for path in table if path.rpartition(".")[0] == module}
     if prefix := vocabulary.operator_prefix(module):
         found |= {name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix)}
+    if module == "torch":
+        found = {name for name in found if exists(cx, f"torch.{name}")}
     if module in ("torch", "torch.nn.functional"):
         for part in built_in_modules(cx.session.prelude / module):
             found |= {name for piece in part.pieces for name in ([piece.name] if piece.name else part.bound_by(piece))}
     return found | vocabulary.MATH_FUNCTIONS if module == "math" else found
+
+
+def _elsewhere(cx: Context, name: str) -> dict[str, Any]:
+    """The help for `torch.gelu` and `torch.view`, which are operators but no functions of `torch`."""
+    if name in _siblings(cx, "torch.nn.functional"):
+        return {"help": f"did you mean `torch.nn.functional.{name}`?"}
+    return (
+        {"help": f"did you mean the method `x.{name}(...)`?"} if cx.session.operators.overloads(f"aten::{name}") else {}
+    )
 
 
 def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expression:
@@ -320,7 +333,8 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
             module, _, name = path.rpartition(".")
             if siblings := module != "builtins" and _siblings(cx, module):
                 message = f"`{module}` has no `{name}` that a script can use"
-                return cx.report("unknown-attribute", message, span, **suggestion(name, siblings, span))
+                details = _elsewhere(cx, name) if module == "torch" else {}
+                return cx.report("unknown-attribute", message, span, **(details or suggestion(name, siblings, span)))
             return cx.report("unsupported", f"`{path.removeprefix('builtins.')}` is not available in scripts", span)
     return cx.report("invalid-use", f"`{span.text[:60]}` cannot be used as {wanted}", span)
 

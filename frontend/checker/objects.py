@@ -33,6 +33,32 @@ def forget_after_call(cx: Context, arguments: list[ir.Expression]) -> None:
         )
 
 
+def _is_constructed(cx: Context, value: ir.Expression) -> bool:
+    """Whether `value` is the `self` of the `__init__` that is being checked."""
+    return isinstance(value, ir.Load) and value.variable is cx.constructing
+
+
+def _is_unset(cx: Context, info: ClassInfo, name: str) -> bool:
+    """Whether, at this point of `__init__`, nothing can have assigned the attribute `name`."""
+    others = info.base or name in cx.session.reassigned or name in info.constants
+    return not others and (None, name) not in cx.flow.bindings
+
+
+def _report_early_reads(cx: Context, info: ClassInfo, method: Routine, call: Span) -> None:
+    """`__init__` calls `method`, which must not count on what is assigned only after the call."""
+
+    def uses(syntax: ast.AST, receiver: str, kind: type) -> list[ast.Attribute]:
+        found = (node for node in ast.walk(syntax) if isinstance(node, ast.Attribute) and isinstance(node.ctx, kind))
+        return [node for node in found if isinstance(node.value, ast.Name) and node.value.id == receiver]
+
+    assert cx.syntax and cx.constructing
+    later = {node.attr for node in uses(cx.syntax, cx.constructing.name, ast.Store) if node.lineno >= call.line}
+    for node in uses(method.node, method.function.parameters[0].variable.name, ast.Load):
+        if node.attr in later and _is_unset(cx, info, node.attr) and not special(cx, info.type, f"get {node.attr}"):
+            related = [Label(call, "called here, before that")]
+            cx.report("possibly-unassigned", f"`{node.attr}` has not been assigned yet", node, related=related)
+
+
 def call_routine(
     cx: Context, routine: Routine, given: Arguments, span: Span, receiver: ir.Expression | None = None, method: str = ""
 ) -> ir.Expression:
@@ -41,6 +67,8 @@ def call_routine(
     parameters = function.parameters[1:] if receiver else function.parameters
     title = function.name.removesuffix(".__init__")
     body, arguments = arrange(cx, parameters, given, title, span, function.span)
+    if receiver and cx.owner and routine.owner is cx.owner and _is_constructed(cx, receiver):
+        _report_early_reads(cx, cx.owner, routine, span)
     if receiver:
         ahead: ir.Body = []
         arguments.insert(0, held(receiver, ahead) if body else receiver)
@@ -178,6 +206,8 @@ def get_attribute(cx: Context, owner: ir.Expression, name: str, span: Span) -> i
         return failed(span)
     if getter := call_special(cx, owner, f"get {name}", [], span):
         return getter
+    if info and _is_constructed(cx, owner) and name in info.declared and _is_unset(cx, info, name):
+        return cx.report("possibly-unassigned", f"`{name}` has not been assigned yet", span)
     if info and (found := attribute_type(cx, info, name)):
         return variables.narrowed(cx, ir.GetAttribute(found, span, owner, name))
     if info and (assigned := info.find("constants", name)):
@@ -211,7 +241,7 @@ def set_attribute(
         value = held(value, cx.body)
         cx.evaluate(call_special(cx, owner, f"set {name}", [value], span) or value)
         return
-    constructing = isinstance(owner, ir.Load) and owner.variable is cx.constructing
+    constructing = _is_constructed(cx, owner)
     if (
         not (info and isinstance(info.type, ClassType))
         or special(cx, owner.type, f"get {name}")

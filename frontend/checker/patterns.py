@@ -9,7 +9,7 @@ from functools import partial
 from ndscript.frontend import ir
 from ndscript.frontend.checker import arithmetic, atoms, branches, conditions, conversion, subscripts, variables
 from ndscript.frontend.checker.conditions import Condition, Thunk
-from ndscript.frontend.checker.context import STATEMENTS, Context, after, head_of, held, literal, rule
+from ndscript.frontend.checker.context import STATEMENTS, Context, after, failed, head_of, held, literal, rule
 from ndscript.frontend.checker.reflection import tested_type
 from ndscript.frontend.constants import Member
 from ndscript.frontend.source import Span
@@ -129,6 +129,8 @@ def _instance(cx: Context, pattern: ast.MatchClass, subject: Subject) -> list[Th
     if info is None and len(pattern.patterns) == 1:
         return [*steps, partial(_test, cx, pattern.patterns[0], subject)]
     fields = [*getattr(tested, "fields", ()), *(info.data_fields if info else ())]
+    if listed := info and info.find("constants", "__match_args__"):
+        fields = [item.value for item in getattr(listed.value, "elts", ()) if isinstance(item, ast.Constant)]
     if len(pattern.patterns) > len(fields) and tested is not ERROR:
         cx.report(
             "too-many-arguments", f"`{tested}` has {len(fields)} fields that a pattern can match by position", span
@@ -139,6 +141,8 @@ def _instance(cx: Context, pattern: ast.MatchClass, subject: Subject) -> list[Th
 
     for name, item in [*zip(fields, pattern.patterns), *zip(pattern.kwd_attrs, pattern.kwd_patterns)]:
         steps += _part(cx, item, partial(attribute, name))
+    for item in pattern.patterns[len(fields) :]:  # They have been reported, but their names are still bound.
+        steps += _part(cx, item, partial(failed, span))
     return steps
 
 

@@ -9,8 +9,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import atoms, branches, conditions, conversion, folding, names, typing_forms, vocabulary
 from ndscript.frontend.checker.arguments import abandon, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
+from ndscript.frontend.checker.syntax_nodes import placed
 from ndscript.frontend.diagnostics import Label
-from ndscript.typesys import types
+from ndscript.typesys import relations, types
 from ndscript.typesys.types import ANY, BOOL, ERROR, NONE, STR, Type
 
 _BARE = {
@@ -64,6 +65,23 @@ def _isinstance(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expres
     return conditions.instance_test(cx.expression(node.args[0]), tested_type(cx, node.args[1]), cx.span(node))
 
 
+@rule(FORMS, "torch.is_tensor")
+def _is_tensor(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span = cx.span(node)
+    return (
+        conditions.instance_test(cx.expression(node.args[0]), types.TENSOR, span)
+        if takes(cx, node, 1)
+        else failed(span)
+    )
+
+
+@rule(FORMS, "builtins.type")
+def _class_of(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    if not takes(cx, node, 1):
+        return failed(cx.span(node))
+    return conversion.primitive(cx, "ndscript::class_of", vocabulary.CLASS, cx.span(node), cx.expression(node.args[0]))
+
+
 def _attribute_name(cx: Context, node: ast.expr) -> str | None:
     try:
         name = folding.fold(cx, node)
@@ -115,7 +133,9 @@ def _annotate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressi
         return failed(cx.span(node))
     type_, origin = typing_forms.plain_type(cx, node.args[0]), Label(cx.span(node.args[0]), "declared here")
     value = conversion.coerce(cx, cx.expression(node.args[1], type_), type_, "argument-type", "this value", origin)
-    return ir.Cast(type_, cx.span(node), value)
+    # As in torch.jit, what cannot be None is not made optional.
+    keeps = conversion.may_be_none(ir.Cast(type_, value.span, value)) and value.type is relations.without(type_, NONE)
+    return value if keeps else ir.Cast(type_, cx.span(node), value)
 
 
 @rule(FORMS, "typing.cast")
@@ -161,6 +181,16 @@ def _ignored(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
     return literal(None, cx.span(node))
 
 
+@rule(FORMS, "torch._check")
+def _check(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span = cx.span(node)
+    if not takes(cx, node, 1, 2):
+        return failed(span)
+    message = ast.Call(node.args[1], [], []) if node.args[1:] else ast.Constant("expected the condition to be true")
+    body = cx.collect(lambda: branches.require(cx, node.args[0], placed(message, span), span, "RuntimeError"))
+    return after(body, literal(None, span))
+
+
 @rule(FORMS, "torch._assert")
 def _assert(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
@@ -169,7 +199,7 @@ def _assert(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     return after(cx.collect(lambda: branches.require(cx, node.args[0], node.args[1], span)), literal(None, span))
 
 
-@rule(FORMS, "torch.jit.fork")
+@rule(FORMS, "torch.jit.fork", "torch.jit._awaitable")
 def _fork(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     """The call runs at once: numpy would gain little from a thread, and results stay deterministic."""
     if not node.args:

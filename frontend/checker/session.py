@@ -46,6 +46,9 @@ class Session:
         self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
         self.open_constructors: list[Inference] = []
         self.finished: list[Routine] = []
+        # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
+        self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}
+        self.on_trial = self.has_handlers = False
         self.reshapes = False  # Whether any call changes a shape in place.
         self._foreign_faults: set[Span] = set()
         self._counted = 0
@@ -75,6 +78,7 @@ class Session:
 
     def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine:
         cx = self.top_level(module)
+        cx.owner = owner
         cx.owner = owner
         title = f"{owner.type.name}.{node.name}" if owner else node.name
         function = headers.header(cx, node, title, owner.type if owner and role != "function" else None)
@@ -229,7 +233,7 @@ class Session:
             self.check_now(routine)
         if routine.result_is_known:
             return routine.function.result
-        return report_recursion(cx, routine.function, span)
+        return report_recursion(cx, routine.function, span) if bodies.returns_a_value(routine.node) else NONE
 
     def finish(self) -> list[Diagnostic]:
         """Checks every body that is waiting. Gives the diagnostics of all that has been reached so far."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects, variables
+from ndscript.frontend.checker import conversion, names, objects, variables, vocabulary
 from ndscript.frontend.checker.arithmetic import as_int
-from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.context import EXPRESSIONS, FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.inference import with_holes
+from ndscript.frontend.checker.reflection import takes
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
@@ -23,21 +25,29 @@ def _integer(cx: Context, value: ir.Expression, wanted: Type = INT) -> ir.Expres
     return conversion.coerce(cx, as_int(cx, value), wanted, "index-type", "an index")
 
 
+def _bounds(cx: Context, nodes: Sequence[ast.expr | None], span: Span) -> list[ir.Expression]:
+    return [_integer(cx, cx.expression(node), _OPTIONAL_INT) if node else literal(None, span) for node in nodes]
+
+
+@rule(FORMS, "builtins.slice")
+def _slice(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span = cx.span(node)
+    if not takes(cx, node, 1, 3):
+        return failed(span)
+    nodes = [None, *node.args, None] if len(node.args) == 1 else [*node.args, None][:3]
+    return ir.Collection(vocabulary.SLICE, span, _bounds(cx, nodes, span))
+
+
 def _index(cx: Context, node: ast.expr, hint: Type | None = None) -> ir.Expression:
     span = cx.span(node)
-    if (
-        isinstance(node, ast.Call)
-        and 1 <= len(node.args) <= 3
-        and not node.keywords
-        and names.path_of(cx, node.func) == "builtins.slice"
-    ):
-        bounds: list[ast.expr | None] = [None, *node.args, None][:3] if len(node.args) == 1 else [*node.args, None][:3]
-    elif isinstance(node, ast.Slice):
-        bounds = [node.lower, node.upper, node.step]
-    else:
-        return cx.expression(node, hint)
-    parts = [_integer(cx, cx.expression(bound), _OPTIONAL_INT) if bound else literal(None, span) for bound in bounds]
-    return ir.Slice(ANY, span, *parts)
+    if isinstance(node, ast.Slice):
+        return ir.Slice(ANY, span, *_bounds(cx, [node.lower, node.upper, node.step], span))
+    value = cx.expression(node, hint)
+    if value.type is not vocabulary.SLICE:
+        return value
+    body: ir.Body = []
+    start, stop, step = conversion.tuple_items(value, body)
+    return ir.Slice(ANY, span, after(body, start), stop, step)
 
 
 def _tensor_item(cx: Context, node: ast.expr) -> ir.Expression:

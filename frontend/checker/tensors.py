@@ -8,8 +8,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, names, overloads, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import Context, failed, held, literal
+from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES
-from ndscript.typesys.relations import without
+from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NONE, TENSOR, ListType, TupleType, Type
 
 _RENAMED = {"nelement": "aten::numel", "ndimension": "aten::dim"}
@@ -50,11 +51,25 @@ def is_dtype(cx: Context, node: ast.expr) -> bool:
     return is_named or (isinstance(node, ast.Attribute) and node.attr == "dtype")
 
 
-def with_dtype(call: ir.Expression) -> ir.Expression:
-    """`torch.tensor(xs)` of an empty list cannot see at run time that it is a list of ints or of bools."""
+def _is_data(type_: Type) -> bool:
+    if isinstance(type_, (*FIXED_TUPLES, types.VariadicTupleType, ListType, types.UnionType)):
+        return all(map(_is_data, type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts))
+    return type_ is TENSOR or type_.is_subtype_of(types.NUMBER)  # Like torch.jit, we refuse tensors only at run time.
+
+
+def from_data(cx: Context, call: ir.Expression) -> ir.Expression:
+    """`torch.tensor(xs)` of an empty list cannot see at run time that it is a list of ints or of bools.
+
+    Its schema takes any list, so what the list holds is checked here.
+    """
     if isinstance(call, ir.OperatorCall) and isinstance(element := call.arguments[0].type, ListType):
         while isinstance(element, ListType):
             element = element.element
+        if not _is_data(element):
+            message = (
+                f"a tensor is made from numbers or lists of numbers, not `{types.describe(call.arguments[0].type)}`"
+            )
+            cx.report("argument-type", message, call.arguments[0].span)
         index = [parameter.name for parameter in call.operator.schema.parameters].index("dtype")
         if element in (INT, BOOL) and call.arguments[index].type is NONE:
             call.arguments[index] = literal(CODES["int64" if element is INT else "bool"], call.span)

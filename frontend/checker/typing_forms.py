@@ -78,6 +78,11 @@ def hashable(cx: Context, key: Type, where: ast.AST | Span) -> Type:
     return ERROR
 
 
+def dict_key(cx: Context, key: Type, where: ast.AST | Span) -> Type:
+    """A tensor can be a key of a dict, as in TorchScript, but not a part of one, nor a member of a set."""
+    return key if key is types.TENSOR else hashable(cx, key, where)
+
+
 def _invalid(cx: Context, message: str, node: ast.expr) -> Type:
     return cx.report("invalid-annotation", message, node).type
 
@@ -118,6 +123,8 @@ def _named(cx: Context, node: ast.expr, depth: int) -> Type:
             return found
         if found := cx.session.operators.custom_class(entity.path):
             return found
+        if entity.path == "typing.Self" and cx.owner:
+            return cx.owner.type
         if name := vocabulary.GENERIC_TYPES.get(entity.path):
             example = _GENERICS[name][2] if name in _GENERICS else _EXAMPLES.get(name, f"{name}[int]")
             return _invalid(cx, f"`{name}` needs the types of what it holds, as in `{example}`", node)
@@ -161,7 +168,7 @@ def _applied(cx: Context, node: ast.expr, owner: ast.expr, arguments: list[ast.e
     if len(parts) != count:
         return _invalid(cx, f"`{name}` takes {'two types' if count == 2 else 'one type'}, as in `{example}`", node)
     if name in ("Dict", "Set"):
-        parts[0] = hashable(cx, parts[0], arguments[0])
+        parts[0] = (dict_key if name == "Dict" else hashable)(cx, parts[0], arguments[0])
     return make(*parts)
 
 

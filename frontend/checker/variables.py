@@ -11,6 +11,7 @@ from ndscript.frontend.checker.context import Context, failed
 from ndscript.frontend.checker.flow import Binding, Place
 from ndscript.frontend.diagnostics import Edit, Label
 from ndscript.frontend.source import Span
+from ndscript.typesys import types
 from ndscript.typesys.relations import common_type, is_subtype
 from ndscript.typesys.types import ANY, ERROR, FLOAT, INT, NONE, NUMBER, Type, UnionType, describe, members_of
 
@@ -91,6 +92,9 @@ def fitted(cx: Context, variable: ir.Variable, value: ir.Expression) -> ir.Expre
     if is_nested_assignment(cx, variable):
         # TorchScript converts to the type from outside the block. An int stays one unless a float was declared.
         old = cx.flow.bindings[variable]
+        if value.type is ERROR and not cx.inference.pending and not is_subtype(types.NONE, old.wide):
+            # What failed was presumably meant to have that type, so the variable's other uses are still checked.
+            return value if isinstance(old.wide, UnionType) else ir.Cast(old.wide, value.span, value)
         is_float = value.type is NUMBER and FLOAT in members_of(old.wide)
         if (is_float or not common_type(old.wide, value.type)) and (value.type is not INT or old.origin == "annotated"):
             return conversion.convert(cx, value, old.wide) or value

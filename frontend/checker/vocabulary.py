@@ -2,6 +2,10 @@
 
 import math
 import re
+import string
+import sys
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ndscript.typesys import types
@@ -32,7 +36,7 @@ REPLACED = {
 }
 
 _TYPING = "Any|Callable|Dict|Final|List|NamedTuple|Optional|Tuple|Union|Sequence|Set|Iterable|Iterator"
-_JIT = r"BroadcastingList\d|Future|_overload|boolean_dispatch|export|ignore|is_scripting|unused|_copy_to_script_wrapper"
+_JIT = r"BroadcastingList\d|Future|_overload|boolean_dispatch|export|ignore|is_scripting|unused|_drop"
 _SPELLINGS = [
     (r"typing_extensions|collections\.abc", "typing"),
     (rf"torch\.(?:_jit_internal|jit\.annotations|jit)\.({_TYPING})", r"typing.\1"),
@@ -45,6 +49,8 @@ _SPELLINGS = [
     (r"torch\.autograd\.(?:grad_mode\.)?(no_grad|enable_grad|inference_mode|set_grad_enabled)", r"torch.\1"),
     (r"ndscript\.Tensor|torch\._tensor\.Tensor", "torch.Tensor"),
     (r"torch\.torch", "torch"),
+    (r"torch\._ops\.ops", "torch.ops"),
+    (r"torch\._C\.(Generator|device|dtype)", r"torch.\1"),
     (r"ndscript\.script", "torch.jit.script"),
     (r"torch\.nn\.modules\.module\.Module|torch\.nn\.modules\.Module|torch\.jit\.ScriptModule", "torch.nn.Module"),
     (r"(?:collections|typing)\.OrderedDict", "builtins.dict"),
@@ -70,17 +76,28 @@ _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16", "l
 _DTYPE_ALIASES |= {"short": "int16", "cfloat": "complex64", "cdouble": "complex128", "chalf": "complex32"}
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _LAYOUTS = ("strided", "sparse_coo", "sparse_csr", "_mkldnn", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged")
-_SCHEMES = ("per_tensor_affine", "per_channel_affine", "per_tensor_symmetric", "per_channel_symmetric")
+_SCHEMES = (
+    "per_tensor_affine",
+    "per_channel_affine",
+    "per_tensor_symmetric",
+    "per_channel_symmetric",
+    "per_channel_affine_float_qparams",
+)
 CONSTANTS: dict[str, Any] = {
     **{f"torch.{name}": code for name, code in CODES.items()},
     **{f"torch.{alias}": CODES[name] for alias, name in _DTYPE_ALIASES.items()},
     **{f"torch.{name}": code for names in (_FORMATS, _LAYOUTS, _SCHEMES) for code, name in enumerate(names)},
     **{
         f"{home}.{name}": getattr(math, name)
-        for home in ("math", "torch", "cmath")
+        for home in ("math", "torch", "cmath", "numpy")
         for name in ("pi", "e", "inf", "nan")
     },
-    "math.tau": math.tau,
+    **dict.fromkeys(["math.tau", "cmath.tau"], math.tau),
+    "cmath.infj": complex(0, math.inf),
+    "cmath.nanj": complex(0, math.nan),
+    **{f"string.{name}": getattr(string, name) for name in string.__all__ if isinstance(getattr(string, name), str)},
+    **{f"sys.float_info.{name}": getattr(sys.float_info, name) for name in ("max", "min", "epsilon")},
+    "torch.__version__": "2.13.0",  # The release whose behaviour is ours.
     "torch.legacy_contiguous_format": 0,
     "torch.newaxis": None,
     "typing.TYPE_CHECKING": False,
@@ -127,7 +144,7 @@ GENERIC_TYPES = {
     "typing.Iterator": "Iterable",
     "typing.MutableSequence": "List",
     **dict.fromkeys(["typing.Mapping", "typing.MutableMapping"], "Dict"),
-    "torch.jit.Future": "Future",
+    **dict.fromkeys(["torch.jit.Future", "torch._awaits._Await"], "Future"),
 }
 
 
@@ -139,7 +156,9 @@ def _exception_classes() -> dict[str, ClassType]:
         "Exception ArithmeticError ZeroDivisionError OverflowError FloatingPointError LookupError IndexError KeyError"
         " RuntimeError NotImplementedError AssertionError AttributeError NameError TypeError ValueError UnicodeError"
         " StopIteration OSError FileNotFoundError TimeoutError ImportError EOFError"
-        " Warning UserWarning DeprecationWarning FutureWarning RuntimeWarning"
+        " RecursionError MemoryError ModuleNotFoundError PermissionError FileExistsError ConnectionError SystemError"
+        " BufferError UnboundLocalError ReferenceError SyntaxError IsADirectoryError NotADirectoryError"
+        " Warning UserWarning DeprecationWarning FutureWarning RuntimeWarning PendingDeprecationWarning"
     )
     for name in names.split():
         base = made[f"builtins.{getattr(builtins, name).__base__.__name__}"]
@@ -148,11 +167,15 @@ def _exception_classes() -> dict[str, ClassType]:
 
 
 EXCEPTIONS = _exception_classes()
+CLASS = ClassType("builtins.type")  # Of `type(x)`.
+SLICE = types.NamedTupleType(
+    "builtins.slice", [(name, types.OptionalType(types.INT)) for name in ("start", "stop", "step")]
+)
 BASE_EXCEPTION = EXCEPTIONS["builtins.BaseException"]
 
 # Names that mean something only as a decorator, a base class or the value of a constant.
 MARKERS = {
-    *_within("torch.jit", "script script_if_tracing interface export ignore unused _overload boolean_dispatch"),
+    *_within("torch.jit", "script script_if_tracing interface export ignore unused _drop _overload boolean_dispatch"),
     *_within("builtins", "property staticmethod classmethod"),
     *_within("dataclasses", "dataclass field"),
     *_within("enum", "Enum IntEnum StrEnum auto"),
@@ -201,7 +224,8 @@ _RENAMED_OPERATORS = {
     },
     **{f"cmath.{name}": f"aten::{name}" for name in ("isnan", "isinf", "isfinite")},
     **{f"builtins.{name}": f"aten::{name}" for name in ("hex", "oct", "bin", "ord", "chr", "divmod", "hash")},
-    "torch.jit.wait": "aten::wait",
+    "builtins.id": "ndscript::id",
+    **dict.fromkeys(["torch.jit.wait", "torch.jit._awaitable_wait"], "aten::wait"),
     "torch.jit._unwrap_optional": "aten::_unwrap_optional",
     "math.remainder": "aten::mathremainder",
     "torch.nn.utils.rnn.pad_sequence": "aten::pad_sequence",
@@ -210,6 +234,12 @@ _RENAMED_OPERATORS = {
     "torch.backends.cudnn.is_acceptable": "aten::cudnn_is_acceptable",
     "torch._C._infer_size": "aten::_infer_size",
 }
+
+
+@cache
+def torch_functions() -> frozenset[str]:
+    """The operators that are attributes of `torch`. `tools/torch_schemas.py` writes the file."""
+    return frozenset(Path(__file__).with_name("torch_functions.txt").read_text(encoding="utf-8").split())
 
 
 def operator_name(path: str) -> str | None:

@@ -13,9 +13,10 @@ from ndscript.runtime import instances, subscripts
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.emit import integers, templates
 from ndscript.runtime.emit.writer import EXPRESSIONS, LOAD, Writer, readable
+from ndscript.runtime.values import TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.relations import without
-from ndscript.typesys.types import INT, NONE
+from ndscript.typesys.types import INT, NONE, TENSOR
 
 _LITERALS = (int, float, bool, complex, str, type(None), type(Ellipsis))
 _INDEXING = {("aten::__getitem__", "t"), ("aten::__getitem__", "str"), ("aten::_set_item", "t")}
@@ -150,6 +151,8 @@ def _collection(writer: Writer, node: ir.Collection) -> ast.expr:
 @rule(EXPRESSIONS, ir.Dictionary)
 def _dictionary(writer: Writer, node: ir.Dictionary) -> ast.expr:
     items = writer.operands(node.items)
+    if node.type.parts[0] is TENSOR:
+        return writer.call(writer.known(TensorKeyed.of, "tensor_keyed"), *items)
     return ast.Dict(list(items[::2]), items[1::2], **writer.at)
 
 

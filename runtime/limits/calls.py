@@ -18,7 +18,7 @@ from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.limits import tensor_costs, value_costs
 from ndscript.runtime.limits.census import ARRAY_HEADER
 from ndscript.runtime.limits.meter import Meter
-from ndscript.runtime.values import Array
+from ndscript.runtime.values import Array, TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains, without
 from ndscript.typesys.types import NONE, TENSOR, ListType, Type
@@ -244,7 +244,7 @@ def writing(tensor: Array, meter: Meter) -> Array:
 
 
 def comparing(value: Any, meter: Meter) -> Any:
-    if isinstance(value, list | tuple | dict | set):
+    if isinstance(value, list | tuple | dict | TensorKeyed | set):
         meter.allow_repetitions(value_costs.unfolded(value))
         meter.poll()
     return value

@@ -11,7 +11,7 @@ import numpy as np
 
 from ndscript.runtime.errors import GENERATED
 from ndscript.runtime.instances import ScriptObject
-from ndscript.runtime.values import Array, Future
+from ndscript.runtime.values import Array, Future, TensorKeyed
 
 ARRAY_HEADER = 144
 _CHUNK = 1 << 14
@@ -83,8 +83,9 @@ def _measured(value: Any, large: int) -> tuple[int, Iterable[Any]]:
         if value.base is not None and (owner := owner_of(value)) is not value:
             return ARRAY_HEADER, [owner]
         return ARRAY_HEADER + (value.nbytes if value.nbytes < large else 0), ()
-    if isinstance(value, dict | set):  # Copied at once, since another thread may be writing to what the host lent.
-        return sys.getsizeof(value), [*value, *(value.values() if isinstance(value, dict) else ())]
+    if isinstance(value, dict | TensorKeyed | set):
+        # Copied at once, since another thread may be writing to what the host lent.
+        return sys.getsizeof(value), [*value, *(value.values() if isinstance(value, dict | TensorKeyed) else ())]
     if isinstance(value, FunctionType) and value.__code__.co_filename == GENERATED:
         return sys.getsizeof(value), value.__closure__ or ()
     if (

@@ -10,6 +10,7 @@ from sys import getsizeof
 from typing import Any
 
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.values import TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.types import Type
 
@@ -78,11 +79,11 @@ def can_unfold(type_: Type, around: int = 0) -> bool:
 
 def unfolded(value: Any, known: dict[int, int] | None = None) -> int:
     """How many items `value` has at all depths, where a container counts again each time that it appears."""
-    if not isinstance(value, list | tuple | dict | set):
+    if not isinstance(value, list | tuple | dict | TensorKeyed | set):
         return 0
     known = {} if known is None else known
     if id(value) not in known:
-        items = value.values() if isinstance(value, dict) else value
+        items = value.values() if isinstance(value, dict | TensorKeyed) else value
         is_flat = {int, float, bool, str}.issuperset(map(type, items))
         known[id(value)] = len(value) + (0 if is_flat else sum([unfolded(item, known) for item in items]))
     return known[id(value)]

@@ -7,7 +7,7 @@ from ndscript.runtime.operators.creation.numbers import to_bool
 from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import CODES, EVERY
 
-operator("device(str a) -> Device")(Device)
+operator("device(str a) -> Device", "device.named(*, str type) -> Device")(Device)
 operator("device.with_index(str type, int index) -> Device")(lambda kind, index: Device(f"{kind}:{index}"))
 operator("prim::type(Device self) -> str")(lambda device: device.type)
 operator("prim::index(Device self) -> int?")(lambda device: device.number)
@@ -31,6 +31,19 @@ operator("get_default_dtype() -> ScalarType")(lambda: CODES["float32"])
 @operator("get_autocast_dtype(str device_type) -> ScalarType")
 def autocast_dtype(device: str) -> int:
     return CODES["bfloat16" if Device(device).type in ("cpu", "xla", "hpu", "maia") else "float16"]
+
+
+@operator(
+    "ndscript::autocast(str device_type, ScalarType? dtype=None, bool enabled=True, bool? cache_enabled=None) -> ()"
+)
+def autocast(device: str, dtype: int | None, enabled: bool, cached: bool | None) -> None:
+    if enabled and device == "cpu":
+        raise NotImplementedError("autocast on the CPU is not supported: cast the tensors instead")
+
+
+operator("ndscript::cpu_autocast(bool enabled=True, ScalarType? dtype=None, bool? cache_enabled=None) -> ()")(
+    lambda enabled, dtype, cached: autocast("cpu", dtype, enabled, cached)
+)
 
 
 def without_gradients(what: str) -> Never:

@@ -8,7 +8,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import helper, primitive
 from ndscript.runtime.operators.python.numbers import ORDERINGS
-from ndscript.runtime.values import Array
+from ndscript.runtime.values import Array, TensorKeyed
 
 
 @helper
@@ -39,7 +39,7 @@ def equal(one: Any, other: Any) -> bool:
         return truth(np.asarray(one == other))
     if isinstance(one, list | tuple) and isinstance(other, list if type(one) is list else tuple):
         return len(one) == len(other) and all(map(equal, one, other))
-    if type(one) is type(other) is dict:
+    if type(one) is type(other) and type(one) in (dict, TensorKeyed):
         return one.keys() == other.keys() and all(equal(item, other[key]) for key, item in one.items())
     return bool(one == other)
 
@@ -70,7 +70,9 @@ operator("ndscript::is_in.tensors(Any item, Any container) -> bool")(
 )
 primitive("__is__(t1 self, t2 obj) -> bool", "self is obj")
 primitive("__isnot__(t1 self, t2 obj) -> bool", "self is not obj")
-primitive("hash.generic(t value) -> int", "hash(value)")
+operator("hash.generic(t value) -> int")(
+    lambda value: hash(str(id(value))) if isinstance(value, np.ndarray) else hash(value)
+)
 
 # Lists, and what reads any sequence. A list of tensors is searched by value, so those overloads come first.
 primitive("index.list_Tensor(Tensor[] self, Tensor el) -> int", "position(self, el)")
@@ -170,6 +172,7 @@ primitive("clear.dict(Dict(k, v)(a!) self) -> ()", "self.clear()")
 primitive("copy.dict(Dict(k, v)(a) self) -> Dict(k, v)", "self.copy()")
 primitive("dict.dict(Dict(k, v)(a) self) -> Dict(k, v)", "self.copy()")
 primitive("dict.pairs(Iterable((k, v)) inputs) -> Dict(k, v)", "dict(inputs)")
+operator("ndscript::dict.tensors(Iterable((k, v)) inputs) -> Dict(k, v)")(TensorKeyed)
 primitive("dict() -> Dict(str, Tensor)", "{}")
 primitive("__or__.dict(Dict(k, v) a, Dict(k, v) b) -> Dict(k, v)", "a | b")
 primitive("__ior__.dict(Dict(k, v)(a!) self, Dict(k, v) other) -> Dict(k, v)(a!)", "self.__ior__(other)")

@@ -59,10 +59,15 @@ for _name, _function in {
     operator(f"{_name}.int(int a, int b) -> float", f"{_name}.float(float a, float b) -> float")(_function)
     operator(f"{_name}.int_float(int a, float b) -> float", f"{_name}.float_int(float a, int b) -> float")(_function)
 
+    _overload = ".Scalar_Scalar" if _name in ("atan2", "hypot") else ""
+    operator(f"{_name}{_overload}(Scalar a, Scalar b) -> float")(_function)
+
 _log = _total("log", math.log)
-operator("log.float_float(float a, float b) -> float", "log.int_int(int a, int b) -> float")(
-    lambda a, b: divide(_log(a), _log(b))
-)
+operator(
+    "log.float_float(float a, float b) -> float",
+    "log.int_int(int a, int b) -> float",
+    "log.Scalar_Scalar(Scalar a, Scalar b) -> float",
+)(lambda a, b: divide(_log(a), _log(b)))
 operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float")(
     lambda a, b: divide(_log(a), _log(b))
 )

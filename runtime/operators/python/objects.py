@@ -6,7 +6,7 @@ from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
-from ndscript.runtime.values import Future
+from ndscript.runtime.values import ClassName, Future
 
 primitive("prim::EnumName(Any member) -> str", "member._name_")
 primitive("prim::EnumValue(Any member) -> Any", "member._value_")
@@ -40,3 +40,8 @@ def unwrap(value: Any) -> Any:
 @operator("ndscript::class_name(Any value) -> str")
 def class_name(value: object) -> str:
     return {"ndarray": "Tensor", "Device": "device"}.get(type(value).__name__, type(value).__name__)
+
+
+# An address would tell a script about the host's memory, so it is scrambled as the hashes of strings are.
+operator("ndscript::id(Any value) -> int")(lambda value: hash(str(id(value))))
+operator("ndscript::class_of(Any value) -> Any")(lambda value: ClassName(class_name(value), type(value)))

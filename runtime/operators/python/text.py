@@ -16,10 +16,10 @@ from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.errors import unfolded_beyond
 from ndscript.runtime.instances import ScriptObject
 from ndscript.runtime.limits.meter import joined, reserve
-from ndscript.runtime.values import Array, Device, Future
+from ndscript.runtime.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.typesys.dtypes import name_of, widened
 
-_OWN_CLASSES = (ScriptObject, enum.Enum, BaseException, tuple, str, np.ndarray, np.generic, Future)
+_OWN_CLASSES = (ScriptObject, enum.Enum, BaseException, tuple, str, np.ndarray, np.generic, Future, ClassName)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 
 
@@ -66,7 +66,7 @@ def representation(value: Any) -> str:
     kind = type(value)
     if isinstance(value, np.ndarray):
         return _tensor_text(value)
-    if kind is dict:
+    if kind in (dict, TensorKeyed):
         entries = (f"{representation(key)}: {representation(item)}" for key, item in value.items())
         return "{" + joined(", ", entries) + "}"
     if kind in _BRACKETS and value:
@@ -85,7 +85,7 @@ def representation(value: Any) -> str:
 
 @operator("str(t elem) -> str")
 def text(value: Any) -> str:
-    if isinstance(value, np.ndarray | list | dict | set | tuple) and type(value).__str__ in (
+    if isinstance(value, np.ndarray | list | dict | TensorKeyed | set | tuple) and type(value).__str__ in (
         object.__str__,
         np.ndarray.__str__,
     ):
