@@ -1,0 +1,42 @@
+"""A workload is the file `workloads/CLASS/NAME.py`.
+
+Above the line `# ---- inputs ----` is the script, whose function NAME is called. Below it is plain Python, with a
+generator `inputs(rng)` of argument tuples and perhaps:
+
+    CALLS        how many calls make a round
+    source(rng)  writes the script, for the class `check`
+    ARCHIVE      an installed package, and the archive in it that is loaded in place of a script
+    build()      makes a torch.jit module, which is saved and then loaded in place of a script
+    onnx(path)   gives a function that does the same through ONNX Runtime, given the archive's path
+"""
+
+import importlib.util
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FOLDER = Path(__file__).with_name("workloads")
+MARKER = "# ---- inputs ----\n"
+Arguments = tuple[Any, ...]
+
+
+class Workload:
+    def __init__(self, path: Path) -> None:
+        self.path, self.kind, self.name = path, path.parent.name, path.stem
+        self.script, _, plain = path.read_text(encoding="utf-8").partition(MARKER)
+        self.names: dict[str, Any] = {}
+        exec(compile("\n" * (self.script.count("\n") + 1) + plain, path, "exec"), self.names)
+        self.rng = np.random.default_rng(0)
+        self._inputs = self.names["inputs"](self.rng)
+
+    def batch(self) -> list[Arguments]:
+        return list(islice(self._inputs, self.names.get("CALLS", 2)))
+
+    def packaged_archive(self) -> Path:
+        package, file = self.names["ARCHIVE"]
+        spec = importlib.util.find_spec(package)  # Found and not imported, which would import torch.
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError(f"No module named {package!r}")
+        return Path(spec.origin).parent / file
