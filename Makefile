@@ -5,7 +5,7 @@ TORCH_ENVIRONMENT ?= .venv-torch
 
 BIN := $(ENVIRONMENT)/bin
 
-.PHONY: test demo lint format tables conformance clean
+.PHONY: test demo lint format tables conformance bench clean
 
 test: $(ENVIRONMENT)/.developing
 	$(BIN)/python -m pytest -q
@@ -33,6 +33,10 @@ tables: $(ENVIRONMENT)/.installed
 conformance: $(TORCH_ENVIRONMENT)/.installed
 	$(TORCH_ENVIRONMENT)/bin/python -m pytest -q tests/conformance
 
+# Measures ndscript beside torch.jit. `make bench BENCH=small/` picks workloads, and `BENCH=--publish` updates the docs.
+bench: $(TORCH_ENVIRONMENT)/.benchmarking
+	$(TORCH_ENVIRONMENT)/bin/python -m benchmarks $(BENCH)
+
 clean:
 	rm -rf $(ENVIRONMENT) $(TORCH_ENVIRONMENT) build dist *.egg-info .*_cache .hypothesis
 
@@ -49,4 +53,10 @@ $(TORCH_ENVIRONMENT)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(TORCH_ENVIRONMENT)
 	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" torch==2.13.0 \
 		torchvision==0.28.0 timm==1.0.31 transformers==4.57.6
+	@touch $@
+
+# Only silero-vad's model files are needed, and none of what it depends on.
+$(TORCH_ENVIRONMENT)/.benchmarking: $(TORCH_ENVIRONMENT)/.installed
+	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime
+	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps silero-vad==6.2.1
 	@touch $@

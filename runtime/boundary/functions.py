@@ -15,6 +15,7 @@ from ndscript.runtime.boundary.entry import entry
 from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
 from ndscript.runtime.boundary.tiers import Tiers
 from ndscript.runtime.errors import ArgumentError, RunError
+from ndscript.runtime.limits.meter import uncharged
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import inspect
 
     from ndscript.runtime.boundary.host import Host
+    from ndscript.runtime.emit.linker import Linker
 
 _ABSENT: Any = object()
 _KINDS = {
@@ -48,14 +50,27 @@ class ScriptFunction:
     def __init__(self, host: Host, function: ir.Function) -> None:
         self._host, self._function = host, function
         self.__name__, self.__qualname__, self.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
-        linker = host.linker
-        with linker.lock:
-            self._admit = [self._admitter(parameter) for parameter in function.parameters]
-            self._defaults = [
-                linker.compiled(_maker(parameter.default)) if parameter.default else None
-                for parameter in function.parameters
-            ]
-            Tiers(linker, function, self._install)
+        self._enter: Callable[..., Any] = self._call_first
+        self._is_linked = False
+
+    def _call_first(self, /, *positional: Any, **named: Any) -> Any:
+        self.link()
+        return self._enter(*positional, **named)
+
+    def link(self) -> None:
+        """Generates the code. That waits for the first call, since most functions of a large script get none."""
+        with uncharged(), self._host.linker.lock:
+            if not self._is_linked:
+                self._prepare(self._host.linker, self._function)
+                self._is_linked = True
+
+    def _prepare(self, linker: Linker, function: ir.Function) -> None:
+        self._admit = [self._admitter(parameter) for parameter in function.parameters]
+        self._defaults = [
+            linker.compiled(_maker(parameter.default)) if parameter.default else None
+            for parameter in function.parameters
+        ]
+        Tiers(linker, function, self._install)
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
         self._shapes = None
@@ -63,9 +78,7 @@ class ScriptFunction:
             from ndscript.runtime.boundary.shapes import ShapeCheck
 
             self._shapes = ShapeCheck(function)
-        self._enter = self._call_generally
-        if plain and self._shapes is None:
-            self._enter = entry(function.parameters, self)
+        self._enter = entry(function.parameters, self) if plain and self._shapes is None else self._call_generally
 
     # Python finds the entry and calls it without a frame of ours in between.
     __call__ = property(attrgetter("_enter"))
@@ -193,6 +206,7 @@ class Overloaded:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         for candidate in self._candidates[:-1]:
+            candidate.link()
             try:
                 candidate.admitted(positional, named)
             except ArgumentError:

@@ -95,13 +95,22 @@ class Linker:
             function = guarded(self.source_of(function), self.context)
         return Writer(self, function).definition(name)
 
+    def _define(self, function: ir.Function) -> None:
+        try:
+            module = ast.Module([self.definition(function)], [])
+            exec(compile(module, GENERATED, "exec", dont_inherit=True, optimize=0), self.namespace)
+        except (SyntaxError, RecursionError):
+            if not isinstance(function, Optimised) or function.plain is None:
+                raise
+            function.body, function.bounds, function.plain = function.plain, {}, None
+            self._define(function)
+
     def link(self) -> None:
         """Emits every function that has been named."""
         self.namespace[GENERATED] = self._places
         while self._waiting or self._afterwards:
             while self._waiting:
-                module = ast.Module([self.definition(self._waiting.pop())], [])
-                exec(compile(module, GENERATED, "exec", dont_inherit=True, optimize=0), self.namespace)
+                self._define(self._waiting.pop())
             waiting, self._afterwards = self._afterwards, []
             for action in waiting:
                 action()

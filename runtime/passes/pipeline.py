@@ -89,7 +89,7 @@ class Optimiser:
         return versions[key]
 
     def _finish(self, function: Optimised, body: ir.Body, likely_large: bool) -> None:
-        shared = propagation.shared_variables(function)
+        shared, function.plain = propagation.shared_variables(function), function.body
         body = lowering.lowered(function, Liveness(body, shared), shared, self.effects)
         liveness = Liveness(hoisting.hoisted(function, Liveness(body, shared).body, shared), shared)
         if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.

@@ -46,33 +46,37 @@ def keep(xs: List[Tensor], x: Tensor) -> int:
 """
 # By kind: matrices, vectors, tensors without dimensions, ints and floats. `<m>` is any expression of that kind.
 EXPRESSIONS = {
-    "m": """<m> + <m>; <m> - <v>; <m> * <s>; <m> / <m>; <m> * <f>; <m> + <i>; 1 - <m>; -<m>; <m> * 1; <m>.t(); <m> @ <m>
-        <m>.clone(); <m>.contiguous(); <m>.transpose(0, -1); <m>.permute(1, 0); <m>[:, :]; <m>.relu(); <m>.sigmoid()
-        <m>.clamp(-1.0, 2.0); <m>.clamp(min=0); <m> ** 2; <m>.abs().sqrt(); <m>.tanh(); <m>.softmax(-1); <m>.detach()
-        torch.where(<m> > <f>, <m>, <m>); torch.maximum(<m>, <m>); <v>.unsqueeze(1) + <v>; <m>.reshape(-1).view(4, -1)
-        <m>.view(4, 4); F.linear(<m>, <m>, <v>); F.linear(<m>, <m>); torch.cat([<m>[:1], <m>[1:]], 0); <m>[order]
-        <m>.index_select(1, order); <m>.to(torch.float32); <m>.double().float(); bump(<m>, <i>); box.swap(<m>)
-        box.held; kept[-1]; first_large(kept, <m>); pair(<m>)[0]; pair(<m>, <m>)[1]; (<m> if <b> else <m>)
-        <v>.expand(4, 4); F.dropout(<m>, 0.5, False); <m>.mul_(<f>); torch.stack([<v>, <v>, <v>, <v>]); (<m> > 0) * 1
+    "m": """<m> + <m>; <m> - <v>; <m> * <s>; <m> / <m>; <m> * <f>; <m> + <i>; 1 - <m>; -<m>; <m> * 1; <m>.t()
+        <m> @ <m>; <m>.clone(); <m>.contiguous(); <m>.transpose(0, -1); <m>.permute(1, 0); <m>[:, :]; <m>.relu()
+        <m>.sigmoid(); <m>.clamp(-1.0, 2.0); <m>.clamp(min=0); <m> ** 2; <m>.abs().sqrt(); <m>.tanh()
+        <m>.softmax(-1); <m>.detach(); torch.where(<m> > <f>, <m>, <m>); torch.maximum(<m>, <m>)
+        <v>.unsqueeze(1) + <v>; <m>.reshape(-1).view(4, -1); <m>.view(4, 4); F.linear(<m>, <m>, <v>)
+        F.linear(<m>, <m>); torch.cat([<m>[:1], <m>[1:]], 0); <m>[order]; <m>.index_select(1, order)
+        <m>.to(torch.float32); <m>.double().float(); bump(<m>, <i>); box.swap(<m>); box.held; kept[-1]
+        first_large(kept, <m>); pair(<m>)[0]; pair(<m>, <m>)[1]; (<m> if <b> else <m>); <v>.expand(4, 4)
+        F.dropout(<m>, 0.5, False); <m>.mul_(<f>); torch.stack([<v>, <v>, <v>, <v>]); (<m> > 0) * 1
         <m> - <m>.mean(1, keepdim=True); torch.cat(<m>.chunk(2, 1), 1); <m>.masked_fill(<m> < 0, 0.5); F.relu6(<m>)""",
-    "v": """<v> + <v>; <v> * <s>; <v> - <f>; <m>[<j>]; <m>[:, <j>]; <m>.select(1, <j>); <m>.sum(0); <m>.mean(1); <m> @ <v>
-        <m>.max(0)[0]; <m>.min(dim=1).values; <v>[order]; <m>.diagonal(); <v>.exp(); <m>.flatten()[2:6]; <v>.flip(0)
-        <m>.unbind(0)[<j>]; <m>.split(1, 0)[1].squeeze(0); bump(<v>, <i>); <v>.topk(4)[0]; torch.ones(4); <v>.neg_()
-        <m>.argmax(1).float(); (order % 3).float(); torch.div(order, <i>, rounding_mode="floor") + <v>; <v>.long() * 1""",
-    "s": """<s> + <s>; <s> * <f>; <s> - <i>; <s> / <s>; -<s>; <s>.abs(); 2 - <s>; torch.min(<s>, <s>); <v>[<j>]; <v>[<j>]
-        <m>[<j>, <j>]; <m>[<j>][<j>]; <v>.sum(); <m>.max(); torch.dot(<v>, <v>); <s>.exp(); torch.max(<s>, <s>); <s> ** 2
-        (<s> if <b> else <s>); bump(<s>, <i>); torch.tensor(1.5); <v>[<v>.argmax()]; <v>[<v> > 0].sum(); <s>.relu()
-        order[<j>] * 2; pair(<s>)[1]""",
-    "i": """<i> + 1; <i> * <i>; <i> - <i>; <i> // 2; <i> % 5; (<i> * 6364136223846793005 + 1) & 255; min(<i>, 3); len(kept)
-        <m>.size(0); <v>.numel(); <m>.dim(); int(<v>.argmin()); box.count; keep(kept, <m>); 2; 9223372036854775807""",
+    "v": """<v> + <v>; <v> * <s>; <v> - <f>; <m>[<j>]; <m>[:, <j>]; <m>.select(1, <j>); <m>.sum(0); <m>.mean(1)
+        <m> @ <v>; <m>.max(0)[0]; <m>.min(dim=1).values; <v>[order]; <m>.diagonal(); <v>.exp(); <m>.flatten()[2:6]
+        <v>.flip(0); <m>.unbind(0)[<j>]; <m>.split(1, 0)[1].squeeze(0); bump(<v>, <i>); <v>.topk(4)[0]
+        torch.ones(4); <v>.neg_(); <m>.argmax(1).float(); (order % 3).float()
+        torch.div(order, <i>, rounding_mode="floor") + <v>; <v>.long() * 1""",
+    "s": """<s> + <s>; <s> * <f>; <s> - <i>; <s> / <s>; -<s>; <s>.abs(); 2 - <s>; torch.min(<s>, <s>); <v>[<j>]
+        <v>[<j>]; <m>[<j>, <j>]; <m>[<j>][<j>]; <v>.sum(); <m>.max(); torch.dot(<v>, <v>); <s>.exp()
+        torch.max(<s>, <s>); <s> ** 2; (<s> if <b> else <s>); bump(<s>, <i>); torch.tensor(1.5); <v>[<v>.argmax()]
+        <v>[<v> > 0].sum(); <s>.relu(); order[<j>] * 2; pair(<s>)[1]""",
+    "i": """<i> + 1; <i> * <i>; <i> - <i>; <i> // 2; <i> % 5; (<i> * 6364136223846793005 + 1) & 255; min(<i>, 3)
+        len(kept); <m>.size(0); <v>.numel(); <m>.dim(); int(<v>.argmin()); box.count; keep(kept, <m>); 2
+        9223372036854775807""",
     "j": "0; 1; -1; 3; <i> % 4; <i> % 4",
     "f": "<f> * 0.5; <f> + <i>; float(<s>); 0.0; -0.0; 2.5; <f> / <f>",
     "b": "<i> < <i>; bool(<s> > <s>); <f> > 0; (<b> and <b>); (<b> or <b>); not <b>; flag; <m>.dim() == 2",
 }
-STATEMENTS = """$m = <m>; $m = <m>; $v = <v>; $v = <v>; $s = <s>; $s = <s>; $s = <s>; $i = <i>; $f = <f>; $m += <m>; $v *= <f>
-    $s += <s>; $m[<j>] = <v>; $m[<j>, <j>] = <s>; $v[<j>] = <s>; $v[<j>] = <f>; $m[:, <j>] = <f>; $m[<j>, <j>] += <s>
-    $v[1:] = <v>[:-1]; $m.copy_(<m>); $v.zero_(); $s.fill_(<i>); $m, $m = pair(<m>, <m>); $s, $s = $s, $s; $i += 1
-    kept.append(<m>); kept[0] = <m>; box.held = <m>; bump(<m>, <i>); $m[$m > 1] = 0.0; torch.add(<v>, <v>, out=$v)"""
+STATEMENTS = """$m = <m>; $m = <m>; $v = <v>; $v = <v>; $s = <s>; $s = <s>; $s = <s>; $i = <i>; $f = <f>; $m += <m>
+    $v *= <f>; $s += <s>; $m[<j>] = <v>; $m[<j>, <j>] = <s>; $v[<j>] = <s>; $v[<j>] = <f>; $m[:, <j>] = <f>
+    $m[<j>, <j>] += <s>; $v[1:] = <v>[:-1]; $m.copy_(<m>); $v.zero_(); $s.fill_(<i>); $m, $m = pair(<m>, <m>)
+    $s, $s = $s, $s; $i += 1; kept.append(<m>); kept[0] = <m>; box.held = <m>; bump(<m>, <i>); $m[$m > 1] = 0.0
+    torch.add(<v>, <v>, out=$v)"""
 VARIABLES = {"m": ["a", "b", "c"], "v": ["u", "v"], "s": ["r", "s", "t"], "i": ["n", "k"], "f": ["x"]}
 START = """def f(a: Tensor, b: Tensor, u: Tensor, r: Tensor, order: Tensor, n: int, x: float, flag: bool):
     c, v, s, t, k = a * 2, b[1], u[0], r + 1, 0

@@ -41,7 +41,6 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
     def convolve(tensor: Array, weight: Array, bias: Array | None) -> Array:
         source = np.concatenate((tensor, _ZERO), None, dtype=tensor.dtype) if pads else tensor
         rows = source.take(places)
-        result: Array
         if positions == 1:
             result = weight.reshape(kernels).dot(rows[0])
             if bias is not None:
@@ -50,7 +49,8 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
             result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T.copy()
             if bias is not None:
                 result += bias[:, None]
-        return result.reshape(outputs)
+        made: Array = result.reshape(outputs)
+        return made
 
     return convolve
 

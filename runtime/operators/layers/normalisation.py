@@ -207,13 +207,23 @@ def _with_running_statistics(
     if mean is None or variance is None:
         raise RuntimeError(f"{name} needs running_mean and running_var in evaluation mode")
     planes = _planes(name, tensor)
-    scale = _inverse_deviation(_per_channel(name, "running_var", variance, tensor), eps)
+    given = {"running_var": variance, "weight": weight, "running_mean": mean, "bias": bias}
+    variances, weights, means, biases = (
+        None if values is None else _per_channel(name, role, values, tensor)[:, 0] for role, values in given.items()
+    )
+    return by_statistics(planes, weights, biases, means, variances, eps).reshape(tensor.shape)
+
+
+def by_statistics(
+    planes: Array, weight: Any, bias: Any, mean: Any, variance: Any, eps: float, out: Any = None
+) -> Array:
+    """`planes` are `[batch, channels, positions]`, and the rest are vectors of the same dtype."""
+    scale = _inverse_deviation(variance, eps)
     if weight is not None:
-        scale *= _per_channel(name, "weight", weight, tensor)
-    shift = _per_channel(name, "running_mean", mean, tensor) * scale
-    shift = -shift if bias is None else _per_channel(name, "bias", bias, tensor) - shift
-    result = by_rows(np.multiply, planes, scale)
-    return by_rows(np.add, result, shift, result).reshape(tensor.shape)
+        scale *= weight
+    shift = -(mean * scale) if bias is None else bias - mean * scale
+    result = by_rows(np.multiply, planes, scale[:, None], out)
+    return by_rows(np.add, result, shift[:, None], result)
 
 
 def _batch_norm(

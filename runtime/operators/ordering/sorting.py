@@ -109,6 +109,10 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
         raise RuntimeError(f"topk: selected index k = {count} out of range for dim {axis} of {list(tensor.shape)}")
     if not tensor.ndim:
         return sort(tensor, dim, largest)
+    if largest and tensor.ndim == 1 and length > _SHORT and 1 < count < length // 2:  # As at each step of a search.
+        chosen = tensor.argpartition(-count)[-count:]
+        indices = chosen[tensor[chosen].argsort()[::-1]]
+        return tensor[indices], indices
     lines = tensor.swapaxes(axis, -1)
     if count == 1 and largest:
         indices = lines.argmax(-1, keepdims=True)

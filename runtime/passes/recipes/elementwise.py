@@ -184,6 +184,15 @@ recipe("relu")(lambda call: _clamping(call, 0, None))
 recipe("relu6")(lambda call: _clamping(call, 0, 6))
 
 
+@recipe("hardswish_", "hardsigmoid_", "silu_", "sigmoid_")
+def _on_spent(call: Call) -> Recipe | None:
+    """No one could tell the tensor that was written to from a new one, which spares copying the result back."""
+    functional = call.operator.functional
+    if functional is None or 0 not in call.spare or not call.is_float(0):
+        return None
+    return Recipe("functional(a)", {"functional": functional.call})
+
+
 @recipe("where.self")
 def _where(call: Call) -> Recipe | None:
     dtype = dtype_in(call.result)

@@ -78,6 +78,35 @@ def _summed(call: Call) -> Recipe | None:
     return Recipe(call.at_most(0, MANY, code), names)
 
 
+@recipe("softmax.int", "log_softmax.int")
+def _softmax(call: Call) -> Recipe | None:
+    if not call.is_float(0) or call.axis(1) is None or call.facts[2] is not None:
+        return None
+    names: dict[str, Any] = {ufunc.__name__: ufunc for ufunc in (np.subtract, np.divide, np.exp, np.log)}
+    names.update(largest=np.maximum.reduce, total=np.add.reduce)
+    shifted = "t := subtract(a, largest(a, b, None, None, True))"
+    code = f"divide(exp({shifted}, t), total(t, b, None, None, True), t)"
+    if call.operator.name == "aten::log_softmax":
+        code = f"subtract({shifted}, log(total(exp(t), b, None, None, True)), t)"
+    return Recipe(call.at_most(0, MANY, f"{code} if a.flags.c_contiguous else GENERAL", least=1), names)
+
+
+@recipe("mean")
+def _mean(call: Call) -> Recipe | None:
+    if not call.is_float(0) or call.rank() != 1 or call.facts[1] is not None:
+        return None
+    code = call.at_most(0, MANY, "total(a) / len(a)", "GENERAL[()]")
+    return Recipe(code, {"total": np.add.reduce}, gives_scalar=True)
+
+
+@recipe("to.dtype")
+def _converted(call: Call) -> Recipe | None:
+    source, target = call.dtype(), dtype_in(call.result)
+    if source is None or target is None or source is target or source.kind == "c" or call.facts[4] is not None:
+        return None
+    return Recipe("a.astype(dtype) if a.flags.c_contiguous else GENERAL", {"dtype": target})
+
+
 @recipe("argmax", "argmin")
 def _located(call: Call) -> Recipe | None:
     if not _is_plain(call) or call.facts[2] is not False or not call.rank():

@@ -6,6 +6,7 @@ from typing import Any
 
 from ndscript.runtime.operators.layers.convolution import planned
 from ndscript.runtime.operators.layers.dense import linear
+from ndscript.runtime.operators.layers.normalisation import by_statistics
 from ndscript.runtime.operators.layers.recurrent import lstm_step
 from ndscript.runtime.passes.facts import tensor_of
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
@@ -23,6 +24,18 @@ def _convolution(call: Call) -> Recipe | None:
     except RuntimeError:
         return None
     return Recipe("convolve(a, b, c)", {"convolve": convolve}) if call.rank() == int(name[4]) + 2 else None
+
+
+@recipe("batch_norm")
+def _batch_norm(call: Call) -> Recipe | None:
+    shape, places = call.tensors[0].shape, [place for place in (1, 2) if call.facts[place] is not None] + [3, 4]
+    if call.facts[5] is not False or not call.is_float(0, *places) or not call.count() or len(shape) < 2:
+        return None
+    if any(call.tensors[place].shape != shape[1:2] for place in places):
+        return None
+    code = f"normalise(t := a.reshape(planes), b, c, d, e, h{', t' * (0 in call.spare)}).reshape(shape)"
+    names = {"normalise": by_statistics, "planes": (*shape[:2], -1), "shape": shape}
+    return Recipe(f"{code} if a.flags.c_contiguous else GENERAL", names)
 
 
 @recipe("lstm_cell")
