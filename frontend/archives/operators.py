@@ -17,7 +17,20 @@ from ndscript.frontend.constants import CPU, Device
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import FIXED_TUPLES, without
-from ndscript.typesys.types import BOOL, DEVICE, ERROR, NEVER, NONE, STR, TENSOR, EnumType, Type, describe
+from ndscript.typesys.types import (
+    BOOL,
+    DEVICE,
+    ERROR,
+    NEVER,
+    NONE,
+    NUMBER,
+    STR,
+    TENSOR,
+    EnumType,
+    Type,
+    describe,
+    members_of,
+)
 
 FORM = "archive.operator"
 # Each takes the positional arguments, and gives None to leave the call to the table of operators.
@@ -76,8 +89,11 @@ def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Express
     if isinstance(call, ir.OperatorCall):
         if not call.operator.implemented:
             session_of(cx).missing.add(f"{name}.{call.operator.overload}".rstrip("."))
-        if call.type is TENSOR:
-            call.arguments = [_on_the_cpu(cx, argument) for argument in call.arguments]
+        for index, (parameter, value) in enumerate(zip(call.operator.schema.parameters, call.arguments)):
+            # torch makes an int of a bool that is given for a number.
+            is_number = value.type is BOOL and NUMBER in members_of(parameter.type)
+            if call.type is TENSOR:
+                call.arguments[index] = arithmetic.as_int(cx, value) if is_number else _on_the_cpu(cx, value)
     return tensors.from_data(cx, made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
 
 

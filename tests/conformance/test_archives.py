@@ -15,9 +15,18 @@ from tests.archives.building import DATA, saved, with_method
 from tests.conformance import archive_models
 from tests.conformance.oracle import from_torch, to_torch
 from tests.language.harness import assert_same, cases, expected_value
+from tests.operators import harness as operators
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DIFFERING = ("Ints wrap",)  # Cases of where we follow Python, and torch does not.
+# torch.jit misses that these results are views, rounds a list to float32 first, and keeps a leading dimension of 1.
+UNLIKE_EAGER = (
+    "type_as(x).add_",
+    "training=False).add_",
+    '"ii->i", x).fill_',
+    "float64).erfinv",
+    "x[1:] = torch.tensor([[",
+)
 X = np.float32([[1, -2], [0.5, 3]])
 
 
@@ -26,6 +35,8 @@ def in_torch(file):
 
 
 def plain(value):
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(plain, value))
     return {key: plain(item) for key, item in value.items()} if isinstance(value, dict) else from_torch(value)
 
 
@@ -57,7 +68,7 @@ def test_quantised_linear_layers(kind, frozen):
     ours = ndscript.load(io.BytesIO(theirs.save_to_buffer()))
     again = in_torch(saved(ours))
     for x in (torch.randn(5, 12), torch.rand(2, 3, 12) * 50, torch.zeros(1, 12), torch.randn(2, 12) * 1e-4):
-        np.testing.assert_allclose(ours(x.numpy()), theirs(x).numpy(), rtol=1e-4, atol=1e-5, strict=True)
+        np.testing.assert_allclose(ours(x.numpy()), theirs(x).numpy(force=True), rtol=1e-4, atol=1e-5, strict=True)
         assert torch.equal(again(x), theirs(x))
 
 
@@ -85,7 +96,7 @@ OLD_MEANINGS = [
     "torch.linspace(0, 1, None, dtype=7)",
     "torch.linspace(0, 1, 3)",
     "torch.logspace(0, 1, None, 2.)",
-    "torch.gelu(torch.to(x, 6))",
+    "torch.gelu(torch.div(x, 20.))",
 ]
 
 
@@ -126,3 +137,50 @@ def test_torch_runs_the_language_cases(case):
         for _ in range(3):  # torch optimises the later calls.
             with contextlib.redirect_stdout(io.StringIO()):
                 assert_same(plain(theirs()), expected_value(case.result))
+
+
+OPERATOR_CASES = """
+import torch.nn.functional as F
+
+def flags(x: Tensor):
+    return torch.full([2], True), (x > 0) + True, x.masked_fill(x > 0, False)
+
+def layers(x: Tensor):
+    y = F.interpolate(F.conv2d(x[None, None], torch.ones(2, 1, 1, 1)), scale_factor=2.0, mode="bilinear")
+    y = F.max_pool2d(F.pad(F.gelu(y), [1, 1, 0, 0], mode="reflect"), 2)
+    return F.layer_norm(y, y.shape[-2:]), F.normalize(x), F.cross_entropy(x, torch.tensor([0, 1])), torch.norm(x, dim=1)
+
+def indices(x: Tensor):
+    y = x.clone()
+    y[0, 1:] = 5
+    y[y < 1] += 2.0
+    y[:, [1, 0]] *= x
+    return y, y[None, -1, ::2], y[[True, False]], x.max(0).values, torch.unique(x), torch.einsum("ij,jk", x, x)
+
+def searches(x: Tensor):
+    text, end = "abcab", int(x[0, 1]) + 1
+    return text.find("b", 2, end), text.count("b", 0, end), text.rsplit("c"), 7 % end, math.log2(8 * x.dim())
+"""
+
+
+@pytest.mark.parametrize("name", ["flags", "layers", "indices", "searches"])
+def test_saved_functions_on_tensors(name):
+    function = getattr(ndscript.compile(OPERATOR_CASES), name)
+    theirs, ours = in_torch(saved(function)), ndscript.load(saved(function))
+    for _ in range(3):
+        assert_same(plain(theirs(to_torch(X))), function(X))
+        assert_same(ours(X), function(X))
+
+
+@pytest.mark.parametrize("case", list(operators.cases()), ids=lambda case: case.place)
+def test_torch_runs_the_operator_cases(case):
+    if isinstance(expected := case.expected, operators.Failure):
+        return
+    try:
+        file = saved(ndscript.compile(operators.script(case.code, {})).f)
+    except ndscript.ArchiveError as error:
+        assert "TorchScript cannot express" in str(error)
+        return
+    operators.assert_same(ndscript.load(file)(), expected)
+    if not any(words in case.code for words in UNLIKE_EAGER):
+        operators.assert_same(plain(in_torch(file)()), expected)

@@ -13,7 +13,7 @@ from ndscript.frontend.ir_walk import Node, walk
 from ndscript.runtime.archives.writer.script import Script, fresh_name, refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
-from ndscript.typesys.types import BOOL, INT, NONE, Type
+from ndscript.typesys.types import BOOL, INT, NONE, NUMBER, Type
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.writer.iteration import Source
@@ -148,7 +148,23 @@ class Body:
         return declared + ["  " * (len(blocks) + 1) + text for blocks, text in self._lines]
 
     def fitted(self, value: Value, type_: Type) -> Value:
-        return value if value.type is type_ else Value(self.script.cast(value.text, type_, self.span), type_)
+        if value.type is type_:
+            return value
+        if value.type is BOOL and NUMBER in types.members_of(type_):  # To torch no number, if it sees what it is.
+            return self.fitted(
+                Value(self.script.hidden(f"unchecked_cast(number, {value.text})", NUMBER), NUMBER), type_
+            )
+        may_be_none = NONE.is_subtype_of(value.type)
+        if NONE.is_subtype_of(type_) or not may_be_none:
+            widens = may_be_none and value.type.is_subtype_of(type_)
+            return Value(self.script.cast(value.text, type_, self.span, widens), type_)
+        # torch folds constants even in a branch that never runs, and fails on a None of the wrong type.
+        value, made, spelled = self.hold(value), self.local(type_), self.script.spelled(type_, self.span)
+        with self.block(f"if {self.apply('__is__', BOOL, value, 'None').text}"):
+            self.line(f"{made.text} = uninitialized({spelled})")
+        with self.block("else"):
+            self.line(f"{made.text} = unchecked_cast({spelled}, {value.text})")
+        return made
 
     def assign(self, target: Value, value: Value) -> None:
         self.line(f"{target.text} = {self.fitted(value, target.type).text}")

@@ -16,6 +16,8 @@ _BARE: dict[Type, str] = {ListType(ANY): "list", types.VariadicTupleType(ANY): "
 
 @rule(EXPRESSIONS, ir.Constant)
 def _constant(body: Body, node: ir.Constant) -> Value:
+    if type(node.value) is float and repr(node.value) == "-0.0":  # torch merges equal constants, and 0.0 equals it.
+        return body.fitted(Value(body.script.hidden("-0.0", types.FLOAT), types.FLOAT), node.type)
     return Value(body.script.exact(node.value, node.type, body.span), node.type)
 
 
@@ -42,6 +44,11 @@ def is_instance(body: Body, value: Value, tested: Type) -> Value:
         return body.apply("__is__", BOOL, value, "None")
     if types.DictType(ANY, ANY) in types.members_of(tested):
         refuse("a test for any `dict`", body.span)
+    tuples = {
+        part for side in (value.type, tested) for part in types.members_of(side) if isinstance(part, FIXED_TUPLES)
+    }
+    if len(tuples) > 1 and any(isinstance(part, types.NamedTupleType) for part in types.members_of(tested)):
+        refuse("a test that tells a named tuple from another tuple", body.span)
     options = [_BARE.get(member) or body.script.spelled(member, body.span) for member in types.members_of(tested)]
     return body.copy(Value(f"isinstance({value.text}, ({', '.join(options)},))", BOOL))
 
@@ -131,6 +138,9 @@ def subscript(body: Body, leading: list[ir.Expression], items: list[ir.Expressio
         for part in ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item])
         if not _is_ellipsis(part)
     ]
+    beyond = items[next((index for index, item in enumerate(items) if _is_ellipsis(item)), len(items)) :]
+    if any(item.type is TENSOR or isinstance(item.type, ListType) for item in beyond):
+        refuse("a tensor or a list as an index after `...`", body.span)
     values = body.operands([*leading, *parts])
     rest, written = iter(values[len(leading) :]), []
     for item in items:

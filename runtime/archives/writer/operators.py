@@ -41,7 +41,19 @@ def _call(body: Body, node: ir.OperatorCall) -> Value:
         values = [iteration.as_list(body, value) if read else body.atom(value) for read, value in zip(wanted, nodes)]
     else:
         values = body.operands(nodes)
-    named = {parameter.name: value for (parameter, _), value in zip(given, values) if parameter.keyword_only}
+    for index, (parameter, _) in enumerate(given):
+        if values[index].type is BOOL and NUMBER in types.members_of(parameter.type):
+            # torch would make an int of it, which changes the dtype of a tensor and nothing else.
+            kept = node.type is TENSOR
+            values[index] = body.hold(
+                body.fitted(values[index], NUMBER) if kept else body.apply("Int", INT, values[index])
+            )
+    is_ambiguous = (schema.name, schema.overload) == ("aten::view", "dtype")  # The int could be a size.
+    named = {
+        parameter.name: value
+        for (parameter, _), value in zip(given, values)
+        if parameter.keyword_only or (is_ambiguous and parameter.name == "dtype")
+    }
     return called(body, name, values[: len(values) - len(named)], named, node.type)
 
 

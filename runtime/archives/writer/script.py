@@ -210,16 +210,22 @@ class Script:
     def exact(self, value: Any, type_: Type, span: Span) -> str:
         """A constant to which torch gives just the type `type_`."""
         text = self.constant(value, type_, span)
-        return self.cast(text, type_, span) if _PLAIN_TYPES.get(type(value), type_) is not type_ else text
+        return (
+            self.cast(text, type_, span, value is None) if _PLAIN_TYPES.get(type(value), type_) is not type_ else text
+        )
 
-    def cast(self, text: str, type_: Type, span: Span | None) -> str:
-
+    def cast(self, text: str, type_: Type, span: Span | None, may_be_none: bool) -> str:
         spelled = self.spelled(type_, span)
-        if text != "None" or type_ is types.NONE:
-            return f"unchecked_cast({spelled}, {text})"
-        # torch fails on a constant None of any other type, so it must not see that this is one.
-        is_optional = isinstance(type_, types.OptionalType)
-        return f"annotate({spelled}, None)" if is_optional else f"torch.pop(annotate(List[{spelled}], [None]))"
+        if isinstance(type_, types.OptionalType) and text == "None":
+            return f"annotate({spelled}, None)"
+        if may_be_none and not isinstance(type_, types.OptionalType | types.NoneType):
+            # torch fails on a constant None of any other type, so it must not get to see that this is one.
+            return self.hidden(text, type_)
+        return f"unchecked_cast({spelled}, {text})"
+
+    def hidden(self, text: str, type_: Type) -> str:
+        """The same value, of which torch's optimiser knows only that it is a `type_`."""
+        return f"torch.pop(annotate(List[{self.spelled(type_)}], [{text}]))"
 
     def tuple_of(self, items: Sequence[str], type_: Type, span: Span) -> str:
         if type_ in self.program.classes:
