@@ -162,3 +162,10 @@ def _format(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expressi
         return None
     template = re.sub(r"\{\}|[{}]", lambda found: found[0] if found[0] == "{}" else found[0] * 2, values[0].value)
     return conversion.primitive(cx, "aten::format", STR, span, literal(template, span), *values[1:])
+
+
+@rule(_SPECIAL, "aten::percentFormat")
+def _percent_format(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    """The values may come as one tuple."""
+    is_tuple = len(values) == 2 and isinstance(values[1].type, FIXED_TUPLES)
+    return overloads.apply(cx, "ndscript::percent_format", values, span) if is_tuple else None

@@ -1,7 +1,9 @@
 """Archives in both directions: torch's files in ndscript, and ndscript's in torch."""
 
 import contextlib
+import importlib
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -184,3 +186,22 @@ def test_torch_runs_the_operator_cases(case):
     operators.assert_same(ndscript.load(file)(), expected)
     if not any(words in case.code for words in UNLIKE_EAGER):
         operators.assert_same(plain(in_torch(file)()), expected)
+
+
+HEADER = "import math\nimport torch\nfrom torch import Tensor\nfrom typing import *\n"
+
+
+@pytest.mark.parametrize("case", [c for c in cases() if c.result and c.functions], ids=lambda case: case.title)
+def test_we_run_the_language_cases_as_torch_saves_them(case, tmp_path, monkeypatch):
+    if case.title.startswith(("beyond", "closures_and_inference", "meaning")):  # These go beyond torch.jit.
+        return
+    source = re.sub(r"\A((?:.*\n)*from __future__.*\n)?", rf"\1{HEADER}", case.source)
+    (tmp_path / f"{tmp_path.name}.py").write_text(source, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        archive = torch.jit.script(importlib.import_module(tmp_path.name).main).save_to_buffer()
+        torch.jit.load(io.BytesIO(archive))
+    except RuntimeError as error:
+        pytest.skip(f"torch cannot save and load it: {str(error)[:80]}")
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert_same(ndscript.load(io.BytesIO(archive))(), expected_value(case.result))

@@ -17,7 +17,7 @@ _BARE: dict[Type, str] = {ListType(ANY): "list", types.VariadicTupleType(ANY): "
 @rule(EXPRESSIONS, ir.Constant)
 def _constant(body: Body, node: ir.Constant) -> Value:
     if type(node.value) is float and repr(node.value) == "-0.0":  # torch merges equal constants, and 0.0 equals it.
-        return body.fitted(Value(body.script.hidden("-0.0", types.FLOAT), types.FLOAT), node.type)
+        return body.fitted(Value(f"torch.neg({body.script.hidden('0.0', types.FLOAT)})", types.FLOAT), node.type)
     return Value(body.script.exact(node.value, node.type, body.span), node.type)
 
 

@@ -48,12 +48,7 @@ def _call(body: Body, node: ir.OperatorCall) -> Value:
             values[index] = body.hold(
                 body.fitted(values[index], NUMBER) if kept else body.apply("Int", INT, values[index])
             )
-    is_ambiguous = (schema.name, schema.overload) == ("aten::view", "dtype")  # The int could be a size.
-    named = {
-        parameter.name: value
-        for (parameter, _), value in zip(given, values)
-        if parameter.keyword_only or (is_ambiguous and parameter.name == "dtype")
-    }
+    named = {parameter.name: value for (parameter, _), value in zip(given, values) if parameter.keyword_only}
     return called(body, name, values[: len(values) - len(named)], named, node.type)
 
 
@@ -262,6 +257,12 @@ def _future(body: Body, node: ir.OperatorCall) -> Value:
 @rule(SPELLED_OUT, *(f"aten::positive.{kind}" for kind in ("int", "float", "complex", "Scalar")))
 def _unchanged(body: Body, node: ir.OperatorCall) -> Value:
     return body.expression(node.arguments[0])
+
+
+@rule(SPELLED_OUT, "aten::view.dtype")
+def _reinterpret(body: Body, node: ir.OperatorCall) -> Value:
+    """torch has the operator, but its compiler takes the dtype for a size."""
+    refuse("`view` with a dtype", body.span)
 
 
 @rule(SPELLED_OUT, "aten::remainder.int")
