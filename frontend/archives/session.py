@@ -80,6 +80,8 @@ class ArchiveSession(Session):
         if name not in info.routines:
             if name in info.method_lines:
                 node = self._function(info.entry.file, info.method_lines[name], name)
+                if name == "__enter__" and info.entry.name.endswith(".amp.autocast_mode.autocast"):
+                    node.body.insert(0, _refusal_of_autocast(info.entry.file.line_span(node.lineno)))
             elif name.startswith("get ") and name[4:] in info.constant_lines:
                 node = self._getter(info, name[4:])
             else:
@@ -264,6 +266,14 @@ class ArchiveSession(Session):
 def _method_node(name: str, body: list[ast.stmt], result: ast.expr | None, span: Span) -> ast.FunctionDef:
     arguments = ast.arguments([], [ast.arg("self")], None, [], [], None, [])
     return placed(ast.FunctionDef(name, arguments, body, [], result, None), span)
+
+
+def _refusal_of_autocast(span: Span) -> ast.stmt:
+    """The class does nothing by itself: torch knows it by name, and changes the dtypes on the device that it names."""
+    error = parse_expression('NotImplementedError("ndscript does not implement autocast on the CPU")', span)
+    return placed(
+        ast.If(parse_expression('self._enabled and self.device == "cpu"', span), [ast.Raise(error)], []), span
+    )
 
 
 def _require_sound(found: list[Diagnostic]) -> None:

@@ -136,6 +136,8 @@ class Unpickler:
                 self._filled(list, items).extend(items)
             case b"u" | b"s":
                 items = self._marked() if opcode == b"u" else self._pop(2)
+                if any(isinstance(key, np.ndarray) for key in items[::2]):
+                    raise ArchiveError("it holds a dict with tensors for keys, which ndscript does not load")
                 if len(items) % 2 or not all(isinstance(key, _KEYS) for key in items[::2]):
                     raise DamageError("a dict has a key that is no string, number or device")
                 self._filled(dict, items).update(zip(items[::2], items[1::2]))

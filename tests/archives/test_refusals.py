@@ -43,6 +43,7 @@ FILES = {
     "is not the `Optional\\[int\\]`": with_method(weight=b"\x88", declared="Optional[int]"),
     "a value of no script": with_method(weight=b"ctorch\nFloatStorage\n", declared="Any"),
     "is not the `Tuple\\[int\\]`": with_method(weight=b"ctorch\nFloatStorage\n", declared="Tuple[int]"),
+    "tensors for keys": with_method(weight=b"}(" + tensor() + b"Nu", declared="Any"),
     "contains itself": with_method(weight=b"]q\0h\0a", declared="Any"),
     "nested more than": with_method(weight=b"N" + b"\x85" * 300, declared="Any"),
     "far more than the pickle": with_method(weight=b"N" + b"q\0h\0\x86" * 60, declared="Any"),

@@ -82,6 +82,22 @@ def test_layers_that_are_quantised_otherwise_are_refused_by_name():
         ndscript.load(io.BytesIO(torch.jit.script(lstm).save_to_buffer()))
 
 
+class Autocasting(nn.Module):
+    def forward(self, x: torch.Tensor, on_the_cpu: bool):
+        if on_the_cpu:
+            with torch.autocast("cpu", dtype=torch.bfloat16):
+                x = x @ x
+        with torch.autocast("cuda", dtype=torch.float16), torch.autocast("cpu", dtype=torch.bfloat16, enabled=False):
+            return x @ x
+
+
+def test_autocast_is_refused_where_it_would_matter():
+    model = ndscript.load(io.BytesIO(torch.jit.script(Autocasting()).save_to_buffer()))
+    assert_same(model(X, False), X @ X)
+    with pytest.raises(ndscript.RunError, match="autocast on the CPU"):
+        model(X, True)
+
+
 OLD_MEANINGS = [
     "torch.div(x, x + 2)",
     "torch.div(x, 2)",
