@@ -354,6 +354,8 @@ def _membership(cx: Context, item: ir.Expression, container: ir.Expression, span
         cx, item
     ):
         item = conversion.convert(cx, item, types.VariadicTupleType(INT)) or item  # `x.shape in [(2, 3), (6,)]`
+    if item.type is TENSOR and element and is_subtype(element, NUMBER):
+        item = conversion.convert(cx, item, NUMBER) or item
     is_empty = isinstance(container, ir.Collection) and not container.items
     if (
         element is None

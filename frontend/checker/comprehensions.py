@@ -57,7 +57,9 @@ def _clauses(
 
 def _checked(cx: Context, node: ast.expr, hint: Type | None, seen: list[Type]) -> ir.Expression:
     value = cx.expression(node, hint)
-    converted = hint and hint is not ERROR and conversion.convert(cx, value, hint)
+    converted = (
+        hint and hint is not ERROR and not conversion.changes_kind(value, hint) and conversion.convert(cx, value, hint)
+    )
     seen.append(hint if converted and hint else value.type)
     return converted or value
 

@@ -5,7 +5,7 @@ A display such as `[]` or `[1, None]` has no type of its own until it meets one,
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
@@ -128,6 +128,24 @@ def convert(cx: Context, value: ir.Expression, target: Type, implicit: bool = Tr
     return _implicitly(cx, value, target) if implicit else None
 
 
+def changes_kind(value: ir.Expression, target: Type) -> bool:
+    """Whether `value` would have to turn from a tensor into a number, or from a tuple into a list.
+
+    TorchScript does that to an argument or a result. What is stored, or annotated, stays as it is.
+    """
+    wanted = without(target, NONE)
+    if is_subtype(value.type, target):
+        return False
+    if isinstance(value, ir.Collection) and isinstance(value.type, types.TupleType) and type(wanted) is types.TupleType:
+        return any(map(changes_kind, value.items, wanted.parts))
+    return value.type is TENSOR or (isinstance(value.type, FIXED_TUPLES) and isinstance(wanted, ListType))
+
+
+def convert_items(cx: Context, items: Sequence[ir.Expression], targets: Sequence[Type], implicit: bool) -> Any:
+    """The items of a list, a set or a dict."""
+    return None if any(map(changes_kind, items, targets)) else convert_each(cx, items, targets, implicit)
+
+
 def convert_each(cx: Context, items: Iterable[ir.Expression], targets: Iterable[Type], implicit: bool) -> Any:
     converted: list[ir.Expression | None] = []
     for item, target in zip(items, targets):
@@ -143,7 +161,7 @@ def _retyped(cx: Context, value: ir.Expression, target: Type, implicit: bool) ->
         case ir.Collection(items=items) if isinstance(value.type, ListType | types.SetType):
             if not isinstance(target, (type(value.type), types.SequenceType, types.IteratorType)):
                 return None
-            made = convert_each(cx, items, [target.parts[0]] * len(items), implicit)
+            made = convert_items(cx, items, [target.parts[0]] * len(items), implicit)
             return None if made is None else ir.Collection(value.type.with_parts(target.parts), value.span, made)
         case ir.Collection(items=items) if isinstance(value.type, types.TupleType) and isinstance(
             target, types.TupleType
@@ -151,7 +169,7 @@ def _retyped(cx: Context, value: ir.Expression, target: Type, implicit: bool) ->
             made = convert_each(cx, items, target.parts, implicit) if len(items) == len(target.parts) else None
             return None if made is None else ir.Collection(target, value.span, made)
         case ir.Dictionary(items=items) if isinstance(target, types.DictType):
-            made = convert_each(cx, items, target.parts * len(items), implicit)
+            made = convert_items(cx, items, target.parts * len(items), implicit)
             return None if made is None else ir.Dictionary(target, value.span, made)
         case ir.Conditional() if made := convert_each(cx, [value.then, value.otherwise], [target, target], implicit):
             return ir.Conditional(target, value.span, value.test, *made)
@@ -267,9 +285,11 @@ def coerce(
     help: str = "",
 ) -> ir.Expression:
     """`value` as a `target`. If it is none, that is reported, and the check goes on as though it were."""
-    if converted := convert(cx, value, target):
+    if not (code == "assignment-type" and changes_kind(value, target)) and (converted := convert(cx, value, target)):
         return converted
     details = explanation(cx, value)
+    if value.type is TENSOR and target in (INT, FLOAT, types.BOOL) and not details:
+        details["help"] = f"`{target}(...)` gives the value of a tensor with one element"
     if may_be_none(value) and is_subtype(without(value.type, NONE), target):
         details["help"] = f"{quoted(value.span)} may be None: test it with `is not None` first"
     details["related"] = [*details.get("related", ()), *([origin] if origin else [])]

@@ -40,7 +40,7 @@ def element_type(
     if hint is None and len(found) == 1:
         return found[0], items
     for candidate in [hint] if hint else []:
-        if (converted := conversion.convert_each(cx, items, [candidate] * len(items), implicit=True)) is not None:
+        if (converted := conversion.convert_items(cx, items, [candidate] * len(items), implicit=True)) is not None:
             return candidate, converted
     for candidate in found[:3] if len(found) > 1 else ():
         if candidate.parts and (

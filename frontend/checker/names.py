@@ -286,9 +286,8 @@ def exists(cx: Context, path: str) -> bool:
 def _siblings(cx: Context, module: str) -> set[str]:
     found = {path.rpartition(".")[2] for table in _tables() for path in table if path.rpartition(".")[0] == module}
     if prefix := vocabulary.operator_prefix(module):
-        found |= {name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix)}
-    if module == "torch":
-        found = {name for name in found if exists(cx, f"torch.{name}")}
+        listed = (name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix))
+        found.update(vocabulary.torch_functions() if module == "torch" else listed)
     if module in ("torch", "torch.nn.functional"):
         for part in built_in_modules(cx.session.prelude / module):
             found |= {name for piece in part.pieces for name in ([piece.name] if piece.name else part.bound_by(piece))}

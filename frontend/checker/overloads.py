@@ -68,6 +68,8 @@ def _fit(
             bindings.update(trial)
             return value
         wanted = substitute(wanted, bindings)
+        if parameter.name == "el" and conversion.changes_kind(value, wanted):  # As in `numbers.append(tensor)`.
+            return None
         if _is_generic(wanted):
             if not (isinstance(wanted, ListType) and isinstance(value.type, types.TupleType) and implicit):
                 return None
@@ -83,6 +85,8 @@ def _fit(
         return converted
     # A kernel that only reads a list can take one of narrower items, such as tensors for `Tensor?[]`.
     listed = without(wanted, NONE) if isinstance(wanted, types.UnionType) else wanted
+    if implicit and listed is ListType(types.INT) and isinstance(value, ir.Collection) and type(value.type) is ListType:
+        return _listed(cx, value.items, listed, implicit, value.span)
     if isinstance(listed, ListType) and isinstance(value.type, ListType) and not parameter.alias:
         return value if is_subtype(value.type.element, listed.element) and listed.element.parts else None
     return None
@@ -91,8 +95,15 @@ def _fit(
 def _gathered(cx: Context, values: Sequence[ir.Expression], wanted: Type, implicit: bool) -> ir.Expression | None:
     """`x.view(2, 3)`: a last list parameter takes the remaining arguments as its items."""
     span = values[0].span._replace(end_line=values[-1].span.end_line, end_column=values[-1].span.end_column)
-    display = ir.Collection(ListType(types.VarType("")), span, list(values))
-    return conversion.convert(cx, display, wanted, implicit)
+    return _listed(cx, values, wanted, implicit, span)
+
+
+def _listed(
+    cx: Context, values: Sequence[ir.Expression], wanted: Type, implicit: bool, span: Span
+) -> ir.Expression | None:
+    """Each item is converted as an argument would be, so that a tensor can stand among sizes."""
+    items = conversion.convert_each(cx, values, [wanted.parts[0]] * len(values), implicit)
+    return None if items is None else ir.Collection(wanted, span, items)
 
 
 def _bind(
