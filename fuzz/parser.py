@@ -26,4 +26,7 @@ def attempt(data):
         wanted = list(map(ast.dump, theirs))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
+    for node in (node for statement in ours for node in ast.walk(statement)):
+        if hasattr(node, "type_comment"):  # Python reads these only when asked to, and then refuses stray ones.
+            node.type_comment = None
     assert list(map(ast.dump, ours)) == wanted

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ndscript.runtime import PRELUDE
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.limits.settings import Limits, require_limits
-from ndscript.unit import PRELUDE
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.loading import File

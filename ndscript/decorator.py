@@ -11,9 +11,11 @@ from functools import lru_cache
 from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
+from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Variable
 from ndscript.typesys.errors import Error
+from ndscript.typesys.types import EnumType, NamedTupleType
 from ndscript.unit import host_of, module_of
 
 if TYPE_CHECKING:
@@ -123,6 +125,21 @@ def script(
     return _scripted(definition, sys._getframe(1), limits, libraries, optimize)
 
 
+def _twin(code: ir.Class, scope: dict[str, Any]) -> type | None:
+    """The host's own enum or named tuple of the same definition, if it has no code that Python could come to run."""
+    type_, live = code.type, scope.get(code.type.name)
+    if not isinstance(live, type) or code.methods or code.statics:
+        return None
+    members = (getattr(member, "fget", member) for base in live.__mro__ for member in vars(base).values())
+    codes = [member.__code__ for member in members if isinstance(member, FunctionType)]
+    ours = tuple(f"{base.__qualname__}." for base in live.__mro__ if base.__module__ != "enum")
+    if any(found.co_qualname.startswith(ours) for found in codes):
+        return None
+    if isinstance(type_, EnumType) and issubclass(live, enum.Enum):
+        return live if {name: member.value for name, member in live.__members__.items()} == type_.values else None
+    return live if isinstance(type_, NamedTupleType) and getattr(live, "_fields", None) == tuple(type_.fields) else None
+
+
 def _scripted(
     definition: _D, caller: FrameType, limits: Limits | None, libraries: Iterable[Library], optimize: bool
 ) -> _D:
@@ -155,7 +172,10 @@ def _scripted(
             f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook"
         )
     module.known[target.__name__] = found
-    made = host_of(module, [target.__name__], limits, libraries, optimize).entry(target.__name__)
+    host = host_of(module, [target.__name__], limits, libraries, optimize)
+    twins = enumerate(_twin(code, scope) for code in host.program.classes.values())
+    host.use_classes({place: twin for place, twin in twins if twin})
+    made = host.entry(target.__name__)
     if isinstance(target, FunctionType):
         made.__wrapped__, made.__module__ = target, target.__module__
     elif issubclass(target, tuple | enum.Enum):

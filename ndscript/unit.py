@@ -5,10 +5,8 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ndscript import runtime
 from ndscript.frontend import ir
 from ndscript.frontend.checker import check_module, tidy
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
@@ -16,6 +14,7 @@ from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import real_path
 from ndscript.frontend.shapes import check_shapes
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
+from ndscript.runtime import PRELUDE
 from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.limits.settings import Limits, require_limits
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from ndscript.frontend.checker.editing import Editing
     from ndscript.runtime.extension.library import Library
 
-PRELUDE = Path(runtime.__file__).with_name("prelude")
 Filename = str | os.PathLike[str]
 _HOST = "<host>"  # No function of a script can have this name.
 
@@ -41,6 +39,9 @@ class Unit:
         if host is None or name not in host.program.entries:
             raise AttributeError(f"the script has no function or class {name!r} that was compiled")
         return vars(self).setdefault(name, host.entry(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unit, (vars(self)[_HOST],)
 
     def __dir__(self) -> list[str]:
         return list(program_of(self).entries)
@@ -63,7 +64,7 @@ def analyse(
     module: Module,
     functions: Iterable[str] | None,
     decorated_only: bool = False,
-    libraries: Iterable[Library] = (),
+    libraries: Iterable[Library] | Table = (),
     editing: Editing | None = None,
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
@@ -113,11 +114,12 @@ def host_of(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
 ) -> Host:
-    program, found = analyse(module, functions, libraries=libraries)
+    table = Table.of(libraries)
+    program, found = analyse(module, functions, libraries=table)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(program, require_limits(limits), optimize)
+    return Host(program, require_limits(limits), optimize, table)
 
 
 def program_of(unit: Unit) -> ir.Program:

@@ -71,7 +71,7 @@ class Classes:
         if type_ not in self._made:
             code = self._linker.program.classes[type_]
             self._made[type_] = made = (
-                self._object_class(type_, code) if isinstance(type_, ClassType) else _value_class(code)
+                self._object_class(type_, code) if isinstance(type_, ClassType) else value_class(code)
             )
             for name, function in code.methods.items():
                 self._linker.when_emitted(function, partial(self._attach, made, name, function))
@@ -152,7 +152,7 @@ class Classes:
         return known.get(type(type_), object if type_ is not types.GENERATOR else np.random.Generator)
 
 
-def _value_class(code: ir.Class) -> type:
+def value_class(code: ir.Class) -> type:
     type_ = code.type
     assert isinstance(type_, EnumType | NamedTupleType)
     members = tuple(type_.values.items() if isinstance(type_, EnumType) else type_.fields)

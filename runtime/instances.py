@@ -1,6 +1,6 @@
 """How the objects of a script's classes are laid out. Their members have keys that no attribute of Python's has."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from ndscript.runtime.errors import is_fatal
 from ndscript.runtime.values import Device
@@ -33,6 +33,11 @@ class ScriptObject:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} object>"
+
+    def __copy__(self) -> Self:
+        made = type(self).__new__(type(self), *self.args if isinstance(self, BaseException) else ())
+        vars(made).update(vars(self))
+        return made
 
 
 class Managed:

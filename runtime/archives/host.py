@@ -15,6 +15,7 @@ from ndscript.runtime.archives.modules import base_for
 from ndscript.runtime.archives.objects import Objects
 from ndscript.runtime.boundary.functions import ScriptFunction
 from ndscript.runtime.boundary.host import SPECIAL, Host
+from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
 from ndscript.runtime.limits.meter import uncharged
@@ -32,7 +33,8 @@ _OUR_NAMES = ("__", attribute_key(""), method_key(""), "_origins")
 
 class ArchiveHost(Host):
     def __init__(self, session: ArchiveSession, limits: Limits | None, optimize: bool) -> None:
-        super().__init__(session.program, limits, optimize)
+        super().__init__(session.program, limits, optimize, Table.of(session.operators))
+        self.is_filled = False  # Whether it has its constants.
         self.session = session
         self.objects = Objects(self)
         self.extra_files: dict[str, bytes] = {}
@@ -41,6 +43,24 @@ class ArchiveHost(Host):
         self._methods: dict[tuple[ArchivedClass, str], ScriptFunction] = {}
         self.linker.classes.root_of = self._root_of
         self._provide_foreign_classes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ndscript.runtime.archives.pickling import reduced
+
+        self.is_filled = True
+        return reduced(self)
+
+    def key_of(self, code: ir.Class) -> object:
+        return code.type.qualified_name
+
+    def class_at(self, key: Any) -> Any:
+        with self.linker.lock:
+            return self.class_of(self.objects.named(key))
+
+    def state_of(self, value: Any) -> dict[str, Any]:
+        from ndscript.runtime.archives.pickling import with_storage
+
+        return {name: with_storage(item) for name, item in vars(value).items()}
 
     def _root_of(self, type_: ClassType) -> type:
         return (

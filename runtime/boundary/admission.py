@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 Admit = Callable[[Any], Any]
 USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
+ENDLESS = "contains itself, or is nested too deeply"
+# An array that is unaligned or has the other byte order is copied. By the argument's id: the array, its copy, itself.
+Copies = dict[int, tuple[Array, Array, object]]
+COPIES: ContextVar[Copies | None] = ContextVar("copies", default=None)
 
 
 class MisfitError(Exception):
@@ -51,9 +56,25 @@ def admit_tensor(value: Any) -> Array:
         raise MisfitError(f"is no tensor: {error}") from None
     if array.dtype.isnative and array.flags.aligned:
         return array
+    copies = COPIES.get()
+    if copies is not None and id(value) in copies:
+        return copies[id(value)][1]
     copy = array.astype(array.dtype.newbyteorder("="))
-    copy.flags.writeable = False  # A write would be lost.
+    copy.flags.writeable = copies is not None and array.flags.writeable  # Outside a call, a write would be lost.
+    if copies is not None:
+        for other, twin, _ in copies.values():
+            if np.may_share_memory(array, other):  # Neither copy would see a write to the other.
+                copy.flags.writeable = twin.flags.writeable = False
+        copies[id(value)] = array, copy, value
     return copy
+
+
+def write_back(copies: Copies) -> None:
+    """Gives the host what a call wrote to the copies of its arrays. A later write would be lost, so none is allowed."""
+    for array, copy, _ in copies.values():
+        if copy.flags.writeable and copy.astype(array.dtype).tobytes() != array.tobytes():
+            array[...] = copy
+        copy.flags.writeable = False
 
 
 def _admit_int(value: Any) -> int:
@@ -130,10 +151,11 @@ class Admission:
         self._made: dict[Type, Admit] = dict(_SIMPLE)
 
     def of(self, type_: Type) -> Admit:
-        if type_ not in self._made:
-            self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
-            self._made[type_] = self._build(type_)
-        return self._made[type_]
+        with self._linker.lock:
+            if type_ not in self._made:
+                self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
+                self._made[type_] = self._build(type_)
+            return self._made[type_]
 
     def _build(self, type_: Type) -> Admit:
         match type_:
@@ -173,17 +195,13 @@ class Admission:
         anything = types.ANY
         if isinstance(value, self._linker.program.host_classes):
             return value
-        if isinstance(value, list | tuple | set | dict):
-            kinds = {
-                list: types.ListType(anything),
-                set: types.SetType(anything),
-                dict: types.DictType(anything, anything),
-            }
-            return (
-                self.of(kinds.get(type(value), types.VariadicTupleType(anything)))(value)
-                if not hasattr(value, "_fields")
-                else value
-            )
+        if isinstance(value, tuple):
+            items = self.of(types.VariadicTupleType(anything))(value)
+            return tuple.__new__(type(value), items) if hasattr(value, "_fields") else items
+        if isinstance(value, dict):
+            return self.of(types.DictType(anything, anything))(value)
+        if isinstance(value, list | set):
+            return self.of((types.ListType if isinstance(value, list) else types.SetType)(anything))(value)
         if value is None or isinstance(value, str | ScriptObject | enum.Enum | Future):
             return value
         if isinstance(value, int | float | complex | np.number | np.bool_):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
-from ndscript.runtime.boundary.admission import MisfitError
+from ndscript.runtime.boundary.admission import COPIES, ENDLESS, Copies, MisfitError, write_back
 from ndscript.runtime.boundary.entry import entry
 from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
 from ndscript.runtime.boundary.tiers import Tiers
@@ -44,7 +44,14 @@ class _Written(str):
         return str(self)
 
 
-class ScriptFunction:
+class _Entry:
+    found_by: tuple[Any, ...]  # The call that gives it again, in any process.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.found_by
+
+
+class ScriptFunction(_Entry):
     """Checks the arguments, runs the generated code, and turns any failure into a `RunError`."""
 
     def __init__(self, host: Host, function: ir.Function) -> None:
@@ -98,8 +105,17 @@ class ScriptFunction:
 
     def _call_generally(self, /, *positional: Any, **named: Any) -> Any:
         try:
-            arguments = self.admitted(positional, named)
-            return self._run(*arguments)
+            copies: Copies = {}
+            outer = COPIES.set(copies)
+            try:
+                arguments = self.admitted(positional, named)
+            finally:
+                COPIES.reset(outer)
+            try:
+                return self._run(*arguments)
+            finally:
+                if copies:
+                    write_back(copies)
         except RunError:
             raise
         except Exception as error:
@@ -114,6 +130,9 @@ class ScriptFunction:
         try:
             for admit, value in zip(self._admit, given):
                 arguments.append(admit(value) if value is not _ABSENT else self._defaults[len(arguments)]())  # type: ignore[misc]
+        except RecursionError:
+            name = self._function.parameters[len(arguments)].variable.name
+            raise self._wrong(f"argument `{name}` of `{self._function.name}` {ENDLESS}") from None
         except MisfitError as error:
             name = self._function.parameters[len(arguments)].variable.name
             hint = (
@@ -197,7 +216,7 @@ def _shown_default(host: Host, default: ir.Expression) -> Any:
     )
 
 
-class Overloaded:
+class Overloaded(_Entry):
     """A function with `_overload`s: the first that takes the arguments is called."""
 
     def __init__(self, candidates: list[ScriptFunction]) -> None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum
 from functools import cache, partial
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.boundary.admission import Admission, MisfitError
+from ndscript.runtime.boundary.admission import ENDLESS, Admission, MisfitError
 from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
-from ndscript.runtime.classes import PROTOCOL
+from ndscript.runtime.classes import PROTOCOL, value_class
+from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.emit.linker import Linker
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import attribute_key
@@ -28,25 +30,59 @@ SPECIAL = {
 
 
 class Host:
-    def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
+    def __init__(
+        self, program: ir.Program, limits: Limits | None = None, optimize: bool = True, table: Table | None = None
+    ) -> None:
+        self.table = table or Table()
         self.program = program
         self.linker = Linker(program, limits, optimize)
         self.admission = Admission(self.linker)
-        self.linker.classes.on_made = self._expose
+        self.linker.classes.on_made = self._complete
+        self.own_classes: dict[int, type] = {}
+        self.token, self.pickled = "", b""  # See `pickling`.
+        self._entries: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ndscript.runtime.boundary.pickling import reduced
+
+        return reduced(self)
+
+    def __deepcopy__(self, memo: object) -> Host:
+        return self
+
+    def use_classes(self, classes: dict[int, type]) -> None:
+        """Has the host's own enums and named tuples stand for the program's classes at these places."""
+        self.own_classes, listed = classes, list(self.program.classes)
+        for place, made in classes.items():
+            self.linker.classes.provide(listed[place], made)
 
     def entry(self, name: str) -> Any:
+        with self.linker.lock:
+            if name not in self._entries:
+                self._entries[name] = self._made_entry(name)
+            return self._entries[name]
+
+    def class_at(self, key: Any) -> Any:
+        """The class that `key_of` gave `key` for, ready for use."""
+        with self.linker.lock:
+            made = self.linker.classes.of(list(self.program.classes)[key])
+            self.linker.link()
+            return made
+
+    def key_of(self, code: ir.Class) -> object:
+        return list(self.program.classes).index(code.type)
+
+    def state_of(self, value: Any) -> dict[str, Any]:
+        return vars(value)
+
+    def _made_entry(self, name: str) -> Any:
         found = self.program.entries[name]
         if isinstance(found, ir.Class):
-            with self.linker.lock:
-                made = (
-                    self.linker.classes.of(found.type)
-                    if not isinstance(found.type, InterfaceType)
-                    else type(name, (), {})
-                )
-                self.linker.link()
-                return made
+            return type(name, (), {}) if isinstance(found.type, InterfaceType) else self.class_at(self.key_of(found))
         functions = [ScriptFunction(self, function) for function in found]
-        return functions[0] if len(functions) == 1 else Overloaded(functions)
+        made = functions[0] if len(functions) == 1 else Overloaded(functions)
+        made.found_by = Host.entry, (self, name)
+        return made
 
     def _lazily(self, function: ir.Function) -> Callable[..., Any]:
         made = cache(partial(ScriptFunction, self, function))
@@ -56,6 +92,11 @@ class Host:
 
         call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
         return call
+
+    def _complete(self, made: Any, code: ir.Class) -> None:
+        owner = self if isinstance(code.type, ClassType) or code.methods or code.statics else None
+        made.__reduce_ex__ = lambda value, protocol: _reduced(owner, code, value)
+        self._expose(made, code)
 
     def _expose(self, made: type, code: ir.Class) -> None:
         members: dict[str, Any] = {
@@ -82,9 +123,27 @@ class Host:
                 admit = self.admission.of(type_)
                 self.linker.link()
             setattr(owner, attribute_key(name), admit(value))
+        except RecursionError:
+            raise ArgumentError(f"the attribute `{name}` {ENDLESS}") from None
         except MisfitError as error:
             raise ArgumentError(f"the attribute `{name}{error.path}` {error.problem}") from None
 
 
 def _get(name: str, owner: Any) -> Any:
     return getattr(owner, attribute_key(name))
+
+
+def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
+    """An enum or a named tuple without methods belongs to no unit, and is pickled without one."""
+    if isinstance(value, Enum | tuple) or host is None:
+        content = value._name_ if isinstance(value, Enum) else tuple(value)
+        return _restored, (host, host.key_of(code) if host else code, content)
+    arguments = value.args if isinstance(value, BaseException) else ()
+    return _restored, (host, host.key_of(code), arguments), host.state_of(value)
+
+
+def _restored(host: Host | None, key: Any, content: Any) -> Any:
+    made: Any = host.class_at(key) if host else value_class(key)
+    if issubclass(made, Enum):
+        return made[content]
+    return tuple.__new__(made, content) if issubclass(made, tuple) else made.__new__(made, *content)

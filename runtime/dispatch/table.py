@@ -1,7 +1,7 @@
 """Finding operators by name: ours first, then the rest of torch's, which are checked but cannot run."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,30 +75,38 @@ class Additions(NamedTuple):
 class Table:
     """The operators that one unit sees."""
 
-    def __init__(self, added: Additions | None = None) -> None:
-        self._added = added or Additions({}, {}, {}, [])
+    def __init__(self, added: Additions | None = None, libraries: tuple[Any, ...] = ()) -> None:
+        self.libraries = libraries
+        self.additions = added or Additions({}, {}, {}, [])
         # What a dotted name reaches apart from operators: none of these keys has the form `audio::gain`.
-        self._reached: dict[str, tuple[Operator, ...]] = {key: (found,) for key, found in self._added.members.items()}
-        for name, overloads in self._added.operators.items():
+        self._reached: dict[str, tuple[Operator, ...]] = {
+            key: (found,) for key, found in self.additions.members.items()
+        }
+        for name, overloads in self.additions.operators.items():
             for found in overloads:
                 self._reached[f"torch.ops.{name.replace('::', '.')}.{found.overload or 'default'}"] = (found,)
 
     @classmethod
     def of(cls, libraries: Any) -> "Table":
         """With the host's `libraries`. Without any, nothing is imported for them."""
+        if isinstance(libraries, Table):
+            return libraries
         if libraries is None or (isinstance(libraries, list | tuple) and not libraries):
             return cls()
         from ndscript.runtime.extension.library import additions_of
 
-        return cls(additions_of(libraries))
+        listed = (
+            tuple(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else (libraries,)
+        )
+        return cls(additions_of(listed), listed)
 
     def overloads(self, name: str) -> tuple[Operator, ...]:
-        if added := self._added.operators.get(name) or self._reached.get(name):
+        if added := self.additions.operators.get(name) or self._reached.get(name):
             return added
         return _built_in(name) if name in _homes() or name in torch_schemas() else ()
 
     def names(self) -> Collection[str]:
-        return _homes().keys() | torch_schemas().keys() | self._added.operators.keys()
+        return _homes().keys() | torch_schemas().keys() | self.additions.operators.keys()
 
     def added_at(self, path: str) -> str | None:
         if not self._reached:
@@ -111,25 +119,25 @@ class Table:
         if len(parts) < 4 or parts[:2] not in (["torch", "ops"], ["torch", "classes"]):
             return None
         owner, namespace = ".".join(parts[:4]), parts[2]
-        if owner in self._added.classes:
+        if owner in self.additions.classes:
             if path == owner:
                 return f"a script cannot construct `{parts[3]}`: its `__init__` is not fully annotated"
             return f"`{parts[3]}` has no static method `{parts[4]}` that a script can use"
         if parts[1] == "classes":
-            known = [name.rpartition(".")[2] for name in self._added.classes if name.split(".")[2] == namespace]
+            known = [name.rpartition(".")[2] for name in self.additions.classes if name.split(".")[2] == namespace]
             if known:
                 return f"`torch.classes.{namespace}` has no class `{parts[3]}`; it has `{'`, `'.join(known)}`"
-        elif parts[4:] and f"{namespace}::{parts[3]}" in self._added.operators:
+        elif parts[4:] and f"{namespace}::{parts[3]}" in self.additions.operators:
             return f"`{owner}` has no overload `{parts[4]}`"
         elif namespace in ("aten", "prim") or any(name.startswith(f"{namespace}::") for name in self.names()):
             return None
         return f"no library that was given has `{owner}`: pass its library with `libraries=` or `--library`"
 
     def host_classes(self) -> tuple[type, ...]:
-        return tuple(found.host_class for found in self._added.classes.values() if found.host_class)
+        return tuple(found.host_class for found in self.additions.classes.values() if found.host_class)
 
     def custom_class(self, path: str) -> ClassType | None:
-        return self._added.classes.get(path)
+        return self.additions.classes.get(path)
 
     def custom_member(self, owner: Type, name: str) -> str | None:
         if not (isinstance(owner, ClassType) and owner.host_class) or name == "__init__" or name.startswith("static "):

@@ -201,8 +201,7 @@ class Library:
         return f"<ndscript library {self.namespace}: {', '.join([*self._operators, *self._classes]) or 'empty'}>"
 
 
-def additions_of(libraries: Any) -> Additions:
-    listed = list(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else [libraries]
+def additions_of(listed: tuple[Any, ...]) -> Additions:
     if strangers := [found for found in listed if not isinstance(found, Library)]:
         raise Error(f"`libraries` takes objects of `ndscript.Library`, not {strangers[0]!r:.60}")
     made = Additions({}, {}, {}, [])

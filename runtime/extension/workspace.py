@@ -25,7 +25,7 @@ from ndscript.runtime.extension.definitions import (
     is_on_tensors,
     plan_for,
 )
-from ndscript.runtime.extension.library import Library, additions_of
+from ndscript.runtime.extension.library import Library
 from ndscript.runtime.extension.operators import AddedOperator
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32
@@ -48,8 +48,8 @@ class Workspace(MutableMapping[str, Array]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, libraries: Iterable[Library] = ()) -> None:
-        additions = additions_of(libraries)
-        self._table, self._added = Table(additions), additions.operators
+        self._table = Table.of(libraries)
+        self._added = self._table.additions.operators
         self._tensors: dict[str, Array] = {}
         self._aliases: dict[str, list[Operator]] = {}
         self._context = Context()

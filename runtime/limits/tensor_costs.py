@@ -20,7 +20,8 @@ from ndscript.runtime.limits.value_costs import unfolded
 from ndscript.runtime.operators.views.memory import PRESERVE, has_format
 from ndscript.runtime.shape_rules.estimates import result_bytes, subscript_bytes
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import BOOL, INT64, UINT8, dtype_of
+from ndscript.typesys.dtypes import BOOL, INT64, UINT8, DtypeError, dtype_of
+from ndscript.typesys.shapes.dimensions import ShapeError
 from ndscript.typesys.shapes.facts import fact_of
 from ndscript.typesys.types import TENSOR, ListType
 
@@ -52,7 +53,7 @@ def makes_views(operator: Operator) -> bool:
 
 
 def depends_on_data(operator: Operator) -> bool:
-    return short_name(operator) in _BY_DATA
+    return short_name(operator) in _BY_DATA or short_name(operator) == "ctc_loss"
 
 
 def tensors_in(arguments: Sequence[Any]) -> Iterator[Array]:
@@ -80,19 +81,21 @@ def approve(meter: Meter, operator: Operator, arguments: Sequence[Any]) -> int |
     size = None if name in _BY_DATA else _result(operator, arguments, tensors)
     if size is not None and _stays_view(operator, arguments, named):
         return size
+    if size is None and name not in _BY_DATA:
+        _fail_early(meter, operator, arguments, tensors)
     repeating = [] if rule_name(operator) in _UNREAD else list(filter(repeats_itself, tensors))
     meter.allow_repetitions(sum(tensor.size for tensor in repeating))
     if name not in _STREAMING or named.get("dtype") is not None or any(t.dtype.char not in "fdlFD" for t in repeating):
         meter.reserve(sum(tensor.nbytes for tensor in repeating))
     working = 0
-    with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # A wrong call, which the kernel will explain.
+    with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # A wrong call: the kernel will say why.
         if name in _BY_DATA:
             working = _BY_DATA[name](meter, operator, named)
         elif name.startswith(foreach.PREFIX.removeprefix("aten::")):
             rows = zip(*(argument for argument in arguments if isinstance(argument, list)))
             working = sum(workspaces.broadcast_bytes(list(tensors_in(row))) for row in rows)
         else:
-            working = workspaces.bytes_for(name, named)
+            working = workspaces.bytes_for(name, rule_name(operator), named)
     written = [argument for taken, argument in zip(operator.schema.parameters, arguments) if taken.written]
     in_place = not operator.reshapes and (size or 0) <= sum(tensor.nbytes for tensor in tensors_in(written))
     meter.reserve(working + (0 if in_place else size or 0))
@@ -105,6 +108,17 @@ def _result(operator: Operator, arguments: Sequence[Any], tensors: list[Array]) 
     if operator.functional is not None:
         return result_bytes(operator.functional, arguments[: len(operator.functional.schema.parameters)])
     return result_bytes(operator, arguments)
+
+
+def _fail_early(meter: Meter, operator: Operator, arguments: Sequence[Any], tensors: list[Array]) -> None:
+    """A kernel may allocate before it finds that a call is wrong. Where that could be much, the rule says why."""
+    parts = (part for argument in arguments for part in (argument if type(argument) is list else [argument]))
+    sizes = [*(size for tensor in tensors for size in tensor.shape), *(abs(n) for n in parts if type(n) is int)]
+    if prod(sorted(filter(None, sizes))[-8:]) > meter.modest:
+        try:
+            operator.predict([fact_of(argument) for argument in arguments], [None] * len(arguments))
+        except (ShapeError, DtypeError) as error:
+            raise RuntimeError(f"{short_name(operator)}: {error}") from None
 
 
 def _stays_view(operator: Operator, arguments: Sequence[Any], named: Named) -> bool:
@@ -203,7 +217,7 @@ def _masked(meter: Meter, operator: Operator, named: Named) -> int:
 
 
 _BY_DATA: dict[str, Callable[[Meter, Operator, Named], int]] = {
-    **dict.fromkeys(["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl_"], _indexed),
+    **dict.fromkeys(["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl", "_index_put_impl_"], _indexed),
     **dict.fromkeys(["nonzero", "nonzero_numpy", "argwhere"], _coordinates),
     **dict.fromkeys(["tensor", "as_tensor"], _from_data),
     "repeat_interleave": _interleaved,

@@ -23,31 +23,31 @@ def words(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-def _each(names: str, value: Any) -> dict[str, Any]:
+def each(names: str, value: Any) -> dict[str, Any]:
     return dict.fromkeys(names.split(), value)
 
 
 # Operators that take constant time, with the bytes that they may allocate. The overload is named only where it matters.
 _CONSTANT: dict[str, int] = {
-    **_each("len __getitem__ select.t get __contains__.dict __is__ __isnot__ ord wait ndscript::truth prim::id", 0),
-    **_each("pop.dict pop.default pop.optional pop.set popitem Delete.dict remove.set discard", 0),
-    **_each("prim::EnumName prim::EnumValue _unwrap_optional prim::unchecked_unwrap_optional", 0),
-    **_each("eq.str ne.str lt.str le.str gt.str ge.str startswith endswith ndscript::exception_arguments", 0),
-    **_each("ndscript::next ndscript::set_exception_arguments", 0),
-    **_each("__getitem__.str str.int hex oct bin chr", TEXT),
-    **_each("ndscript::range ndscript::iter ndscript::future", OBJECT),
-    **_each("ndscript::enumerate ndscript::zip ndscript::map ndscript::filter", 4 * OBJECT),
-    **_each("append.t", PLACE + NUMBER),
-    **_each("_set_item.t", NUMBER),
-    **_each("_set_item.dict setdefault add.set", ENTRY + 2 * NUMBER),
+    **each("len __getitem__ select.t get __contains__.dict __is__ __isnot__ ord wait ndscript::truth prim::id", 0),
+    **each("pop.dict pop.default pop.optional pop.set popitem Delete.dict remove.set discard", 0),
+    **each("prim::EnumName prim::EnumValue _unwrap_optional prim::unchecked_unwrap_optional", 0),
+    **each("eq.str ne.str lt.str le.str gt.str ge.str startswith endswith ndscript::exception_arguments", 0),
+    **each("ndscript::next ndscript::set_exception_arguments", 0),
+    **each("__getitem__.str str.int hex oct bin chr", TEXT),
+    **each("ndscript::range ndscript::iter ndscript::future", OBJECT),
+    **each("ndscript::enumerate ndscript::zip ndscript::map ndscript::filter", 4 * OBJECT),
+    **each("append.t", PLACE + NUMBER),
+    **each("_set_item.t", NUMBER),
+    **each("_set_item.dict setdefault add.set", ENTRY + 2 * NUMBER),
 }
 # Operators that compare or hash an argument all the way down, with the position of that argument.
 _COMPARED: dict[str, int] = {
-    **_each("eq ne ndscript::eq ndscript::ne ndscript::lt ndscript::le ndscript::gt ndscript::ge ndscript::is_in", 0),
-    **_each("hash sort sorted ndscript::sort ndscript::sorted ndscript::min ndscript::max prim::min prim::max", 0),
-    **_each("ndscript::set dict.pairs", 0),
-    **_each("__contains__ index count remove discard add.set ndscript::member update union intersection", 1),
-    **_each("__getitem__.dict _set_item.dict get setdefault pop.dict pop.default pop.optional Delete.dict", 1),
+    **each("eq ne ndscript::eq ndscript::ne ndscript::lt ndscript::le ndscript::gt ndscript::ge ndscript::is_in", 0),
+    **each("hash sort sorted ndscript::sort ndscript::sorted ndscript::min ndscript::max prim::min prim::max", 0),
+    **each("ndscript::set dict.pairs", 0),
+    **each("__contains__ index count remove discard add.set ndscript::member update union intersection", 1),
+    **each("__getitem__.dict _set_item.dict get setdefault pop.dict pop.default pop.optional Delete.dict", 1),
 }
 
 
@@ -111,8 +111,8 @@ def _replaced(text: str, old: str, new: str, most: int) -> int:
 
 def _split(text: str, separator: str | None, most: int) -> int:
     count = text.count(separator) if separator else len(text) // 2
-    if not separator and count > 10_000:
-        count = re.subn(r"\s+", "", text)[1] if count > 1_000_000 else len(text.split())
+    if not separator and count > 1000:
+        count = sum(len(text[start : start + 4096].split()) for start in range(0, len(text), 4096))
     return len(text) + (count if most < 0 else min(count, most)) * OBJECT
 
 
@@ -138,18 +138,18 @@ _SIZES: dict[str, Callable[..., int]] = {
     "add.str": lambda one, other: (len(one) + len(other)) * _width(one, other),
     "mul.str": lambda text, count: len(text) * count * _width(text),
     "mul.str_right": lambda count, text: len(text) * count * _width(text),
-    **_each("ljust rjust center zfill", _padded),
+    **each("ljust rjust center zfill", _padded),
     "expandtabs": lambda text, size: (len(text) + text.count("\t") * size) * _width(text),
     "replace": _replaced,
     "join": _joined,
-    **_each("split.str split.python rsplit", _split),
+    **each("split.str split.python rsplit", _split),
     "splitlines": lambda text, keep: len(text) + sum(map(text.count, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")) * OBJECT,
-    **_each("list list.iterable", lambda items: _length(items) * (PLACE + TEXT * _makes_letters(items))),
+    **each("list list.iterable", lambda items: _length(items) * (PLACE + TEXT * _makes_letters(items))),
     "add.t": lambda one, other: (len(one) + len(other)) * PLACE,
-    **_each("mul.left_t mul.tuple", lambda items, count: len(items) * count * PLACE),
+    **each("mul.left_t mul.tuple", lambda items, count: len(items) * count * PLACE),
     "mul.right_": lambda count, items: len(items) * count * PLACE,
     "mul_.t": lambda items, count: len(items) * (count - 1) * PLACE,
-    **_each("add_.t extend.t", lambda items, more: _length(more) * (PLACE + TEXT * _makes_letters(more))),
+    **each("add_.t extend.t", lambda items, more: _length(more) * (PLACE + TEXT * _makes_letters(more))),
     "ndscript::set_slice": lambda items, start, end, step, more: (_length(more) - len(items[start:end:step])) * PLACE,
     "prim::rangelist": lambda count: count * (PLACE + NUMBER),
     "items.dict": lambda entries: len(entries) * OBJECT,
@@ -170,8 +170,8 @@ def size_rule(operator: Operator) -> Callable[..., int] | None:
 _SMALL: dict[str, tuple[str, int]] = {
     "add.str": ("len({0}) + len({1}) < 64", TEXT + 64),
     "add.t": ("len({0}) + len({1}) < 24", OBJECT + 24 * PLACE),
-    **_each("slice.t copy.t", ("len({0}) < 24", OBJECT + 24 * PLACE)),
-    **_each("slice.str strip lstrip rstrip lower upper", ("len({0}) < 64", TEXT + 64)),
+    **each("slice.t copy.t", ("len({0}) < 24", OBJECT + 24 * PLACE)),
+    **each("slice.str strip lstrip rstrip lower upper", ("len({0}) < 64", TEXT + 64)),
     "pop.t": ("{1} == -1 or len({0}) < 10_000", 0),
     "insert.t": ("len({0}) < 10_000", PLACE + NUMBER),
 }

@@ -13,6 +13,7 @@ from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
+from ndscript.runtime.limits.meter import reserve
 from ndscript.runtime.operators.linear_algebra.products import broadcast_product, in_one_dtype, matmul
 from ndscript.runtime.operators.reductions.sums import promoting_total
 from ndscript.runtime.operators.views.diagonals import diagonal
@@ -99,6 +100,7 @@ def _contracted(left: Term, right: Term, needed: set[int], sizes: dict[int, int]
     inner = [label for label in left[1] if label not in needed]
     rows = [label for label in left[1] if label not in right[1]]
     columns = [label for label in right[1] if label not in left[1]]
+    reserve(prod([sizes[label] for label in (*batch, *rows, *columns)]) * left[0].itemsize)
     one, other = _grouped(left, sizes, batch, rows, inner), _grouped(right, sizes, batch, inner, columns)
     product = in_one_dtype("einsum", matmul, one, other) if inner else broadcast_product(one, other)
     labels = (*batch, *rows, *columns)
