@@ -15,7 +15,7 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.constants import Member
 from ndscript.runtime.boundary.running import from_either_side
-from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, method_key
+from ndscript.runtime.instances import EXACT_CLASSES, ScriptClass, ScriptObject, method_key
 from ndscript.runtime.values import Future, TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType, Type
@@ -87,7 +87,7 @@ class Classes:
         base = self.of(type_.base) if type_.base else self.root_of(type_)
         bases = (base,) if issubclass(base, ScriptObject) else (base, ScriptObject)
         members = {"_origins": getattr(base, "_origins", frozenset()) | {code.origin}, "__doc__": code.doc}
-        return type(type_.name, bases, {**members, "__module__": type_.qualified_name.rpartition(".")[0]})
+        return ScriptClass(type_.name, bases, {**members, "__module__": type_.qualified_name.rpartition(".")[0]})
 
     def _attach(self, made: type, name: str, function: ir.Function, compiled: Callable[..., Any]) -> None:
         setattr(made, method_key(name), compiled)

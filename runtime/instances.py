@@ -40,6 +40,15 @@ class ScriptObject:
         return made
 
 
+class ScriptClass(type):
+    """Each unit makes its own class for a definition, and an object of one is an object of them all."""
+
+    _origins: frozenset[str]
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, ScriptObject) and cls._origins <= value._origins
+
+
 class Managed:
     """A script's context manager, for Python's `with`. As in TorchScript, it cannot swallow an exception."""
 

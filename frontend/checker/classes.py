@@ -33,7 +33,7 @@ def _qualified(cx: Context, name: str) -> str:
 
 def _new(cx: Context, type_: NamedType, span: Span, position: int, base: ClassInfo | None = None) -> ClassInfo:
     checksum = zlib.crc32(cx.module.pieces[position].text.strip().encode(errors="replace"))
-    return ClassInfo(type_, cx.module, span, f"{type_.qualified_name}#{checksum:x}", base)
+    return ClassInfo(type_, cx.module, span, f"{type_.qualified_name}#{checksum:x}{cx.module.origin}", base)
 
 
 def built_in_ancestors(cx: Context, node: ast.ClassDef) -> Iterator[str]:

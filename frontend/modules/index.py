@@ -78,6 +78,8 @@ def _names_in(target: ast.expr, path: tuple[int, ...] = ()) -> Iterator[tuple[st
 class Module:
     """One file. It holds no state of any check, so units and threads can share it."""
 
+    origin = ""  # Tells apart the classes that several runs of one `class` statement have made.
+
     def __init__(self, source: Source, path: Path | None = None, *, archive: bool = False) -> None:
         self.source = source
         self.path = path

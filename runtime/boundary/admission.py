@@ -27,6 +27,7 @@ ENDLESS = "contains itself, or is nested too deeply"
 # An array that is unaligned or has the other byte order is copied. By the argument's id: the array, its copy, itself.
 Copies = dict[int, tuple[Array, Array, object]]
 COPIES: ContextVar[Copies | None] = ContextVar("copies", default=None)
+LATEST_COPY = [object()]  # Changes with each copy, so that the quick entry can leave such a call to the general one.
 
 
 class MisfitError(Exception):
@@ -59,7 +60,7 @@ def admit_tensor(value: Any) -> Array:
     copies = COPIES.get()
     if copies is not None and id(value) in copies:
         return copies[id(value)][1]
-    copy = array.astype(array.dtype.newbyteorder("="))
+    copy, LATEST_COPY[0] = array.astype(array.dtype.newbyteorder("=")), object()
     copy.flags.writeable = copies is not None and array.flags.writeable  # Outside a call, a write would be lost.
     if copies is not None:
         for other, twin, _ in copies.values():

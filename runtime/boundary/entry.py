@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.runtime.boundary.admission import USUAL_DTYPES
+from ndscript.runtime.boundary.admission import LATEST_COPY, USUAL_DTYPES
 from ndscript.runtime.errors import RunError
 from ndscript.typesys import types
 from ndscript.typesys.relations import without
@@ -97,7 +97,8 @@ def entry(parameters: list[ir.Parameter], function: ScriptFunction) -> Callable[
 
     def admitted(index: int, value: Any) -> Any:
         try:
-            return admit[index](value)
+            before, made = LATEST_COPY[0], admit[index](value)
+            return made if LATEST_COPY[0] is before else _ABSENT
         except Exception:  # The general way meets it again, and explains it.
             return _ABSENT
 

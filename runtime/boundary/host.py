@@ -73,7 +73,7 @@ class Host:
         return list(self.program.classes).index(code.type)
 
     def state_of(self, value: Any) -> dict[str, Any]:
-        return vars(value)
+        return dict(vars(value))
 
     def _made_entry(self, name: str) -> Any:
         found = self.program.entries[name]

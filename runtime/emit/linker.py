@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
+from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.classes import Classes
 from ndscript.runtime.context import Context
 from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rules registers them.
@@ -108,12 +109,27 @@ class Linker:
     def link(self) -> None:
         """Emits every function that has been named."""
         self.namespace[GENERATED] = self._places
+        failed = None
         while self._waiting or self._afterwards:
             while self._waiting:
-                self._define(self._waiting.pop())
+                function = self._waiting.pop()
+                try:
+                    self._define(function)
+                except (RecursionError, SyntaxError):  # CPython has limits of its own, and the host may be near them.
+                    failed, self.namespace[self._functions[function]] = function, partial(self._define_late, function)
             waiting, self._afterwards = self._afterwards, []
             for action in waiting:
                 action()
+        if isinstance(failed, Optimised):
+            raise RecursionError("the optimised code is nested too deeply")
+        if failed:
+            raise CheckError([Diagnostic("too-complex", f"`{failed.name}` is nested too deeply", failed.span)])
+
+    def _define_late(self, function: ir.Function, *arguments: Any) -> Any:
+        with self.lock:
+            if type(self.namespace[self._functions[function]]) is partial:
+                self._define(function)
+        return self.compiled(function)(*arguments)
 
     def compiled(self, function: ir.Function) -> Callable[..., Any]:
         with self.lock:

@@ -53,7 +53,7 @@ class Workspace(MutableMapping[str, Array]):
         self._tensors: dict[str, Array] = {}
         self._aliases: dict[str, list[Operator]] = {}
         self._context = Context()
-        for alias, operator in additions.aliases:
+        for alias, operator in self._table.additions.aliases:
             self.alias(alias, operator)
 
     def __getitem__(self, name: str) -> Array:

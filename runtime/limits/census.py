@@ -14,6 +14,7 @@ from ndscript.runtime.instances import ScriptObject
 from ndscript.runtime.values import Array, Future, TensorKeyed
 
 ARRAY_HEADER = 144
+MAX_CHAIN = 200
 _CHUNK = 1 << 14
 _NUMBERS = frozenset([int, float, complex])
 _HOLDERS = (ScriptObject, Future, CellType, BaseException, TracebackType)
@@ -39,6 +40,21 @@ def forget_unused(values: dict[int, Any]) -> None:
     while unused := [key for key in values if sys.getrefcount(values[key]) <= 2]:
         for key in unused:
             del values[key]
+
+
+def _is_iterator(value: object) -> bool:
+    return type(value).__module__ in ("builtins", "itertools") and isinstance(value, Iterator)
+
+
+def require_short_chain(iterator: Any) -> Any:
+    """CPython draws from, and frees, a chain of iterators by recursion in C, which no limit of its own watches."""
+    level = [iterator]
+    for _ in range(MAX_CHAIN):
+        parts = gc.get_referents(*level)
+        parts += gc.get_referents(*(part for part in parts if type(part) is tuple and part and _is_iterator(part[0])))
+        if not (level := list({id(part): part for part in parts if _is_iterator(part)}.values())):
+            return iterator
+    raise RecursionError("iterators are nested too deeply")
 
 
 def variables(outermost: CodeType) -> list[Any]:
@@ -90,7 +106,7 @@ def _measured(value: Any, large: int) -> tuple[int, Iterable[Any]]:
         return sys.getsizeof(value), value.__closure__ or ()
     if (
         isinstance(value, _HOLDERS)
-        or (isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"))
+        or _is_iterator(value)
         or (isinstance(value, FrameType) and value.f_code.co_filename == GENERATED)
     ):
         parts = gc.get_referents(value)

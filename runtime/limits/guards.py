@@ -21,11 +21,12 @@ from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.primitives import Primitive
 from ndscript.runtime.emit.expressions import is_basic
 from ndscript.runtime.emit.nodes import Direct, Known
-from ndscript.runtime.limits import calls, optimised, steps, value_costs
+from ndscript.runtime.limits import calls, census, optimised, steps, value_costs
 from ndscript.runtime.limits.census import ARRAY_HEADER
 from ndscript.runtime.limits.meter import METER, Meter, large_under
 from ndscript.runtime.limits.value_costs import ENTRY, NUMBER, OBJECT, PLACE
 from ndscript.typesys import types
+from ndscript.typesys.relations import contains
 from ndscript.typesys.types import ANY, NONE, TENSOR, Type
 
 _BUILT_IN = ("aten::", "prim::", "ndscript::", "profiler::")
@@ -206,7 +207,9 @@ class _Guards:
             made.value = self._metered(_spreading, made.value.type, made.span, made.value)
         elif isinstance(made, ir.Collection) and any(isinstance(item, ir.Spread) for item in made.items):
             return self._metered(_holding, made.type, made.span, made)
-        return made
+        return (
+            _unchained(made) if isinstance(made, ir.ValueCall) and isinstance(node.callee, ir.FunctionValue) else made
+        )
 
     def _direct_cost(self, node: Direct) -> int | None:
         if isinstance(node.operator, Operator) and (cost := _constant_cost(node.operator)) is not None:
@@ -265,7 +268,7 @@ class _Guards:
             given[1] = self._metered(_keeping, ANY, span, given[1])
         if (cost := _cost_of(node, operator)) is not None:
             self._cost += cost
-            return ir.OperatorCall(node.type, span, operator, given)
+            return _unchained(ir.OperatorCall(node.type, span, operator, given))
         if operator.needs_context:
             given.append(Known(ANY, span, self._context))
         guard = _guard(operator, len(given))
@@ -284,6 +287,19 @@ class _Guards:
 
 def _call(kernel: Callable[..., Any], type_: Type, span: Span, *arguments: ir.Expression) -> ir.Expression:
     return ir.ValueCall(type_, span, Known(ANY, span, kernel), list(arguments))
+
+
+def _unchained(call: ir.OperatorCall | ir.ValueCall) -> ir.Expression:
+    """An iterator that is made from one in a variable may be the latest link of a chain that a loop has made."""
+    if isinstance(call.type, types.IteratorType) and any(map(_may_be_chain, call.arguments)):
+        return _call(census.require_short_chain, call.type, call.span, call)
+    return call
+
+
+def _may_be_chain(node: ir.Expression) -> bool:
+    if isinstance(node, ir.Collection):
+        return any(map(_may_be_chain, node.items))
+    return contains(node.type, lambda part: isinstance(part, types.IteratorType)) and not steps.is_range(node)
 
 
 def _can_unfold(node: ir.Expression, operator: Operator) -> bool:

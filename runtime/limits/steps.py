@@ -60,13 +60,13 @@ def _consumed(call: ir.OperatorCall) -> list[int]:
     """The arguments that an operator goes through."""
     schema = call.operator.schema
     if schema.name == _SEARCH:
-        return [] if call.arguments[0].type is types.INT and _is_range(call.arguments[1]) else [1]
-    if schema.name in _LAZY or (schema.name == "ndscript::reversed" and _is_range(call.arguments[0])):
+        return [] if call.arguments[0].type is types.INT and is_range(call.arguments[1]) else [1]
+    if schema.name in _LAZY or (schema.name == "ndscript::reversed" and is_range(call.arguments[0])):
         return []
     return [position for position, taken in enumerate(schema.parameters) if isinstance(taken.type, types.IteratorType)]
 
 
-def _is_range(node: ir.Expression) -> bool:
+def is_range(node: ir.Expression) -> bool:
     return isinstance(node, ir.OperatorCall) and node.operator.schema.name == "ndscript::range"
 
 

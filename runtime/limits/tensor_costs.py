@@ -217,7 +217,9 @@ def _masked(meter: Meter, operator: Operator, named: Named) -> int:
 
 
 _BY_DATA: dict[str, Callable[[Meter, Operator, Named], int]] = {
-    **dict.fromkeys(["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl", "_index_put_impl_"], _indexed),
+    **dict.fromkeys(
+        ["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl", "_index_put_impl_"], _indexed
+    ),
     **dict.fromkeys(["nonzero", "nonzero_numpy", "argwhere"], _coordinates),
     **dict.fromkeys(["tensor", "as_tensor"], _from_data),
     "repeat_interleave": _interleaved,

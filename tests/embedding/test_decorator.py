@@ -107,13 +107,23 @@ def test_a_scripted_function_keeps_the_closure_that_it_had():
     assert both(0) == 111
 
 
+def test_a_local_does_not_hide_a_global_from_other_functions():
+    SCALE = 100
+
+    @ndscript.script
+    def mixed(n: int) -> int:
+        return plain_helper(n) + SCALE
+
+    assert (mixed(1), ndscript.script(plain_helper)(1)) == (103, 3)
+
+
 def test_recursion_and_limits():
     @ndscript.script(limits=ndscript.Limits(steps=50))
     def depth(n: int) -> int:
         return 0 if n == 0 else 1 + depth(n - 1)
 
     assert depth(40) == 40
-    with pytest.raises(ndscript.LimitError, match="test_decorator.py"):
+    with pytest.raises(ndscript.LimitError, match="test_decorator"):
         depth(60)
 
 
@@ -169,4 +179,4 @@ def test_a_notebook(monkeypatch):
     assert scope["f"](1) == ((4,), scope["Side"].LEFT)
     cell("def helper(n: int) -> int:\n    return n * 10\n")
     cell(user)
-    assert scope["f"](1)[0].a in (20, 100)
+    assert scope["f"](1)[0].a == 20  # The class keeps the helper that it saw.

@@ -103,6 +103,9 @@ def test_an_error_keeps_none_of_the_calls_values():
     f = build("x = torch.ones(n); raise ValueError(len(x))")
     with pytest.raises(ndscript.RunError):
         f(1)
+    kept = []
     with peak_below(10 * MB):
-        errors = [pytest.raises(ndscript.RunError, f, 1_000_000) for _ in range(10)]
-    assert len(errors) == 10
+        for _ in range(10):
+            with pytest.raises(ndscript.RunError) as caught:
+                f(1_000_000)
+            kept.append(caught.value)
