@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from itertools import chain, repeat
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.emit.writer import STORE, Writer
@@ -17,8 +18,9 @@ from ndscript.typesys.types import INT
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 Bounds = tuple[int, int]
-Known = Mapping[ir.Variable, Bounds]
+Known = Mapping[Any, Bounds]  # By variable, or more closely by one `Load` of it.
 ANY_INT: Bounds = (LOWEST, HIGHEST)
+LONGEST_LIST = 2**60  # Its items take eight bytes each.
 _SIZE: Bounds = (0, 2**62)
 _RING: dict[str, type[ast.operator]] = {"aten::add": ast.Add, "aten::sub": ast.Sub, "aten::mul": ast.Mult}
 _SIZES = {"aten::len", "aten::size", "aten::dim", "aten::ord"}
@@ -65,14 +67,14 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
     if isinstance(node, ir.Constant) and type(node.value) is int:
         return node.value, node.value
     if isinstance(node, ir.Load):
-        return known.get(node.variable, ANY_INT)
+        return known.get(node) or known.get(node.variable, ANY_INT)
     if isinstance(node, ir.Conditional):
         return either([bounds(known, node.then), bounds(known, node.otherwise)])
     if not isinstance(node, ir.OperatorCall):
         return ANY_INT
     name = _name(node)
     if node.operator.schema.name in _SIZES:
-        return _SIZE
+        return (0, LONGEST_LIST) if node.operator.overload == "t" else _SIZE
     if name in (*_RING, "aten::neg"):
         low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT

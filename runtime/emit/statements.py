@@ -151,7 +151,11 @@ def _for(writer: Writer, node: ir.For) -> None:
         source = writer.hold(source)
         source = writer.call(writer.known(islice, "islice"), source, writer.call(writer.known(len, "len"), source))
     target: ast.expr = writer.store(writer.name_of(node.variable))
-    around, counted, writer.counts_rounds = dict(writer.bounds), writer.counts_rounds, True
+    around, counted, writer.counts_rounds = (
+        writer.bounds.get(node.variable, integers.ANY_INT),
+        writer.counts_rounds,
+        True,
+    )
     if known := _counted(writer, node):
         writer.bounds[node.variable] = known
     inside = node.body
@@ -159,7 +163,7 @@ def _for(writer: Writer, node: ir.For) -> None:
         names: list[ast.expr] = [writer.store(writer.name_of(variable)) for variable in unpacking.variables]
         target, inside = ast.Tuple(names, STORE, **writer.at), inside[1:]
     body = writer.block(inside)
-    writer.bounds, writer.counts_rounds = around, counted
+    writer.bounds[node.variable], writer.counts_rounds = around, counted
     writer.out.append(ast.For(target, source, body, writer.block(node.otherwise, required=False), **writer.at))
 
 

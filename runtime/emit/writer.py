@@ -38,7 +38,7 @@ class Writer:
         self.at: dict[str, Any] = outer.at if outer else {}
         self.shared: set[str] = outer.shared if outer else set()  # Locals that a closure may assign.
         # What is known of the ints that the code counts with.
-        self.bounds: dict[ir.Variable, tuple[int, int]] = {**function.bounds} if type(function) is Optimised else {}
+        self.bounds: dict[Any, tuple[int, int]] = {**function.bounds} if type(function) is Optimised else {}
         self.spelled_out: dict[ast.expr, Callable[[str], None]] = {}  # Quicker ways to assign these to a name.
         self.counts_rounds = False  # Whether this is within a loop that makes CPython tune the function.
         self._stored: list[str] = []

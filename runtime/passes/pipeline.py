@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.runtime.emit.nodes import HIDDEN, Known, Optimised
-from ndscript.runtime.passes import chains, counters, hoisting, inlining, lowering, propagation, releasing
+from ndscript.runtime.passes import chains, counters, hoisting, inlining, intervals, lowering, propagation, releasing
 from ndscript.runtime.passes.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.effects import Effects
 from ndscript.runtime.passes.facts import NOTHING, Held, Instance, general, joined
@@ -95,7 +95,7 @@ class Optimiser:
         if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.
             liveness = Liveness(chains.chained(function, liveness, likely_large), shared)
         unknown = shared.union(parameter.variable for parameter in function.parameters)
-        function.bounds = counters.bounds_in(liveness.body, unknown)
+        function.bounds = intervals.refined(liveness.body, counters.bounds_in(liveness.body, unknown), shared)
         function.body = releasing.released(function, liveness)
 
     def version(self, profile: Profile, facts: Sequence[Fact], otherwise: Callable[..., Any]) -> ir.Function:

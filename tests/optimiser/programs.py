@@ -89,6 +89,8 @@ def _options(text):
 
 
 class Generator:
+    expressions, statements = EXPRESSIONS, STATEMENTS
+
     def __init__(self, seed):
         self.random = random.Random(seed)
 
@@ -103,7 +105,7 @@ class Generator:
     def expression(self, kind, depth):
         if kind in VARIABLES and (depth <= 0 or self.random.random() < 0.35):
             return self.random.choice(VARIABLES[kind])
-        return f"({self.filled(self.random.choice(_options(EXPRESSIONS[kind])), depth - 1)})"
+        return f"({self.filled(self.random.choice(_options(self.expressions[kind])), depth - 1)})"
 
     def block(self, count, depth, in_loop=False):
         return [line for _ in range(count) for line in self.statement(depth, in_loop)]
@@ -115,7 +117,7 @@ class Generator:
             return [f"    {line}" for line in self.block(self.random.randint(1, 3), depth - 1, looping)]
 
         if roll > 0.25 or not depth:
-            return [self.filled(self.random.choice(_options(STATEMENTS)), 2)]
+            return [self.filled(self.random.choice(_options(self.statements)), 2)]
         if roll < 0.08:
             return [self.filled("if <b>:", 1), *inner(), self.filled("elif <b>:", 1), *inner(), "else:", *inner()]
         if roll < 0.15:
@@ -141,3 +143,25 @@ def calls(seed):
         a, b, u, r = (np.asarray(rng.normal(0, 2, shape)).astype(dtype) for shape in [(4, 4), (4, 4), 4, ()])
         b = [b, b.T, a, b][index]
         yield a, b, u, r, rng.permutation(4), int(rng.integers(1, 4)), float(rng.normal()), bool(rng.integers(2))
+
+
+INTS = """<i> + <i>; <i> - <i>; <i> * <i>; <i> + 1; <i> - 1; 2 * <i> + 1; <i> // 2; <i> % 7; <i> >> 1; <i> & 1023; -<i>
+    min(<i>, <i>); max(<i>, 0); len(xs); xs[<i> % 3]; (<i> if <b> else <i>); 0; 3; 4611686018427387904"""
+TESTS = "<i> < <i>; <i> <= <i>; <i> > <i>; <i> >= <i>; <i> == <i>; <i> != <i>; <b> and <b>; <b> or <b>; not <b>"
+INT_STATEMENTS = "$i = <i>; $i = <i>; $i += 1; $i -= 1; $i *= 4; seen.append(<i>); seen.append($i + 1); k = xs[$i]"
+
+
+class IntGenerator(Generator):
+    """Programs on ints that come near the ends of 64 bits, where a test for overflow must not have been dropped."""
+
+    expressions, statements = {"i": INTS, "b": TESTS, "j": "3; 70; <i> % 4"}, INT_STATEMENTS
+
+    def program(self):
+        lines = [*self.block(self.random.randint(3, 8), 3), "return seen, n + 1, k - 1"]
+        start = "def f(n: int, k: int, xs: List[int], kept: List[Tensor]):\n    seen = [0]\n"
+        return start + "".join(f"    {line}\n" for line in lines)
+
+
+def int_calls():
+    ends = [0, 1, -2, 2**63 - 1, -(2**63), 2**62, 2**63 - 2]
+    return [(n, k, [2**63 - 1, -(2**63), 1], [np.ones(1)] * 2) for n in ends for k in ends]

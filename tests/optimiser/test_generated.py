@@ -6,7 +6,7 @@ import pytest
 
 import ndscript
 from tests.optimiser.comparing import assert_alike
-from tests.optimiser.programs import Generator, calls
+from tests.optimiser.programs import Generator, IntGenerator, calls, int_calls
 
 COUNT, BATCHES = int(os.environ.get("NDSCRIPT_PROGRAMS", "60")), 6
 
@@ -16,6 +16,10 @@ def test_views_and_writes_in_place(batch):
     seeds = range(batch, COUNT, BATCHES)
     succeeded = sum(assert_alike(Generator(seed).program(), *calls(seed), functions=["f"]) for seed in seeds)
     assert succeeded > len(seeds)  # Programs that fail at once would show nothing.
+
+
+def test_ints_near_the_ends_of_their_range():
+    assert sum(assert_alike(IntGenerator(seed).program(), *int_calls()) for seed in range(COUNT)) > COUNT
 
 
 @pytest.mark.parametrize("steps", [3, 6, 12, 1000])
