@@ -7,6 +7,7 @@ took a second or more.
 """
 
 import asyncio
+import os
 import statistics
 import sys
 import tempfile
@@ -90,6 +91,9 @@ def main() -> int:
         first, later = asyncio.run(measure(folder))
     print(f"{len(script()):,} lines; opening the file: {first * 1000:.0f} ms")
     print(f"{EDITS} edits: median {statistics.median(later) * 1000:.0f} ms, slowest {max(later) * 1000:.0f} ms")
+    used = os.times()
+    per_check = (used.children_user + used.children_system) / (EDITS + 1)
+    print(f"the server's processor time for each check, with a share of its start: {per_check * 1000:.0f} ms")
     return int(max(later) >= TARGET_SECONDS)
 
 
