@@ -403,3 +403,27 @@ def test_nothing_of_this_is_imported_until_it_is_used():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=Path(__file__).parents[2])
     assert "ndscript.unit" in loaded
     assert "ndscript.runtime.extension" not in loaded
+
+
+def counted(memory: State[list]) -> int:
+    memory.append(None)
+    return len(memory)
+
+
+class Cell:
+    def __init__(self, value: int) -> None:
+        self._value = value
+
+    @property
+    def value(self) -> int:
+        return self._value
+
+
+def test_a_unit_pickles_with_its_libraries_and_starts_afresh(library, compiled):
+    library.operator(counted), library.custom_class(Cell)
+    unit = compiled("def main(): return torch.ops.lab.counted(), torch.classes.lab.Cell(torch.ops.lab.counted()).value")
+    program = "import pickle, sys; main = pickle.load(sys.stdin.buffer).main; print(main(), main())"
+    assert unit.main() == (1, 1)
+    command = [sys.executable, "-c", program]
+    printed = subprocess.check_output(command, input=pickle.dumps(unit), cwd=Path(__file__).parents[2])
+    assert printed.split() == [b"(1,", b"1)", b"(2,", b"2)"]
