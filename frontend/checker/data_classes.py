@@ -33,7 +33,7 @@ def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
     comparisons = {**({"__eq__": ast.Eq} if options["eq"] else {}), **(_ORDERINGS if options["order"] else {})}
     for name, kind in comparisons.items():
         compared = ast.Compare(_fields(info, "self"), [kind()], [_fields(info, "other")])
-        classes = [
+        classes: list[ast.expr] = [
             ast.Attribute(_call("type", ast.Name(side, ast.Load())), "__name__", ast.Load())
             for side in ("self", "other")
         ]

@@ -168,8 +168,8 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
             return set(_items(cx, items))
         case ast.Dict(keys, values):
             made: dict[Any, Any] = {}
-            for name, entry in zip(keys, values):
-                made |= fold(cx, entry) if name is None else {fold(cx, name): fold(cx, entry)}
+            for label, entry in zip(keys, values):
+                made |= fold(cx, entry) if label is None else {fold(cx, label): fold(cx, entry)}
             return made
         case ast.UnaryOp(kind, operand):
             return _UNARY[type(kind)](fold(cx, operand))
