@@ -149,7 +149,8 @@ class _Intervals:
             else:
                 counted = integers.counted(ChainMap(self.found, self._throughout), node.source)  # type: ignore[arg-type]
                 inside, finished = self._assign(dict(head), [node.variable], counted or ANY_INT), _copy(head)
-            self._jumps.append(jumps := [None, None])
+            jumps: list[_Known] = [None, None]
+            self._jumps.append(jumps)
             end = self.block(node.body, inside)
             self._jumps.pop()
             again = _either(head, _either(end, jumps[1])) or {}

@@ -34,9 +34,6 @@ for _name in ("min", "max"):
         f"ndscript::{_name}.default(Iterable(t) items, Any key, Any default) -> Any",
         f"{_name}(items, key=key, default=default)",
     )
-    for _kind in ("int", "float", "bool"):
-        primitive(f"prim::{_name}.self_{_kind}({_kind}[] self) -> {_kind}", f"{_name}(self)")
-        primitive(f"prim::{_name}.{_kind}_list({_kind}[] l, {_kind}[] r) -> {_kind}[]", f"{_name}(l, r)")
 
 for _kind, _result, _sum in (
     ("int", "int", "wrap(sum(self))"),

@@ -124,6 +124,12 @@ primitive(f"prim::min{_SCALARS} -> Scalar", "min(a, b) if type_of(a) is type_of(
 primitive(f"prim::max{_SCALARS} -> Scalar", "max(a, b) if type_of(a) is type_of(b) else float(max(a, b))")
 
 
+# These come after the overloads for two numbers, which would else be gathered into a list for them.
+for _name in ("min", "max"):
+    for _kind in ("int", "float", "bool"):
+        primitive(f"prim::{_name}.self_{_kind}({_kind}[] self) -> {_kind}", f"{_name}(self)")
+        primitive(f"prim::{_name}.{_kind}_list({_kind}[] l, {_kind}[] r) -> {_kind}[]", f"{_name}(l, r)")
+
 HELPERS["type_of"] = type
 for _name, _symbol in (("__and__", "&"), ("__or__", "|"), ("__xor__", "^")):
     primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b")
