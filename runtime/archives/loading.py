@@ -19,6 +19,7 @@ from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.unpickler import Unpickler
 from ndscript.runtime.errors import LimitError, RunError
+from ndscript.runtime.limits.meter import as_one_call
 from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.dtypes import DtypeError
 
@@ -46,7 +47,8 @@ def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None,
         for name in container.records:
             if name.startswith("extra/"):
                 host.extra_files[name.removeprefix("extra/")] = container.read(name)
-        return _root(container, host)
+        with as_one_call(limits):
+            return _root(container, host)
 
 
 def _root(container: Container, host: ArchiveHost) -> Module:

@@ -150,7 +150,11 @@ def on_tensors(operator: Operator, count: int) -> Kernel:
 
     def approve(meter: Meter, given: tuple[Any, ...], shapes: Any) -> None:
         size = tensor_costs.approve(meter, operator, given[:taken])
-        if size is not None and shapes and not any(type(part) is list and len(part) > _LONGEST_KEY for part in given):
+        if (
+            size is not None
+            and shapes
+            and not any(type(part) in (list, str) and len(part) > _LONGEST_KEY for part in given)
+        ):
             if len(needs) >= _MOST_REMEMBERED:
                 needs.clear()
             needs[shapes] = size // WIDEST

@@ -201,6 +201,13 @@ class _Guards:
             return self._metered(calls.get_item, node.type, node.span, self._expression(node.tensor), self._items(node))
         made = rebuilt(node, self._expression)
         self._cost += _allocated(node)
+        if isinstance(made, ir.Dictionary) or (
+            isinstance(made, ir.Collection) and isinstance(made.type, types.SetType)
+        ):
+            for place in range(0, len(made.items), 1 + isinstance(made, ir.Dictionary)):
+                key = made.items[place]
+                if not isinstance(key, ir.Spread) and value_costs.can_unfold(key.type):
+                    made.items[place] = self._metered(calls.comparing, key.type, key.span, key)
         if isinstance(made, ir.FunctionValue) and made.function.nested:
             made.function = guarded(made.function, self._context)
         elif isinstance(made, ir.Spread):

@@ -266,7 +266,48 @@ def metered(function: Callable[..., Any], limits: Limits | None, constants: obje
     """`function`, with a new meter for each call. `constants` are the unit's own values, which a call may add to."""
     if limits is None:
         return function
-    return lambda *arguments: _within(Meter(limits, (arguments, constants)), function, arguments)
+
+    def call(*arguments: Any) -> Any:
+        if (budget := _BUDGET.get()) is not None and METER.get() is IDLE:
+            return budget.spend(function, arguments)
+        meter = Meter(limits, (arguments, constants))
+        try:
+            return _within(meter, function, arguments)
+        finally:
+            meter.close()
+
+    return call
+
+
+class _Budget:
+    """One meter for several calls. The time between them is not counted, and what each is given stays counted."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.meter, self._given, self._paused = Meter(limits), list[Any](), monotonic()
+        self.meter.follow(self._given)
+
+    def spend(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        self._given.append(arguments)
+        self.meter.deadline += monotonic() - self._paused
+        try:
+            return _within(self.meter, function, arguments)
+        finally:
+            self._paused = monotonic()
+
+
+_BUDGET: ContextVar[_Budget | None] = ContextVar("budget", default=None)
+
+
+@contextmanager
+def as_one_call(limits: Limits | None) -> Iterator[None]:
+    """Holds all the calls in the block to `limits` together, as those that loading an archive makes."""
+    outer = _BUDGET.set(budget := limits and _Budget(limits))
+    try:
+        yield
+    finally:
+        _BUDGET.reset(outer)
+        if budget:
+            budget.meter.close()
 
 
 def _within(meter: Meter, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -281,7 +322,6 @@ def _within(meter: Meter, function: Callable[..., Any], arguments: tuple[Any, ..
         METER.reset(outer)
         for cancellation in cancellations:
             cancellation._meters.discard(meter)
-        meter.close()
 
 
 @contextmanager

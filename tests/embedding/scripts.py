@@ -18,8 +18,8 @@ def source(body, signature="(n: int)", above=""):
 
 
 def build(body, signature="(n: int)", above="", **limits):
-    text = source(body, signature, above)
-    return ndscript.compile(text, functions=["f"], limits=ndscript.Limits(**limits) if limits else None).f
+    script = source(body, signature, above)
+    return ndscript.compile(script, functions=["f"], limits=ndscript.Limits(**limits) if limits else None).f
 
 
 COUNT = "i = 0\nwhile i < n:\n    i += 1\nreturn i"
@@ -40,11 +40,12 @@ class Tally(Module):
 """
 
 
+def text(value):
+    return pickle.BINUNICODE + len(value).to_bytes(4, "little") + value.encode()
+
+
 def tally(**limits):
     """A model that adds its argument to `total`, and returns `head`, which is a view of the first two elements."""
-
-    def text(value):
-        return pickle.BINUNICODE + len(value).to_bytes(4, "little") + value.encode()
 
     def tensor(length):
         storage = b"(" + text("storage") + b"ctorch\nFloatStorage\n" + text("0") + text("cpu") + b"K\x03tQ"
@@ -52,10 +53,35 @@ def tally(**limits):
         return b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + view + b"tR"
 
     state = text("total") + tensor(3) + text("head") + tensor(2) + text("training") + pickle.NEWFALSE
+    return loaded(_CODE, b"c__torch__\nTally\n)\x81}(" + state + b"ub", limits)
+
+
+_PARTS = """\
+class Whole(Module):
+  __parameters__ = []
+  __buffers__ = []
+  parts : List[__torch__.Part]
+class Part:
+  x : Tensor
+  def __setstate__(self: __torch__.Part, n: int) -> NoneType:
+    self.x = torch.zeros([1])
+    for _ in range(100):
+      self.x = torch.ones([n])
+    return None
+"""
+
+
+def parts(count, **limits):
+    """A model of `count` objects, each of which takes 101 steps and 40 kB to load."""
+    part = b"c__torch__\nPart\n)\x81M" + (10_000).to_bytes(2, "little") + b"b"
+    return loaded(_PARTS, b"c__torch__\nWhole\n)\x81}(" + text("parts") + b"](" + part * count + b"eub", limits)
+
+
+def loaded(code, pickled, limits):
     records = {
-        "data.pkl": b"\x80\x02c__torch__\nTally\n)\x81}(" + state + b"ub.",
+        "data.pkl": b"\x80\x02" + pickled + b".",
         "data/0": bytes(12),
-        "code/__torch__.py": _CODE,
+        "code/__torch__.py": code,
         "constants.pkl": b"\x80\x02).",
         "version": "3\n",
     }

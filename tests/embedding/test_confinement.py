@@ -105,10 +105,16 @@ for link in ("map(abs, it)", "filter(None, it)", "(i for i in it)", "(i for i, i
         f(300_000)
     except ndscript.LimitError:
         pass
+for use in ("hash(t)", "{t: 1}", "{t}", "t == (t,)", "str(t)", "t in {1: 2}", "{t: 1 for _ in 'a'}", "ValueError(t)"):
+    body = f"t: Any = 0\\n    for _ in range(n):\\n        t = (t,)\\n    r = {use}\\n    return n if n < 0 else r"
+    try:
+        ndscript.compile(f"def f(n: int) -> Any:\\n    {body}", limits=ndscript.Limits()).f(300_000)
+    except (ndscript.CheckError, ndscript.LimitError):
+        pass
 """
 
 
-def test_a_chain_of_iterators_cannot_overflow_the_stack_of_c():
+def test_a_chain_of_iterators_or_tuples_cannot_overflow_the_stack_of_c():
     subprocess.run([sys.executable, "-c", CHAINS], cwd=Path(__file__).parents[2], check=True)
 
 

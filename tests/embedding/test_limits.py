@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ndscript
-from tests.embedding.scripts import COUNT, HUGE, MB, build, source, tally
+from ndscript.cli import main
+from tests.embedding.scripts import COUNT, HUGE, MB, build, parts, source, tally
 
 pytestmark = pytest.mark.usefixtures("either_tier")
 
@@ -161,6 +162,13 @@ def test_a_model_has_limits():
     assert model(np.full(3, 3, np.float32)).tolist() == [2, 2]
 
 
+@pytest.mark.parametrize("limit", [{"steps": 1010}, {"memory": 500_000}])
+def test_all_that_loading_runs_is_one_call(limit):
+    assert len(parts(10, **limit).parts) == 10
+    with pytest.raises(ndscript.LimitError):
+        parts(14, **limit)
+
+
 def test_compiling_is_not_charged(monkeypatch):
     from ndscript.runtime.emit.linker import Linker
 
@@ -206,6 +214,15 @@ def test_a_kernel_finds_the_limits_in_its_context():
     for size, named in ((2 * MB, "memory"), (-1, "seconds")):
         with pytest.raises(ndscript.LimitError, match=named):
             f(size)
+
+
+@pytest.mark.parametrize("option", [("--steps", "100"), ("--seconds", "0.05"), ("--memory", "1e6")])
+def test_on_the_command_line(option, tmp_path, capsys):
+    (script := tmp_path / "count.py").write_text(source("return len([i for i in range(n)])"))
+    assert main(["run", str(script), "7", "--function", "f", *option]) == 0
+    assert main(["run", str(script), str(HUGE), "--function", "f", *option]) == 1
+    printed = capsys.readouterr()
+    assert (printed.out, option[0][2:] in printed.err) == ("7\n", True)
 
 
 def test_limits_are_values():

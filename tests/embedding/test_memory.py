@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import re
 import tracemalloc
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,6 @@ import pytest
 
 import ndscript
 from tests.embedding.scripts import MB, build
-
-pytestmark = pytest.mark.usefixtures("either_tier")
 
 LIMIT = MB
 ABOVE = """
@@ -50,22 +50,33 @@ def peak_below(size):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("body", cases("greedy.txt"))
-def test_too_much_is_refused_before_it_is_allocated(body):
+GREEDY = cases("greedy.txt")
+ON_TENSORS = [body for body in GREEDY if re.search(r"torch|\b[vm]\b", body) and "(n * n)]" not in body]
+
+
+@pytest.mark.parametrize(("body", "tier"), [*product(GREEDY, ["0"]), *product(ON_TENSORS, ["always"])])
+def test_too_much_is_refused_before_it_is_allocated(body, tier, monkeypatch):
+    monkeypatch.setenv("NDSCRIPT_OPTIMIZE", tier)
     f = build(START + body + ("" if "return" in body or "\n" in body else "; return r"), above=ABOVE, memory=LIMIT)
     with ndscript.redirect_print(io.StringIO()):
         f(4)
-        with contextlib.suppress(ndscript.LimitError):
-            f(3000)  # Any compiling for these sizes happens here.
+        if tier == "always":
+            with contextlib.suppress(ndscript.LimitError):
+                f(3000)  # The code for these sizes is compiled here.
         with peak_below(5 * LIMIT), pytest.raises(ndscript.LimitError, match="memory limit"):
             f(3000)
 
 
+@pytest.mark.usefixtures("either_tier")
 @pytest.mark.parametrize("body", cases("frugal.txt"))
 def test_what_is_not_held_is_not_counted(body):
-    build(START + body, above=ABOVE, memory=LIMIT)(3000)
+    f = build(START + body, above=ABOVE, memory=LIMIT)
+    f(3000)
+    with peak_below(3 * LIMIT) if "expand" in body else contextlib.nullcontext():
+        f(3000)
 
 
+@pytest.mark.usefixtures("either_tier")
 @pytest.mark.parametrize(
     "body",
     [
@@ -82,6 +93,7 @@ def test_a_small_value_cannot_stand_for_endless_work(body):
         f(3000)
 
 
+@pytest.mark.usefixtures("either_tier")
 def test_what_the_host_lends_is_its_own():
     body = """\
 for i in range(20_000):

@@ -181,7 +181,10 @@ def print_values(values: list[Any], separator: str, end: str, flush: bool, conte
 
 @operator("ndscript::warn(Any warning) -> ()", needs_context=True)
 def warn(warning: Warning | str, context: Context) -> None:
+    _reserve_for_arguments(warning)
     warnings.warn_explicit(warning, UserWarning, "<script>", 1, module="ndscript", registry=context.warned)
+    if sum(len(key[0]) + 100 for key in tuple(context.warned)) > 20_000:  # It outlives the call, and every limit.
+        context.warned.clear()
 
 
 @operator("warn(str message, int stacklevel=2) -> ()", needs_context=True)
