@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from ndscript.runtime.extension.library import Library
 
 
-def load(file: File, limits: Limits | None = None, *, libraries: Iterable[Library] = (), optimize: bool = True) -> Any:
+def load(
+    file: File,
+    limits: Limits | None = None,
+    *,
+    libraries: Iterable[Library] = (),
+    optimize: bool = True,
+    native: bool | None = None,
+) -> Any:
     """The model in an archive, from a path or a binary file. Raises `ArchiveError` if there is none to be had.
 
     Its methods, attributes and submodules are attributes of the result, and calling it calls `forward`. `limits` hold
@@ -22,7 +29,7 @@ def load(file: File, limits: Limits | None = None, *, libraries: Iterable[Librar
     """
     from ndscript.runtime.archives import loading
 
-    return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize)
+    return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize, native)
 
 
 def save(model: Any, file: File, *, extra_files: Mapping[str, str | bytes] | None = None) -> None:

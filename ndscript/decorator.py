@@ -25,22 +25,36 @@ _text_module = lru_cache(maxsize=16)(module_of)
 
 @overload
 def script(
-    definition: _D, *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+    definition: _D,
+    *,
+    limits: Limits | None = None,
+    libraries: Iterable[Library] = (),
+    optimize: bool = True,
+    native: bool | None = None,
 ) -> _D: ...
 @overload
 def script(
-    *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+    *,
+    limits: Limits | None = None,
+    libraries: Iterable[Library] = (),
+    optimize: bool = True,
+    native: bool | None = None,
 ) -> Callable[[_D], _D]: ...
 def script(
-    definition: Any = ..., *, limits: Limits | None = None, libraries: Iterable[Library] = (), optimize: bool = True
+    definition: Any = ...,
+    *,
+    limits: Limits | None = None,
+    libraries: Iterable[Library] = (),
+    optimize: bool = True,
+    native: bool | None = None,
 ) -> Any:
     """Compiles a function or a class, with all that it reaches. Raises `CheckError` if it has errors.
 
     The text is read from its file, and Python's own version of the body is never run.
     """
     if definition is ...:
-        return lambda given: _scripted(given, sys._getframe(1), limits, libraries, optimize)
-    return _scripted(definition, sys._getframe(1), limits, libraries, optimize)
+        return lambda given: _scripted(given, sys._getframe(1), limits, libraries, optimize, native)
+    return _scripted(definition, sys._getframe(1), limits, libraries, optimize, native)
 
 
 def _twin(code: ir.Class, scope: dict[str, Any]) -> type | None:
@@ -56,7 +70,12 @@ def _twin(code: ir.Class, scope: dict[str, Any]) -> type | None:
 
 
 def _scripted(
-    definition: _D, caller: FrameType, limits: Limits | None, libraries: Iterable[Library], optimize: bool
+    definition: _D,
+    caller: FrameType,
+    limits: Limits | None,
+    libraries: Iterable[Library],
+    optimize: bool,
+    native: bool | None,
 ) -> _D:
     target: Any = definition
     while isinstance(target, FunctionType) and hasattr(target, "__wrapped__"):
@@ -76,7 +95,7 @@ def _scripted(
             )
         assert isinstance(found.module, LiveModule)
         found.module.known[target.__name__] = found
-        host = host_of(found.module, [target.__name__], limits, libraries, optimize)
+        host = host_of(found.module, [target.__name__], limits, libraries, optimize, native)
     finally:
         finder.close()
     twins = enumerate(_twin(code, {**scope, **around}) for code in host.program.classes.values())

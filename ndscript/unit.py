@@ -102,9 +102,10 @@ def compile(
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
     optimize: bool = True,
+    native: bool | None = None,
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
-    return Unit(host_of(module_of(source, filename), functions, limits, libraries, optimize))
+    return Unit(host_of(module_of(source, filename), functions, limits, libraries, optimize, native))
 
 
 def host_of(
@@ -113,13 +114,14 @@ def host_of(
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
     optimize: bool = True,
+    native: bool | None = None,
 ) -> Host:
     table = Table.of(libraries)
     program, found = analyse(module, functions, libraries=table)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(program, require_limits(limits), optimize, table)
+    return Host(program, require_limits(limits), optimize, table, native)
 
 
 def program_of(unit: Unit) -> ir.Program:

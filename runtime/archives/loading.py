@@ -31,7 +31,14 @@ def title_of(file: Any) -> str:
     return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "<archive>"
 
 
-def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None, optimize: bool = True) -> Module:
+def load(
+    file: File,
+    table: OperatorTable,
+    prelude: Path,
+    limits: Limits | None,
+    optimize: bool = True,
+    native: bool | None = None,
+) -> Module:
     title = title_of(file)
     if not (isinstance(file, str | os.PathLike) or hasattr(file, "seekable")):
         raise ArchiveError(f"`load` takes a path or a binary file, not `{type(file).__name__}`")
@@ -42,7 +49,7 @@ def load(file: File, table: OperatorTable, prelude: Path, limits: Limits | None,
         }
         texts = {name.removeprefix("code/"): text.decode(errors="surrogateescape") for name, text in code.items()}
         host = ArchiveHost(
-            ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, optimize
+            ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, optimize, native
         )
         for name in container.records:
             if name.startswith("extra/"):

@@ -13,9 +13,9 @@ from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import COPIES, ENDLESS, Copies, MisfitError, write_back
 from ndscript.runtime.boundary.entry import entry
 from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
-from ndscript.runtime.boundary.tiers import Tiers
 from ndscript.runtime.errors import ArgumentError, RunError
 from ndscript.runtime.limits.meter import uncharged
+from ndscript.runtime.native import tier
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
@@ -77,7 +77,7 @@ class ScriptFunction(_Entry):
             linker.compiled(_maker(parameter.default)) if parameter.default else None
             for parameter in function.parameters
         ]
-        Tiers(linker, function, self._install)
+        tier.start(linker, function, self._install)
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
         self._shapes = None

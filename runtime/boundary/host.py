@@ -16,6 +16,7 @@ from ndscript.runtime.emit.linker import Linker
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import attribute_key
 from ndscript.runtime.limits.settings import Limits
+from ndscript.runtime.native.tier import require_native
 from ndscript.typesys.types import ClassType, InterfaceType, Type
 
 # The special methods that the host may use through Python's syntax. Python calls no other by itself.
@@ -31,11 +32,17 @@ SPECIAL = {
 
 class Host:
     def __init__(
-        self, program: ir.Program, limits: Limits | None = None, optimize: bool = True, table: Table | None = None
+        self,
+        program: ir.Program,
+        limits: Limits | None = None,
+        optimize: bool = True,
+        table: Table | None = None,
+        native: bool | None = None,
     ) -> None:
         self.table = table or Table()
         self.program = program
         self.linker = Linker(program, limits, optimize)
+        self.linker.native = require_native(native)
         self.admission = Admission(self.linker)
         self.linker.classes.on_made = self._complete
         self.own_classes: dict[int, type] = {}

@@ -32,6 +32,7 @@ class Linker:
         self.context = Context(limits)
         self.classes = Classes(self)
         self.namespace: dict[str, Any] = {"__builtins__": {}}
+        self.native: bool | None = None  # Machine code at once, never, or for what is hot.
         self.lock = threading.RLock()
         self._places: list[list[Frame]] = []
         self._globals: dict[int, str] = {}

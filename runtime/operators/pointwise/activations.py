@@ -33,7 +33,7 @@ _WORTH_VECTORISING = 1024  # Elements.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # Both kinds of gelu are x/2 · (1 + tanh(x·P(x²))), where the exact one has the fit of erf, taken at x / √2.
 # That is x / (1 + exp(x·Q(x²))) with Q = -2P, which is quicker. These are the coefficients of Q.
-_GELU_FITS = {
+GELU_FITS = {
     "none": tuple(-2 * coefficient / 2 ** (len(ERF_FIT) - index - 0.5) for index, coefficient in enumerate(ERF_FIT)),
     "tanh": (-0.044715 * math.sqrt(8 / math.pi), -math.sqrt(8 / math.pi)),
 }
@@ -157,12 +157,12 @@ unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS)
 @elementwise('gelu(Tensor self, *, str approximate="none") -> Tensor', dtypes=FLOATS)
 @in_blocks
 def gelu(tensor: Array, approximate: str) -> Array:
-    if approximate not in _GELU_FITS:
+    if approximate not in GELU_FITS:
         raise RuntimeError(f"gelu expected `approximate` to be 'none' or 'tanh', but got {approximate!r}")
     if approximate == "none" and tensor.dtype != FLOAT32:
         result: Array = tensor * 0.5 * (1 + erf(tensor * math.sqrt(0.5)))
         return result
-    return _over_one_plus_exp(tensor, odd_polynomial(tensor, _GELU_FITS[approximate]))
+    return _over_one_plus_exp(tensor, odd_polynomial(tensor, GELU_FITS[approximate]))
 
 
 def _leak(tensor: Array, slope: Any) -> Any:

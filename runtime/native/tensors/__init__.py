@@ -1,0 +1,1 @@
+"""Tensors of known rank and dtype in machine code, and the rules for their operators."""

@@ -1,0 +1,123 @@
+"""`exp` and its relatives on vectors, to within a few units in the last place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ndscript.runtime.native.machine.assembly import (
+    DOUBLE,
+    I32,
+    INT,
+    SINGLE,
+    Operand,
+    Value,
+    alike,
+    constant,
+    external,
+    intrinsic,
+    select,
+)
+from ndscript.runtime.native.machine.control import cell, loop, subroutine
+from ndscript.runtime.operators.pointwise.activations import GELU_FITS
+from ndscript.runtime.operators.pointwise.error_function import ERF_FIT
+
+
+class _Format(NamedTuple):
+    bits: str  # The int of the same width.
+    fraction: int
+    bias: int
+    terms: int  # Of the series of exp, for an argument below ln(2) / 2.
+    lowest: float  # Below it, exp is 0.
+    highest: float
+
+
+_FORMATS = {SINGLE: _Format(I32, 23, 127, 7, -104.0, 89.0), DOUBLE: _Format(INT, 52, 1023, 13, -746.0, 710.0)}
+# ln(2) in two parts, of which the first has so few digits that its multiples are exact.
+_LN2 = {SINGLE: (0.693359375, -2.1219444005469057e-4), DOUBLE: (0.6931471803691238, 1.9082149292705877e-10)}
+
+
+def multiply_add(one: Value, other: Operand, addend: Operand) -> Value:
+    return intrinsic("fmuladd", *alike(one, other), alike(one, addend)[1])
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Highest power first."""
+    total = constant(coefficients[0], x.type)
+    for coefficient in coefficients[1:]:
+        total = multiply_add(x, total, coefficient)
+    return total
+
+
+def _split(x: Value) -> tuple[Value, Value]:
+    """n and p, where exp(x) = 2**n * (1 + p)."""
+    form, (high, low) = _FORMATS[x.type], _LN2[x.type]
+    magic = constant(1.5 * 2**form.fraction, x.type)  # Adding it rounds to a whole number, left in the lowest bits.
+    shifted = multiply_add(x, math.log2(math.e), magic)
+    rest = multiply_add(shifted - magic, -low, multiply_add(shifted - magic, -high, x))
+    series = _polynomial(rest, [1 / math.factorial(power) for power in range(form.terms, 0, -1)])
+    return shifted.reinterpreted(form.bits) - magic.reinterpreted(form.bits), series * rest
+
+
+def _power_of_two(exponent: Value, type_: str) -> Value:
+    form = _FORMATS[type_]
+    return ((exponent + form.bias) << form.fraction).reinterpreted(type_)
+
+
+def exp(x: Value) -> Value:
+    form = _FORMATS[x.type]
+    vanishes = x < form.lowest  # Computing an underflow is slow on some processors.
+    exponent, rest = _split(select(vanishes, 0, select(x > form.highest, form.highest, x)))
+    half = exponent >> 1
+    return select(vanishes, 0, (rest + 1) * _power_of_two(half, x.type) * _power_of_two(exponent - half, x.type))
+
+
+def tanh(x: Value) -> Value:
+    exponent, rest = _split(select(abs(x) > 20, 20, abs(x)) * 2)
+    scale = _power_of_two(exponent, x.type)
+    grown = multiply_add(scale, rest, scale - 1)
+    return intrinsic("copysign", grown / (grown + 2), x)
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (exp(-x) + 1)
+
+
+def log(x: Value) -> Value:
+    if x.type == DOUBLE:
+        return from_c("log", x)
+    is_tiny = x < 2.0**-126
+    bits = select(is_tiny, x * 2.0**23, x).reinterpreted(I32)
+    exponent = (bits - 0x3F3504F3) >> 23  # So that the rest lies between the square roots of a half and of two.
+    rest = (bits - (exponent << 23)).reinterpreted(SINGLE)
+    ratio = (rest - 1) / (rest + 1)
+    series = ratio * _polynomial(ratio * ratio, [2 / power for power in (9, 7, 5, 3, 1)])
+    count, (high, low) = exponent.to(SINGLE) - is_tiny.to(SINGLE) * 23, _LN2[SINGLE]
+    result = multiply_add(count, high, multiply_add(count, low, series))
+    return select(x > 0, select(x < math.inf, result, x), select(x.equals(0), constant(-math.inf, SINGLE), math.nan))
+
+
+def erf(x: Value) -> Value:
+    return from_c("erf", x) if x.type == DOUBLE else tanh(x * _polynomial(x * x, ERF_FIT))
+
+
+def gelu(x: Value, approximate: str) -> Value:
+    if approximate == "none" and x.type == DOUBLE:
+        return x * 0.5 * (erf(x * math.sqrt(0.5)) + 1)
+    return x / (exp(x * _polynomial(x * x, GELU_FITS[approximate])) + 1)
+
+
+@subroutine
+def _lane_by_lane(name: str, *vectors: Value) -> Value:
+    result = cell(vectors[0])
+    with loop(vectors[0].lanes) as lane:
+        result.set(result.get().with_lane(lane, from_c(name, *[vector.lane(lane) for vector in vectors])))
+    return result.get()
+
+
+def from_c(name: str, *arguments: Value) -> Value:
+    """A function of the C library."""
+    if (lanes := max(argument.lanes for argument in arguments)) > 1:
+        return _lane_by_lane(name, *[argument.spread(lanes) for argument in arguments])
+    return external(name + "f" * (arguments[0].type == SINGLE), arguments[0].type, *arguments)

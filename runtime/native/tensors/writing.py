@@ -1,0 +1,62 @@
+"""Writing to a tensor that exists. What is written is computed first, since it may be made of the same elements."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ndscript.runtime.dispatch.declaration import BUILT_IN
+from ndscript.runtime.native.crossing.arrays import prepare_to_write
+from ndscript.runtime.native.items import Tensor, settled
+from ndscript.runtime.native.kinds import Hopeless
+from ndscript.runtime.native.machine.assembly import Value, constant
+from ndscript.runtime.native.machine.control import require
+from ndscript.runtime.native.rules import Call, rule
+from ndscript.runtime.native.tensors.elementwise import as_dtype, fitted
+from ndscript.runtime.native.tensors.sweeps import Formula, fill, of_number
+from ndscript.runtime.native.tensors.views import on_tensor
+from ndscript.typesys.dtypes import can_cast
+
+# These have kernels of their own, which do what their functional forms do.
+_HANDWRITTEN = ("aten::relu_", "aten::relu6_", "aten::hardtanh_", "aten::masked_fill_")
+
+
+def write(target: Tensor, source: Tensor | Formula | Value) -> Tensor:
+    if isinstance(source, Value):
+        source = of_number(target.dtype, fitted(source, target.dtype))
+    if len(source.sizes) > len(target.sizes):
+        raise Hopeless
+    for size, wanted in zip(source.sizes[::-1], target.sizes[::-1]):
+        require(size.equals(wanted) | size.equals(1))
+    source = as_dtype(source, target.dtype)
+    prepare_to_write(target)
+    # Reading an element just before it is overwritten is safe; reading any other that the target may have is not.
+    fill(target, source if all(leaf is target for leaf in source.leaves) else source.settled())
+    return target
+
+
+def functional_form(call: Call) -> Call | None:
+    """For `x.add_(y)`, the call `x.add(y)`."""
+    operator, parameters = call.operator, call.operator.schema.parameters
+    functional = operator.functional
+    if operator.name in _HANDWRITTEN:
+        functional = next(found for found in BUILT_IN[operator.name[:-1]] if found.overload == operator.overload)
+    if functional is None or operator.reshapes or any(taken.is_output for taken in parameters) or not on_tensor(call):
+        return None
+    return replace(call, operator=functional, arguments=[settled(call.arguments[0]), *call.arguments[1:]])
+
+
+def store_result(target: Tensor, result: Tensor | Formula) -> Tensor:
+    if len(result.sizes) != len(target.sizes) or not can_cast(np.dtype(result.dtype), np.dtype(target.dtype)):
+        raise Hopeless
+    for size, wanted in zip(result.sizes, target.sizes):
+        require(size.equals(wanted))
+    return write(target, result)
+
+
+rule("copy_", on_tensor)(lambda call, target, source, *rest: write(settled(target), source))
+rule("zero_", on_tensor)(lambda call, target: write(settled(target), constant(0)))
+rule("fill_", lambda call: isinstance(call.arguments[1], Value))(
+    lambda call, target, value: write(settled(target), value)
+)

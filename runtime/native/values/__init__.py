@@ -1,0 +1,1 @@
+"""Numbers, lists, strings, dicts and objects in machine code, and the rules for their operators."""
