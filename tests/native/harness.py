@@ -18,9 +18,9 @@ from torch import Tensor
 
 
 @contextmanager
-def logged():
+def logged(on_line=lambda: None):
     lines, logger, handler = [], logging.getLogger("ndscript.native"), logging.Handler()
-    handler.emit = lambda record: lines.append(logging.Formatter().format(record))
+    handler.emit = lambda record: (lines.append(logging.Formatter().format(record)), on_line())
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
