@@ -32,9 +32,7 @@ _OUR_NAMES = ("__", attribute_key(""), method_key(""), "_origins")
 
 
 class ArchiveHost(Host):
-    def __init__(
-        self, session: ArchiveSession, limits: Limits | None, optimize: bool, native: bool | None = None
-    ) -> None:
+    def __init__(self, session: ArchiveSession, limits: Limits | None, optimize: bool, native: bool | None) -> None:
         super().__init__(session.program, limits, optimize, Table.of(session.operators), native)
         self.is_filled = False  # Whether it has its constants.
         self.session = session

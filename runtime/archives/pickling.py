@@ -22,18 +22,25 @@ from ndscript.runtime.values import Array
 def reduced(host: ArchiveHost) -> tuple[Any, ...]:
     session, linker = host.session, host.linker
     code = session.catalogue.title, dict(session.catalogue.texts), session.version
-    settings = linker.context.limits, linker.optimize, host.table.libraries
+    settings = linker.context.limits, linker.optimize, linker.native, host.table.libraries
     constants = {name: with_storage(value) for name, (_, value) in session.pool.items()}
     # The constants follow once the host exists, since they may be objects of its classes.
     return _restored, (token_of(host), *code, *settings), (constants, host.extra_files), None, None, _fill
 
 
 def _restored(
-    token: str, title: str, texts: dict[str, str], version: int, limits: Limits | None, optimize: bool, libraries: Any
+    token: str,
+    title: str,
+    texts: dict[str, str],
+    version: int,
+    limits: Limits | None,
+    optimize: bool,
+    native: bool | None,
+    libraries: Any,
 ) -> ArchiveHost:
     def make() -> ArchiveHost:
         session = ArchiveSession(Catalogue(title, texts), version, Table.of(libraries), PRELUDE)
-        return ArchiveHost(session, limits, optimize)
+        return ArchiveHost(session, limits, optimize, native)
 
     return received(token, make)
 

@@ -113,19 +113,25 @@ def reduced(host: Host) -> tuple[Any, ...]:
                 writer.dump(vars(node))
             host.pickled = file.getvalue()
     classes = {place: made for place, made in host.own_classes.items() if "<locals>" not in made.__qualname__}
-    settings = linker.context.limits, linker.optimize, host.table.libraries, classes
+    settings = linker.context.limits, linker.optimize, linker.native, host.table.libraries, classes
     return _restored, (token_of(host), host.pickled, *settings)
 
 
 def _restored(
-    token: str, pickled: bytes, limits: Limits | None, optimize: bool, libraries: Any, classes: dict[int, type]
+    token: str,
+    pickled: bytes,
+    limits: Limits | None,
+    optimize: bool,
+    native: bool | None,
+    libraries: Any,
+    classes: dict[int, type],
 ) -> Host:
     def make() -> Host:
         reader = _Reader(io.BytesIO(pickled), table := Table.of(libraries))
         program = reader.load()
         for node in reader.nodes:
             vars(node).update(reader.load())
-        host = Host(program, limits, optimize, table)
+        host = Host(program, limits, optimize, table, native)
         host.pickled = pickled
         host.use_classes(classes)
         return host

@@ -1,5 +1,6 @@
 """When code is compiled, the switches, and the cache on disk."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -68,6 +69,7 @@ def test_an_argument_comes_back_as_itself_and_nothing_is_leaked():
     main = ndscript.compile(source, native=True).main
     x, view, xs, row, text, _ = main(*given)
     assert (x is given[0], view.base is x, xs is given[1], row is xs[0], text is given[2]) == (True,) * 5
+    gc.collect()
     counts = list(map(sys.getrefcount, (*given, row, x.dtype)))
     for _ in range(5):
         main(*given)
