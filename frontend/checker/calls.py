@@ -9,6 +9,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
+    classes,
     closures,
     conversion,
     data_classes,
@@ -20,6 +21,7 @@ from ndscript.frontend.checker import (
     vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
+from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import (
     EXPRESSIONS,
     FORMS,
@@ -52,11 +54,30 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
         return closures.call_open(cx, closures.OpenLambda(callee, cx, list(cx.scopes)), node)
     if not isinstance(callee, ast.Attribute):
         return _call_value(cx, cx.expression(callee), node)
-    if info := cx.session.class_named(names.resolve(cx, callee.value)):
+    owner = names.resolve(cx, callee.value)
+    if callee.attr == "apply" and _is_autograd_function(cx, owner):
+        return _call_into_python(cx, node)
+    if info := cx.session.class_named(owner):
         return _call_on_class(cx, info, callee.attr, node)
     if isinstance(callee.value, ast.Call) and names.path_of(cx, callee.value.func) == "builtins.super":
         return _call_super(cx, callee.attr, node)
     return _call_method(cx, cx.expression(callee.value), callee, node, expected)
+
+
+def _is_autograd_function(cx: Context, entity: Any) -> bool:
+    if not (isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef)):
+        return False
+    top = cx.session.top_level(entity.module, entity.position)
+    return "torch.autograd.Function" in classes.built_in_ancestors(top, entity.node)
+
+
+def _call_into_python(cx: Context, node: ast.Call) -> ir.Expression:
+    """torch.jit leaves this call to Python, and takes its result for a tensor."""
+    span = cx.span(node)
+    message = f"`{cx.span(node.func).text[:60]}` runs Python and autograd, which a script cannot"
+    cx.report("missing-operator", message, span, severity="warning", help="the call fails if it is reached")
+    check_arguments(cx, node)
+    return after([raising("NotImplementedError", [literal(message, span)], span)], ir.Constant(TENSOR, span, None))
 
 
 def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:

@@ -58,7 +58,7 @@ class Session:
         self.star_searches: set[tuple[Module, str]] = set()
         self.constants: dict[Assigned, Any] = {}
         self.folding_budget = 5_000_000
-        self.aliases: dict[Assigned, Type] = {}
+        self.aliases: dict[Assigned, Type | None] = {}  # None while it is being read.
         self.choices: dict[Hashable, tuple[Signature, bool]] = {}
         self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
         self.receivers: dict[Hashable, bool] = {}

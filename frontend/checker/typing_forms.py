@@ -133,8 +133,9 @@ def _named(cx: Context, node: ast.expr, depth: int) -> Type:
     if isinstance(entity, Assigned):
         aliases = cx.session.aliases
         if entity not in aliases:
+            aliases[entity] = None
             aliases[entity] = _type(cx.session.top_level(entity.module), entity.value, depth)
-        return aliases[entity]
+        return aliases[entity] or cx.unsupported("a type alias that mentions itself", node, help="use a class").type
     if isinstance(entity, Missing) and isinstance(node, ast.Name) and node.id in vocabulary.BARE_TYPES:
         return vocabulary.BARE_TYPES[node.id]
     return refuse(cx, entity, node, "a type").type

@@ -49,6 +49,7 @@ _SPELLINGS = [
     (r"torch\.autograd\.(?:grad_mode\.)?(no_grad|enable_grad|inference_mode|set_grad_enabled)", r"torch.\1"),
     (r"ndscript\.Tensor|torch\._tensor\.Tensor", "torch.Tensor"),
     (r"torch\.torch", "torch"),
+    (r"torch\.autograd\.function\.Function", "torch.autograd.Function"),
     (r"torch\._ops\.ops", "torch.ops"),
     (r"torch\._C\.(Generator|device|dtype)", r"torch.\1"),
     (r"ndscript\.script", "torch.jit.script"),
@@ -182,6 +183,7 @@ MARKERS = {
     *_within("typing", "NamedTuple Protocol overload TypeAlias"),
     "collections.namedtuple",
     "torch.nn.Module",
+    "torch.autograd.Function",
 }
 
 # `x.float()` and its like, with the dtype that each gives.
