@@ -19,6 +19,8 @@ from ndscript.typesys.types import ERROR, FLOAT, INT, NONE, NUMBER, STR, TENSOR,
 
 _IMPLICIT: dict[tuple[Type, Type], str] = {
     (INT, FLOAT): "aten::Float.int",
+    (types.BOOL, INT): "aten::Int.bool",
+    (types.BOOL, FLOAT): "aten::Float.bool",
     (NUMBER, FLOAT): "aten::Float.Scalar",
     (NUMBER, INT): "aten::Int.Scalar",
     (TENSOR, INT): "aten::IntImplicit",
