@@ -21,7 +21,6 @@ from ndscript.frontend.checker import (
     vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
-from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import (
     EXPRESSIONS,
     FORMS,
@@ -77,7 +76,7 @@ def _call_into_python(cx: Context, node: ast.Call) -> ir.Expression:
     message = f"`{cx.span(node.func).text[:60]}` runs Python and autograd, which a script cannot"
     cx.report("missing-operator", message, span, severity="warning", help="the call fails if it is reached")
     check_arguments(cx, node)
-    return after([raising("NotImplementedError", [literal(message, span)], span)], ir.Constant(TENSOR, span, None))
+    return conversion.primitive(cx, "ndscript::python_call", TENSOR, span, literal(message, span))
 
 
 def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:

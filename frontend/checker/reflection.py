@@ -199,7 +199,7 @@ def _assert(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     return after(cx.collect(lambda: branches.require(cx, node.args[0], node.args[1], span)), literal(None, span))
 
 
-@rule(FORMS, "torch.jit.fork", "torch.jit._awaitable")
+@rule(FORMS, "torch.jit.fork")
 def _fork(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     """The call runs at once: numpy would gain little from a thread, and results stay deterministic."""
     if not node.args:

@@ -145,7 +145,7 @@ GENERIC_TYPES = {
     "typing.Iterator": "Iterable",
     "typing.MutableSequence": "List",
     **dict.fromkeys(["typing.Mapping", "typing.MutableMapping"], "Dict"),
-    **dict.fromkeys(["torch.jit.Future", "torch._awaits._Await"], "Future"),
+    "torch.jit.Future": "Future",
 }
 
 
@@ -227,7 +227,7 @@ _RENAMED_OPERATORS = {
     **{f"cmath.{name}": f"aten::{name}" for name in ("isnan", "isinf", "isfinite")},
     **{f"builtins.{name}": f"aten::{name}" for name in ("hex", "oct", "bin", "ord", "chr", "divmod", "hash")},
     "builtins.id": "ndscript::id",
-    **dict.fromkeys(["torch.jit.wait", "torch.jit._awaitable_wait"], "aten::wait"),
+    "torch.jit.wait": "aten::wait",
     "torch.jit._unwrap_optional": "aten::_unwrap_optional",
     "math.remainder": "aten::mathremainder",
     "torch.nn.utils.rnn.pad_sequence": "aten::pad_sequence",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from enum import Enum
-from typing import Any
+from typing import Any, Never
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
@@ -45,3 +45,8 @@ def class_name(value: object) -> str:
 # An address would tell a script about the host's memory, so it is scrambled as the hashes of strings are.
 operator("ndscript::id(Any value) -> int")(lambda value: hash(str(id(value))))
 operator("ndscript::class_of(Any value) -> Any")(lambda value: ClassName(class_name(value), type(value)))
+
+
+@operator("ndscript::python_call(str refusal) -> Tensor")
+def python_call(refusal: str) -> Never:
+    raise NotImplementedError(refusal)
