@@ -17,6 +17,7 @@ ARRAY_HEADER = 144
 MAX_CHAIN = 200
 _CHUNK = 1 << 14
 _NUMBERS = frozenset([int, float, complex])
+_LEAVES, _SEQUENCES = (str, np.generic), (list, tuple)
 _HOLDERS = (ScriptObject, Future, CellType, BaseException, TracebackType)
 
 
@@ -91,9 +92,9 @@ def size_of(roots: list[Any], large: int) -> int:
 
 def _measured(value: Any, large: int) -> tuple[int, Iterable[Any]]:
     """The size of a value itself, and what it refers to. Code, classes and the host's own objects count for nothing."""
-    if isinstance(value, str | np.generic):
+    if isinstance(value, _LEAVES):
         return sys.getsizeof(value), ()
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return sys.getsizeof(value), value
     if isinstance(value, np.ndarray):
         if value.base is not None and (owner := owner_of(value)) is not value:

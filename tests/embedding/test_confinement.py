@@ -102,7 +102,7 @@ for link in ("map(abs, it)", "filter(None, it)", "(i for i in it)", "(i for i, i
     f = ndscript.compile(f"def f(n: int):\\n    {body}", limits=ndscript.Limits()).f
     assert f(10) == 1
     try:
-        f(300_000)
+        f(200_000)
     except ndscript.LimitError:
         pass
 for use in ("hash(t)", "{t: 1}", "{t}", "t == (t,)", "str(t)", "t in {1: 2}", "{t: 1 for _ in 'a'}", "ValueError(t)"):

@@ -104,6 +104,20 @@ return float(x.float().contiguous().reshape(-1, 4).sum()) + len(xs) + len(torch.
     assert build(body, "(x: Tensor, xs: List[float])", memory=LIMIT)(*lent) == 1_200_009
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "node: Optional[Node] = None\nwhile True:\n    node = Node(node)",
+        "t: Any = 0\nwhile True:\n    t = (t, n)",
+        "return [lambda: i for i in range(n)]",
+    ],
+)
+def test_small_objects_add_up(body):
+    """Each takes 56 bytes or more, so the steps would run out soon after the memory."""
+    with pytest.raises(ndscript.LimitError, match="memory limit"):
+        build(body, above=ABOVE, memory=200_000, steps=4500)(10**9)
+
+
 def test_but_what_a_call_adds_to_it_is_the_calls():
     lent = []
     with pytest.raises(ndscript.LimitError):
