@@ -301,7 +301,7 @@ _BUDGET: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 @contextmanager
 def as_one_call(limits: Limits | None) -> Iterator[None]:
     """Holds all the calls in the block to `limits` together, as those that loading an archive makes."""
-    outer = _BUDGET.set(budget := limits and _Budget(limits))
+    outer = _BUDGET.set(budget := None if limits is None else _Budget(limits))
     try:
         yield
     finally:

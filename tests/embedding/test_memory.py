@@ -107,15 +107,15 @@ return float(x.float().contiguous().reshape(-1, 4).sum()) + len(xs) + len(torch.
 @pytest.mark.parametrize(
     "body",
     [
-        "node: Optional[Node] = None\nwhile True:\n    node = Node(node)",
-        "t: Any = 0\nwhile True:\n    t = (t, n)",
+        "node: Optional[Node] = None\nfor _ in range(n):\n    node = Node(node)\nreturn node",
+        "t: Any = 0\nfor _ in range(n):\n    t = (t, n)\nreturn t",
         "return [lambda: i for i in range(n)]",
     ],
 )
 def test_small_objects_add_up(body):
-    """Each takes 56 bytes or more, so the steps would run out soon after the memory."""
+    """Each step takes 40 bytes or more, so the steps would run out soon after the memory."""
     with pytest.raises(ndscript.LimitError, match="memory limit"):
-        build(body, above=ABOVE, memory=200_000, steps=4500)(10**9)
+        build(body, above=ABOVE, memory=200_000, steps=6000)(10**9)
 
 
 def test_but_what_a_call_adds_to_it_is_the_calls():
