@@ -18,6 +18,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
+from ndscript.runtime.classes import PROTOCOL
 from ndscript.runtime.limits.meter import uncharged
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
@@ -105,7 +106,7 @@ class Tiers:
         self._plain = linker.compiled(function)
         self._eager = os.environ.get(SWITCH) == "always"
         self._spent = 0.0
-        self._noted: list[Sequence[Any]] = []
+        self._noted = 0
         self._profile: Profile | None = None
         self._versions = 0
         self._otherwise: list[Code] = [self._unoptimised]  # Where a call goes that fails the latest guard.
@@ -121,9 +122,10 @@ class Tiers:
         cost = (_SECONDS + survey.size * _SECONDS_PER_NODE) * (1 + self._versions)
         if self._eager or self._spent > cost or (survey.depth and survey.promises_much(arguments)):
             return self._optimise(arguments)(*arguments)
-        if self._spent > cost / 2 and len(self._noted) < _MOST_NOTED:
+        if self._spent > cost / 2 and self._noted < _MOST_NOTED:
             with uncharged():
-                self._noted.append(self._note(arguments))
+                self._note(arguments)
+            self._noted += 1
         start = perf_counter()
         result = self._plain(*arguments)
         self._spent += perf_counter() - start
@@ -152,11 +154,13 @@ class Tiers:
             if not self._versions:
                 self._install(self._quietened(made))
             self._versions = self._versions + 1 if made is not self._plain else MOST_VERSIONS
-            self._spent, self._noted = 0.0, []
+            self._spent, self._noted = 0.0, 0
             return made
 
     def _quietened(self, code: Code) -> Code:
-        if not self._survey.is_closed or self._linker.context.limits is not None:
+        # The survey does not see the methods that Python itself calls, such as `__lt__`.
+        has_hooks = any(PROTOCOL & made.methods.keys() for made in self._linker.program.classes.values())
+        if has_hooks or not self._survey.is_closed or self._linker.context.limits is not None:
             return _quietly(code)
         return _quietly_apart(code, len(self._function.parameters)) if self._survey.may_have_tensors else code
 
