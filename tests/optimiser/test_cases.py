@@ -39,6 +39,17 @@ def test_a_recipe_does_what_its_kernel_does(expression):
     assert_alike(of(expression), *small, *odd)
 
 
+@pytest.mark.parametrize("alias", ["made.t()", "made[0]", "[made]", "(made, 1)", "made.contiguous()", "made.add_(1)"])
+def test_a_temporary_with_another_name_is_not_reused(alias):
+    source = f"def f(x):\n    made = x * 2\n    other = {alias}\n    return (made + 1).exp(), other\n"
+    assert assert_alike(source, (normal(3, 3),))
+
+
+def test_a_view_of_one_element_sees_a_later_write():
+    source = "def f(x):\n    first = x[0]\n    x[0] = 7.0\n    return first + x[1]\n"
+    assert both(source)[1](np.ones(2)) == 8
+
+
 def test_a_chain_in_blocks_gives_the_same_elements():
     source = """
 def f(x, y, rate: float):
