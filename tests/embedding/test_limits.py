@@ -12,6 +12,7 @@ import pytest
 import ndscript
 from ndscript.cli import main
 from tests.embedding.scripts import COUNT, HUGE, MB, build, parts, source, tally
+from tests.language import harness
 
 pytestmark = pytest.mark.usefixtures("either_tier")
 
@@ -223,6 +224,11 @@ def test_on_the_command_line(option, tmp_path, capsys):
     assert main(["run", str(script), str(HUGE), "--function", "f", *option]) == 1
     printed = capsys.readouterr()
     assert (printed.out, option[0][2:] in printed.err) == ("7\n", True)
+
+
+@pytest.mark.parametrize("case", [case for case in harness.cases() if case.result][::8], ids=lambda case: case.title)
+def test_limits_that_are_not_reached_change_nothing(case):
+    harness.judge(case, limits=ndscript.Limits(600, 16 * MB, 10**9))
 
 
 def test_limits_are_values():
