@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--ir", action="store_true", help="show the typed IR")
     view.add_argument("--python", action="store_true", help="show the generated code")
+    view.add_argument("--native", action="store_true", help="show what can be machine code, and why the rest cannot")
     view.add_argument("--code", action="store_true", help="show the code in an archive")
     add("--output-format", choices=("text", "json"), default="text", help="json is for archives (default: text)")
     add("--json", action="store_const", const="json", dest="output_format", help="short for --output-format json")
@@ -32,8 +33,8 @@ def execute(options: argparse.Namespace) -> Status:
     is_archive = archives.is_archive(options.file)
     if not is_archive and (options.code or options.output_format == "json"):
         raise UsageError(f"{'--code' if options.code else 'the JSON form'} is for archives, and {options.file} is none")
-    if options.output_format == "json" and (options.ir or options.python):
-        raise UsageError("--ir and --python have no JSON form")
+    if options.output_format == "json" and (options.ir or options.python or options.native):
+        raise UsageError("--ir, --python and --native have no JSON form")
     if text := (_of_archive if is_archive else _of_script)(options):
         print(harmless(text.rstrip("\n"), keep="\n"))
     return Status.FINE
@@ -47,14 +48,18 @@ def _of_script(options: argparse.Namespace) -> str:
     program = program_of(unit)
     if options.python:
         return python_of(Host(program))
+    if options.native:
+        return _native(Host(program))
     return program_text(program) if options.ir else "\n".join(_interface(program))
 
 
 def _of_archive(options: argparse.Namespace) -> str:
     model = ndscript.load(options.file, libraries=libraries.imported(options.library))
     as_json = options.output_format == "json"
-    if options.python or options.ir:
+    if options.python or options.ir or options.native:
         program = archives.program(model, options.function)
+        if options.native:
+            return _native(model.__archive__)
         return python_of(model.__archive__) if options.python else program_text(program)
     if options.code:
         texts = archives.code(model, options.function)
@@ -63,6 +68,12 @@ def _of_archive(options: argparse.Namespace) -> str:
         )
     described = archives.description(model, options.function)
     return json.dumps(described, indent=2) if as_json else "\n".join(archives.outline(described))
+
+
+def _native(host: Host) -> str:
+    from ndscript.runtime.native.report import report
+
+    return report(host.linker)
 
 
 def _interface(program: ir.Program) -> Iterator[str]:

@@ -69,7 +69,8 @@ def ufunc_in_place(schema: Schema, ufunc: Kernel, dtypes: frozenset[DType], gene
     holding, scaled = _by_number(dtypes), len(schema.parameters) == 3
 
     def unary(tensor: Array) -> Any:
-        if tensor.dtype in dtypes and 0 not in tensor.strides:
+        # numpy's `negative` reads the wrong elements where both its operand and its result have gaps.
+        if tensor.dtype in dtypes and 0 not in tensor.strides and (ufunc is not np.negative or tensor.flags.forc):
             try:
                 return ufunc(tensor, out=tensor)
             except ValueError:

@@ -59,10 +59,14 @@ class Assembly(NamedTuple):
     calls_back: bool
 
 
-def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) -> Assembly:
-    """`function` already has its step marks. Raises `Unsupported`."""
+def import_rules() -> None:
     for name in _RULES.split():
         importlib.import_module(f"{__package__}.{name}")
+
+
+def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) -> Assembly:
+    """`function` already has its step marks. Raises `Unsupported`."""
+    import_rules()
     knowledge = Knowledge(linker.program.classes)
     observer = Observer(knowledge, linker.classes)
     found = [observer.kind(value, parameter.type) for value, parameter in zip(arguments, function.parameters)]
@@ -70,6 +74,7 @@ def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) ->
         lessons, translator = knowledge.lessons, Translator(linker, knowledge, function.span)
         try:
             with writing() as made:
+                made.favours_large = knowledge.has_large_tensors
                 _write_entry(translator, function, found)
         except Again:
             continue

@@ -10,7 +10,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
-from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.emit.nodes import Known
 from ndscript.runtime.native.crossing.callbacks import call_operator
 from ndscript.runtime.native.items import (
@@ -126,17 +126,33 @@ def _step(call: Call) -> None:
     increase(STATE, python.STEPS, -1)
 
 
+def _as_display(argument: ir.Expression, call: ir.OperatorCall) -> ir.Expression:
+    """A list that is an operator's default has the place of the call. Unlike the script's own, nothing changes it."""
+    if not (isinstance(argument, ir.Constant) and type(argument.value) is list and argument.span == call.span):
+        return argument
+    items: list[ir.Expression] = [ir.Constant(types.ANY, call.span, item) for item in argument.value]
+    return (
+        ir.Collection(types.ListType(types.INT), call.span, items)
+        if {*map(type, argument.value)} == {int}
+        else argument
+    )
+
+
 @rule(EXPRESSIONS, ir.OperatorCall)
 def _operator_call(translator: Translator, node: ir.OperatorCall) -> Item:
     operator = node.operator
     assert isinstance(operator, Operator)
     declared = [argument.type for argument in node.arguments]
-    call = Call(translator, operator, translator.operands(node.arguments), declared, node.type, node)
+    given = [_as_display(argument, node) for argument in node.arguments]
+    call = Call(translator, operator, translator.operands(given), declared, node.type, node)
     return _narrowed(applied(call), node.type)
 
 
 def applied(call: Call) -> Item:
-    for applies, function in RULES.get(call.operator.name, ()):
+    is_overridden = call.operator.name.startswith("aten::") and call.operator not in BUILT_IN.get(
+        call.operator.name, ()
+    )
+    for applies, function in () if is_overridden else RULES.get(call.operator.name, ()):
         try:
             if applies(call) and not any(taken.is_output for taken in call.operator.schema.parameters):
                 return function(call, *call.arguments)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -244,20 +244,33 @@ def is_counted(kind: Kind) -> bool:
     return POINTER in machine_types(kind)
 
 
+def _may_be_null(item: Item) -> bool:
+    return isinstance(item, Maybe | Walk) or (isinstance(item, Group) and any(map(_may_be_null, item.items)))
+
+
 def retain(item: _T) -> _T:
     for block, _ in _blocks_of(item):
-        with when(block.to(BIT)):
+        with when(block.to(BIT)) if _may_be_null(item) else nullcontext():
             increase(block, blocks.REFERENCES, 1)
     return item
 
 
 def release(item: Item) -> None:
     for block, container in _blocks_of(item):
+        if container is None:
+            _release_elements(block)
+            continue
         with when(block.to(BIT)), when(increase(block, blocks.REFERENCES, -1).equals(0)):
-            if container and container.type is not types.STR:
-                _destroy(container, block)
-            else:
+            if container.type is types.STR:
                 blocks.free(block)
+            else:
+                _destroy(container, block)
+
+
+@subroutine
+def _release_elements(block: Value) -> None:
+    with when(block.to(BIT)), when(increase(block, blocks.REFERENCES, -1).equals(0)):
+        blocks.free(block)
 
 
 @subroutine

@@ -153,6 +153,7 @@ class Knowledge:
     def __init__(self, classes: Container[types.Type]) -> None:
         self._classes = classes
         self.lessons = self.effort = 0
+        self.has_large_tensors = False
         self.stores: dict[Hashable, Store] = {}
         self.real_lists: set[Hashable] = set()  # The sites whose lists need a block.
         self.settled: dict[Hashable, Any] = {}  # The kinds at the top of each loop, and of each recursive function.

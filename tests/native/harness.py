@@ -31,7 +31,8 @@ def logged(on_line=lambda: None):
         logger.setLevel(level)
 
 
-def assert_alike(got, want, where="result"):
+def assert_alike(got, want, where="result", exact=True):
+    """Without `exact`, a float may have come out of a tensor, and so differ by rounding."""
     assert type(got).__name__ == type(want).__name__, where
     if isinstance(want, np.ndarray):
         tolerance = 2e-5 if want.dtype == np.float32 else 1e-11
@@ -44,9 +45,10 @@ def assert_alike(got, want, where="result"):
     elif isinstance(want, list | tuple):
         assert len(got) == len(want), where
         for index, pair in enumerate(zip(got, want)):
-            assert_alike(*pair, f"{where}[{index}]")
+            assert_alike(*pair, f"{where}[{index}]", exact)
     elif isinstance(want, float):
-        assert repr(got) == repr(want) or (math.isnan(got) and math.isnan(want)), (where, got, want)
+        is_close = not exact and math.isclose(got, want, rel_tol=2e-5, abs_tol=2e-6)
+        assert is_close or repr(got) == repr(want), (where, got, want)
     elif hasattr(want, "__dict__"):
         assert_alike(sorted(vars(got).items()), sorted(vars(want).items()), where)
     else:

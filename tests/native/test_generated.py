@@ -39,7 +39,7 @@ def _compare(source, name, arguments, **options):
     )
     with logged() as lines:
         for given in arguments:
-            assert_alike(_outcome(native, given), _outcome(plain, given), f"{source}\n{given}\n")
+            assert_alike(_outcome(native, given), _outcome(plain, given), f"{source}\n{given}\n", exact=name == "main")
     assert not any("could not be compiled" in line for line in lines), (source, lines)
     return any("is native" in line for line in lines)
 

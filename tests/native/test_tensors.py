@@ -75,6 +75,21 @@ def test_operators_of_floats(expressions, dtype):
     assert_native(source(expressions), *arguments(dtype))
 
 
+@pytest.mark.parametrize("expressions", [ANY_DTYPE[0], *ANY_DTYPE[3:5], ANY_DTYPE[8], FLOATS[3]])
+def test_the_loops_for_large_tensors(expressions):
+    """Code is compiled for the first call, and then serves the small and the strided ones too."""
+    random = np.random.default_rng(0)
+    large = [random.integers(-9, 9, shape).astype("float32") for shape in [(131, 267), (131, 267), 267]]
+    assert_native(source(expressions), (*large, np.arange(2)), *arguments("float32"))
+
+
+def test_negating_a_column_in_place():
+    for native in (False, True):
+        matrix = np.arange(16, dtype="float32").reshape(4, 4)
+        ndscript.compile("def main(x):\n    x[:, 1].neg_()", native=native).main(matrix)
+        assert matrix[:, 1].tolist() == [-1, -5, -9, -13]
+
+
 @pytest.mark.parametrize("dtype", ["float64", "int32"])
 def test_division_rounds_as_the_kernels_do(dtype):
     assert_native(source(DIVISIONS), *arguments(dtype, awkward=False))
@@ -85,7 +100,7 @@ def test_layers(expressions):
     random = np.random.default_rng(0)
     calls = [
         tuple(random.standard_normal(shape, "float32") for shape in [(2, 3, *plane), (3, 1, 3, 3), 3])
-        for plane in [(5, 5), (7, 37)]
+        for plane in [(70, 83), (5, 5), (7, 37)]
     ]
     assert_native(f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}", *calls)
 

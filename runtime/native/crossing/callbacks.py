@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.dispatch.declaration import BUILT_IN
+from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.native import kinds
 from ndscript.runtime.native.crossing.copying import given, taken
 from ndscript.runtime.native.items import (
@@ -75,7 +75,7 @@ def _fact(item: Item) -> Fact:
     return item if type(item) in CONSTANTS else UNKNOWN
 
 
-def array_kind(fact: Fact) -> Kind | None:
+def _array_kind(fact: Fact) -> Kind | None:
     if isinstance(fact, TensorFact) and fact.dtype in ELEMENTS and fact.rank is not None:
         return kinds.Array(fact.dtype, fact.rank)
     return None
@@ -84,14 +84,14 @@ def array_kind(fact: Fact) -> Kind | None:
 def _result_kind(call: Call, fact: Fact, type_: types.Type) -> Kind | None:
     knowledge = call.translator.knowledge
     if type_ is types.TENSOR:
-        return array_kind(fact)
+        return _array_kind(fact)
     if (declared := knowledge.declared(type_)) or not isinstance(fact, Items) or not fact.items:
         return declared
     facts = [item.each if isinstance(item, Run) else item for item in fact.items]
     if isinstance(type_, types.TupleType | types.NamedTupleType):
         items = [kind for pair in zip(facts, type_.elements) if (kind := _result_kind(call, *pair))]
         return kinds.Grouped(tuple(items), knowledge.tuple_type(type_)) if len(items) == len(type_.elements) else None
-    found = set(map(array_kind, facts))
+    found = set(map(_array_kind, facts))
     if not isinstance(type_, types.ListType) or len(found) != 1 or (only := found.pop()) is None:
         return None
     knowledge.admit(made := knowledge.store(type_, call.translator.site(call.node)), ITEM, only)
@@ -103,12 +103,17 @@ def _holds_containers(kind: Kind) -> bool:
     return any(found.type is not types.STR for part in inner for found in kinds.stores_in(part))
 
 
-def call_operator(call: Call, kind: Kind | None = None, is_pure: bool = False) -> Item:
+def can_be_called_back(operator: Operator) -> bool:
+    schema = operator.schema
+    has_effect = operator.needs_context or not schema.returns or any(taken.written for taken in schema.parameters)
+    is_built_in = operator in BUILT_IN.get(operator.name, ())  # A library's kernel may do anything.
+    return is_built_in and not has_effect and operator.name.partition("::")[2] not in _REFUSED
+
+
+def call_operator(call: Call, kind: Kind | None = None) -> Item:
     operator, schema = call.operator, call.operator.schema
     arguments = list(map(settled, call.arguments))
-    has_effect = operator.needs_context or not schema.returns or any(taken.written for taken in schema.parameters)
-    is_ours = operator.functional or operator in BUILT_IN.get(operator.name, ())
-    if not is_pure and (has_effect or call.name in _REFUSED or not is_ours):
+    if not can_be_called_back(operator):
         raise Unsupported(f"it calls `{call.name}`")
     found = list(map(kind_of, arguments))
     if any(map(_holds_containers, found)) and call.result not in (types.TENSOR, types.STR):
@@ -188,6 +193,6 @@ def _distrust(item: Any) -> None:
             _distrust(item.item(index))
 
 
-def natively_if(call: Call, test: Value, native: Callable[[], Item], is_pure: bool = False) -> Item:
+def natively_if(call: Call, test: Value, native: Callable[[], Item]) -> Item:
     """Chooses between machine code and numpy as the code runs. Both must give a result of one kind."""
-    return either(test, native, lambda kind: call_operator(call, kind, is_pure))
+    return either(test, native, lambda kind: call_operator(call, kind))

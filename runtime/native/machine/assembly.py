@@ -214,6 +214,7 @@ class Module:
         self.routine = Routine()
         self.instructions = 0
         self.writes_tensors = self.calls_back = False
+        self.favours_large = False  # Whether code for large tensors is worth the time that it takes to compile.
         self._names = 0
 
     def new_name(self) -> str:

@@ -24,7 +24,7 @@ from ndscript.runtime.native.tensors.elementwise import fitted, greater
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
 from ndscript.runtime.native.tensors.reductions import mean, reusable, variance
-from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, is_tensor
+from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, expecting, is_tensor
 from ndscript.runtime.native.tensors.views import narrowed, selected, unsqueezed
 
 _RUN = 32  # Elements of a convolution's result that are summed side by side.
@@ -110,6 +110,8 @@ def _max_pool(call: Call, tensor: Item, window: Item, stride: Item, padding: Ite
         require((tensor.sizes[axis] >= extent) & (step > 0) & (step < 2**31))
         count = (tensor.sizes[axis] - extent) / step + 1
         views = [narrowed(view, axis, constant(at), count, step) for view in views for at in range(extent)]
+    for view in views:
+        view.strides[-1] = expecting(view.strides[-1], steps[1].known)
     return combined(tensor.dtype, lambda *values: reduce(greater, values), *views)
 
 

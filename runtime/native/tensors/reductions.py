@@ -22,7 +22,7 @@ from ndscript.runtime.native.machine.assembly import (
     select,
     store,
 )
-from ndscript.runtime.native.machine.control import cell, loop, product, repeat, require, when
+from ndscript.runtime.native.machine.control import Cell, cell, loop, product, repeat, require, when
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors import functions
 from ndscript.runtime.native.tensors.elementwise import as_dtype, greater, lesser
@@ -40,7 +40,7 @@ from ndscript.runtime.native.tensors.sweeps import (
     note_layout,
     of_number,
     origin,
-    places,
+    sweep,
 )
 from ndscript.runtime.native.tensors.views import axis_in, on_tensor, permuted
 
@@ -84,21 +84,29 @@ def reduced(
     working = ELEMENTS[source.dtype] if reducer.repeats else DOUBLE if dtype.startswith("float") else INT
     identity = constant(reducer.identity, working, LANES)
     strides = broadcast_strides([*source.leaves, *([made] if made else [])])
-    with places(sizes, kept, origin(rank, strides)) as outer:
-        total = cell(identity)
-        with places(sizes, sorted(axes), outer) as place:
-            value = source.compute(place).to(working)
-            if rank - 1 in axes and not reducer.repeats:
-                value = select(lane_numbers() < place.count, value, identity)
-            total.set(reducer.combine(total.get(), value))
+    total, scalar = cell(identity), Cell(ELEMENTS[dtype])
+
+    def include(place: Place) -> None:
+        value = source.compute(place).to(working)
+        if rank - 1 in axes and place.is_ragged and not reducer.repeats:
+            value = select(lane_numbers() < place.count, value, identity)
+        total.set(reducer.combine(total.get(), value))
+
+    def reduce_one(outer: Place) -> None:
+        total.set(identity)
+        sweep(sizes, sorted(axes), outer, include)
         result = finish(across_lanes(total.get(), reducer.combine) if rank - 1 in axes else total.get())
         result = result.to(ELEMENTS[dtype])
-        if made and rank - 1 in axes:
+        if made is None:
+            scalar.set(result)
+        elif rank - 1 in axes:
             store(result, made.address(outer.indices))
-        elif made:
+        else:
             outer.write(made, result)
+
+    sweep(sizes, kept, origin(rank, strides), reduce_one)
     if made is None:
-        return of_number(dtype, result)
+        return of_number(dtype, scalar.get())
     note_layout(made, source.leaves)
     return made
 

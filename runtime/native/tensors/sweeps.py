@@ -6,9 +6,9 @@ of a row the spare lanes repeat the last element: they compute nothing that the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ndscript.runtime.native.items import Deferred, Item, Tensor, own
 from ndscript.runtime.native.kinds import ELEMENTS, Hopeless
@@ -25,6 +25,7 @@ from ndscript.runtime.native.machine.assembly import (
     least,
     lifted,
     load,
+    module,
     most,
     select,
     store,
@@ -41,25 +42,28 @@ def lane_numbers() -> Value:
     return Value(INT, f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>", LANES)
 
 
+def _every_other(element: str, address: Value) -> Value:
+    low, high = (load(element, address, start * WIDTHS[element], LANES) for start in (0, LANES - 1))
+    chosen = ", ".join(f"i32 {2 * lane + (2 * lane >= LANES)}" for lane in range(LANES))
+    return emit(element, f"shufflevector {low}, {high}, <{LANES} x i32> <{chosen}>", LANES)
+
+
 @subroutine
 def _gather(element: str, address: Value, stride: Value, count: Value) -> Value:
-    def every_other() -> Value:
-        low, high = (load(element, address, start * WIDTHS[element], LANES) for start in (0, LANES - 1))
-        chosen = ", ".join(f"i32 {2 * lane + (2 * lane >= LANES)}" for lane in range(LANES))
-        return emit(element, f"shufflevector {low}, {high}, <{LANES} x i32> <{chosen}>", LANES)
-
     def one_by_one() -> Value:
         vector = constant(0, element, LANES)
         for lane in range(LANES):
             vector = vector.with_lane(lane, load(element, address.at(least(lane, count - 1) * stride, WIDTHS[element])))
         return vector
 
-    return choose(stride.equals(2) & count.equals(LANES), every_other, one_by_one)
+    return choose(stride.equals(2) & count.equals(LANES), lambda: _every_other(element, address), one_by_one)
 
 
 def load_lanes(element: str, address: Value, stride: Value, count: Value) -> Value:
     if element == BIT:
         return load_lanes(BYTE, address, stride, count).to(BIT)
+    if (stride.known, count.known) == (2, LANES):
+        return _every_other(element, address)
     return choose(
         stride.equals(1) & count.equals(LANES),
         lambda: load(element, address, 0, LANES),
@@ -94,6 +98,7 @@ class Place:
     indices: list[Value]
     count: Value
     strides: dict[Tensor, list[Value]]
+    is_ragged: bool = True
 
     def _address(self, tensor: Tensor) -> Value:
         strides = self.strides[tensor]
@@ -191,17 +196,26 @@ def row_strides(sizes: Sequence[Value]) -> list[Value]:
     return strides
 
 
-def count_of(sizes: Sequence[Value], dtype: str = "bool") -> Value:
-    """Gives up where the bytecode would run out of memory, though a formula takes none."""
-    product([most(size, 1) for size in sizes] if sizes[1:] else [])
-    require((count := product(sizes)).below(_MOST_ELEMENTS))
-    require(count * WIDTHS[ELEMENTS[dtype]] <= load(INT, STATE, python.ROOM))
+@subroutine
+def _count(width: Value, *sizes: Value) -> Value:
+    require(product([most(size, 1) for size in sizes]).below(_MOST_ELEMENTS))
+    require((count := product(sizes)) * width <= load(INT, STATE, python.ROOM))
     return count
+
+
+def count_of(sizes: Sequence[Value], dtype: str = "bool") -> Value:
+    """Gives up where the bytecode would run out of memory, though a formula takes none. No size may be negative."""
+    return _count(constant(WIDTHS[ELEMENTS[dtype]]), *sizes)
+
+
+@subroutine
+def _elements(width: Value, *sizes: Value) -> Value:
+    return blocks.allocate(_count(width, *sizes) * width + _ALIGNMENT)
 
 
 def allocate(dtype: str, sizes: Sequence[Value]) -> Tensor:
     """Its elements are anything."""
-    owner = blocks.allocate(count_of(sizes) * WIDTHS[ELEMENTS[dtype]] + _ALIGNMENT * bool(sizes))
+    owner = _elements(constant(WIDTHS[ELEMENTS[dtype]]), *sizes) if sizes else blocks.allocate(8)
     data = owner.at(blocks.BODY + (-owner.to(INT) & (_ALIGNMENT - 1)) if sizes else blocks.BODY)
     return own(Tensor(dtype, owner, data, list(sizes), row_strides(sizes)))
 
@@ -231,24 +245,50 @@ def note_layout(made: Tensor, sources: Sequence[Tensor]) -> None:
             _note_layout(made.owner, source.owner, *source.sizes, *source.strides)
 
 
+def _broadcast_stride(size: Value, stride: Value) -> Value:
+    return expecting(select(size.equals(1), 0, stride), stride.seen)
+
+
+def expecting(stride: Value, likely: int | None) -> Value:
+    made = Value(INT, stride.text, known=stride.known)
+    made.seen = likely
+    return made
+
+
 def broadcast_strides(tensors: Sequence[Tensor]) -> dict[Tensor, list[Value]]:
-    return {
-        tensor: [select(size.equals(1), 0, stride) for size, stride in zip(tensor.sizes, tensor.strides)]
-        for tensor in tensors
-    }
+    return {tensor: list(map(_broadcast_stride, tensor.sizes, tensor.strides)) for tensor in tensors}
 
 
-@contextmanager
-def places(sizes: Sequence[Value], axes: Sequence[int], around: Place) -> Iterator[Place]:
+def sweep(sizes: Sequence[Value], axes: Sequence[int], around: Place, visit: Callable[[Place], None]) -> None:
     """Loops over `axes`, within the loops that led to `around`."""
-    indices, count = list(around.indices), around.count
-    with ExitStack() as loops:
-        for axis in axes:
-            is_last = axis == len(sizes) - 1
-            indices[axis] = loops.enter_context(loop(sizes[axis], 0, LANES if is_last else 1))
-            count = least(sizes[axis] - indices[axis], LANES) if is_last else count
+    if not axes:
+        if around.is_ragged:
             python.spend(4)
-        yield Place(indices, count, around.strides)
+        return visit(around)
+    axis, size, start = axes[0], sizes[axes[0]], constant(0)
+
+    def go_on(index: Value, **changes: Any) -> None:
+        indices = [*around.indices[:axis], index, *around.indices[axis + 1 :]]
+        sweep(sizes, axes[1:], replace(around, indices=indices, **changes), visit)
+
+    if axis < len(sizes) - 1:
+        with loop(size) as index:
+            go_on(index)
+        return None
+    if module().favours_large and not axes[1:]:  # A second copy of the loop, which tests nothing as it goes.
+        usual = {
+            tensor: [*found[:-1], found[-1] if found[-1].known is not None else constant(found[-1].seen or 1)]
+            for tensor, found in around.strides.items()
+        }
+        is_usual = lifted(True)
+        for tensor, found in usual.items():
+            is_usual &= found[-1].equals(around.strides[tensor][-1])
+        python.spend((start := select(is_usual, size & -LANES, 0)) >> 1)
+        with loop(start, 0, LANES) as index:
+            go_on(index, count=constant(LANES), strides=usual, is_ragged=False)
+    with loop(size, start, LANES) as index:
+        go_on(index, count=least(size - index, LANES))
+    return None
 
 
 def origin(rank: int, strides: dict[Tensor, list[Value]]) -> Place:
@@ -262,16 +302,22 @@ def fill(target: Tensor, source: Tensor | Formula) -> None:
         store(source.number, target.data)
         return
     strides = {**broadcast_strides(source.leaves), target: target.strides}
-    if rank > 1 and not source.is_positional and all(len(leaf.sizes) == rank for leaf in source.leaves):
+    if (
+        rank > 1
+        and not source.is_positional
+        and all(len(found) == rank and found[-1].known != 0 for found in strides.values())
+    ):
         is_flat, count = lifted(True), constant(1)  # Then short rows are no handicap.
         for found in strides.values():
             is_flat &= is_in_rows(sizes, found)
         for size in sizes:
             count *= size
         sizes = [*(select(is_flat, 1, size) for size in sizes[:-1]), select(is_flat, count, sizes[-1])]
-        strides = {tensor: [*found[:-1], select(is_flat, 1, found[-1])] for tensor, found in strides.items()}
-    with places(sizes, range(rank), origin(rank, strides)) as place:
-        place.write(target, source.compute(place))
+        strides = {
+            tensor: [*found[:-1], expecting(select(is_flat, 1, found[-1]), found[-1].seen)]
+            for tensor, found in strides.items()
+        }
+    sweep(sizes, range(rank), origin(rank, strides), lambda place: place.write(target, source.compute(place)))
 
 
 @subroutine

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ndscript.runtime.dispatch.declaration import BUILT_IN
+from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.native.crossing.arrays import prepare_to_write
 from ndscript.runtime.native.items import Tensor, settled
 from ndscript.runtime.native.kinds import Hopeless
@@ -36,13 +36,16 @@ def write(target: Tensor, source: Tensor | Formula | Value) -> Tensor:
     return target
 
 
+def functional_of(operator: Operator) -> Operator | None:
+    if operator.name in _HANDWRITTEN:
+        return next(found for found in BUILT_IN[operator.name[:-1]] if found.overload == operator.overload)
+    has_outputs = any(taken.is_output for taken in operator.schema.parameters)
+    return None if operator.reshapes or has_outputs else operator.functional
+
+
 def functional_form(call: Call) -> Call | None:
     """For `x.add_(y)`, the call `x.add(y)`."""
-    operator, parameters = call.operator, call.operator.schema.parameters
-    functional = operator.functional
-    if operator.name in _HANDWRITTEN:
-        functional = next(found for found in BUILT_IN[operator.name[:-1]] if found.overload == operator.overload)
-    if functional is None or operator.reshapes or any(taken.is_output for taken in parameters) or not on_tensor(call):
+    if (functional := functional_of(call.operator)) is None or not on_tensor(call):
         return None
     return replace(call, operator=functional, arguments=[settled(call.arguments[0]), *call.arguments[1:]])
 
