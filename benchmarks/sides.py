@@ -114,12 +114,20 @@ class Ndscript(Side):
         self.function = self.ndscript.load(archive)
 
 
+class Native(Side):
+    def compile(self, source: str, name: str) -> float:
+        import_module("llvmlite.binding")  # Once in a process, so no part of any one compile time.
+        unit = import_module("ndscript").compile(source, functions=[name], native=True)
+        seconds, self.function = self.timed(lambda: getattr(unit, name))
+        return seconds
+
+
 class OnnxRuntime(Side):
     def load(self, workload: Path, archive: Path) -> None:
         self.function = Workload(workload).names["onnx"](archive, self.threads)
 
 
-SIDES = {"torch.jit": TorchJit, "ndscript": Ndscript, "ONNX Runtime": OnnxRuntime}
+SIDES = {"torch.jit": TorchJit, "ndscript": Ndscript, "native": Native, "ONNX Runtime": OnnxRuntime}
 _side: Side
 
 
