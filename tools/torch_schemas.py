@@ -25,6 +25,7 @@ def listing() -> str:
 def functions() -> str:
     """Many operators are only methods, such as `view`, or live in another module, such as `gelu`."""
     names = {schema.name.removeprefix("aten::") for schema in torch._C._jit_get_all_schemas()}
+    names.add("get_default_dtype")  # torch has no operator for it, but we do.
     return "".join(f"{name}\n" for name in sorted(names) if callable(getattr(torch, name, None)))
 
 

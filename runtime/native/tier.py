@@ -40,7 +40,7 @@ def obstacle() -> str | None:
     if not (is_usual and os.name == "posix" and sys.maxsize > 2**32) or hasattr(sys, "getobjects"):
         return "machine code needs the usual 64-bit CPython, on Linux or macOS"
     if sys.modules.get("llvmlite", True) is None or find_spec("llvmlite") is None:
-        return "machine code needs the `native` extra: pip install 'ndscript[native]'"
+        return "machine code needs llvmlite: install ndscript with its `native` extra"
     return None
 
 

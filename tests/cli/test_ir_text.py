@@ -19,7 +19,7 @@ class Guard:
         pass
 
 def f(x: Tensor, pair: Tuple[int, str], limit: Optional[int] = None) -> int:
-    first, *rest = [1, *[2, 3]]
+    first, *rest = [1, *([2] * 3)]
     x[0, ...] = {"a": pair[0]}["a"]
     add = lambda: first + 1
     colour = Colour.RED
@@ -44,7 +44,7 @@ def test_statements_and_expressions():
     text = program_text(program_of(ndscript.compile(SCRIPT)))
     for expected in (
         "def f(x: Tensor, pair: Tuple[int, str], limit: Optional[int] = None) -> int:\n",
-        "\n    (first, *rest): List[int] = List[int](1, *List[int](2, 3))\n",
+        "\n    (first, *rest): List[int] = List[int](1, *aten::mul.left_t(List[int](2), 3))\n",
         "\n    x[0, ...] = ",
         "Dict[str, int]('a': pair.0)",
         "colour: Colour = Colour.RED\n",

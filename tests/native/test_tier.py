@@ -55,7 +55,7 @@ def test_the_environment_overrides_the_argument(monkeypatch):
 
 def test_asking_for_it_without_the_extra_is_an_error():
     code = "import sys; sys.modules['llvmlite'] = None; import ndscript; ndscript.compile('', native=True)"
-    assert "ndscript[native]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "`native` extra" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
 
 
 def test_each_rank_and_dtype_gets_a_version_up_to_a_limit():
