@@ -43,8 +43,9 @@ def local_cluster():
 
 def score_in_chunks(client, function, chunks, centres):
     """One result for each chunk. A chunk that fails or reaches a limit raises its `RunError` here."""
-    [shared] = client.scatter([centres], broadcast=True)
-    return client.gather(client.map(function, client.scatter(chunks), centres=shared))
+    # With keys from hashes, sending the same data again could race with the release of its last copy.
+    [shared] = client.scatter([centres], broadcast=True, hash=False)
+    return client.gather(client.map(function, client.scatter(chunks, hash=False), centres=shared))
 
 
 def main(address=None):
