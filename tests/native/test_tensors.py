@@ -83,6 +83,20 @@ def test_the_loops_for_large_tensors(expressions):
     assert_native(source(expressions), (*large, np.arange(2)), *arguments("float32"))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_in_tiles(dtype):
+    """Small whole numbers, so that the order of a sum does not show."""
+    random = np.random.default_rng(0)
+    calls = [
+        tuple(random.integers(-4, 5, shape).astype(dtype) for shape in [(2, inner, *plane), (rows, inner, 1, 1), rows])
+        for rows, inner, plane in [(13, 9, (43, 47)), (6, 17, (16, 32)), (7, 1, (3, 7)), (2, 3, (4, 4))]
+    ]
+    expressions = (
+        "F.conv2d(x, w, b), F.conv2d(x.transpose(2, 3), w), x @ x.transpose(2, 3), w[:, :, 0, 0] @ x.flatten(2)"
+    )
+    assert_native(f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}", *calls)
+
+
 def test_negating_a_column_in_place():
     for native in (False, True):
         matrix = np.arange(16, dtype="float32").reshape(4, 4)

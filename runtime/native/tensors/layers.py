@@ -16,6 +16,7 @@ from ndscript.runtime.native.machine.assembly import (
     intrinsic,
     lifted,
     load,
+    module,
     store,
 )
 from ndscript.runtime.native.machine.control import cell, loop, require
@@ -23,9 +24,10 @@ from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import fitted, greater
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
+from ndscript.runtime.native.tensors.products import multiply_in_tiles, suits_tiles
 from ndscript.runtime.native.tensors.reductions import mean, reusable, variance
-from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, expecting, is_tensor
-from ndscript.runtime.native.tensors.views import narrowed, selected, unsqueezed
+from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, expecting, is_in_rows, is_tensor
+from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
 
 _RUN = 32  # Elements of a convolution's result that are summed side by side.
 _LARGEST_WINDOW = 9
@@ -152,3 +154,34 @@ def _convolution(call: Call, tensor: Item, weight: Item, bias: Item, *options: I
         fits &= dilation.equals(1) & (step - 1).below(2) & margin.below(64) & (size > 0)
         fits &= (extent > 0) & (extent <= size + margin * 2)
     return natively_if(call, fits, lambda: _depthwise(tensor, weight, bias, steps, margins))
+
+
+@rule("conv2d", lambda call: not call.operator.overload and module().favours_large)
+def _pointwise(call: Call, tensor: Item, weight: Item, bias: Item, *options: Item) -> Item:
+    """With a window of one element, it is a matrix product for each sample."""
+    _require_alike(tensor, 4, tensor, weight)
+    _require_alike(tensor, 1, bias)
+    if [number.known for given in options[:2] for number in _pair(given)] != [1, 1, 0, 0] or options[3].known != 1:
+        raise Declined
+    call.arguments[:3] = tensor, weight, bias = list(map(settled, (tensor, weight, bias)))
+    (samples, channels, height, width), outputs = tensor.sizes, weight.sizes[0]
+    fits = weight.sizes[1].equals(channels) & weight.sizes[2].equals(1) & weight.sizes[3].equals(1)
+    fits &= is_in_rows(tensor.sizes, tensor.strides) & suits_tiles(outputs, channels, height * width)
+    fits &= lifted(True) if bias is None else outputs.equals(bias.sizes[0])
+    for dilation in _pair(options[2]):
+        fits &= dilation.equals(1)
+
+    def native() -> Tensor:
+        made = allocate(tensor.dtype, [samples, outputs, height, width])
+        with every_index([samples]) as at:
+            planes = Tensor(
+                tensor.dtype,
+                tensor.owner,
+                tensor.address(at),
+                [channels, height * width],
+                [height * width, constant(1)],
+            )
+            multiply_in_tiles(made.address(at), permuted(weight, [0, 1]), planes, bias)
+        return made
+
+    return natively_if(call, fits, native)
