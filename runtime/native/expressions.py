@@ -12,6 +12,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.emit.nodes import Known
+from ndscript.runtime.native.arguments import simplified
 from ndscript.runtime.native.crossing.callbacks import call_operator
 from ndscript.runtime.native.items import (
     Deferred,
@@ -126,24 +127,12 @@ def _step(call: Call) -> None:
     increase(STATE, python.STEPS, -1)
 
 
-def _as_display(argument: ir.Expression, call: ir.OperatorCall) -> ir.Expression:
-    """A list that is an operator's default has the place of the call. Unlike the script's own, nothing changes it."""
-    if not (isinstance(argument, ir.Constant) and type(argument.value) is list and argument.span == call.span):
-        return argument
-    items: list[ir.Expression] = [ir.Constant(types.ANY, call.span, item) for item in argument.value]
-    return (
-        ir.Collection(types.ListType(types.INT), call.span, items)
-        if {*map(type, argument.value)} == {int}
-        else argument
-    )
-
-
 @rule(EXPRESSIONS, ir.OperatorCall)
 def _operator_call(translator: Translator, node: ir.OperatorCall) -> Item:
     operator = node.operator
     assert isinstance(operator, Operator)
     declared = [argument.type for argument in node.arguments]
-    given = [_as_display(argument, node) for argument in node.arguments]
+    given = translator.knowledge.arguments.setdefault(node, [simplified(argument, node) for argument in node.arguments])
     call = Call(translator, operator, translator.operands(given), declared, node.type, node)
     return _narrowed(applied(call), node.type)
 
@@ -160,7 +149,7 @@ def applied(call: Call) -> Item:
             continue
     if (functional := writing.functional_form(call)) is not None:
         return writing.store_result(functional.arguments[0], applied(functional))
-    return call_operator(call)
+    return writing.in_python(call) if writing.writes_its_first(call.operator) else call_operator(call)
 
 
 @rule(EXPRESSIONS, ir.Call)

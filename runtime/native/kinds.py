@@ -159,6 +159,7 @@ class Knowledge:
         self.settled: dict[Hashable, Any] = {}  # The kinds at the top of each loop, and of each recursive function.
         self.recursive: set[Hashable] = set()  # The functions that cannot be inlined.
         self.constants: dict[int, tuple[Any, Kind]] = {}  # The script's own lists and arrays, by identity.
+        self.arguments: dict[Hashable, Any] = {}  # Rewritten ones, which must be the same nodes in every pass.
         self.callbacks: dict[Hashable, Any] = {}
         self.text = self.store(types.STR)
 

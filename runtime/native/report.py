@@ -14,11 +14,12 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.native.arguments import simplified
 from ndscript.runtime.native.crossing.callbacks import can_be_called_back
 from ndscript.runtime.native.entry import assemble, import_rules
 from ndscript.runtime.native.kinds import Unsupported
 from ndscript.runtime.native.rules import RULES
-from ndscript.runtime.native.tensors.writing import functional_of
+from ndscript.runtime.native.tensors.writing import functional_of, writes_its_first
 from ndscript.runtime.native.tier import obstacle
 from ndscript.runtime.native.versions import COMPILING
 from ndscript.typesys import types
@@ -50,7 +51,12 @@ def _sample(type_: types.Type) -> Any:
 
 def _own_reason(node: Node) -> str | None:
     if isinstance(node, ir.OperatorCall) and isinstance(operator := node.operator, Operator):
-        is_possible = operator.name in RULES or functional_of(operator) or can_be_called_back(operator)
+        is_possible = (
+            operator.name in RULES
+            or functional_of(operator)
+            or writes_its_first(operator)
+            or can_be_called_back(operator)
+        )
         return None if is_possible else f"it calls `{operator.name.partition('::')[2]}`"
     if isinstance(node, ir.FunctionValue) and node.function.generator:
         return "it uses a generator"
@@ -68,7 +74,11 @@ def _reason(nodes: Iterable[Node]) -> str | None:
         line = line if isinstance(node, ir.Arm) or is_ours else node.span.line
         if (reason := _own_reason(node)) and not (is_ours and "warn" in reason):
             return f"line {line}: {reason}"
-        inner = list(children(node))
+        inner: list[Node] = (
+            [simplified(given, node) for given in node.arguments]
+            if isinstance(node, ir.OperatorCall)
+            else list(children(node))
+        )
         if isinstance(node, ir.Call) and node.function not in seen:
             seen.add(node.function)
             inner += node.function.body

@@ -25,7 +25,7 @@ ANY_DTYPE = [
     " x.clone()",
     "x.double(), (x > 0).float(), x.bool(), torch.ones_like(x), x.new_full([2], 3), torch.eye(3, 9),"
     " torch.arange(9, 0, -2)",
-    "x.sort(1)[0], x.flip(0), v.repeat(2), torch.tensor([1.5, 2.0]), x.size(), x.numel(), float(v[0]),"
+    "x.sort(1)[0], x.flip(0), v.repeat(2), torch.tensor([[1.5], [2.0]]), x.size(), x.numel(), float(v[0]),"
     " bool(v[1]), v[2].item()",
 ]
 FLOATS = [
@@ -123,6 +123,13 @@ def test_an_inverse_that_is_ill_conditioned_or_large_is_numpys():
     random = np.random.default_rng(0)
     matrices = [*(random.standard_normal((n, n)) for n in (1, 2, 5, 20)), np.eye(3)[::-1], np.ones((2, 2))]
     assert_native("def main(x: Tensor):\n    return x.inverse()", *zip(matrices), gives_up=1)
+
+
+def test_operators_that_write_or_could_draw_numbers_are_called_back():
+    body = "x.index_add_(0, i[:2], y[:2]); x.scatter_(1, i[None, :2], 1.0); x[i[0] * 2 - 2] += 1\n    return"
+    text = source("F.scaled_dot_product_attention(x[None], y[None], y[None])").replace("return", body)
+    x, y, v, i = next(arguments("float32"))
+    assert_native(text, (x, y, v, i), (x, y, v, np.array([0, 1])), (x, y, v, i + 9), gives_up=1)
 
 
 def test_assignment():

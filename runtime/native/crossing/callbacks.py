@@ -110,10 +110,11 @@ def can_be_called_back(operator: Operator) -> bool:
     return is_built_in and not has_effect and operator.name.partition("::")[2] not in _REFUSED
 
 
-def call_operator(call: Call, kind: Kind | None = None) -> Item:
+def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -> Item:
+    """`is_safe` says that this call has no effect that cannot be undone, though the operator may have."""
     operator, schema = call.operator, call.operator.schema
     arguments = list(map(settled, call.arguments))
-    if not can_be_called_back(operator):
+    if not (is_safe or can_be_called_back(operator)):
         raise Unsupported(f"it calls `{call.name}`")
     found = list(map(kind_of, arguments))
     if any(map(_holds_containers, found)) and call.result not in (types.TENSOR, types.STR):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ndscript.runtime.native import kinds
 from ndscript.runtime.native.items import Group, Item, Maybe, Reference, Tensor, fixed, item_kind, listed
 from ndscript.runtime.native.kinds import ELEMENTS
-from ndscript.runtime.native.machine.assembly import BIT, DOUBLE, INT, Value, constant, select, store
+from ndscript.runtime.native.machine.assembly import BIT, DOUBLE, INT, WIDTHS, Value, constant, select, store
 from ndscript.runtime.native.machine.control import cell, loop, require
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import as_dtype, cast, fitted
@@ -101,17 +101,28 @@ def _arange(call: Call, *arguments: Item) -> Item:
     return Formula(dtype, sizes, lambda at: cast(at.index(0, sizes) * step + start, dtype), is_positional=True)
 
 
+def _nested(data: Item) -> tuple[list[int], list[Value]]:
+    """The sizes and the numbers of lists that are written out."""
+    if isinstance(data, Value):
+        return [], [data]
+    rows = list(map(_nested, data.items)) if isinstance(data, Group) else []
+    if len({tuple(sizes) for sizes, _ in rows}) != 1:
+        raise Declined
+    return [len(rows), *rows[0][0]], [number for _, numbers in rows for number in numbers]
+
+
 @rule("tensor as_tensor")
 def _tensor(call: Call, data: Item, *options: Item) -> Item:
     if isinstance(data, Value):
         dtype = chosen_dtype(call, _DEFAULTS[data.type])
         return of_number(dtype, fitted(data, dtype))
-    if isinstance(data, Group) and len({getattr(item, "type", None) for item in data.items}) == 1:
-        if not isinstance(data.items[0], Value):
+    if isinstance(data, Group):
+        sizes, numbers = _nested(data)
+        if len({number.type for number in numbers}) != 1:
             raise Declined
-        made = allocate(chosen_dtype(call, _DEFAULTS[data.items[0].type]), [constant(len(data.items))])
-        for position, item in enumerate(data.items):
-            store(fitted(item, made.dtype), made.address([constant(position)]))
+        made = allocate(chosen_dtype(call, _DEFAULTS[numbers[0].type]), list(map(constant, sizes)))
+        for position, number in enumerate(numbers):
+            store(fitted(number, made.dtype), made.data.at(position, WIDTHS[made.element]))
         return made
     if not (isinstance(data, Reference) and isinstance(kind := item_kind(data.store), kinds.Number)):
         raise Declined

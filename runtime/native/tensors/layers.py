@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from ndscript.runtime.native.crossing.callbacks import natively_if
+from ndscript.runtime.native.crossing.callbacks import call_operator, natively_if
 from ndscript.runtime.native.items import Group, Item, Reference, Tensor, fixed, listed, settled
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import (
@@ -83,6 +83,12 @@ def _batch_norm(call: Call, tensor: Item, *rest: Item) -> Item:
     for axis in range(1, len(tensor.sizes) - 1):
         scale, shift = unsqueezed(scale, axis), unsqueezed(shift, axis)
     return combined(dtype, multiply_add, tensor, scale, shift)
+
+
+@rule("scaled_dot_product_attention")
+def _attention(call: Call, *arguments: Item) -> Item:
+    require(call.named("dropout_p").equals(0))  # Then it draws no random numbers.
+    return call_operator(call, is_safe=True)
 
 
 def _pair(item: Item) -> list[Value]:

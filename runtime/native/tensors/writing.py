@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
+from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.native.crossing.arrays import prepare_to_write
-from ndscript.runtime.native.items import Tensor, settled
+from ndscript.runtime.native.crossing.callbacks import call_operator
+from ndscript.runtime.native.items import Tensor, kind_of, settled
 from ndscript.runtime.native.kinds import Hopeless
 from ndscript.runtime.native.machine.assembly import Value, constant
 from ndscript.runtime.native.machine.control import require
@@ -17,7 +19,9 @@ from ndscript.runtime.native.tensors.elementwise import as_dtype, fitted
 from ndscript.runtime.native.tensors.sweeps import Formula, fill, of_number
 from ndscript.runtime.native.tensors.views import on_tensor
 from ndscript.typesys.dtypes import can_cast
+from ndscript.typesys.types import TENSOR
 
+_SCATTERS = ("aten::index_", "aten::scatter", "aten::masked_", "aten::fill", "aten::put_")
 # These have kernels of their own, which do what their functional forms do.
 _HANDWRITTEN = ("aten::relu_", "aten::relu6_", "aten::hardtanh_", "aten::masked_fill_")
 
@@ -38,7 +42,7 @@ def write(target: Tensor, source: Tensor | Formula | Value) -> Tensor:
 
 def functional_of(operator: Operator) -> Operator | None:
     if operator.name in _HANDWRITTEN:
-        return next(found for found in BUILT_IN[operator.name[:-1]] if found.overload == operator.overload)
+        return next(found for found in Table().overloads(operator.name[:-1]) if found.overload == operator.overload)
     has_outputs = any(taken.is_output for taken in operator.schema.parameters)
     return None if operator.reshapes or has_outputs else operator.functional
 
@@ -48,6 +52,23 @@ def functional_form(call: Call) -> Call | None:
     if (functional := functional_of(call.operator)) is None or not on_tensor(call):
         return None
     return replace(call, operator=functional, arguments=[settled(call.arguments[0]), *call.arguments[1:]])
+
+
+def writes_its_first(operator: Operator) -> bool:
+    """Like `index_add_`: that is its only effect, and it gives that tensor."""
+    schema = operator.schema
+    written = [taken for taken in schema.parameters if taken.written]
+    is_plain = operator in BUILT_IN.get(operator.name, ()) and not (operator.needs_context or operator.reshapes)
+    gives_it = [returned.type for returned in schema.returns] == [TENSOR] == [taken.type for taken in written]
+    return is_plain and gives_it and written[0] is schema.parameters[0] and operator.name.startswith(_SCATTERS)
+
+
+def in_python(call: Call) -> Tensor:
+    call.arguments[:] = map(settled, call.arguments)
+    target: Tensor = call.arguments[0]
+    prepare_to_write(target)
+    call_operator(call, kind_of(target), is_safe=True)
+    return target
 
 
 def store_result(target: Tensor, result: Tensor | Formula) -> Tensor:
