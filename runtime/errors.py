@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Span
+from ndscript.runtime.instances import attribute_key
 from ndscript.typesys.errors import Error
 
 MAX_FRAMES, MAX_CAUSE = 20, 4_000
@@ -81,6 +82,8 @@ def cause_of(error: BaseException) -> str:
         detail = (reprlib.repr(error.args) if is_vast else str(error))[:MAX_CAUSE]
     except (Exception, Stopped):  # A script's exception may have a `__str__` that fails.
         detail = ""
+    if isinstance(error, AttributeError) and (error.name or "").startswith(prefix := attribute_key("")):
+        detail = f"`{(error.name or '').removeprefix(prefix)}` of this `{type(error.obj).__name__}` has not been set"
     return harmless(f"{name}: {detail}" if detail else name, keep="\n")
 
 

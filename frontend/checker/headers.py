@@ -11,9 +11,10 @@ from ndscript.frontend.checker import conversion, folding, typing_forms, vocabul
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span
-from ndscript.frontend.checker.names import path_of
+from ndscript.frontend.checker.names import path_of, resolve
 from ndscript.frontend.checker.syntax_nodes import Fresh, Known
 from ndscript.frontend.diagnostics import Diagnostic, Label
+from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import erased
@@ -26,6 +27,17 @@ def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.C
     """The decorators that we know. Any other is passed over, as torch.jit passes over it."""
     named = (item.func if isinstance(item, ast.Call) else item for item in node.decorator_list)
     return {path for item in named if (path := path_of(cx, item))}
+
+
+def warn_of_wrappers(cx: Context, node: ast.FunctionDef) -> None:
+    """A decorator of the same file that makes a function is likely to change what the decorated one does."""
+    for item in node.decorator_list:
+        maker = resolve(cx, item.func if isinstance(item, ast.Call) else item)
+        if isinstance(maker, Definition) and maker.module is cx.module:
+            inner = (part for part in ast.walk(maker.node) if part is not maker.node)
+            if sum(isinstance(part, ast.FunctionDef | ast.Lambda) for part in inner) > isinstance(item, ast.Call):
+                message = f"a script runs `{node.name}` as it is written, without what `{maker.node.name}` adds"
+                cx.report("ignored-decorator", message, item, severity="warning")
 
 
 def python_only(found: set[str]) -> str | None:

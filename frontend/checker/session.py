@@ -79,14 +79,15 @@ class Session:
     def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine:
         cx = self.top_level(module)
         cx.owner = owner
-        cx.owner = owner
         title = f"{owner.type.name}.{node.name}" if owner else node.name
         function = headers.header(cx, node, title, owner.type if owner and role != "function" else None)
         if role == "class method":
             del function.parameters[0]
         routine = Routine(module, node, function, owner, role)
-        routine.python_only = headers.python_only(headers.decorators(cx, node))
-        routine.abstract = "abc.abstractmethod" in headers.decorators(cx, node)
+        marks = headers.decorators(cx, node)
+        routine.python_only, routine.abstract = headers.python_only(marks), "abc.abstractmethod" in marks
+        if not routine.python_only:
+            headers.warn_of_wrappers(cx, node)
         if routine.python_only and not function.annotation:
             function.result = TENSOR
         return routine
