@@ -88,6 +88,6 @@ def publish(rows: Sequence[Row]) -> None:
     page = DOCS / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, content in {"summary": summary(rows), "table": table(rows)}.items():
-        text = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"{content}\n", text)
+        text = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"{content}\n", text, count=1)
     page.write_text(text, encoding="utf-8")
     (DOCS / "performance.svg").write_text(chart(rows), encoding="utf-8")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
+from ndscript.runtime.emit.nodes import Known
 from ndscript.runtime.passes import folding
 from ndscript.runtime.passes.effects import EVERYTHING, is_idle, may_run_code
 from ndscript.runtime.passes.facts import LITERALS, Held, Instance, Listed, contents_of, joined, known, noted
@@ -74,8 +75,8 @@ def unreached(node: ir.Expression) -> ir.Expression:
     return noted(ir.Cast(node.type, node.span, ir.Constant(types.NONE, node.span, None)), UNKNOWN)
 
 
-@rule(EXPRESSIONS, ir.FunctionValue)
-def _function_value(walker: Walker, node: ir.FunctionValue) -> ir.Expression:
+@rule(EXPRESSIONS, ir.FunctionValue, Known)
+def _as_it_is(walker: Walker, node: ir.FunctionValue | Known) -> ir.Expression:
     return moved(walker, node)
 
 
