@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Span
-from ndscript.runtime.instances import attribute_key
 from ndscript.typesys.errors import Error
 
 MAX_FRAMES, MAX_CAUSE = 20, 4_000
@@ -74,6 +73,8 @@ def failure(error: BaseException, stack: Sequence[Frame]) -> RunError:
 
 
 def cause_of(error: BaseException) -> str:
+    from ndscript.runtime.instances import attribute_key  # That module imports this one.
+
     name = next(
         kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript"))
     )
