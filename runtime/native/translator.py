@@ -25,8 +25,8 @@ from ndscript.runtime.native.items import (
 )
 from ndscript.runtime.native.kinds import Again, Hopeless, Kind, Knowledge, Unsupported, machine_types, plain
 from ndscript.runtime.native.machine import python
-from ndscript.runtime.native.machine.assembly import STATE, Value, constant, increase, module
-from ndscript.runtime.native.machine.control import Subroutine, give_up, require
+from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, increase, module
+from ndscript.runtime.native.machine.control import Subroutine, give_up, require, scratch
 from ndscript.runtime.native.values import lists
 from ndscript.runtime.native.variables import Edge, Variables
 from ndscript.typesys import types
@@ -41,6 +41,7 @@ STATEMENTS: dict[type, Callable[[Translator, Any], None]] = {}
 _MOST_INSTRUCTIONS, _MOST_UNDER_LIMITS = 30_000, 10_000
 _MOST_EFFORT = 40_000  # Nodes, over all passes.
 DEEPEST = 500  # Deeper recursion is left to the bytecode, where Python's own limit holds.
+_MOST_STACK = 1 << 18  # Bytes. A thread may have little more.
 _LONGEST_ROW = 64
 _CALLS = (ir.Call, ir.MethodCall, ir.ValueCall, ir.Block)
 _CONSTRUCTS = {ir.Yield: "a generator", ir.Spread: "`*` in a display"}
@@ -200,6 +201,7 @@ class Translator:
         if result is None:
             raise Hopeless
         require(increase(STATE, python.DEPTH, len(self.frames)) < DEEPEST)
+        require(STATE.to(INT) - scratch(8).to(INT) < _MOST_STACK)
         python.spend(4)
         parts = module().defined[key](flattened(given))
         increase(STATE, python.DEPTH, -len(self.frames))

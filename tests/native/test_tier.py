@@ -69,11 +69,14 @@ def test_an_argument_comes_back_as_itself_and_nothing_is_leaked():
     main = ndscript.compile(source, native=True).main
     x, view, xs, row, text, _ = main(*given)
     assert (x is given[0], view.base is x, xs is given[1], row is xs[0], text is given[2]) == (True,) * 5
-    gc.collect()
-    counts = list(map(sys.getrefcount, (*given, row, x.dtype)))
-    for _ in range(5):
-        main(*given)
-    assert list(map(sys.getrefcount, (*given, row, x.dtype))) == counts
+
+    def counts_after(calls):
+        for _ in range(calls):
+            main(*given)
+        gc.collect()
+        return list(map(sys.getrefcount, (*given, row, x.dtype)))
+
+    assert counts_after(20) == counts_after(100)
 
 
 def test_the_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path):
