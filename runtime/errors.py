@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Span
+from ndscript.runtime.values import ATTRIBUTE_PREFIX
 from ndscript.typesys.errors import Error
 
 MAX_FRAMES, MAX_CAUSE = 20, 4_000
@@ -73,8 +74,6 @@ def failure(error: BaseException, stack: Sequence[Frame]) -> RunError:
 
 
 def cause_of(error: BaseException) -> str:
-    from ndscript.runtime.instances import attribute_key  # That module imports this one.
-
     name = next(
         kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript"))
     )
@@ -83,8 +82,9 @@ def cause_of(error: BaseException) -> str:
         detail = (reprlib.repr(error.args) if is_vast else str(error))[:MAX_CAUSE]
     except (Exception, Stopped):  # A script's exception may have a `__str__` that fails.
         detail = ""
-    if isinstance(error, AttributeError) and (error.name or "").startswith(prefix := attribute_key("")):
-        detail = f"`{(error.name or '').removeprefix(prefix)}` of this `{type(error.obj).__name__}` has not been set"
+    if isinstance(error, AttributeError) and (error.name or "").startswith(ATTRIBUTE_PREFIX):
+        attribute = str(error.name).removeprefix(ATTRIBUTE_PREFIX)
+        detail = f"`{attribute}` of this `{type(error.obj).__name__}` has not been set"
     return harmless(f"{name}: {detail}" if detail else name, keep="\n")
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NoReturn, Self
 
 from ndscript.runtime.errors import is_fatal
-from ndscript.runtime.values import Device
+from ndscript.runtime.values import ATTRIBUTE_PREFIX, Device
 from ndscript.typesys import types
 
 EXACT_CLASSES: dict[types.Type, type] = {
@@ -18,7 +18,7 @@ EXACT_CLASSES: dict[types.Type, type] = {
 
 
 def attribute_key(name: str) -> str:
-    return f"_a_{name}"
+    return ATTRIBUTE_PREFIX + name
 
 
 def method_key(name: str) -> str:
