@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 SWITCH = "NDSCRIPT_NATIVE"
 HOT_SECONDS = 0.1
+_ONE_OFF = 0.5
 _BRIEF = 20e-6  # A function without loops whose calls are so brief is not worth the cost of timing it.
 _TRIALS = 8
 
@@ -93,8 +94,8 @@ class NativeTier:
         began = perf_counter()
         result = self._bytecode(*arguments)
         seconds = perf_counter() - began
-        # A first call also pays for parsing schemas and importing modules.
-        self._spent += seconds if self._calls else max(seconds - HOT_SECONDS, 0)
+        # A single slow call has paid for importing modules or for optimising, unless it is very slow.
+        self._spent += max(min(seconds, self._recent[-1] if self._recent else 0), seconds - _ONE_OFF)
         self._calls += 1
         self._recent = [*self._recent[-_TRIALS:], seconds]
         if self._calls % _TRIALS == 0 and max(self._recent[-4:]) < _BRIEF and not self._repeats:

@@ -45,7 +45,9 @@ def cases():
 
 
 @pytest.mark.parametrize("blocks", list(cases()))
-def test_case(blocks):
+@pytest.mark.parametrize("optimising", ["0", "always"])
+def test_case(blocks, optimising, monkeypatch):
+    monkeypatch.setenv("NDSCRIPT_OPTIMIZE", optimising)
     lines = blocks["calls"].splitlines()
     calls = [eval(f"({line.partition('#')[0]},)", {"np": pytest.importorskip("numpy")}) for line in lines]
     if "log" not in blocks:

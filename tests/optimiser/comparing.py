@@ -15,7 +15,7 @@ HEADER = "import math\nimport torch.nn.functional as F\n\n"
 def both(source, name="f", **options):
     """The function as plain code, and as code that is optimised at its first call."""
     plain = getattr(ndscript.compile(source, optimize=False, **options), name)
-    function = getattr(ndscript.compile(source, **options), name)
+    function = getattr(ndscript.compile(source, native=False, **options), name)
 
     def optimised(*arguments):
         with eagerly():

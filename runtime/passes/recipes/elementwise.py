@@ -126,6 +126,8 @@ def by_ufunc(call: Call) -> Recipe | None:
     operands = _operands(call, operator.ufunc.nin, dtype, names)
     if operands is None or not call.operator.schema.parameters[0].written:
         return None
+    if operator.ufunc is np.negative:  # The general call knows when numpy gets it wrong in place.
+        return None
     return Recipe(f"GENERAL if 0 in a.strides else ufunc({', '.join(operands)}, out=a)", names, writes=True)
 
 
