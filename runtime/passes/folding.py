@@ -125,7 +125,7 @@ def _change(walker: Walker, node: ir.OperatorCall, key: str) -> None:
     target = known(node.arguments[0]) if node.arguments else UNKNOWN
     keeps = key in ("aten::append.t", "aten::_set_item.t", "aten::insert.t", "aten::pop.t", "aten::reverse.t")
     if not (keeps and type(target) is Listed and changes == {target.type}):
-        walker.suffer(changes | {target.type} if changes and type(target) in (Listed, Lent) else changes)
+        walker.suffer(changes | {target.type} if changes and isinstance(target, Listed | Lent) else changes)
         return
     added = NOTHING if key in ("aten::pop.t", "aten::reverse.t") else known(node.arguments[-1])
     walker.changes.append(changes)
