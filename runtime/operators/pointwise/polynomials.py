@@ -25,6 +25,11 @@ def _degrees(given: Array) -> Array:
     return np.where(abs(given) < 2.0**63, np.trunc(given), -1)
 
 
+def _fused(left: Array, right: Array, subtracted: Array) -> Any:
+    """torch's fused multiply-add leaves the product unrounded, which decides between inf and nan."""
+    return (np.multiply(left, right, dtype=np.longdouble) - subtracted).astype(left.dtype)
+
+
 def _recur(x: Array, degrees: Array, first: Kernel, step: _Step) -> Any:
     x, degrees = np.broadcast_arrays(x, degrees)
     result = (degrees == 0).astype(x.dtype).ravel()
@@ -48,7 +53,7 @@ def _chebyshev(first: Kernel, of_angle: Kernel, at_one: Kernel, at_minus_one: Ke
     def kernel(x: Array, given: Array) -> Any:
         degrees = _degrees(given)
         closed = (abs(x) <= 1) & (degrees > 8)
-        result = _recur(x, np.where(closed, 0, degrees), first, lambda x, _, now, before: 2 * x * now - before)
+        result = _recur(x, np.where(closed, 0, degrees), first, lambda x, _, now, before: _fused(2 * x, now, before))
         ends = np.where(x > 0, at_one(degrees), at_minus_one(degrees) * (1 - degrees % 2 * 2))
         return np.where(closed, np.where(abs(x) == 1, ends, of_angle(np.arccos(x), degrees)), result)
 
@@ -59,8 +64,7 @@ def _hermite(scale: int) -> Kernel:
     """torch gives nan above the degree where the values are sure to overflow."""
 
     def step(x: Array, degree: int, now: Array, before: Array) -> Any:
-        # torch's fused multiply-add leaves the first product unrounded, which decides between inf and nan.
-        return (np.multiply(scale * x, now, dtype=np.longdouble) - scale * degree * before).astype(x.dtype)
+        return _fused(scale * x, now, scale * degree * before)
 
     def kernel(x: Array, given: Array) -> Array:
         degrees = _degrees(given)
