@@ -61,9 +61,9 @@ FAMILIES = {
     "num": _SIGNED | _UNSIGNED | _FLOATS | _COMPLEXES,
 }
 
-BOOL, UINT8, INT8, INT16 = np.dtype("bool"), np.dtype("uint8"), np.dtype("int8"), np.dtype("int16")
+BOOL, UINT8 = np.dtype("bool"), np.dtype("uint8")
 INT32, INT64 = np.dtype("int32"), np.dtype("int64")
-FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 
 

@@ -39,7 +39,7 @@ def large_under(limits: Limits) -> int:
 class Meter:
     __slots__ = (
         *("credit", "deadline", "large", "limits", "modest", "ticks"),
-        *("_alarm", "_array_bytes", "_arrays", "_batch", "_counted", "_granted", "_lent", "_lent_bytes"),
+        *("_array_bytes", "_arrays", "_batch", "_counted", "_granted", "_lent", "_lent_bytes"),
         *("_memory", "_unissued", "_values", "cancelled"),
     )
 
@@ -47,7 +47,6 @@ class Meter:
         self.limits = limits
         self.deadline = inf if limits.seconds is None else monotonic() + limits.seconds
         self.cancelled = False
-        self._alarm: Array | None = None
 
         self._unissued = _PLENTY if limits.steps is None else min(limits.steps, _PLENTY)
         self._batch: Iterator[bool] = iter(())
@@ -81,16 +80,6 @@ class Meter:
     def cancel(self) -> None:
         """Any thread may call this."""
         self.cancelled, self.deadline = True, -inf
-        if self._alarm is not None:
-            self._alarm[0] = 1
-
-    def alarm(self) -> Array:
-        """One byte that cancelling sets, for machine code to watch."""
-        if self._alarm is None:
-            self._alarm = np.zeros(1, np.uint8)
-            if self.cancelled:
-                self._alarm[0] = 1
-        return self._alarm
 
     def _next_batch(self) -> Iterator[bool]:
         self.poll()

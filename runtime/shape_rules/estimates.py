@@ -1,4 +1,4 @@
-"""What the shape rules say outside the checker: how large a result will be, and what rank and dtype it will have."""
+"""What the shape rules say outside the checker: how large a result will be."""
 
 from collections.abc import Sequence
 from math import prod
@@ -9,7 +9,6 @@ from ndscript.typesys.dtypes import CODES, DtypeError, dtype_of
 from ndscript.typesys.shapes.dimensions import ShapeError, Unknowable
 from ndscript.typesys.shapes.facts import Fact, Items, TensorFact, fact_of, tensor_of_data
 from ndscript.typesys.shapes.subscripts import subscripted
-from ndscript.typesys.symbolic import UNKNOWN
 
 _USUAL_ITEM_SIZE = 8
 
@@ -44,8 +43,3 @@ def _bytes(fact: Fact) -> int | None:
         return None
     item_size = dtype_of(CODES[fact.dtype]).itemsize if fact.dtype in CODES else _USUAL_ITEM_SIZE
     return item_size * prod(max(size, 0) for size in fact.shape if isinstance(size, int))
-
-
-def of_rank(dtype: str | None, rank: int) -> TensorFact:
-    """The fact of a tensor whose sizes are not known. What follows from such facts holds whatever the sizes are."""
-    return TensorFact(dtype, (UNKNOWN,) * rank)
