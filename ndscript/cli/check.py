@@ -6,6 +6,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from ndscript.cli import console, libraries
 from ndscript.cli.console import STANDARD_INPUT, Status, counted
@@ -42,7 +43,7 @@ def execute(options: argparse.Namespace) -> Status:
     libraries.imported(options.library)  # So that one which is unusable is named once, and not for each file.
     failures: list[str] = []
     jobs = _jobs(options, failures)
-    outcomes = _with_progress(check_files(jobs, options.jobs), jobs)
+    outcomes = _with_progress(_without_repeats(check_files(jobs, options.jobs)), jobs)
     failures += [outcome.failure for outcome in outcomes if outcome.failure]
     checked = [outcome.diagnostics for outcome in outcomes if not outcome.failure]
     diagnostics = _merged(checked, options.function or [])
@@ -101,18 +102,27 @@ def _with_progress(outcomes: Iterator[Outcome], jobs: list[Job]) -> list[Outcome
     return done
 
 
+def _without_repeats(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    """A file that several others import is reported once. A repeat goes as it arrives, with its copy of that file."""
+    seen: set[object] = set()
+    real_path = cache(os.path.realpath)
+    for outcome in outcomes:
+        keyed = {
+            (real_path(each.file), each.line, each.column, each.code, each.message): each
+            for each in outcome.diagnostics
+        }
+        yield outcome._replace(diagnostics=[each for key, each in keyed.items() if key not in seen])
+        seen.update(keyed)
+
+
 def _merged(by_file: list[list[Diagnostic]], functions: list[str]) -> list[Diagnostic]:
-    """A file that several others import is reported once, and a `--function` is missing only if no file has it."""
+    """A `--function` is missing only if no file has it."""
     every = [diagnostic for diagnostics in by_file for diagnostic in diagnostics]
     for name in functions:
         missing = [each for each in every if each.code == "undefined-function" and f"`{name}`" in each.message]
         dropped = set(missing[1:] if len(missing) == len(by_file) else missing)
         every = [each for each in every if each not in dropped]
-    real_paths = {file: os.path.realpath(file) for file in {each.file for each in every}}
-    distinct: dict[object, Diagnostic] = {}
-    for each in every:
-        distinct.setdefault((real_paths[each.file], each.line, each.column, each.code, each.message), each)
-    return list(distinct.values())
+    return every
 
 
 def _summary(files: int, errors: int, warnings: int, failures: int) -> str:
