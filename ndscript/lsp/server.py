@@ -26,7 +26,7 @@ from ndscript.lsp.positions import BYTE_ORDER_MARK, Positions
 from ndscript.typesys.errors import Error
 from ndscript.unit import module_of
 
-_PAUSE_SECONDS = 0.05
+_PAUSE_SECONDS = 0.01
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 
 
