@@ -157,6 +157,7 @@ _WORKSPACES: dict[str, Callable[[Named], int]] = {
     "attention": _attention,
     "triangle_indices": _triangle,
     "recurrent": _recurrent,
+    "sampled": lambda named: _padded(named["input"], named["input"].shape[2:], 2),
     "bags": lambda named: named["indices"].size * (named["weight"].nbytes // len(named["weight"])),
     "bilinear": lambda named: named["input1"].nbytes // named["weight"].shape[1] * named["weight"][:, 0].size,
     # By the name of an operator.

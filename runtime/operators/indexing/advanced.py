@@ -10,10 +10,13 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
+from ndscript.runtime.operators.indexing.scattering import reduce_into
 from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
+
+_LARGE = 1 << 12
 
 
 def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
@@ -81,7 +84,12 @@ def index_put(
     if accumulate:
         # `add.at` writes to read-only memory, and reads past the end of a vector that it has to broadcast itself.
         require_writable(tensor)
-        np.add.at(tensor, key[:-1] or key, expanded(values, tensor[key].shape).copy())
+        values = expanded(values, tensor[key].shape).copy()
+        if values.size > _LARGE and len(key) == 2 and given and given[0].dtype != BOOL:
+            places = (given[0] % len(tensor)).reshape(-1, *[1] * (tensor.ndim - 1))
+            reduce_into(tensor, 0, places, values.reshape(-1, *tensor.shape[1:]), "sum")
+        else:
+            np.add.at(tensor, key[:-1] or key, values)
         return tensor
     try:
         tensor[key] = values.copy() if np.may_share_memory(tensor, values) else values

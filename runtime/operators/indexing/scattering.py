@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
+from ndscript.runtime.operators.ordering.sorting import argsort
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, existing_axis, resized
 from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
@@ -19,6 +21,8 @@ from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "mean": np.add, "amax": np.maximum, "amin": np.minimum}
 _OTHER_NAMES = {"max": "amax", "min": "amin"}
+_LARGE, _WIDE = 1 << 15, 16
+_ROUND = 2048  # `ufunc.at` folds so many elements in the time of one round of `_fold_rows`.
 
 
 def with_dimension(tensor: Array) -> Array:
@@ -45,6 +49,41 @@ def _offsets(outer: tuple[int, ...], dim: int, index: Array, shape: tuple[int, .
     step = prod(outer[dim + 1 :])
     offsets: Array = np.add(index if step == 1 else index.astype(INT64, copy=False) * step, starts, order="C")
     return offsets
+
+
+def _picks_rows(tensor: Array, dim: int, index: Array, shape: tuple[int, ...]) -> bool:
+    """Whether `index`, broadcast to `shape`, is the same all over the dimensions that follow `dim`, and spans them."""
+    return shape[dim + 1 :] == tensor.shape[dim + 1 :] and not any(expanded(index, shape).strides[dim + 1 :])
+
+
+def _row_numbers(tensor: Array, dim: int, index: Array, shape: tuple[int, ...]) -> Array:
+    """Where such an index points, in a tensor whose dimensions up to `dim` are taken as one."""
+    first: tuple[Any, ...] = (..., *[0] * (len(shape) - dim - 1))
+    firsts = expanded(index, shape)[first]
+    return _offsets(tensor.shape[: dim + 1], dim, firsts, firsts.shape)
+
+
+def _spread_rows(target: Array, dim: int, index: Array, source: Array) -> Array | None:
+    """The rows of `target` that those of `source` go to, if they are wide and not too many go to any one."""
+    width = prod(target.shape[dim + 1 :])
+    if width < _WIDE or target.size > 4 * source.size or not _picks_rows(target, dim, index, source.shape):
+        return None
+    numbers = _row_numbers(target, dim, index, source.shape).reshape(-1)
+    return numbers if np.bincount(numbers).max() * _ROUND <= source.size else None
+
+
+def _fold_rows(fold: np.ufunc, target: Array, numbers: Array, source: Array) -> None:
+    """`fold.at` for whole rows, in the same order.
+
+    Each round folds in one more row for every place that has one left. The busiest places come first.
+    """
+    counts = np.bincount(numbers)
+    order = argsort(numbers, 0, False)
+    places = argsort(counts, 0, True)[: np.count_nonzero(counts)]
+    starts, totals = (counts.cumsum() - counts)[places], target.take(places, 0)
+    for turn, busy in enumerate(len(counts) - np.bincount(counts).cumsum()[:-1]):
+        fold(totals[:busy], source.take(order.take(starts[:busy] + turn), 0), out=totals[:busy])
+    target[places] = totals
 
 
 def _coordinates(index: Array, dim: int) -> tuple[Array, ...]:
@@ -82,7 +121,9 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
         return np.zeros(index.shape, tensor.dtype)
     tensor, places = with_dimension(tensor), with_dimension(index)
     _require_places("gather", tensor, dim, places)
-    if tensor.flags.c_contiguous:
+    if tensor.flags.c_contiguous and places.size > _LARGE and _picks_rows(tensor, dim, places, places.shape):
+        result = tensor.reshape(-1, *tensor.shape[dim + 1 :]).take(_row_numbers(tensor, dim, places, places.shape), 0)
+    elif tensor.flags.c_contiguous:
         result = tensor.take(_offsets(tensor.shape, dim, places, places.shape))
     else:
         result = in_rows(tensor[_coordinates(places, dim)])
@@ -115,13 +156,24 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
     if not source.size:
         return
     rows = in_rows(target)
-    flat, values = rows.reshape(-1), source.reshape(-1)
-    places = _offsets(target.shape, dim, index, source.shape).reshape(-1)
+    flat: Array
+    values: Array
+    numbers = _spread_rows(target, dim, index, source) if source.size > _LARGE else None
+    if numbers is None:
+        flat, values = rows.reshape(-1), source.reshape(-1)
+        places = _offsets(target.shape, dim, index, source.shape).reshape(-1)
+    else:
+        places, values = numbers, in_rows(source).reshape(len(numbers), -1)
+        flat = rows.reshape(-1, values.shape[1])
     if not include_self:
         flat[places] = values if reduce[0] == "a" else reduce == "prod"
-    _UFUNCS[reduce].at(flat, places, values)
+    if numbers is None:
+        _UFUNCS[reduce].at(flat, places, values)
+    else:
+        _fold_rows(_UFUNCS[reduce], flat, places, values)
     if reduce == "mean":
-        counts = np.maximum(np.bincount(places, minlength=flat.size) + include_self, 1)
+        counts = np.maximum(np.bincount(places, minlength=len(flat)) + include_self, 1)
+        counts = counts if numbers is None else counts[:, None]
         flat[...] = flat // counts if category(target.dtype) == 1 else flat / counts
     if rows is not target:
         target[...] = rows

@@ -7,11 +7,14 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input, divided, locate_maxima, pool, with_indices
 from ndscript.runtime.operators.layers.windows import padded, per_axis, slide
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
+
+_MANY_LINES = 128
 
 
 def _check_sizes(name: str, rank: int, tensor: Array, sizes: list[int]) -> None:
@@ -28,6 +31,10 @@ def _bounds(size: int, steps: int) -> tuple[Array, Array]:
 
 def _average_along(tensor: Array, axis: int, steps: int) -> Array:
     starts, stops = _bounds(tensor.shape[axis], steps)
+    if tensor.size >= _MANY_LINES * tensor.shape[axis] and suits_bands(tensor):
+        lengths = (stops - starts)[:, None]
+        taps = np.arange(lengths.max())
+        return blend_by_bands(tensor, axis, starts[:, None] + np.minimum(taps, lengths - 1), (taps < lengths) / lengths)
     # reduceat sums from each index to the next, so every other sum is a window. An index may not be the length.
     longer = padded(tensor.swapaxes(axis, -1), [(0, 1)])
     sums = np.add.reduceat(longer, np.stack([starts, stops], axis=1).ravel(), axis=-1)[..., ::2]

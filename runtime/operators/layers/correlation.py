@@ -10,6 +10,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.operators.layers.bands import depthwise_by_bands, suits_depthwise
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
 from ndscript.runtime.values import Array
 
@@ -67,6 +68,8 @@ def correlate(tensor: Array, weight: Array, slides: tuple[Slide, ...], groups: i
         result = _multiply(kernels, sampled.reshape(batch, groups, depth, positions))
     elif len(slides) == 2 and groups == len(weight) == tensor.shape[1] > 2 * steps[1] and steps[1] <= _SHORT_ROW:
         return _depthwise_channels_last(tensor, weight, *slides)
+    elif len(slides) == 2 and groups == len(weight) == tensor.shape[1] and suits_depthwise(tensor, *slides):
+        result = depthwise_by_bands(tensor, weight, *slides)
     elif batch * groups * depth * positions <= _BLOCK // 8 or (groups == 1 and positions < _FEW_COLUMNS):
         result = _multiply(kernels, windows(tensor, slides).reshape(batch, groups, depth, positions))
     else:

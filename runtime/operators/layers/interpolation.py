@@ -12,6 +12,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input
 from ndscript.runtime.shape_rules import windows as window_rules
@@ -19,6 +20,7 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 
 Scales = list[float | None]
+_MANY_LINES = 512
 
 
 def _triangle(distance: Array) -> Array:
@@ -85,6 +87,9 @@ def _taps(
 
 
 def _blend(tensor: Array, axis: int, positions: Array, weights: Array) -> Array:
+    # The bands pay where there are many lines to share them, and the taps leave no inputs out.
+    if tensor.size >= _MANY_LINES * tensor.shape[axis] and positions.size >= tensor.shape[axis] and suits_bands(tensor):
+        return blend_by_bands(tensor, axis, positions, weights)
     spread = weights.T.reshape(weights.shape[::-1] + (1,) * (tensor.ndim - 1 - axis))
     total = tensor.take(positions[:, 0], axis)
     total *= spread[0]

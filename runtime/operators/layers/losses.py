@@ -10,6 +10,7 @@ from ndscript.runtime.dispatch.dtype_rules import computed, matching, promoted
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.layers.distances import as_float, measured, pairwise_distance
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
+from ndscript.runtime.operators.pointwise.selection import where
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
@@ -64,7 +65,7 @@ def smooth_l1_loss(tensor: Array, target: Array, reduction: int, beta: float) ->
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss needs a beta that is not negative, but got {beta}")
     errors = _errors(tensor, target)
-    return reduced(np.where(errors < beta, 0.5 * errors * errors / beta, errors - 0.5 * beta), reduction)
+    return reduced(where(errors < beta, 0.5 * errors * errors / beta, errors - 0.5 * beta), reduction)
 
 
 @operator(
@@ -134,7 +135,10 @@ def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Ar
     broadcast_shape(tensor.shape, target.shape)
     if log_target:
         return reduced(np.exp(target) * (target - tensor), reduction)
-    return reduced(np.where(target == 0, 0, target * np.log(target)) - target * tensor, reduction)
+    terms = np.log(target, out=...)
+    terms *= target
+    terms[target == 0] = 0
+    return reduced(terms - target * tensor, reduction)
 
 
 @operator(

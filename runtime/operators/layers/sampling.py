@@ -1,6 +1,6 @@
 """Sampling an image at the points of a grid, whose coordinates run from -1 to 1 and name the last dimension first."""
 
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -17,6 +17,8 @@ from ndscript.runtime.values import Array
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
+_MARGIN = 2  # Of zeros around the image, where two neighbouring taps fit.
+_BLOCK = 1 << 14  # Points, whose offsets and weights stay in the cache.
 
 
 def _brought_inside(points: Array, size: int, padding: int, aligned: bool) -> Array:
@@ -24,27 +26,39 @@ def _brought_inside(points: Array, size: int, padding: int, aligned: bool) -> Ar
         return points
     if padding == _REFLECTION and size > 1:
         edge, span = (0, size - 1) if aligned else (-0.5, size)
-        travelled = abs(points - edge) % (2 * span)
+        travelled = abs(points - edge)
+        if not travelled.max(initial=0) < 2 * span:  # A remainder is slow, and seldom needed.
+            travelled %= 2 * span
         points = np.minimum(travelled, 2 * span - travelled) + edge
-    return np.fmin(np.fmax(points, 0), size - 1)
+    return _within(points, 0, size - 1)
 
 
-def _taps(grid: Array, size: int, mode: int, padding: int, aligned: bool) -> list[tuple[Array, Array | int]]:
-    """The positions and weights along one dimension. The position `size` stands for everything outside."""
+def _within(points: Array, low: int, high: int) -> Array:
+    """A NaN goes to the lower end."""
+    result: Array = points.clip(points.dtype.type(low), points.dtype.type(high))
+    result[result != result] = low
+    return result
+
+
+def _taps(grid: Array, size: int, stride: int, mode: int, padding: int, aligned: bool) -> list[tuple[Array, Any]]:
+    """The offsets and weights along one dimension. Whatever is outside falls in the margin."""
+
+    def offsets(at: Array) -> Array:
+        return (_within(at, -_MARGIN, size).astype(np.intp) + _MARGIN) * stride
+
     points = (grid + 1) * ((size - 1) / 2) if aligned else (grid + 1) * (size / 2) - 0.5
-    taps: list[tuple[Array, Array | int]]
     if mode == _CUBIC:
         lower = np.floor(points)
-        taps = [
-            (_brought_inside(lower + offset, size, padding, aligned), cubic(abs(points - lower - offset)))
-            for offset in (-1, 0, 1, 2)
+        return [
+            (offsets(_brought_inside(lower + step, size, padding, aligned)), cubic(abs(points - lower - step)))
+            for step in (-1, 0, 1, 2)
         ]
-    else:
-        points = _brought_inside(points, size, padding, aligned)
-        lower = np.floor(points)
-        share = points - lower
-        taps = [(np.rint(points), 1)] if mode == _NEAREST else [(lower, 1 - share), (lower + 1, share)]
-    return [(np.where((at >= 0) & (at < size), at, size).astype(np.intp), weight) for at, weight in taps]
+    points = _brought_inside(points, size, padding, aligned)
+    if mode == _NEAREST:
+        return [(offsets(np.rint(points)), 1)]
+    lower = np.floor(points)
+    first, share = offsets(lower), points - lower
+    return [(first, 1 - share), (first + stride, share)]
 
 
 def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, padding: int, aligned: bool) -> Array:
@@ -56,20 +70,25 @@ def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, paddi
         raise RuntimeError(f"grid_sample: the modes are numbered from 0 to 2, but got {mode} and {padding}")
     if mode == _CUBIC and len(sizes) != 2:
         raise RuntimeError("grid_sample: bicubic interpolation needs a 4D input")
-    strides = [prod(size + 1 for size in sizes[axis:]) for axis in range(len(sizes) + 1)]
-    planes = padded(tensor, [(0, 1)] * len(sizes)).reshape(batch, channels, strides[0])
+    strides = [prod(size + 2 * _MARGIN for size in sizes[axis:]) for axis in range(len(sizes) + 1)]
+    planes = padded(tensor, [(_MARGIN, _MARGIN)] * len(sizes)).reshape(batch, channels, strides[0])
     points = grid.reshape(batch, prod(grid.shape[1:-1]), len(sizes))
-    taps = [_taps(points[..., -1 - axis], size, mode, padding, aligned) for axis, size in enumerate(sizes)]
     result = np.zeros((batch, channels, points.shape[1]), tensor.dtype)
-    term = np.empty_like(result)
-    for corner in product(*taps):
-        positions: Any = sum(at * stride for (at, _), stride in zip(corner, strides[1:]))
-        for source, chosen, target in zip(planes, positions, term):
-            source.take(chosen, 1, target, "clip")
-        if mode != _NEAREST:
-            weights: Any = prod(weight for _, weight in corner)
-            term *= weights[:, None]
-        result += term
+    step = max(_BLOCK // max(batch, 1), _BLOCK // 8)
+    for start in range(0, points.shape[1], step):
+        block, total = points[:, start : start + step], result[..., start : start + step]
+        taps = [
+            _taps(block[..., -1 - axis], size, strides[axis + 1], mode, padding, aligned)
+            for axis, size in enumerate(sizes)
+        ]
+        term = np.empty(total.shape, total.dtype)
+        for corner in product(*taps):
+            offsets, weights = zip(*corner)
+            for source, chosen, target in zip(planes, reduce(np.add, offsets), term):
+                source.take(chosen, 1, target, "wrap")  # The quickest mode. All offsets are in range.
+            if mode != _NEAREST:
+                term *= reduce(np.multiply, weights)[:, None]
+            total += term
     return result.reshape(batch, channels, *grid.shape[1:-1])
 
 

@@ -1,5 +1,7 @@
 """Finding elements: those that are not zero, their places in a sorted sequence, and their presence in a set."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
@@ -15,6 +17,19 @@ from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, aten_name, category, result_type, widened
 
 _INDICES = {"dtypes": EVERY, "result": same.giving(INT64)}
+_LARGE, _FEW = 1 << 14, 64
+
+
+def _coordinates(present: Array) -> Sequence[Array]:
+    """numpy is ten times as quick on a vector."""
+    if present.size < _LARGE:
+        return present.nonzero()
+    places, inner = np.flatnonzero(present), []
+    for size in present.shape[:0:-1]:
+        outer = places // size
+        inner.append(places - outer * size)
+        places = outer
+    return places, *inner[::-1]
 
 
 @operator(
@@ -24,7 +39,7 @@ def nonzero(tensor: Array) -> Array:
     present = truth(tensor)
     if not tensor.ndim:
         return np.empty((int(present), 0), INT64)
-    return present.nonzero()[0][:, None] if tensor.ndim == 1 else np.array(present.nonzero()).T
+    return present.nonzero()[0][:, None] if tensor.ndim == 1 else np.array(_coordinates(present)).T
 
 
 @operator(
@@ -34,7 +49,7 @@ def nonzero(tensor: Array) -> Array:
     shape=reduction_rules.coordinate_lists,
 )
 def nonzero_by_dimension(tensor: Array) -> list[Array]:
-    return list(truth(tensor if tensor.ndim else tensor[None]).nonzero())
+    return list(_coordinates(truth(tensor if tensor.ndim else tensor[None])))
 
 
 @operator(
@@ -97,10 +112,14 @@ def searchsorted(
         sequences = _sorted_by(sequences, sorter)
     right = right or side == "right"
     # numpy takes a NaN in the sequence for larger than any number, and torch's search does not.
-    if sequences.ndim == 1 and not np.isnan(sequences[-1:]).any():
-        places = sequences.searchsorted(values, "right" if right else "left")
-    else:
+    if sequences.ndim != 1 or np.isnan(sequences[-1:]).any():
         places = _bisect(sequences, values, right)
+    elif values.size > _LARGE and len(sequences) <= _FEW and (sequences[:-1] <= sequences[1:]).all():
+        places = np.full(values.shape, len(sequences), np.uint8)  # Comparing with all has no branches to mispredict.
+        for bound in sequences:
+            places -= (values < bound if right else values <= bound).view(np.uint8)
+    else:
+        places = sequences.searchsorted(values, "right" if right else "left")
     return np.asarray(places, INT32 if narrow else INT64, order="C")
 
 

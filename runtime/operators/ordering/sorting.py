@@ -8,37 +8,53 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
-from ndscript.runtime.operators.reductions.axes import gathered, positions, require_elements
+from ndscript.runtime.operators.reductions.axes import gathered, positions, require_elements, sliced
 from ndscript.runtime.operators.reductions.extremes import with_indices
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, INT32, INT64
+from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
 SORTABLE = ORDERED | {"uint16", "uint32", "uint64"}
 _BACKWARDS = slice(None, None, -1)
 # Up to this length, sorting a line whole is quicker than partitioning it first.
 _SHORT = 64
 _LARGE = 2048
-_LOW_HALF = 2**32 - 1
+_KEYED = (FLOAT32, FLOAT64, INT32, INT64)
 
 
 def _reversed(tensor: Array, axis: int) -> Array:
     return tensor[(*[slice(None)] * axis, _BACKWARDS)]
 
 
-def _order_of_floats(tensor: Array, axis: int, descending: bool) -> Array:
-    """numpy's vectorised sort is not stable. That is harmless for keys that hold a float32 and its index."""
-    bits = np.where(tensor != tensor, np.nan, tensor + 0).view(INT32)  # One kind of NaN, and one of zero.
-    ranks = bits ^ ((bits >> 31) & (2**31 - 1))  # These integers are in the order of the floats.
-    keys: Array = (~ranks if descending else ranks).astype(INT64, "C")
-    keys <<= 32
+def _ranks(tensor: Array) -> Array:
+    """Integers that are in the order of the elements."""
+    if tensor.dtype.kind != "f":
+        return tensor
+    numbers, sign = tensor + 0, 8 * tensor.itemsize - 1  # One kind of zero, and one of NaN.
+    numbers[tensor != tensor] = np.nan
+    bits: Array = numbers.view(f"i{tensor.itemsize}")
+    bits ^= (bits >> sign) & (2**sign - 1)
+    return bits
+
+
+def _order_by_keys(tensor: Array, axis: int, descending: bool) -> Array:
+    """numpy's vectorised sort is not stable. That is harmless for keys that hold an element and its index."""
+    ranks, room = ~_ranks(tensor) if descending else _ranks(tensor), tensor.shape[axis].bit_length()
+    needed = 8 * ranks.itemsize if ranks.itemsize < 8 else max(int(ranks.max()), ~int(ranks.min())).bit_length() + 1
+    lost = max(needed + room - 64, 0)
+    keys: Array = ranks.astype(INT64, "C")
+    if lost:
+        keys >>= lost
+    keys <<= room
     keys |= positions(tensor, axis)
     keys.sort(axis)
-    keys &= _LOW_HALF
-    return keys
+    is_close = lost and ((sliced(keys, axis, 1, None) ^ sliced(keys, axis, 0, -1)) >> room == 0).any()
+    keys &= (1 << room) - 1
+    # Only the bits that were lost can be out of order, and a stable sort is quick on what is nearly sorted.
+    return gathered(keys, gathered(ranks, keys, axis).argsort(axis, "stable"), axis) if is_close else keys
 
 
 @operator(
@@ -51,8 +67,8 @@ def argsort(tensor: Array, dim: int, descending: bool) -> Array:
     axis = wrap_dim(dim, tensor.ndim)
     if not tensor.ndim:
         return np.zeros((), INT64)
-    if tensor.size > _LARGE and _SHORT // 4 < tensor.shape[axis] <= _LOW_HALF and tensor.dtype == FLOAT32:
-        return _order_of_floats(tensor, axis, descending)
+    if tensor.size > _LARGE and tensor.shape[axis] > _SHORT // 4 and tensor.dtype in _KEYED:
+        return _order_by_keys(tensor, axis, descending)
     if not descending:
         return tensor.argsort(axis, "stable")
     # Negating would misplace NaNs and the lowest integer. Reversing twice keeps equal elements in order.
@@ -95,6 +111,27 @@ def msort(tensor: Array) -> Array:
     return in_rows(np.sort(tensor, 0)) if tensor.ndim else tensor.copy()
 
 
+def _is_few(count: int, length: int, largest: bool) -> bool:
+    """A search costs as much to start as to pass 200 elements. The one largest needs no striking out."""
+    return int(largest) < count < 1 + 32 * length / (length + 200)
+
+
+def _one_by_one(lines: Array, count: int, largest: bool) -> Array | None:
+    """The indices of a few extremes of each line of floats. A search is many times as quick as a partition."""
+    length, worst = lines.shape[-1], -np.inf if largest else np.inf
+    rows = lines.copy().reshape(-1, length)
+    flat, starts = rows.reshape(-1), np.arange(0, rows.size, length)
+    indices = np.empty((len(rows), count), INT64)
+    for column in indices.T:
+        column[...] = rows.argmax(1) if largest else rows.argmin(1)
+        places = starts + column
+        found = flat[places]
+        if not (found != worst if largest else found < worst).all():  # It may be struck out, or a NaN out of turn.
+            return None
+        flat[places] = worst
+    return indices.reshape(*lines.shape[:-1], count)
+
+
 @operator(
     "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)",
     dtypes=REALS,
@@ -109,6 +146,10 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
         raise RuntimeError(f"topk: selected index k = {count} out of range for dim {axis} of {list(tensor.shape)}")
     if not tensor.ndim:
         return sort(tensor, dim, largest)
+    if tensor.size > 8 * _LARGE and tensor.dtype.kind == "f" and _is_few(count, length, largest):
+        if (found := _one_by_one(tensor.swapaxes(axis, -1), count, largest)) is not None:
+            indices = in_rows(found.swapaxes(axis, -1))
+            return gathered(tensor, indices, axis), indices
     if largest and tensor.ndim == 1 and length > _SHORT and 1 < count < length // 2:  # As at each step of a search.
         chosen = tensor.argpartition(-count)[-count:]
         indices = chosen[tensor[chosen].argsort()[::-1]]

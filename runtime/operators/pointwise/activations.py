@@ -21,6 +21,7 @@ from ndscript.runtime.operators.pointwise.families import (
     fitted,
     floating_unary,
     in_blocks,
+    into_blocks,
     unary,
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
@@ -93,9 +94,9 @@ def _over_one_plus_exp(numerator: Array, exponent: Array) -> Array:
     return exponent
 
 
-@in_blocks
-def sigmoid(tensor: Array) -> Array:
-    return _over_one_plus_exp(constant(1, tensor.dtype), np.negative(tensor, out=...))
+@into_blocks
+def sigmoid(tensor: Array, out: Any = ...) -> Array:
+    return _over_one_plus_exp(constant(1, tensor.dtype), np.negative(tensor, out=out))
 
 
 def _small_sigmoid(general: Kernel) -> Kernel:
@@ -112,9 +113,16 @@ def _small_sigmoid(general: Kernel) -> Kernel:
     return call
 
 
-def _hardsigmoid(tensor: Array) -> Array:
-    result = relu6(np.add(tensor, constant(3, tensor.dtype), out=...))
+def _hardsigmoid(tensor: Array, out: Any = ...) -> Array:
+    result = np.add(tensor, constant(3, tensor.dtype), out=out)
+    result = relu6(result, result)
     result /= constant(6, tensor.dtype)
+    return result
+
+
+def _hardswish(tensor: Array, out: Any = ...) -> Array:
+    result = _hardsigmoid(tensor, out)
+    result *= tensor
     return result
 
 
@@ -147,34 +155,38 @@ def log_sigmoid(tensor: Array) -> Any:
 
 
 floating_unary("sigmoid special_expit", sigmoid, shortcut=_small_sigmoid)
-unary("silu", in_blocks(lambda tensor: _over_one_plus_exp(tensor, np.negative(tensor, out=...))), INEXACT)
-unary("hardsigmoid", in_blocks(_hardsigmoid), FLOATS)
-unary("hardswish", in_blocks(lambda tensor: tensor * _hardsigmoid(tensor)), FLOATS)
+unary("silu", into_blocks(lambda tensor, out=...: _over_one_plus_exp(tensor, np.negative(tensor, out=out))), INEXACT)
+unary("hardsigmoid", into_blocks(_hardsigmoid), FLOATS)
+unary("hardswish", into_blocks(_hardswish), FLOATS)
 unary("mish", in_blocks(_mish), FLOATS)
 unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS)
 
 
 @elementwise('gelu(Tensor self, *, str approximate="none") -> Tensor', dtypes=FLOATS)
-@in_blocks
-def gelu(tensor: Array, approximate: str) -> Array:
+@into_blocks
+def gelu(tensor: Array, approximate: str, out: Any = ...) -> Array:
     if approximate not in GELU_FITS:
         raise RuntimeError(f"gelu expected `approximate` to be 'none' or 'tanh', but got {approximate!r}")
     if approximate == "none" and tensor.dtype != FLOAT32:
         result: Array = tensor * 0.5 * (1 + erf(tensor * math.sqrt(0.5)))
         return result
-    return _over_one_plus_exp(tensor, odd_polynomial(tensor, GELU_FITS[approximate]))
+    return _over_one_plus_exp(tensor, odd_polynomial(tensor, GELU_FITS[approximate], out))
 
 
 def _leak(tensor: Array, slope: Any) -> Any:
     """Two clamps and a sum cost a fraction of `np.where`, whose branches cannot be predicted."""
-    return relu(tensor) + _negative_part(tensor) * slope
+    result = _negative_part(tensor)
+    result *= slope
+    result += relu(tensor)
+    return result
 
 
 @elementwise("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", dtypes=FLOATS)
-@in_blocks
-def leaky_relu(tensor: Array, slope: float) -> Any:
+@into_blocks
+def leaky_relu(tensor: Array, slope: float, out: Any = ...) -> Any:
     if 0 < slope <= 1:
-        return np.maximum(tensor, tensor * constant(slope, tensor.dtype))
+        leaked = np.multiply(tensor, constant(slope, tensor.dtype), out=out)
+        return np.maximum(tensor, leaked, out=leaked)
     return np.where(tensor > 0, tensor, tensor * slope)
 
 

@@ -27,11 +27,11 @@ def _operands(coefficients: tuple[float, ...], dtype: DType) -> list[Array]:
     return [np.array(coefficient, dtype) for coefficient in coefficients]
 
 
-def odd_polynomial(tensor: Array, coefficients: tuple[float, ...]) -> Array:
-    """x·P(x²), in a new array."""
+def odd_polynomial(tensor: Array, coefficients: tuple[float, ...], out: Any = ...) -> Array:
+    """x·P(x²), in a new array or in `out`."""
     highest, *middle, lowest = _operands(coefficients, tensor.dtype)
     square = tensor * tensor
-    total: Array = np.multiply(square, highest, out=...)
+    total: Array = np.multiply(square, highest, out=out)
     for coefficient in middle:
         total += coefficient
         total *= square

@@ -92,7 +92,7 @@ def copied(tensor: Array, *ignored: Any) -> Array:
     return tensor.copy(order="K")
 
 
-def in_blocks(kernel: Callable[..., Array]) -> Callable[..., Array]:
+def in_blocks(kernel: Callable[..., Array], takes_out: bool = False) -> Callable[..., Array]:
     """For a kernel that makes several passes over one tensor and keeps its dtype: a large one goes piece by piece."""
 
     @wraps(kernel)
@@ -104,10 +104,15 @@ def in_blocks(kernel: Callable[..., Array]) -> Callable[..., Array]:
             [tensor, result], ["external_loop", "buffered"], [["readonly"], ["writeonly"]], buffersize=_BLOCK
         ) as blocks:
             for source, target in blocks:
-                target[...] = kernel(source, *rest)
+                target[...] = kernel(source, *rest, out=target) if takes_out else kernel(source, *rest)
         return result
 
     return blocked
+
+
+def into_blocks(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    """The same for a kernel that can work in its piece of the result, `out`, which saves a copy."""
+    return in_blocks(kernel, takes_out=True)
 
 
 def in_double(kernel: Kernel) -> Kernel:

@@ -141,19 +141,21 @@ def _tensor_or_number(general: Kernel) -> Kernel:
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):
         raise RuntimeError(f"where expected the condition to be a bool tensor, but got {condition.dtype}")
-    if condition.size < _WORTH_BITS or not all(_is_like(choice, condition) for choice in (if_true, if_false)):
+    if condition.size < _WORTH_BITS or not _suit_bits(condition, if_true, if_false):
         return np.where(condition, if_true, if_false)
     # `np.where` branches on each element, which costs several times as much wherever the condition is irregular.
-    otherwise = if_false.view(INT32)
-    bits = if_true.view(INT32) ^ otherwise
+    otherwise = np.asarray(if_false, FLOAT32).view(INT32)
+    bits: Array = np.asarray(if_true, FLOAT32).view(INT32) ^ otherwise
     bits *= condition.astype(BOOL, copy=False)
     bits ^= otherwise
     return bits.view(FLOAT32)
 
 
-def _is_like(choice: Any, condition: Array) -> bool:
-    is_plain = type(choice) is np.ndarray and choice.dtype == FLOAT32 and choice.shape == condition.shape
-    return is_plain and choice.flags.c_contiguous and condition.flags.c_contiguous
+def _suit_bits(condition: Array, *choices: Any) -> bool:
+    """Whether they are float32 tensors like the condition, but for one that may be a single number."""
+    tensors = [choice for choice in choices if np.ndim(choice)]
+    alike = all(tensor.shape == condition.shape and tensor.flags.c_contiguous for tensor in (condition, *tensors))
+    return alike and bool(tensors) and np.result_type(*choices) == FLOAT32
 
 
 @elementwise("heaviside(Tensor self, Tensor values) -> Tensor", dtypes=ORDERED, result=matching)

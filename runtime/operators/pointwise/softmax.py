@@ -1,18 +1,24 @@
 """The activations that work along a dimension: softmax, its logarithm, and the gated linear unit."""
 
+from math import log
 from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators.layers.common import by_rows
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
+from ndscript.runtime.operators.reductions.axes import folded
 from ndscript.runtime.operators.views import axes
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
+_SAMPLE = 64  # One row in so many tells whether most will do without a shift.
+_MOST_EXPONENT = 60  # No sum of such exponentials overflows.
+_LEAST_SUM = 1e-3  # Of exponentials. Below it, underflow could take shares that a float can hold.
 
 
 def _axis(tensor: Array, dim: int) -> int | None:
@@ -24,6 +30,8 @@ def _axis(tensor: Array, dim: int) -> int | None:
 def _shifted(tensor: Array, axis: int | None) -> Array:
     if not tensor.size:
         return tensor.copy()
+    if tensor.size >= _LARGE and axis is not None:
+        return by_rows(np.subtract, tensor, folded(np.maximum, tensor, (axis,), True))
     result: Array = np.subtract(tensor, np.maximum.reduce(tensor, axis, keepdims=True), out=..., order="C")
     return result
 
@@ -36,6 +44,18 @@ def _sums(tensor: Array, axis: int | None) -> Any:
     return (tensor.reshape(-1, length) @ np.ones(length, tensor.dtype)).reshape(*tensor.shape[:-1], 1)
 
 
+def _unshifted_softmax(rows: Array) -> Array:
+    """Subtracting each row's maximum can cost as much as `exp`. Only the rows that underflow are done again with it."""
+    result: Array = np.exp(rows)
+    sums = _sums(result, 1)
+    by_rows(np.divide, result, sums, result)
+    again = np.flatnonzero(sums < _LEAST_SUM)
+    if again.size:
+        shifted = _shifted(rows[again], 1)
+        result[again] = np.exp(shifted, shifted) / _sums(shifted, 1)
+    return result
+
+
 @elementwise(
     "softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     "special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
@@ -44,6 +64,10 @@ def _sums(tensor: Array, axis: int | None) -> Any:
 )
 def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
+    if tensor.size > 4 * _LARGE and axis == tensor.ndim - 1 and tensor.flags.c_contiguous:
+        rows = tensor.reshape(-1, tensor.shape[-1])
+        if rows[::_SAMPLE].max(1).min() > log(_LEAST_SUM) and rows.max() < _MOST_EXPONENT:
+            return _unshifted_softmax(rows).reshape(tensor.shape)
     result = _shifted(tensor, axis)
     np.exp(result, result)
     result /= _sums(result, axis)

@@ -12,6 +12,7 @@ from ndscript.runtime.values import Array
 
 Axes = tuple[int, ...]
 MANY, _SHORT_ROW = 1024, 32
+_LARGE, _ROWS_AT_ONCE = 1 << 14, 128
 
 
 def axes_of(tensor: Array, dims: Sequence[int]) -> Axes:
@@ -45,7 +46,18 @@ def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> A
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result
+    if tensor.size > _LARGE and axes and len(axes) == 1 and 1 < prod(tensor.shape[axes[0] + 1 :]) <= _SHORT_ROW:
+        tensor = _shortened(fold, tensor, axes[0])
     return np.asarray(fold.reduce(tensor, axes, keepdims=keepdim), order="C")
+
+
+def _shortened(fold: np.ufunc, tensor: Array, axis: int) -> Array:
+    """Folds many short rows at a time, as one long one."""
+    whole = tensor.shape[axis] // _ROWS_AT_ONCE * _ROWS_AT_ONCE
+    if whole <= _ROWS_AT_ONCE:
+        return tensor
+    runs = sliced(tensor, axis, 0, whole).reshape(*tensor.shape[:axis], -1, _ROWS_AT_ONCE, *tensor.shape[axis + 1 :])
+    return np.concatenate((fold.reduce(runs, axis), sliced(tensor, axis, whole, None)), axis)
 
 
 def gathered(tensor: Array, indices: Array, axis: int) -> Array:

@@ -1,6 +1,7 @@
 """The largest and smallest elements, and where they are. A NaN beats any number, and the first of equals wins."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ndscript.typesys.dtypes import INT64
 with_indices = computed.giving(common, INT64)
 # Above this many elements, picking the values by their indices is quicker than a second search.
 _PICK_ABOVE = 2048
+_COMPARE_ABOVE, _WIDE, _SHORT = 1 << 15, 128, 31
 
 
 def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: bool, name: str) -> Array:
@@ -26,6 +28,23 @@ def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: 
             raise RuntimeError(f"{name}(): Expected reduction dim to be specified for the shape {list(tensor.shape)}")
         require_elements(tensor, axes, name)
     return folded(fold, tensor, axes, keepdim)
+
+
+def _by_comparison(fold: np.ufunc, tensor: Array, axis: int, keepdim: bool) -> tuple[Array, Array] | None:
+    """The extremes and their indices. numpy's search goes line by line, and first transposes what is not in rows."""
+    length, after = tensor.shape[axis], prod(tensor.shape[axis + 1 :])
+    if not tensor.flags.c_contiguous or (after < _WIDE and length > _SHORT):
+        return None
+    lines = tensor.reshape(-1, length, after)
+    if after < _WIDE:
+        lines = lines.swapaxes(0, 1).reshape(1, length, -1).copy()
+    best = fold.reduce(lines, 1, keepdims=True)
+    if (best != best).any():
+        return None
+    countdown = np.arange(length, dtype=np.min_scalar_type(length))[::-1, None]
+    found = length - 1 - ((lines == best) * countdown).max(1).astype(INT64)
+    shape = tensor.shape[:axis] + (1,) * keepdim + tensor.shape[axis + 1 :]
+    return best.reshape(shape), found.reshape(shape)
 
 
 def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
@@ -49,7 +68,10 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         shape=reduction_rules.reduced,
     )
     def indices(tensor: Array, dim: int | None, keepdim: bool) -> Array:
-        if not tensor.size:
+        if tensor.size > _COMPARE_ABOVE and dim is not None:
+            if pair := _by_comparison(fold, tensor, wrap_dim(dim, tensor.ndim), keepdim):
+                return pair[1]
+        elif not tensor.size:
             require_elements(tensor, reduced_axes(tensor, None if dim is None else [dim]), f"arg{name}")
         return np.asarray(locate(tensor, None if dim is None else wrap_dim(dim, tensor.ndim), keepdims=keepdim))
 
@@ -62,6 +84,8 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
     def both(tensor: Array, dim: int, keepdim: bool) -> tuple[Array, Array]:
         axis = wrap_dim(dim, tensor.ndim)
         if tensor.size > _PICK_ABOVE:
+            if tensor.size > _COMPARE_ABOVE and (pair := _by_comparison(fold, tensor, axis, keepdim)):
+                return pair
             found = locate(tensor, axis, keepdims=True)
             picked = gathered(tensor, found, axis)
             return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))

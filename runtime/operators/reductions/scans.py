@@ -1,6 +1,7 @@
 """Running sums, products and extremes along one dimension."""
 
 from collections.abc import Callable
+from math import prod
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX128, FLOAT64, INT64, category, dtype_of
 
+_MANY_LINES = 512
+
+
+def _has_many_lines(tensor: Array, axis: int) -> bool:
+    """And they lie side by side, or are so short that it does not matter."""
+    length = tensor.shape[axis]
+    return prod(tensor.shape[axis + 1 :]) >= _MANY_LINES or (axis == tensor.ndim - 1 and length <= 8)
+
 
 def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
     """Like torch, this carries the running value in the widest dtype of its kind."""
@@ -23,7 +32,15 @@ def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
     if not tensor.ndim:
         return tensor.copy()
     carried = (INT64, INT64, FLOAT64, COMPLEX128)[category(tensor.dtype)]
-    return np.asarray(fold.accumulate(tensor, axis, carried), tensor.dtype, order="C")
+    if tensor.size < 8 * _MANY_LINES or not _has_many_lines(tensor, axis):
+        return np.asarray(fold.accumulate(tensor, axis, carried), tensor.dtype, order="C")
+    # numpy finishes one line before it starts the next, and each step waits for the last. Here all advance together.
+    result = np.empty(tensor.shape, tensor.dtype)
+    sources, targets = np.moveaxis(tensor, axis, 0), np.moveaxis(result, axis, 0)
+    targets[0] = value = sources[0].astype(carried)
+    for source, target in zip(sources[1:], targets[1:]):
+        target[...] = fold(value, source, value)
+    return result
 
 
 def _accumulation(name: str, fold: np.ufunc) -> None:

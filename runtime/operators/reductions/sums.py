@@ -157,6 +157,8 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     shape=reduction_rules.reduced,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
+    if tensor.size > 4 * _SHORT and dim in (-1, tensor.ndim - 1):
+        return folded(np.multiply, tensor, (tensor.ndim - 1,), keepdim)
     return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), out=..., keepdims=keepdim))
 
 
