@@ -62,6 +62,14 @@ def test_a_depthwise_convolution_is_a_sum_of_shifted_images(shape, kernel, strid
         "x.log_softmax(-1)",
         "x.log_softmax(1)",
         "x[..., :3].prod(-1)",
+        "x[..., :3].sum(-1)",
+        "x.amax([1, 3])",
+        "x.amin([2, 1], True)",
+        "x.masked_fill(x > 0, -0.0)",
+        "x.masked_fill(torch.arange(29) % 3 == 0, -inf)",
+        "x.masked_fill(x > 3, 1.0)",
+        "x.double().masked_fill_(x[:, :1] > 0, 0.1)",
+        "x.index_put([x > 0], torch.tensor(7.0))",
         "torch.where(x > 0, x, 0.1)",
         "torch.where(x > 0, torch.tensor(-1.5, dtype=torch.float64), x)",
         "F.smooth_l1_loss(x, x.flip(1), reduction='none')",
@@ -139,6 +147,15 @@ def test_few_buckets(right):
     x, bounds = normal(200, 100, holding=np.nan).round(1).T, np.float32([-1, 0, 0, 0.5, np.inf])
     found = run("torch.bucketize(x, bounds, right=right)", x=x, bounds=bounds, right=right)
     assert_same(found, bounds.searchsorted(x, "right" if right else "left"))
+
+
+@pytest.mark.parametrize("name", ["erfc", "erfinv"])
+def test_single_precision_fits_agree_with_double_precision(name):
+    ends = 1 - 2.0 ** -np.arange(1, 25)
+    spread = np.linspace(0, 9 if name == "erfc" else 1, 50_000)
+    x = np.float32(np.r_[spread, ends, 1e-30, 12, np.inf, np.nan] * [[1], [-1]])
+    single, double = run(f"x.{name}(), x.double().{name}().float()", x=x)
+    np.testing.assert_allclose(single, double, 1e-6)
 
 
 def test_the_coordinates_of_many_elements():

@@ -10,6 +10,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
+from ndscript.runtime.operators.indexing.masks import fill_under
 from ndscript.runtime.operators.indexing.scattering import reduce_into
 from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import indexing as indexing_rules
@@ -80,6 +81,9 @@ def index_put(
     given = [index for index in key if type(index) is np.ndarray]
     if not accumulate and values.size == 1 and len(given) == 1 and given[0].dtype == BOOL:
         values = converted(values.reshape(()), tensor.dtype)  # torch fills under the mask, from any dtype.
+        if tensor.size > _LARGE and given[0].shape == tensor.shape and len(key) == 2:
+            fill_under(tensor, given[0], values.copy())
+            return tensor
     require_same_dtype("index_put", tensor, values)
     if accumulate:
         # `add.at` writes to read-only memory, and reads past the end of a vector that it has to broadcast itself.

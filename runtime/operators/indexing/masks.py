@@ -13,12 +13,26 @@ from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
 _LARGE = 1 << 14
+_SHORT_RUN = 16
 
 
 def filler(name: str, value: Array | Scalar, target: Array) -> Array:
     """A number, or a tensor that stands for one, in the dtype of `target`."""
     number = single(value, f"the value of {name}") if isinstance(value, np.ndarray) else value
     return np.array(fitted(number, target.dtype), target.dtype)
+
+
+def fill_under(tensor: Array, mask: Array, value: Array) -> None:
+    """`copyto` takes each run of the mask whole. Where the runs are short, arithmetic on the bits is far quicker."""
+    if tensor.size > _LARGE and tensor.dtype.kind in "if" and tensor.flags.c_contiguous and tensor.flags.writeable:
+        line = mask.reshape(-1)
+        if np.count_nonzero(line[1:] != line[:-1]) * _SHORT_RUN > line.size:
+            bits = tensor.view(f"i{tensor.itemsize}")
+            changes = bits ^ value.view(bits.dtype)
+            changes *= mask
+            bits ^= changes
+            return
+    np.copyto(tensor, value, where=mask)
 
 
 @operator(
@@ -31,8 +45,8 @@ def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill", mask)
     try:
         if tensor.size > _LARGE and np.broadcast_shapes(tensor.shape, mask.shape) == tensor.shape:
-            result = tensor.copy()  # A mask mostly has long runs, which `copyto` takes whole.
-            np.copyto(result, filler("masked_fill", value, tensor), where=mask)
+            result = tensor.copy()
+            fill_under(result, mask, filler("masked_fill", value, tensor))
             return result
         return in_rows(np.where(mask, filler("masked_fill", value, tensor), tensor))
     except ValueError:
@@ -49,7 +63,10 @@ def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
 def masked_fill_in_place(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill_", mask)
     where = mask if mask.shape == tensor.shape else expanded(mask, tensor.shape)
-    np.copyto(tensor, filler("masked_fill_", value, tensor), where=where)
+    if tensor.size > _LARGE:
+        fill_under(tensor, mask, filler("masked_fill_", value, tensor))
+    else:
+        np.copyto(tensor, filler("masked_fill_", value, tensor), where=where)
     return tensor
 
 

@@ -1,6 +1,8 @@
 """What the layers share: their sets of dtypes, checks on their operands, and quick broadcasting."""
 
 from collections.abc import Callable
+from itertools import takewhile
+from math import prod
 
 import numpy as np
 
@@ -10,16 +12,21 @@ from ndscript.typesys.dtypes import ALL_AND_COMPLEX, FLOATING, HALVES
 FLOATS = FLOATING | HALVES
 NUMBERS = ALL_AND_COMPLEX | HALVES
 _LARGE = 1 << 15
-_SHORT_BUFFER = 1024
+_SHORT_BUFFER, _LONG_ROW = 256, 384
+
+
+def _row_length(tensor: Array, operand: Array) -> int:
+    """How many elements in a row meet the same one of `operand`."""
+    return prod(size for size, _ in takewhile(lambda pair: pair[1] == 1, zip(tensor.shape[::-1], operand.shape[::-1])))
 
 
 def by_rows(ufunc: Callable[..., Array], tensor: Array, operand: Array, out: Array | None = None) -> Array:
     """Applies a ufunc to a tensor and a much smaller operand, such as one value for each channel.
 
-    numpy copies a broadcast operand into its buffer wherever rows are shorter than that buffer. For rows of a
-    thousand elements the copy costs more than it saves, so a large call gets a shorter buffer.
+    numpy copies a broadcast operand into its buffer wherever rows are shorter than that buffer. For rows of
+    several hundred elements the copy costs more than it saves, so a large call gets a shorter buffer.
     """
-    if tensor.size < _LARGE:
+    if tensor.size < _LARGE or _row_length(tensor, operand) < _LONG_ROW:
         return ufunc(tensor, operand, out, order="C")
     with np.errstate():  # Restores the size.
         np.setbufsize(_SHORT_BUFFER)

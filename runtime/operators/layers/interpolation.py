@@ -20,7 +20,7 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 
 Scales = list[float | None]
-_MANY_LINES = 512
+_MANY_LINES, _LONG_ROW = 512, 256
 
 
 def _triangle(distance: Array) -> Array:
@@ -86,9 +86,15 @@ def _taps(
     return _point_taps(filter_, size, steps, aligned, spacing)
 
 
+def _worth_bands(tensor: Array, axis: int, positions: Array) -> bool:
+    """Many lines share them, and the taps leave no inputs out. Long rows are slow to write a few columns at a time."""
+    size, (steps, taps) = tensor.shape[axis], positions.shape
+    is_slow = axis == tensor.ndim - 1 and steps > _LONG_ROW and taps <= 2
+    return tensor.size >= _MANY_LINES * size and positions.size >= size and not is_slow
+
+
 def _blend(tensor: Array, axis: int, positions: Array, weights: Array) -> Array:
-    # The bands pay where there are many lines to share them, and the taps leave no inputs out.
-    if tensor.size >= _MANY_LINES * tensor.shape[axis] and positions.size >= tensor.shape[axis] and suits_bands(tensor):
+    if _worth_bands(tensor, axis, positions) and suits_bands(tensor):
         return blend_by_bands(tensor, axis, positions, weights)
     spread = weights.T.reshape(weights.shape[::-1] + (1,) * (tensor.ndim - 1 - axis))
     total = tensor.take(positions[:, 0], axis)

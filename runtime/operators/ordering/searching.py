@@ -1,6 +1,7 @@
 """Finding elements: those that are not zero, their places in a sorted sequence, and their presence in a set."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -68,13 +69,16 @@ def nonzero_static(tensor: Array, size: int, filler: int) -> Array:
 def _bisect(sequences: Array, values: Array, right: bool) -> Array:
     """A binary search of every line at once, where numpy searches one sequence only."""
     length = sequences.shape[-1]
-    low, high = np.zeros(values.shape, INT64), np.full(values.shape, length)
+    flat, starts = sequences.ravel(), np.arange(prod(sequences.shape[:-1])).reshape(*sequences.shape[:-1], 1) * length
+    starts = starts if sequences.ndim > 1 else starts[0]
+    low, left = starts + np.zeros(values.shape, INT64), np.full(values.shape, length, np.min_scalar_type(length))
     for _ in range(length.bit_length()):
-        middle = (low + high) >> 1
-        probes = gathered(sequences, np.minimum(middle, length - 1), -1)
-        before = (probes > values if right else probes >= values) | (low == high)
-        low, high = np.where(before, low, middle + 1), np.where(before, middle, high)
-    return low
+        half = left >> 1
+        probes = flat.take(low + half.astype(INT64), mode="clip")
+        beyond = ~(probes > values if right else probes >= values) & (left > 0)
+        low += ((half + 1) * beyond).astype(INT64)
+        left = (left - beyond) >> 1
+    return np.asarray(low - starts)
 
 
 def _sorted_by(sequences: Array, sorter: Array) -> Array:

@@ -1,7 +1,8 @@
 """The error function and its relatives, on numpy alone.
 
-In single precision `erf` is one short fit, since every transformer's gelu goes through it. All else is worked out in
-double precision from `erfcx(x) = exp(x²) erfc(x)`, which is smooth enough for one Chebyshev series over all x ≥ 0.
+In single precision `erf` is one short fit, since every transformer's gelu goes through it, and on large tensors
+so are `erfc` and `erfinv`. All else is worked out in double precision from `erfcx(x) = exp(x²) erfc(x)`, which is
+smooth enough for one Chebyshev series over all x ≥ 0.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.operators.pointwise.families import FLOATS, floating_unary, in_blocks, in_double
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType
@@ -18,6 +20,17 @@ _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 # P of erf(x) ≈ tanh(x·P(x²)), highest power first: a minimax fit on [0, 4], with a relative error of 1e-7.
 # P grows beyond, where tanh is 1 anyway.
 ERF_FIT = (1.41852622e-07, -5.66848315e-06, 8.76373775e-05, -6.19784804e-04, -1.91830619e-04, 0.102769056, 1.12837927)
+# (x + 2) erfcx(x) over (x - 2) / (x + 2), for x up to 10, with a relative error of 5e-8.
+_ERFC_FIT = (
+    *(-4.61681077e-04, -7.55054261e-04, 2.9790082e-03, 6.43752142e-03, -0.0214835036, -0.0364352234, 0.27946962),
+    *(-0.687160972, 1.02158274),
+)
+# erfinv(y) / y over (w - 6) / (w + 6), where w = -log(1 - y²) is up to 16, with a relative error of 7e-8.
+_ERFINV_FIT = (
+    *(0.052225954, 0.317337161, 0.828807749, 1.16407596, 0.891661015, 0.428092942, 0.565085822, 1.09184749),
+    *(1.14461125, 0.924067125, 1.4395852, 2.39675387, 2.28642454),
+)
+_LARGE = 1 << 12
 _SERIES_LIMIT = 0.5
 _TERMS = 28
 
@@ -27,15 +40,19 @@ def _operands(coefficients: tuple[float, ...], dtype: DType) -> list[Array]:
     return [np.array(coefficient, dtype) for coefficient in coefficients]
 
 
-def odd_polynomial(tensor: Array, coefficients: tuple[float, ...], out: Any = ...) -> Array:
-    """x·P(x²), in a new array or in `out`."""
+def _polynomial(tensor: Array, coefficients: tuple[float, ...], out: Any = ...) -> Array:
     highest, *middle, lowest = _operands(coefficients, tensor.dtype)
-    square = tensor * tensor
-    total: Array = np.multiply(square, highest, out=out)
+    total: Array = np.multiply(tensor, highest, out=out)
     for coefficient in middle:
         total += coefficient
-        total *= square
+        total *= tensor
     total += lowest
+    return total
+
+
+def odd_polynomial(tensor: Array, coefficients: tuple[float, ...], out: Any = ...) -> Array:
+    """x·P(x²), in a new array or in `out`."""
+    total = _polynomial(tensor * tensor, coefficients, out)
     total *= tensor
     return total
 
@@ -129,9 +146,31 @@ def _ndtri(probability: Array) -> Any:
     return np.copysign(_solve_log_erfc(np.log(2 * tail)) * _ROOT_TWO, probability - 0.5)
 
 
+def _single_erfc(x: Array) -> Any:
+    size = abs(x).clip(0, 11)
+    coarse = np.floor(size * 64) / 64  # Its square is exact, where exp would magnify the rounding of x².
+    shifted = size + 2
+    tail = _polynomial((size - 2) / shifted, _ERFC_FIT) / shifted
+    tail *= np.exp((coarse - size) * (coarse + size))
+    tail *= np.exp(-coarse * coarse)
+    return np.copysign(tail, x) + np.signbit(x) * np.float32(2)
+
+
+def _single_erfinv(y: Array) -> Any:
+    gap = -np.log((1 - y) * (1 + y))
+    result = _polynomial((gap - 6) / (gap + 6), _ERFINV_FIT)
+    result[gap == np.inf] = np.inf
+    return result * y
+
+
+def _by_size(exact: Kernel, single: Kernel) -> Kernel:
+    in_single, otherwise = in_blocks(single), in_double(exact)
+    return lambda x: in_single(x) if x.size > _LARGE and x.dtype == FLOAT32 else otherwise(x)
+
+
 floating_unary("erf special_erf", in_blocks(erf), FLOATS)
-floating_unary("erfc special_erfc", in_double(_erfc), FLOATS)
-floating_unary("erfinv special_erfinv", in_double(_erfinv), FLOATS)
+floating_unary("erfc special_erfc", _by_size(_erfc, _single_erfc), FLOATS)
+floating_unary("erfinv special_erfinv", _by_size(_erfinv, _single_erfinv), FLOATS)
 floating_unary("special_erfcx", in_double(_erfcx), FLOATING)
 floating_unary("special_ndtr", in_double(lambda x: _erfc(x / -_ROOT_TWO) / 2), FLOATS)
 floating_unary("special_log_ndtr", in_double(_log_ndtr), FLOATING)

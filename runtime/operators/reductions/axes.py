@@ -46,8 +46,13 @@ def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> A
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result
-    if tensor.size > _LARGE and axes and len(axes) == 1 and 1 < prod(tensor.shape[axes[0] + 1 :]) <= _SHORT_ROW:
-        tensor = _shortened(fold, tensor, axes[0])
+    if tensor.size > _LARGE and axes:
+        first, *others = sorted(axes)
+        if others and first + len(axes) < tensor.ndim:  # With others between or after them, the rows may be short.
+            result = folded(fold, folded(fold, tensor, (first,), True), tuple(others), True)
+            return result if keepdim else result.squeeze(axes)
+        if not others and 1 < prod(tensor.shape[first + 1 :]) <= _SHORT_ROW:
+            tensor = _shortened(fold, tensor, first)
     return np.asarray(fold.reduce(tensor, axes, keepdims=keepdim), order="C")
 
 

@@ -28,6 +28,7 @@ from ndscript.typesys.dtypes import (
 
 # Up to this many terms, adding them one after another in float32 loses little.
 _SHORT = 1024
+_FEW = 8
 _accumulating_itself = accumulating._replace(converts=False)
 
 
@@ -61,6 +62,8 @@ def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
         if tensor.flags.c_contiguous and tensor.dtype.kind == "f":
             sums = _contiguous_total(tensor, axes)
             return sums if keepdim else sums.squeeze(axes)
+        if tensor.shape[-1] <= _FEW and axes == (tensor.ndim - 1,):
+            return folded(np.add, tensor, axes, keepdim)
         if count_along(tensor, axes) > _SHORT:
             precise = np.add.reduce(tensor, axes, np.promote_types(tensor.dtype, FLOAT64), out=..., keepdims=keepdim)
             return np.asarray(precise, tensor.dtype, order="C")
