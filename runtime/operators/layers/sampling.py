@@ -14,11 +14,12 @@ from ndscript.runtime.operators.layers.interpolation import cubic
 from ndscript.runtime.operators.layers.windows import padded
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
+from ndscript.typesys.dtypes import INT32, INT64, DType
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
 _MARGIN = 2  # Of zeros around the image, where two neighbouring taps fit.
-_BLOCK = 1 << 14  # Points, whose offsets and weights stay in the cache.
+_BLOCK = 1 << 15  # Points, whose offsets and weights stay in the cache.
 
 
 def _brought_inside(points: Array, size: int, padding: int, aligned: bool) -> Array:
@@ -40,11 +41,16 @@ def _within(points: Array, low: int, high: int) -> Array:
     return result
 
 
-def _taps(grid: Array, size: int, stride: int, mode: int, padding: int, aligned: bool) -> list[tuple[Array, Any]]:
+def _taps(
+    grid: Array, size: int, stride: int, whole: DType, mode: int, padding: int, aligned: bool
+) -> list[tuple[Array, Any]]:
     """The offsets and weights along one dimension. Whatever is outside falls in the margin."""
 
     def offsets(at: Array) -> Array:
-        return (_within(at, -_MARGIN, size).astype(np.intp) + _MARGIN) * stride
+        result = _within(at, -_MARGIN, size).astype(whole)
+        result += _MARGIN
+        result *= stride
+        return result
 
     points = (grid + 1) * ((size - 1) / 2) if aligned else (grid + 1) * (size / 2) - 0.5
     if mode == _CUBIC:
@@ -73,22 +79,26 @@ def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, paddi
     strides = [prod(size + 2 * _MARGIN for size in sizes[axis:]) for axis in range(len(sizes) + 1)]
     planes = padded(tensor, [(_MARGIN, _MARGIN)] * len(sizes)).reshape(batch, channels, strides[0])
     points = grid.reshape(batch, prod(grid.shape[1:-1]), len(sizes))
-    result = np.zeros((batch, channels, points.shape[1]), tensor.dtype)
+    result = np.empty((batch, channels, points.shape[1]), tensor.dtype)
+    whole = INT32 if strides[0] < 2**31 else INT64  # Arithmetic on the narrow one is vectorised.
     step = max(_BLOCK // max(batch, 1), _BLOCK // 8)
     for start in range(0, points.shape[1], step):
         block, total = points[:, start : start + step], result[..., start : start + step]
         taps = [
-            _taps(block[..., -1 - axis], size, strides[axis + 1], mode, padding, aligned)
+            _taps(block[..., -1 - axis], size, strides[axis + 1], whole, mode, padding, aligned)
             for axis, size in enumerate(sizes)
         ]
         term = np.empty(total.shape, total.dtype)
-        for corner in product(*taps):
+        for number, corner in enumerate(product(*taps)):
             offsets, weights = zip(*corner)
             for source, chosen, target in zip(planes, reduce(np.add, offsets), term):
                 source.take(chosen, 1, target, "wrap")  # The quickest mode. All offsets are in range.
-            if mode != _NEAREST:
-                term *= reduce(np.multiply, weights)[:, None]
-            total += term
+            if mode == _NEAREST:
+                total[...] = term
+            elif number:
+                total += np.multiply(term, reduce(np.multiply, weights)[:, None], term)
+            else:
+                np.multiply(term, reduce(np.multiply, weights)[:, None], total)
     return result.reshape(batch, channels, *grid.shape[1:-1])
 
 
