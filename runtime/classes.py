@@ -94,8 +94,13 @@ class Classes:
         if name in PROTOCOL:
             compiled = from_either_side(compiled, self._linker)
         if name in PROTOCOL and len(function.parameters) == 2:
-            fits = self.tester(function.parameters[1].type)
-            setattr(made, name, lambda one, other: compiled(one, other) if fits(other) else NotImplemented)
+            wanted = function.parameters[1].type
+            fits, usual = self.tester(wanted), self._made.get(wanted)
+
+            def compare(one: Any, other: Any) -> Any:
+                return compiled(one, other) if type(other) is usual or fits(other) else NotImplemented
+
+            setattr(made, name, compare)
             if name == "__eq__" and not hasattr(made, method_key("__hash__")):
                 made.__hash__ = None  # type: ignore[assignment]
         elif name in PROTOCOL:

@@ -8,11 +8,14 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cache
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key, method_key
+from ndscript.runtime.boundary.fitting import USUAL_DTYPES, predicate
+from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
 from ndscript.runtime.values import Array, Device, Future, Sealed
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import DtypeError, code_of, name_of
@@ -22,7 +25,6 @@ if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
 
 Admit = Callable[[Any], Any]
-USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
 ENDLESS = "contains itself, or is nested too deeply"
 # An array that is unaligned or has the other byte order is copied. By the argument's id: the array, its copy, itself.
 Copies = dict[int, tuple[Array, Array, object]]
@@ -138,14 +140,6 @@ def _within(place: object, admit: Admit, value: Any) -> Any:
         raise
 
 
-def _all_plain(element: Type, items: Any) -> bool:
-    """The quick way for the usual case: many numbers or strings."""
-    exact = EXACT_CLASSES.get(element)
-    if exact is None or not {exact}.issuperset(map(type, items)):
-        return False
-    return exact is not int or not items or (min(items) >= -(2**63) and max(items) < 2**63)
-
-
 class Admission:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
@@ -157,6 +151,16 @@ class Admission:
                 self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
                 self._made[type_] = self._build(type_)
             return self._made[type_]
+
+    def _fitting(self, type_: Type) -> Callable[[Any], bool]:
+        """The quick test, which is written when a value first needs it."""
+
+        @cache
+        def written() -> Callable[[Any], bool]:
+            with self._linker.lock:
+                return predicate(self._linker, type_) or (lambda value: False)
+
+        return lambda value: written()(value)
 
     def _build(self, type_: Type) -> Admit:
         match type_:
@@ -234,7 +238,7 @@ class Admission:
         return admit
 
     def _collection(self, type_: Type) -> Admit:
-        element, item = type_.parts[0], self.of(type_.parts[0])
+        item, fits = self.of(type_.parts[0]), self._fitting(types.ListType(type_.parts[0]))
         kind: type = {"VariadicTupleType": tuple, "SetType": set}.get(type_.kind.name, list)
         accepted = (set, frozenset) if kind is set else (list, tuple, range)
         kept = (list, tuple) if isinstance(type_, types.SequenceType | types.IteratorType) else (kind,)
@@ -242,10 +246,10 @@ class Admission:
         def admit(value: Any) -> Any:
             if not isinstance(value, accepted):
                 raise _misfit(describe(type_), value)
-            if type(value) in kept and _all_plain(element, value):
+            if type(value) in kept and fits(value if type(value) is list else [*value]):
                 return value
             items = [_within(index, item, part) for index, part in enumerate(value)]
-            return value if type(value) in kept and all(new is old for new, old in zip(items, value)) else kind(items)
+            return value if type(value) in kept and all(map(is_, items, value)) else kind(items)
 
         return admit
 
@@ -258,19 +262,18 @@ class Admission:
                 raise _misfit(describe(type_), value)
             if len(value) != len(parts):
                 raise MisfitError(f"must have {len(parts)} items, not {len(value)}")
-            return tuple.__new__(
-                made, [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))]
-            )
+            items = [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))]
+            return value if type(value) is made and all(map(is_, items, value)) else tuple.__new__(made, items)
 
         return admit
 
     def _dict(self, type_: types.DictType) -> Admit:
-        key, item = self.of(type_.key), self.of(type_.value)
+        key, item, fits = self.of(type_.key), self.of(type_.value), self._fitting(type_)
 
         def admit(value: Any) -> Any:
             if not isinstance(value, dict):
                 raise _misfit(describe(type_), value)
-            if type(value) is dict and _all_plain(type_.key, value) and _all_plain(type_.value, value.values()):
+            if fits(value):
                 return value
             made = {_within(name, key, name): _within(name, item, part) for name, part in value.items()}
             same = all(a is b and made[a] is value[b] for a, b in zip(made, value))

@@ -28,10 +28,12 @@ def emit(writer: Writer, node: Direct, target: str | None = None) -> ast.expr | 
     """Gives the value, or else has stored it in `target`. The empty target says that `code` is a statement."""
     given = writer.operands(node.arguments)
     names = (*LETTERS[: len(given)], *node.names, "t")
-    if node.fallback or not templates.keeps_order(templates.parsed(node.code, names, target == ""), given):
+    if node.fallback:
         given = [value if _is_plain(part) else writer.hold(value) for part, value in zip(node.arguments, given)]
     given += [writer.known(value, getattr(value, "__name__", name)) for name, value in node.names.items()]
     given.append(writer.load(scratch := writer.temporary() if target is None or ":=" in node.code else ""))
+    if not node.fallback:
+        given = templates.placed(writer, templates.parsed(node.code, names, target == ""), given)
 
     def statement(code: str, into: str) -> ast.stmt:
         if not into:

@@ -11,7 +11,8 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime import instances, subscripts
 from ndscript.runtime.dispatch.declaration import Operator
-from ndscript.runtime.emit import integers, templates
+from ndscript.runtime.emit import idioms, integers, templates
+from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.emit.writer import EXPRESSIONS, LOAD, Writer, readable
 from ndscript.runtime.values import TensorKeyed
 from ndscript.typesys import types
@@ -34,7 +35,7 @@ def _load(writer: Writer, node: ir.Load) -> ast.expr:
     return writer.load(writer.name_of(node.variable))
 
 
-@rule(EXPRESSIONS, ir.Cast, ir.Reveal)
+@rule(EXPRESSIONS, ir.Cast, ir.Reveal, Steady)
 def _cast(writer: Writer, node: ir.Cast | ir.Reveal) -> ast.expr:
     value = writer.expression(node.value)
     if not (isinstance(node, ir.Cast) and node.checked):
@@ -70,8 +71,10 @@ def arguments(writer: Writer, node: ir.OperatorCall) -> list[ast.expr]:
 def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
     operator = node.operator
     assert isinstance(operator, Operator)
-    if integers.handles(node):
+    if integers.handles(writer.bounds, node):
         return integers.emit(writer, node)
+    if (idiom := idioms.IDIOMS.get(operator.name)) and (made := idiom(writer, node)):
+        return made
     given = arguments(writer, node)
     if operator.inline is not None:
         pasted: ast.expr = templates.paste(

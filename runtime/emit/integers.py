@@ -1,7 +1,7 @@
 """Keeping ints within 64 bits at little cost.
 
-Python's ints are exact, and wrapping commutes with `+`, `-` and `*`. So a chain of them is worked out exactly and
-tested once, and not at all where the bounds of its operands show that it cannot overflow.
+Python's ints are exact, and wrapping commutes with `+`, `-`, `*`, `<<`, `|` and `^`. So a chain of them is worked out
+exactly and tested once, and not at all where the bounds of its operands show that it cannot overflow.
 """
 
 from __future__ import annotations
@@ -23,7 +23,8 @@ ANY_INT: Bounds = (LOWEST, HIGHEST)
 LONGEST_LIST = 2**60  # Its items take eight bytes each.
 _SIZE: Bounds = (0, 2**62)
 _RING: dict[str, type[ast.operator]] = {"aten::add": ast.Add, "aten::sub": ast.Sub, "aten::mul": ast.Mult}
-_SIZES = {"aten::len", "aten::size", "aten::dim", "aten::ord"}
+_RING |= {"aten::__or__": ast.BitOr, "aten::__xor__": ast.BitXor, "aten::__lshift__": ast.LShift}
+_SIZES: dict[str, Bounds] = {"aten::len": _SIZE, "aten::size": _SIZE, "aten::dim": (0, 64), "aten::ord": (0, 0x10FFFF)}
 _SMALL = 2**30 - 1  # CPython compares ints up to this much faster than larger ones.
 
 
@@ -33,19 +34,30 @@ def _name(node: ir.Expression) -> str:
     return node.operator.schema.name if isinstance(node, ir.OperatorCall) and is_on_ints else ""
 
 
-def handles(node: ir.OperatorCall) -> bool:
-    return _name(node) in (*_RING, "aten::neg", "aten::floordiv", "aten::__and__")
+def _is_chained(known: Known, node: ir.OperatorCall) -> bool:
+    if (name := _name(node)) == "aten::__lshift__":
+        count = node.arguments[1]
+        low, high = bounds(known, count) if isinstance(count, ir.Constant | ir.Load) else ANY_INT
+        return low >= 0 and high < 64
+    return name in _RING or name == "aten::neg"
+
+
+def handles(known: Known, node: ir.OperatorCall) -> bool:
+    return _name(node) in ("aten::floordiv", "aten::__and__") or _is_chained(known, node)
 
 
 def _exact_bounds(known: Known, node: ir.Expression) -> Bounds:
     """Of the value before it is wrapped."""
-    name = _name(node)
-    if not isinstance(node, ir.OperatorCall) or name not in (*_RING, "aten::neg"):
+    if not (isinstance(node, ir.OperatorCall) and _is_chained(known, node)):
         return bounds(known, node)
-    (a, b), (c, d) = (
-        _exact_bounds(known, node.arguments[0]),
-        _exact_bounds(known, node.arguments[1]) if node.arguments[1:] else (-1, -1),
-    )
+    name, (a, b) = _name(node), _exact_bounds(known, node.arguments[0])
+    if name == "aten::__lshift__":
+        c, d = (1 << count for count in bounds(known, node.arguments[1]))
+    else:
+        c, d = _exact_bounds(known, node.arguments[1]) if node.arguments[1:] else (-1, -1)
+    if name in ("aten::__or__", "aten::__xor__"):
+        reach = 1 << max(b, d, ~a, ~c).bit_length()
+        return -reach * (min(a, c) < 0), reach - 1
     if name in ("aten::add", "aten::sub"):
         return (a + c, b + d) if name == "aten::add" else (a - d, b - c)
     return min(products := (a * c, a * d, b * c, b * d)), max(products)
@@ -74,16 +86,16 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return ANY_INT
     name = _name(node)
     if node.operator.schema.name in _SIZES:
-        return (0, LONGEST_LIST) if node.operator.overload == "t" else _SIZE
-    if name in (*_RING, "aten::neg"):
+        return (0, LONGEST_LIST) if node.operator.overload == "t" else _SIZES[node.operator.schema.name]
+    if _is_chained(known, node):
         low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT
     if name in ("aten::remainder", "aten::__and__") and (second := bounds(known, node.arguments[1]))[0] >= 0:
         return 0, second[1]
-    if name in ("aten::floordiv", "aten::__rshift__") and bounds(known, node.arguments[1])[0] > 0:
+    if name in ("aten::floordiv", "aten::__rshift__"):
         (low, high), least = bounds(known, node.arguments[0]), bounds(known, node.arguments[1])[0]
-        divisor = least if name == "aten::floordiv" else 2 ** min(least, 63)
-        return min(low // divisor, 0), max(high // divisor, 0)
+        divisor = least if name == "aten::floordiv" else 2 ** min(max(least, 0), 63)
+        return (min(low // divisor, 0), max(high // divisor, 0)) if divisor > 0 else ANY_INT
     if name in ("prim::min", "prim::max"):
         (a, b), (c, d) = bounds(known, node.arguments[0]), bounds(known, node.arguments[1])
         return (min(a, c), min(b, d)) if name == "prim::min" else (max(a, c), max(b, d))
@@ -91,10 +103,9 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
 
 
 def _exact(writer: Writer, node: ir.Expression) -> ast.expr:
-    name = _name(node)
-    if not isinstance(node, ir.OperatorCall) or name not in (*_RING, "aten::neg"):
+    if not (isinstance(node, ir.OperatorCall) and _is_chained(writer.bounds, node)):
         return writer.expression(node)
-    operands = writer.operands(node.arguments, lambda operand: _exact(writer, operand))
+    name, operands = _name(node), writer.operands(node.arguments, lambda operand: _exact(writer, operand))
     if name == "aten::neg":
         return ast.UnaryOp(ast.USub(), operands[0], **writer.at)
     return ast.BinOp(operands[0], _RING[name](), operands[1], **writer.at)

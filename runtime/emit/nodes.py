@@ -34,6 +34,10 @@ class Known(ir.Constant):
     """This very object, which exists already."""
 
 
+class Steady(ir.Cast):
+    """A list, or the snapshot of a dict, that stays as it is while a loop goes through it."""
+
+
 class Direct(ir.Expression):
     """Python code in place of an operator call or a subscript.
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ast
 import sys
-from itertools import islice
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime import instances, subscripts
 from ndscript.runtime.dispatch.primitives import Primitive
-from ndscript.runtime.emit import direct, expressions, integers, templates
+from ndscript.runtime.emit import direct, expressions, idioms, integers, templates
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
-from ndscript.typesys.types import ListType, TupleType
+from ndscript.typesys.types import TupleType
 
 MAX_CHAIN = 30  # Python nests each `elif` in the one before, and gives up at some depth.
 
@@ -39,7 +38,7 @@ def _assign(writer: Writer, node: ir.Assign) -> None:
     if isinstance(value, Direct):
         writer.move_to(value.span)
         direct.emit(writer, value, name)
-    elif isinstance(value, ir.OperatorCall) and integers.handles(value):
+    elif isinstance(value, ir.OperatorCall) and integers.handles(writer.bounds, value):
         writer.move_to(value.span)
         integers.assign(writer, name, value)
     else:
@@ -146,10 +145,7 @@ def _unpacking(node: ir.For) -> ir.Unpack | None:
 
 @rule(STATEMENTS, ir.For)
 def _for(writer: Writer, node: ir.For) -> None:
-    source = writer.expression(node.source)
-    if isinstance(node.source.type, ListType) and not isinstance(node.source, ir.Collection):
-        source = writer.hold(source)
-        source = writer.call(writer.known(islice, "islice"), source, writer.call(writer.known(len, "len"), source))
+    source = idioms.items_of(writer, node.source)
     target: ast.expr = writer.store(writer.name_of(node.variable))
     around, counted, writer.counts_rounds = (
         writer.bounds.get(node.variable, integers.ANY_INT),

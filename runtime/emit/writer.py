@@ -81,9 +81,9 @@ class Writer:
     def assign(self, name: str, value: ast.expr) -> None:
         self.out.append(ast.Assign([self.store(name)], value, **self.at))
 
-    def hold(self, value: ast.expr) -> ast.expr:
+    def hold(self, value: ast.expr, even_a_name: bool = False) -> ast.expr:
         """`value` as a name or a constant, which can be used more than once."""
-        if isinstance(value, ast.Name | ast.Constant):
+        if isinstance(value, ast.Name | ast.Constant) and not even_a_name:
             return value
         name = self.temporary()
         if value in self.spelled_out:

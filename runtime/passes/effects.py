@@ -1,7 +1,7 @@
 """What running a piece of code may change, and which results may share memory with their arguments.
 
-Aliases are told apart by type: a list can only be changed through a name of its own type, and an attribute only by its
-name. Tensors are not told apart at all, so any write to one counts as a write to all.
+Aliases are told apart by type: a container can only be changed through a name of its own type, and an attribute only by
+its name. Tensors are not told apart at all, so any write to one counts as a write to all.
 """
 
 from __future__ import annotations
@@ -18,18 +18,24 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import contains
 from ndscript.typesys.types import TENSOR, Type
 
-# A change is the name of an attribute, the type of a list, or one of these.
+# A change is the name of an attribute, the type of a container, or one of these.
 EVERYTHING: Any = object()
 TENSORS: Any = object()
 Changes = set[Any]
 
 _ACTIVE = (types.NamedType, types.AnyType, types.FunctionType, types.IteratorType, types.VarType)
+_CONTAINERS = (types.ListType, types.DictType, types.SetType)
 _ITERABLES = {"ndscript::range", "ndscript::enumerate", "ndscript::zip"}
 # These pass the items of a list along, and never compare, print or call them.
 _PASSIVE = {
     *(f"aten::{name}" for name in ("len", "append", "insert", "reverse", "__is__", "__isnot__", "_unwrap_optional")),
-    *(f"aten::{name}.t" for name in ("__getitem__", "_set_item", "pop", "slice", "add")),
+    *(f"aten::{name}.t" for name in ("__getitem__", "_set_item", "pop", "slice", "add", "add_", "Delete", "copy")),
+    *(f"aten::{name}" for name in ("keys", "values", "items", "mul.left_t")),
     *_ITERABLES,
+}
+_BY_KEY = {
+    *(f"aten::{name}.dict" for name in ("__getitem__", "__contains__", "_set_item", "get", "setdefault", "pop")),
+    "aten::get.default",
 }
 # In training they update their statistics, though torch's schemas do not say so.
 _UNMARKED_WRITERS = ("batch_norm", "instance_norm", "renorm_")
@@ -58,13 +64,26 @@ def is_built_in(node: ir.OperatorCall) -> bool:
     return node.operator.schema.name.startswith(("aten::", "prim::", "ndscript::"))
 
 
+def _is_active(type_: Type) -> bool:
+    """Whether hashing, comparing or showing such a value may run code."""
+
+    def test(part: Type) -> bool:
+        if isinstance(part, types.NamedTupleType) and not part.methods:
+            return any(contains(field, lambda inner: isinstance(inner, _ACTIVE)) for field in part.elements)
+        return isinstance(part, _ACTIVE) and not (isinstance(part, types.EnumType) and not part.methods)
+
+    return contains(type_, test)
+
+
 def runs_code(node: ir.OperatorCall) -> bool:
     """Whether the operator may call back into the script, as sorting calls `__lt__`, or is the host's own."""
     if not is_built_in(node):
         return True
     if node.operator.schema.name in _PASSIVE or key_of(node) in _PASSIVE:
         return False
-    return any(contains(argument.type, lambda part: isinstance(part, _ACTIVE)) for argument in node.arguments)
+    if key_of(node) in _BY_KEY and isinstance(owner := node.arguments[0].type, types.DictType):
+        return _is_active(owner.key)
+    return any(_is_active(argument.type) for argument in node.arguments)
 
 
 def is_quiet_source(node: ir.Expression) -> bool:
@@ -86,7 +105,7 @@ def of_operator(node: ir.OperatorCall) -> Changes:
         return {EVERYTHING}
     changes: Changes = set()
     for parameter, argument in zip(node.operator.schema.parameters, node.arguments):
-        if parameter.written and isinstance(argument.type, types.ListType):
+        if parameter.written and isinstance(argument.type, _CONTAINERS):
             loose = contains(argument.type, lambda part: part is types.ANY)
             changes.add(EVERYTHING if loose else argument.type)
         if parameter.written and has_tensors(argument.type) and not isinstance(node.operator, Primitive):
@@ -153,7 +172,7 @@ def may_run_code(node: Node) -> bool:
         return not is_quiet_source(node.value)
     if isinstance(node, ir.Expression) and isinstance(node.type, types.SetType | types.DictType):
         hashes = type(node) in (ir.Collection, ir.Dictionary)
-        return hashes and contains(node.type.parts[0], lambda part: isinstance(part, _ACTIVE))
+        return hashes and _is_active(node.type.parts[0])
     return False
 
 

@@ -16,6 +16,7 @@ from ndscript.runtime.passes.facts import (
     NOTHING,
     Contents,
     Held,
+    Instance,
     Lent,
     Listed,
     Stream,
@@ -117,7 +118,7 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str) -> ir.Express
         return node if items is None else walker.settled(node, len(items))
     if key == "aten::__getitem__.t" and items and type(facts[1]) is int and -len(items) <= facts[1] < len(items):
         return walker.settled(node, items[facts[1]])
-    return noted(node, each if type(each) in (TensorFact, Items, Listed, Lent) else UNKNOWN)
+    return noted(node, each if type(each) in (TensorFact, Items, Listed, Lent, Instance) else UNKNOWN)
 
 
 def _change(walker: Walker, node: ir.OperatorCall, key: str) -> None:
@@ -128,7 +129,7 @@ def _change(walker: Walker, node: ir.OperatorCall, key: str) -> None:
         walker.suffer(changes | {target.type} if changes and isinstance(target, Listed | Lent) else changes)
         return
     added = NOTHING if key in ("aten::pop.t", "aten::reverse.t") else known(node.arguments[-1])
-    walker.changes.append(changes)
+    walker.changes.append({target})
     for site in target.sites:
         walker.state.store(target.type, site, Contents(None, added))
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
-from ndscript.frontend.ir_walk import Node, bound_by, walk
+from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
+from ndscript.runtime.emit.idioms import VIEWS
+from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.passes.calls import method_of
-from ndscript.runtime.passes.effects import EVERYTHING, is_idle, is_quiet_source
+from ndscript.runtime.passes.effects import EVERYTHING, Changes, is_idle, is_quiet_source
 from ndscript.runtime.passes.evaluation import item_of, moved
-from ndscript.runtime.passes.facts import LITERALS, NOTHING, Held, known, noted
+from ndscript.runtime.passes.facts import LITERALS, NOTHING, Held, Lent, Listed, known, noted
 from ndscript.runtime.passes.state import State, Value
 from ndscript.runtime.passes.walker import STATEMENTS, Loop, UnsuitableError, Walker
 from ndscript.typesys import types
@@ -164,6 +166,34 @@ def _while(walker: Walker, node: ir.While) -> None:
         walker.out.append(ir.While(span, test, body, otherwise))
 
 
+def _may_change(node: ir.Expression, changes: Changes) -> bool:
+    """Among `changes`, a `Listed` stands for a list that this call has made."""
+    fact = known(node)
+    made = (change for change in changes if type(change) is Listed and change.type is node.type)
+    if type(fact) is Listed:
+        made = (change for change in made if change.sites & fact.sites)
+    return node.type in changes or (type(fact) is not Lent and any(made))
+
+
+def _steadied(source: ir.Expression, changes: Changes) -> ir.Expression:
+    """Marks what a loop leaves as it is, which then needs neither its length taken nor a copy."""
+    name = source.operator.schema.name if type(source) is ir.OperatorCall else ""
+    if name == "ndscript::enumerate":
+        return rebuilt(source, lambda part: _steadied(part, changes))
+    if name == "ndscript::zip":
+        return rebuilt(source, lambda part: _each_steadied(part, changes))
+    watched = source
+    if type(source) is ir.OperatorCall and name.removeprefix("aten::") in VIEWS:
+        watched = source.arguments[0]
+    if not isinstance(source.type, types.ListType) or type(source) is ir.Spread or _may_change(watched, changes):
+        return source
+    return noted(Steady(source.type, source.span, source), known(source))
+
+
+def _each_steadied(sources: ir.Expression, changes: Changes) -> ir.Expression:
+    return rebuilt(sources, lambda part: _steadied(part, changes)) if type(sources) is ir.Collection else sources
+
+
 @rule(STATEMENTS, ir.For)
 def _for(walker: Walker, node: ir.For) -> None:
     source, variable = walker.expression(node.source), walker.frame.variable(node.variable)
@@ -180,9 +210,7 @@ def _for(walker: Walker, node: ir.For) -> None:
     earlier = len(walker.changes)
     body, otherwise = _repeated(walker, node, start)
     changes = set[object]().union(*walker.changes[earlier:])
-    if isinstance(source.type, types.ListType) and not changes & {source.type, EVERYTHING}:
-        # Its length stays the same, and so need not be taken first.
-        source = noted(ir.Cast(types.IteratorType(source.type.element), source.span, source), known(source))
+    source = source if EVERYTHING in changes else _steadied(source, changes)
     walker.out.append(ir.For(walker.frame.span(node.span), variable, source, body, otherwise))
 
 

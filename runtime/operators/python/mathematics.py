@@ -17,6 +17,15 @@ _OUTSIDE: dict[str, Callable[..., float]] = {
     "gamma": lambda a: math.copysign(math.inf, a) if a >= 0 else math.nan,
     "lgamma": lambda a: math.inf,
 }
+_DOMAINS = {
+    **dict.fromkeys("asinh atan cbrt degrees erf erfc fabs radians tanh".split(), ""),
+    **dict.fromkeys(["acos", "asin"], "a >= -1.0 and a <= 1.0"),
+    **dict.fromkeys(["cos", "sin", "tan"], "a < 1e308 and a > -1e308"),
+    **dict.fromkeys(["exp", "exp2", "expm1"], "a < 709.0"),
+    **dict.fromkeys(["log", "log10", "log2"], "a > 0.0"),
+    "log1p": "a > -1.0",
+    "sqrt": "a >= 0.0",
+}
 
 
 def _total(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,17 +44,19 @@ def _on_scalars(real: Callable[..., Any], complex_: Callable[..., Any]) -> Calla
     return lambda value: complex_(value) if type(value) is complex else real(value)
 
 
-HELPERS.update(sqrt=math.sqrt, nan=math.nan)
-primitive("sqrt.int(int a) -> float", "sqrt(a) if a >= 0 else nan")
-primitive("sqrt.float(float a) -> float", "sqrt(a) if a >= 0.0 else nan")
+def _declare_real(name: str, total: Callable[..., Any]) -> None:
+    """Generated code calls Python's own function, wherever that is sure to have an answer."""
+    HELPERS.update({f"math_{name}": getattr(math, name), f"total_{name}": total})
+    for kind in ("int", "float"):
+        if name in _DOMAINS:
+            test = _DOMAINS[name] and f" if {_DOMAINS[name]} else total_{name}(a)"
+            primitive(f"{name}.{kind}({kind} a) -> float", f"math_{name}(a){test}")
+        else:
+            operator(f"{name}.{kind}({kind} a) -> float")(total)
 
-for _name in (
-    "acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs gamma lgamma log"
-    " log10 log1p log2 radians sin sinh sqrt tan tanh"
-).split():
-    _real = _total(_name, getattr(math, _name))
-    if _name != "sqrt":
-        operator(f"{_name}.int(int a) -> float", f"{_name}.float(float a) -> float")(_real)
+
+for _name in (*_DOMAINS, *"acosh atanh cosh gamma lgamma sinh".split()):
+    _declare_real(_name, _real := _total(_name, getattr(math, _name)))
     if hasattr(cmath, _name):
         _complex = _total(_name, getattr(cmath, _name))
         operator(f"{_name}.complex(complex a) -> complex", f"ndscript::cmath_{_name}(complex z) -> complex")(_complex)
@@ -53,7 +64,8 @@ for _name in (
     operator(f"{_name}.Scalar(Scalar a) -> Scalar")(_real)
 
 for _name, _function in {
-    **{name: _total(name, getattr(math, name)) for name in ("atan2", "copysign", "fmod", "hypot")},
+    **{"atan2": math.atan2, "copysign": math.copysign},
+    **{name: _total(name, getattr(math, name)) for name in ("fmod", "hypot")},
     "mathremainder": _total("mathremainder", math.remainder),
 }.items():
     operator(f"{_name}.int(int a, int b) -> float", f"{_name}.float(float a, float b) -> float")(_function)
@@ -74,9 +86,10 @@ operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b
 
 
 def _rounding(name: str) -> None:
-    function = getattr(math, name)
+    HELPERS[name] = function = getattr(math, name)
     primitive(f"{name}.int(int a) -> int", "a")
-    operator(f"{name}.float(float a) -> int", f"{name}.Scalar(Scalar a) -> Scalar")(lambda a: to_int(function(a)))
+    primitive(f"{name}.float(float a) -> int", f"{name}(a) if a < 9e18 and a > -9e18 else to_int({name}(a))")
+    operator(f"{name}.Scalar(Scalar a) -> Scalar")(lambda a: to_int(function(a)))
 
 
 for _name in ("floor", "ceil", "trunc"):

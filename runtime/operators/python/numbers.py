@@ -41,16 +41,38 @@ def divide(dividend: Scalar, divisor: Scalar) -> float:
 
 
 @helper
-def power(base: Scalar, exponent: Scalar) -> Scalar:
+class Zero:
+    """Stands for a divisor of zero, so that the test for one can come after the dividend."""
+
+    def __init__(self, divisor: Scalar) -> None:
+        self._divisor = divisor
+
+    def __rtruediv__(self, dividend: Scalar) -> float:
+        return divide(dividend, self._divisor)
+
+
+@helper
+def real_power(base: float, exponent: float) -> Scalar:
     try:
-        return base**exponent if complex in (type(base), type(exponent)) else math.pow(base, exponent)  # type: ignore[arg-type]
+        return math.pow(base, exponent)
+    except (ArithmeticError, ValueError):
+        return by_numpy(np.power, base * 1.0, exponent * 1.0)
+
+
+@helper
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    if not (isinstance(base, complex) or isinstance(exponent, complex)):
+        return real_power(base, exponent)
+    try:
+        return base**exponent
     except (ArithmeticError, ValueError):
         return by_numpy(np.power, base * 1.0, exponent * 1.0)
 
 
 @helper
 def shift_left(value: int, count: int) -> int:
-    return wrap(value << min(count, 64))
+    shifted = value << count if count < 64 else 0
+    return shifted if -(2**63) <= shifted < 2**63 else wrap(shifted)
 
 
 @helper
@@ -87,8 +109,8 @@ for _overload, _inputs, _wider in _pairs(_NUMERIC):
         _plain = f"a {_symbol} b"
         primitive(f"{_name}.{_overload}{_inputs} -> {_wider}", f"wrap({_plain})" if _wider == "int" else _plain)
     _inexact = "complex" if _wider == "complex" else "float"
-    primitive(f"div.{_overload}{_inputs} -> {_inexact}", "a / b if b else divide(a, b)")
-    primitive(f"pow.{_overload}{_inputs} -> {_inexact}", "power(a, b)")
+    primitive(f"div.{_overload}{_inputs} -> {_inexact}", "a / (b or Zero(b))")
+    primitive(f"pow.{_overload}{_inputs} -> {_inexact}", f"{'real_' * (_wider != 'complex')}power(a, b)")
     primitive(f"eq.{_overload}{_inputs} -> bool", "a == b")
     primitive(f"ne.{_overload}{_inputs} -> bool", "a != b")
 
@@ -101,12 +123,12 @@ for _overload, _inputs, _wider in _pairs(("int", "float")):
     primitive(f"remainder.{_overload}{_inputs} -> {_wider}", "a % b" if _exact else "a % b if b else remainder(a, b)")
     primitive(
         f"divmod.{_overload}{_inputs.replace(' a,', ' x,').replace(' b)', ' y)')} -> ({_wider}, {_wider})",
-        "(floor_divide(x, y), x % y)",
+        "(x // y if y > 0 else floor_divide(x, y), x % y)",
     )
     for _name, _symbol in ORDERINGS.items():
         primitive(f"{_name}.{_overload}{_inputs} -> bool", f"a {_symbol} b")
-    for _name, _symbol in (("min", "<"), ("max", ">")):
-        _chosen = f"b if b {_symbol} a else a"
+    for _name, _symbol in (("min", ">"), ("max", "<")):
+        _chosen = f"b if a {_symbol} b else a"
         primitive(
             f"prim::{_name}.{_overload}{_inputs} -> {_wider}", f"float({_chosen})" if "_" in _overload else _chosen
         )
@@ -159,8 +181,9 @@ primitive("round.float_digits(float number, int ndigits) -> float", "rounded(num
 primitive("Bool.int(int a) -> bool", "a != 0")
 primitive("Bool.float(float a) -> bool", "a != 0")
 primitive("Int.bool(bool a) -> int", "1 if a else 0")
-for _kind in ("float", "Scalar", "str"):
-    primitive(f"Int.{_kind}({_kind} a) -> int", "to_int(a)")
+primitive("Int.float(float a) -> int", "int(a) if a < 9e18 and a > -9e18 else to_int(a)")
+primitive("Int.Scalar(Scalar a) -> int", "to_int(a)")
+primitive("Int.str(str a) -> int", "int(a) if len(a) < 19 else to_int(a)")
 primitive("Int.base(str a, int base) -> int", "to_int(int(a, base))")
 for _kind in ("int", "bool", "Scalar", "str"):
     primitive(f"Float.{_kind}({_kind} a) -> float", "float(a)")
