@@ -36,6 +36,10 @@ _OPEN = (types.TensorType, types.AnyType, types.NamedType, types.FunctionType, t
 Code = Callable[..., Any]
 
 
+def is_eager() -> bool:
+    return os.environ.get(SWITCH) == "always"
+
+
 class Survey:
     """A quick look at a function and all that it calls."""
 
@@ -104,7 +108,7 @@ class Tiers:
     def __init__(self, linker: Linker, function: ir.Function, install: Callable[[Code], None]) -> None:
         self._linker, self._function, self._install = linker, function, install
         self._plain = linker.compiled(function)
-        self._eager = os.environ.get(SWITCH) == "always"
+        self._eager = is_eager()
         self._spent = 0.0
         self._noted = 0
         self._profile: Profile | None = None

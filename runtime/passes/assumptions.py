@@ -13,16 +13,19 @@ from typing import Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.runtime.emit.nodes import HIDDEN, Direct, Known
+from ndscript.runtime.emit.nodes import HIDDEN, Direct, Known, Optimised
 from ndscript.runtime.instances import ScriptObject, attribute_key
+from ndscript.runtime.passes.effects import has_tensors
 from ndscript.runtime.passes.facts import (
     NOTHING,
     Contents,
     Held,
     Instance,
+    Keyed,
     Lent,
     contents_of,
     dtype_in,
+    each_of,
     general,
     joined,
 )
@@ -34,6 +37,7 @@ from ndscript.typesys.types import ANY, BOOL, NONE, Type
 
 _MOST_ITEMS = 16  # A guard looks at each item of a list.
 _LONGEST_STRING = 40
+_AMONG_MANY = (TensorFact, Items, Lent, Keyed)
 
 
 def described(value: Any, type_: Type, lasting: bool = False) -> Fact:
@@ -49,20 +53,31 @@ def described(value: Any, type_: Type, lasting: bool = False) -> Fact:
         return value
     if type_ is types.FLOAT and lasting:
         return value if value and value == value else UNKNOWN  # `==` can test neither for nan nor for the sign of 0.
-    if type(type_) is types.TupleType and len(value) <= _MOST_ITEMS:
-        return Items(tuple(described(item, part, lasting) for item, part in zip(value, type_.parts)))
-    if type(type_) is types.ListType and type(value) is list and len(value) <= _MOST_ITEMS and type_.depth < 4:
-        return Lent(type_, contents_of(tuple(described(item, type_.element, lasting) for item in value)))
+    if isinstance(type_, types.TupleType | types.NamedTupleType) and len(value) <= _MOST_ITEMS:
+        return Items(tuple(described(item, part, lasting) for item, part in zip(value, type_.elements)))
+    if type(type_) is types.ListType and type(value) is list and type_.depth < 4:
+        if len(value) <= _MOST_ITEMS:
+            return Lent(type_, contents_of(tuple(described(item, type_.element, lasting) for item in value)))
+        if has_tensors(type_) and not lasting:
+            return Lent(type_, Contents(None, each_of(tuple(described(item, type_.element) for item in value))))
+    if type(type_) is types.DictType and type_.key is types.STR and type_.depth < 4 and len(value) <= _MOST_ITEMS:
+        entries = tuple((key, described(item, type_.value, lasting)) for key, item in value.items())
+        return Keyed(type_, entries) if has_tensors(type_) else UNKNOWN
     return UNKNOWN
 
 
-def testable(fact: Fact) -> Fact:
-    """Gives up what two facts have in common where a guard could not test it cheaply."""
+def testable(fact: Fact, is_argument: bool) -> Fact:
+    """Gives up what a guard could not test cheaply. An argument's items have all just been looked at anyway."""
     kind = type(fact)
     if kind is Items:
-        return Items(tuple(map(testable, fact.items)))
+        return Items(tuple(testable(item, is_argument) for item in fact.items))
     if kind is Lent and fact.contents.items is not None:
-        return Lent(fact.type, contents_of(tuple(map(testable, fact.contents.items))))
+        return Lent(fact.type, contents_of(tuple(testable(item, is_argument) for item in fact.contents.items)))
+    if kind is Lent and is_argument and has_tensors(fact.type):
+        each = testable(fact.contents.each, is_argument)
+        return Lent(fact.type, Contents(None, each)) if type(each) in _AMONG_MANY else UNKNOWN
+    if kind is Keyed:
+        return Keyed(fact.type, tuple((key, testable(item, is_argument)) for key, item in fact.entries))
     if kind is TensorFact and dtype_in(fact) is None:
         return TensorFact(None, fact.shape)
     return UNKNOWN if kind in (Lent, Maybe, Contents) or fact is NOTHING else fact
@@ -83,11 +98,11 @@ def _tests(value: ir.Expression, fact: Fact, optional: bool) -> Iterator[ir.Expr
     elif fact is not UNKNOWN:
         if optional:
             yield _part("a is not None", value)
-        yield from _tensor_tests(value, fact) if kind is TensorFact else _item_tests(value, fact)
+        yield from {TensorFact: _tensor_tests, Keyed: _entry_tests}.get(kind, _item_tests)(value, fact)
 
 
 def _tensor_tests(value: ir.Expression, fact: TensorFact) -> Iterator[ir.Expression]:
-    if type(value) is not ir.Load:  # An attribute may hold a quantised or a nested tensor.
+    if type(value) is not ir.Load or value.type is ANY:  # An attribute may hold a quantised or a nested tensor.
         yield _part("type_of(a) is ndarray", value, ndarray=np.ndarray)
     if (dtype := dtype_in(fact)) is not None:
         yield _part("a.dtype is dtype or a.dtype == dtype", value, dtype=dtype)
@@ -98,7 +113,19 @@ def _tensor_tests(value: ir.Expression, fact: TensorFact) -> Iterator[ir.Express
         yield _part(f"a.ndim == {fact.rank}{''.join(sizes)}", value)
 
 
+def _entry_tests(value: ir.Expression, fact: Keyed) -> Iterator[ir.Expression]:
+    for key, item in fact.entries:
+        yield _part("key in a", value, key=key)
+        yield from _tests(_part("a[key]", value, ANY, key=key), item, True)
+
+
 def _item_tests(value: ir.Expression, fact: Items | Lent) -> Iterator[ir.Expression]:
+    if isinstance(fact, Lent) and fact.contents.items is None:
+        item = ir.Parameter(ir.Variable(""), ANY, HIDDEN)
+        tests = [*_tests(ir.Load(ANY, HIDDEN, item.variable), fact.contents.each, True)]
+        test = Optimised("guard", HIDDEN, [item], BOOL, [ir.Return(HIDDEN, _all_of(tests))])
+        yield Direct(value, BOOL, [ir.FunctionValue(ANY, HIDDEN, test), value], "every(map(a, b))", {"every": all})
+        return
     items = fact.items if isinstance(fact, Items) else fact.contents.items or ()
     if all(type(item) is int for item in items):
         yield _part("a == same", value, same=items if isinstance(fact, Items) else list(items))
@@ -106,6 +133,10 @@ def _item_tests(value: ir.Expression, fact: Items | Lent) -> Iterator[ir.Express
     yield _part(f"len(a) == {len(items)}", value)
     for index, item in enumerate(items):
         yield from _tests(ir.TupleItem(ANY, HIDDEN, value, index), item, True)
+
+
+def _all_of(tests: list[ir.Expression]) -> ir.Expression:
+    return ir.Logical(BOOL, HIDDEN, "and", tests or [ir.Constant(BOOL, HIDDEN, True)])
 
 
 class Assumptions:
@@ -127,7 +158,7 @@ class Assumptions:
             if place in self._seen:
                 fact = joined(self._seen[place][1], fact)
             self._seen[place] = owner, fact
-            self._attributes[place] = fact = testable(fact)
+            self._attributes[place] = fact = testable(fact, is_argument=False)
             value = ir.GetAttribute(type_, HIDDEN, Known(ANY, HIDDEN, owner), name)
             self._tests += _tests(value, fact, isinstance(type_, types.UnionType))
         return self._attributes[place]
@@ -140,4 +171,4 @@ class Assumptions:
                 ir.Load(parameter.type, HIDDEN, parameter.variable), fact, isinstance(parameter.type, types.UnionType)
             )
         ]
-        return ir.Logical(BOOL, HIDDEN, "and", [*tests, *self._tests] or [ir.Constant(BOOL, HIDDEN, True)])
+        return _all_of([*tests, *self._tests])

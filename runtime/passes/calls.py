@@ -8,7 +8,7 @@ from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.passes import folding
 from ndscript.runtime.passes.effects import EVERYTHING
 from ndscript.runtime.passes.evaluation import moved, unreached
-from ndscript.runtime.passes.facts import Held, Instance, known, noted
+from ndscript.runtime.passes.facts import Held, Instance, Made, known, noted
 from ndscript.runtime.passes.walker import EXPRESSIONS, MOST_WORK, Frame, Walker
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact
@@ -76,9 +76,9 @@ def _method(walker: Walker, type_: types.Type | None, name: str) -> ir.Function 
 
 def method_of(walker: Walker, receiver: Fact, name: str) -> ir.Function | None:
     """The method, if the receiver's very class is known."""
-    if type(receiver) not in (Held, Instance):
+    if type(receiver) not in (Held, Instance, Made):
         return None
-    made = receiver.made if type(receiver) is Instance else type(receiver.value)
+    made = type(receiver.value) if type(receiver) is Held else receiver.made
     return _method(walker, walker.linker.classes.type_of(made), name)
 
 

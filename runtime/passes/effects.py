@@ -57,7 +57,10 @@ def key_of(node: ir.OperatorCall) -> str:
 
 
 def has_tensors(type_: Type) -> bool:
-    return contains(type_, lambda part: part is TENSOR)
+    def test(part: Type) -> bool:
+        return part is TENSOR or (isinstance(part, types.NamedTupleType) and TENSOR in part.elements)
+
+    return contains(type_, test)
 
 
 def is_built_in(node: ir.OperatorCall) -> bool:

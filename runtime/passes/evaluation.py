@@ -12,7 +12,19 @@ from ndscript.frontend.checker.context import rule
 from ndscript.runtime.emit.nodes import Known
 from ndscript.runtime.passes import folding
 from ndscript.runtime.passes.effects import EVERYTHING, is_idle, may_run_code
-from ndscript.runtime.passes.facts import LITERALS, Held, Instance, Listed, contents_of, joined, known, noted
+from ndscript.runtime.passes.facts import (
+    LITERALS,
+    NOTHING,
+    SHAPELY,
+    Contents,
+    Held,
+    Listed,
+    Made,
+    contents_of,
+    joined,
+    known,
+    noted,
+)
 from ndscript.runtime.passes.state import ANY_CONTENTS
 from ndscript.runtime.passes.walker import EXPRESSIONS, Walker
 from ndscript.typesys import types
@@ -83,7 +95,11 @@ def _as_it_is(walker: Walker, node: ir.FunctionValue | Known) -> ir.Expression:
 @rule(EXPRESSIONS, ir.New)
 def _new(walker: Walker, node: ir.New) -> ir.Expression:
     made = moved(walker, node, arguments=walker.operands(node.arguments))
-    return noted(made, Instance(walker.linker.classes.of(node.type)))
+    site = (*walker.frame.path, node)
+    for base in node.type.lineage if isinstance(node.type, types.ClassType) else ():
+        for name in base.attributes:
+            walker.state.store(name, site, Contents(None, NOTHING))
+    return noted(made, Made(walker.linker.classes.of(node.type), frozenset([site])))
 
 
 def _declared(walker: Walker, owner: object, name: str) -> types.Type | None:
@@ -96,6 +112,9 @@ def _declared(walker: Walker, owner: object, name: str) -> types.Type | None:
 def _get_attribute(walker: Walker, node: ir.GetAttribute) -> ir.Expression:
     made = moved(walker, node, owner=walker.expression(node.owner))
     owner, state = known(made.owner), walker.state
+    if type(owner) is Made:  # It is read all the same, since it may not have been assigned.
+        fact = state.attribute(owner, node.name)
+        return noted(made, fact if type(fact) in SHAPELY else UNKNOWN)
     if type(owner) is not Held:
         return made
     if (place := (node.name, id(owner.value))) in state.attributes:

@@ -36,6 +36,13 @@ class Instance(NamedTuple):
     made: type
 
 
+class Made(NamedTuple):
+    """An `Instance` that was made at one of `sites`. The facts of its attributes are kept in the `State`."""
+
+    made: type
+    sites: frozenset[Any]
+
+
 class Contents(NamedTuple):
     """What is in a list: all its `items` if their number is known, and in any case what is true of `each`."""
 
@@ -57,11 +64,22 @@ class Lent(NamedTuple):
     contents: Contents
 
 
+class Keyed(NamedTuple):
+    """A dict that existed before the call, and then had these keys among others, with values of these facts."""
+
+    type: Type
+    entries: tuple[tuple[str, Fact], ...]
+
+
 class Stream(NamedTuple):
     """An iterable that runs none of the script's code: `range`, or `enumerate` or `zip` of `sources`."""
 
     kind: str
     sources: tuple[Fact, ...]
+
+
+# What is worth knowing of a value that is read from a container. It says nothing that would make the reading needless.
+SHAPELY = (TensorFact, Items, Listed, Lent, Keyed, Instance, Made)
 
 
 def known(node: ir.Expression) -> Fact:
@@ -106,7 +124,7 @@ def count_in(fact: TensorFact) -> int | None:
 def general(fact: Fact) -> Fact:
     """A fact that holds of other objects like this one."""
     if type(fact) is not Held:
-        return fact
+        return Instance(fact.made) if type(fact) is Made else fact
     return as_tensor(fact) if isinstance(fact.value, np.ndarray) else Instance(type(fact.value))
 
 
@@ -140,7 +158,9 @@ def joined(one: Fact, other: Fact) -> Fact:
         return joined(Maybe(NOTHING if one is None else one), other)
     if kind is Held and type(other) is Held and one.value is other.value:
         return one
-    if kind is Held or type(other) is Held:
+    if kind is Made and type(other) is Made and one.made is other.made:
+        return one if other.sites <= one.sites else Made(one.made, one.sites | other.sites)
+    if kind in (Held, Made) or type(other) in (Held, Made):
         return joined(general(one), general(other))
     return _joined_alike(one, other) if kind is type(other) else UNKNOWN
 
@@ -164,6 +184,11 @@ def _joined_alike(one: Fact, other: Fact) -> Fact:
     if kind is Lent and one.type is other.type:
         contents = joined(one.contents, other.contents)
         return one if contents is one.contents else Lent(one.type, contents)
+    if kind is Keyed and one.type is other.type:
+        theirs = dict(other.entries)
+        entries = tuple((key, joined(fact, theirs[key])) for key, fact in one.entries if key in theirs)
+        is_same = len(entries) == len(one.entries) and all(new[1] is old[1] for new, old in zip(entries, one.entries))
+        return one if is_same else Keyed(one.type, entries)
     if kind is Instance:
         return one if one.made is other.made else UNKNOWN
     return one if kind in LITERALS and repr(one) == repr(other) else UNKNOWN  # `==` takes -0.0 for 0.0.

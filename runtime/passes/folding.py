@@ -14,9 +14,10 @@ from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.facts import (
     LITERALS,
     NOTHING,
+    SHAPELY,
     Contents,
     Held,
-    Instance,
+    Keyed,
     Lent,
     Listed,
     Stream,
@@ -103,7 +104,7 @@ def _computed(walker: Walker, node: ir.OperatorCall, operator: Operator) -> Fact
     return result if type(result) in LITERALS else UNKNOWN
 
 
-def _of_container(walker: Walker, node: ir.OperatorCall, key: str) -> ir.Expression | None:
+def _of_container(walker: Walker, node: ir.OperatorCall, key: str, site: Any) -> ir.Expression | None:
     facts = [known(argument) for argument in node.arguments]
     if key in ("ndscript::range", "ndscript::enumerate"):
         return noted(node, Stream(key.partition("::")[2], tuple(facts[: key != "ndscript::range"])))
@@ -111,6 +112,12 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str) -> ir.Express
         return noted(node, Stream("zip", facts[0].items))
     if key in ("aten::__is__", "aten::__isnot__") and facts[1] is None and facts[0] is not UNKNOWN:
         return node if type(facts[0]) is Maybe else walker.settled(node, (facts[0] is None) is (key == "aten::__is__"))
+    if key == "aten::__getitem__.dict" and type(facts[0]) is Keyed and not walker.state.has_changed(facts[0].type):
+        entries = (fact for name, fact in facts[0].entries if type(facts[1]) is str and name == facts[1])
+        return noted(node, next((fact for fact in entries if type(fact) in SHAPELY), UNKNOWN))
+    if key == "ndscript::rows" and (tensor := as_tensor(facts[0])).rank:
+        walker.state.store(node.type, site, Contents(None, TensorFact(tensor.dtype, tensor.shape[1:])))
+        return noted(node, Listed(node.type, frozenset([site])))
     if key not in ("aten::len.t", "aten::__getitem__.t", "aten::pop.t"):
         return None
     items, each = walker.state.contents(facts[0])
@@ -118,7 +125,7 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str) -> ir.Express
         return node if items is None else walker.settled(node, len(items))
     if key == "aten::__getitem__.t" and items and type(facts[1]) is int and -len(items) <= facts[1] < len(items):
         return walker.settled(node, items[facts[1]])
-    return noted(node, each if type(each) in (TensorFact, Items, Listed, Lent, Instance) else UNKNOWN)
+    return noted(node, each if type(each) in SHAPELY else UNKNOWN)
 
 
 def _change(walker: Walker, node: ir.OperatorCall, key: str) -> None:
@@ -184,7 +191,7 @@ def folded(walker: Walker, node: ir.OperatorCall, site: Any) -> ir.Expression:
     """`node` is new, and has its arguments walked. `site` stands for a list that it makes."""
     operator, key = node.operator, effects.key_of(node)
     assert isinstance(operator, Operator)
-    made = _of_container(walker, node, key)
+    made = _of_container(walker, node, key, site)
     if made is None and operator.implemented and not effects.runs_code(node):
         if any(effects.has_tensors(part.type) for part in (node, *node.arguments)):
             made = node if type(operator) is not Operator else _of_tensors(walker, node, operator, key, site)

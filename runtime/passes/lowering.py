@@ -19,7 +19,7 @@ from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.facts import known, noted, tensor_of
 from ndscript.runtime.passes.liveness import Liveness, read_by
-from ndscript.runtime.passes.recipes import elementwise, kernels, layers, subscripts, views  # noqa: F401  # They register.
+from ndscript.runtime.passes.recipes import elementwise, kernels, layers, subscripts, traced, views  # noqa: F401  # They register.
 from ndscript.runtime.passes.recipes.recipe import RECIPES, Call, Recipe
 from ndscript.runtime.passes.unboxing import Unboxing
 from ndscript.typesys.types import NONE, TENSOR
@@ -29,10 +29,12 @@ def _for_call(node: ir.OperatorCall, spare: Collection[int] = (), unboxed: Colle
     operator = node.operator
     if type(operator) is not Operator or operator.inline or not effects.is_built_in(node) or not operator.implemented:
         return None
-    if not 0 < len(node.arguments) < len(LETTERS) or not effects.has_tensors(node.arguments[0].type):
+    if not 0 < len(node.arguments) < len(LETTERS):
         return None
     call, maker = Call(node, spare, unboxed), RECIPES.get(effects.key_of(node))
-    return (maker and maker(call)) or elementwise.by_ufunc(call) or kernels.past_dispatcher(call)
+    if not effects.has_tensors(node.arguments[0].type):
+        return traced.by_tracing(call)
+    return (maker and maker(call)) or elementwise.by_ufunc(call) or traced.by_tracing(call)
 
 
 def _indexing(node: ir.Subscript | ir.SetSubscript) -> subscripts.Indexing:

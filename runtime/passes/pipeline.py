@@ -53,7 +53,7 @@ class Profile:
         self.large |= any(type(value) is np.ndarray and value.size >= chains.LARGE for value in arguments)
         key = _outline(facts)
         self._arguments[key] = joined(self._arguments.get(key, NOTHING), facts)
-        common: tuple[Fact, ...] = testable(self._arguments[key]).items
+        common: tuple[Fact, ...] = testable(self._arguments[key], is_argument=True).items
         return common
 
 

@@ -13,7 +13,7 @@ from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.passes.calls import method_of
 from ndscript.runtime.passes.effects import EVERYTHING, Changes, is_idle, is_quiet_source
 from ndscript.runtime.passes.evaluation import item_of, moved
-from ndscript.runtime.passes.facts import LITERALS, NOTHING, Held, Lent, Listed, known, noted
+from ndscript.runtime.passes.facts import LITERALS, NOTHING, Contents, Held, Lent, Listed, Made, general, known, noted
 from ndscript.runtime.passes.state import State, Value
 from ndscript.runtime.passes.walker import STATEMENTS, Loop, UnsuitableError, Walker
 from ndscript.typesys import types
@@ -79,6 +79,9 @@ def _set_attribute(walker: Walker, node: ir.SetAttribute) -> None:
     walker.out.append(moved(walker, node, value=value, owner=owner))
     if type(held := known(owner)) is Held:
         walker.state.attributes[node.name, id(held.value)] = known(value)
+    elif type(held) is Made:
+        for site in held.sites:
+            walker.state.store(node.name, site, Contents(None, general(known(value))))
     else:
         walker.suffer({node.name})
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.passes.effects import EVERYTHING, Changes
-from ndscript.runtime.passes.facts import NOTHING, Contents, Lent, Listed, Stream, each_of, joined
+from ndscript.runtime.passes.facts import NOTHING, Contents, Lent, Listed, Made, Stream, each_of, joined
 from ndscript.typesys.shapes.facts import Fact, Items
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
@@ -28,7 +28,8 @@ class Value:
 class State:
     def __init__(self) -> None:
         self.values: dict[ir.Variable, Value] = {}
-        self.lists: dict[tuple[Type, Any], Contents] = {}  # By their type and their site.
+        # By their type and their site. An attribute of the objects from one site is kept alike, by its name.
+        self.lists: dict[tuple[Type | str, Any], Contents] = {}
         self.attributes: dict[tuple[str, int], Fact] = {}  # Those assigned so far, by name and the owner's `id`.
         self.changes: Changes = set()  # What may no longer be as it was before the call, besides `attributes`.
 
@@ -61,6 +62,10 @@ class State:
             return fact.contents
         return Contents(fact.items, each_of(fact.items)) if type(fact) is Items else ANY_CONTENTS
 
+    def attribute(self, owner: Made, name: str) -> Fact:
+        fact = each_of(tuple(self.lists.get((name, site), ANY_CONTENTS).each for site in owner.sites))
+        return UNKNOWN if fact is NOTHING else fact
+
     def item(self, fact: Fact) -> Fact:
         """What a loop over an iterable gets."""
         if type(fact) is not Stream:
@@ -69,7 +74,7 @@ class State:
         items = tuple(map(self.item, fact.sources))
         return {"enumerate": Items((UNKNOWN, *items)), "zip": Items(items)}.get(fact.kind, UNKNOWN)
 
-    def store(self, type_: Type, site: object, contents: Contents) -> None:
+    def store(self, type_: Type | str, site: object, contents: Contents) -> None:
         """A site stands for every list that was made there, so what was true of the others must stay true."""
         self.lists[type_, site] = joined(self.lists.get((type_, site), NOTHING), contents)
 

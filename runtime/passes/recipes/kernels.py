@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.dispatcher import finished
 from ndscript.runtime.operators.linear_algebra.products import TINY, matmul
 from ndscript.runtime.operators.reductions.axes import MANY
-from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.facts import count_in, dtype_in, tensor_of
-from ndscript.runtime.passes.recipes.recipe import FLOATS, Call, Recipe, recipe
-from ndscript.typesys.dtypes import INT64, name_of
-from ndscript.typesys.types import TENSOR
+from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
+from ndscript.typesys.dtypes import INT64
 
 _RANKS = {"aten::mm": (2, 2), "aten::mv": (2, 1), "aten::dot": (1, 1)}
 
@@ -151,32 +148,3 @@ def _stacked(call: Call) -> Recipe | None:
     if len(parts) != 1 or call.facts[1] != 0 or count_in(part := parts.pop()) is None or dtype_in(part) is None:
         return None
     return Recipe("array(a)", {"array": partial(np.array, dtype=dtype_in(part), order="C")})
-
-
-def past_dispatcher(call: Call) -> Recipe | None:
-    """The kernel itself, where its operands are known to need no conversion."""
-    operator, rule = call.operator, call.operator.result
-    if operator.dtypes is None or operator.call is operator.kernel or operator.check or operator.shortcut:
-        return None
-    if operator.needs_context or operator.ufunc or effects.of_operator(call.node) or not rule.converts:
-        return None
-    places = [place for place in rule.operands(operator.schema) if call.facts[place] is not None]
-    dtype, asked = call.dtype(places[0]) if places else None, rule.requested(operator.schema)
-    if dtype is None or dtype not in (*FLOATS, INT64) or (asked is not None and call.facts[asked] is not None):
-        return None
-    if any(call.dtype(place) is not dtype for place in places) or rule.lifted(dtype) is not dtype:
-        return None
-    returns = operator.schema.returns
-    outputs = [rule.output(index, dtype) for index in range(len(returns))]
-    if name_of(dtype) not in operator.dtypes or any(part.type is not TENSOR for part in returns) or not returns:
-        return None
-    kernel = next((body for wanted, body in operator.bodies.items() if dtype in wanted), operator.kernel)
-    names: dict[str, Any] = {"kernel": kernel, "finished": finished, "outputs": outputs, "ndarray": np.ndarray}
-    names |= {f"dtype{index}": output for index, output in enumerate(outputs)}
-    made = f"(t := kernel({', '.join(call.letters)}))"
-    tests = [
-        f"type_of({first}{at}) is ndarray{f' and t{at}.dtype is dtype{index}' * (output is not None)}"
-        for index, output in enumerate(outputs)
-        for first, at in [("t" if index else made, f"[{index}]" * (len(outputs) > 1))]
-    ]
-    return Recipe(f"t if {' and '.join(tests)} else finished(t, outputs)", names)

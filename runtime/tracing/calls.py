@@ -1,0 +1,161 @@
+"""What becomes of each call that a traced kernel makes: it is followed, made at once, or written down."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ndscript.runtime.tracing import rewriting
+from ndscript.runtime.tracing.standins import (
+    Kind,
+    Method,
+    Traced,
+    called,
+    example_of,
+    leaves,
+    plain_class,
+    variables_in,
+)
+from ndscript.runtime.tracing.tape import Tape, Untraceable, Variable
+
+_Named = dict[str, Any]
+# These touch a stand-in only through its own operators, if at all.
+_AT_ONCE = {abs, all, any, bool, dict, enumerate, getattr, iter, len, list, max, min, next, range, reversed, set}
+_AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itertools.accumulate, itertools.pairwise}
+_CONTAINERS = (list, tuple, dict, set, frozenset)
+_PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
+_FRESH = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.count_nonzero, np.array}
+_VIEWS = {np.asarray, np.asanyarray, np.ascontiguousarray}
+_FOLDS = ("reduce", "accumulate", "outer", "reduceat")
+
+
+def _home(function: Any) -> str:
+    if isinstance(function, BuiltinFunctionType | MethodType) and not isinstance(function.__self__, ModuleType | None):
+        owner = function.__self__
+        function = owner if isinstance(owner, type) else type(owner)
+    function = getattr(function, "__objclass__", function)
+    return str(getattr(function, "__module__", None) or type(function).__module__)
+
+
+def _kind(function: Any, given: list[Any], named: _Named) -> Kind:
+    if isinstance(function, np.ufunc):
+        return Kind.FRESH if function.nout == 1 and "where" not in named else Kind.OPAQUE
+    if isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ in _FOLDS:
+        return Kind.FRESH
+    if function is np.arange and any(type(leaf) is Traced for leaf in leaves(given)):
+        return Kind.OPAQUE
+    if function in (int, float) or (function is np.where and len(given) == 3):
+        return Kind.FRESH
+    if function in _VIEWS or (function is np.ndarray and len(given) == 5):
+        return Kind.VIEW
+    return Kind.FRESH if function in _FRESH and "copy" not in named else Kind.OPAQUE
+
+
+class Follower:
+    """`opaque` are the functions that are written down whole. Where one cannot be followed, it is in `within`."""
+
+    def __init__(self, tape: Tape, opaque: set[Any]) -> None:
+        self._tape, self._opaque = tape, opaque
+        self.within: list[FunctionType] = []
+        self._hooks = {rewriting.CALL: self.call, rewriting.SAME: self._same, rewriting.CAUGHT: self._caught}
+
+    def _caught(self) -> None:
+        raise Untraceable
+
+    def _same(self, one: Any, other: Any) -> bool:
+        examples = example_of(one), example_of(other)
+        if one is other or not variables_in([one, other]) or type(examples[0]) is not type(examples[1]):
+            return one is other
+        if isinstance(one, _CONTAINERS):
+            return False
+        test = f"{self._held(one)} is {self._held(other)}"
+        return self._tape.require(test, examples[0] is examples[1], *variables_in([one, other]))
+
+    def _held(self, value: Any) -> str:
+        return value._name if isinstance(value, Variable) else self._tape.held(value)
+
+    def call(self, function: Any, /, *positional: Any, **named: Any) -> Any:
+        given = list(positional)
+        if type(function) is functools.partial:
+            return self.call(function.func, *function.args, *given, **{**function.keywords, **named})
+        if type(function) is MethodType:
+            return self.call(function.__func__, function.__self__, *given, **named)
+        if type(function) is MethodDescriptorType and given and type(given[0]) is Traced:
+            return Method(given[0], function.__name__)(*given[1:], **named)
+        if type(function) is Method:
+            return function(*given, **named)
+        if (made := self._built_in(function, given, named)) is not NotImplemented:
+            return made
+        home = _home(function)
+        if home.partition(".")[0] not in _PURE or home.startswith(("ndscript.runtime.limits", "numpy.random")):
+            raise Untraceable
+        # numpy's own functions stand behind a dispatcher, which no plain array needs.
+        inner = getattr(function, "__wrapped__", function) if type(function) is type(np.where) else function
+        is_constant = not variables_in([given, named])
+        if type(inner) is FunctionType and not (is_constant and home.startswith("ndscript.typesys")):
+            if inner.__code__ not in self._opaque and (copy := rewriting.with_hooks(inner, self._hooks)):
+                self.within.append(inner)
+                made = copy(*given, **named)
+                self.within.pop()
+                return made
+        if is_constant and not any(isinstance(leaf, np.ndarray) for leaf in leaves([given, named])):
+            made = function(*given, **named)
+            if hasattr(function, "cache_info") or not any(isinstance(leaf, np.ndarray) for leaf in leaves(made)):
+                return made
+        return self._written_down(function, inner, given, named)
+
+    def _written_down(self, function: Any, inner: Any, given: list[Any], named: _Named) -> Any:
+        if getattr(getattr(inner, "__code__", None), "co_filename", "") == rewriting.CALL:
+            raise Untraceable
+        if function in (np.asarray, np.asanyarray) and type(given[0]) is Traced and not (given[1:] or named):
+            if type(given[0]._example) is np.ndarray:
+                return given[0]
+        if isinstance(owner := getattr(function, "__self__", None), np.ndarray):
+            given, function, inner = [owner, *given], *[getattr(np.ndarray, function.__name__)] * 2
+        if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves([given, named])):
+            raise Untraceable
+        return called(self._tape, self._held(inner), inner, given, named, _kind(function, given, named))
+
+    def _built_in(self, function: Any, given: list[Any], named: _Named) -> Any:
+        first = given[0] if given else None
+        if function is type and len(given) == 1:
+            return plain_class(example_of(first))
+        if function is isinstance:
+            return isinstance(example_of(first), given[1])
+        if function is len and type(first) is Traced:
+            return first.shape[0]
+        if (function, type(example_of(first))) in ((int, int), (float, float), (operator.index, int)):
+            return first
+        if function is map or function is filter:
+            return function(functools.partial(self.call, first or bool), *given[1:])
+        if function is itertools.groupby:
+            return function(first, functools.partial(self.call, given[1]))
+        is_record = isinstance(function, type) and issubclass(function, tuple)
+        if is_record or function in _AT_ONCE or isinstance(getattr(function, "__self__", None), _CONTAINERS):
+            if callable(named.get("key")):
+                named = {**named, "key": functools.partial(self.call, named["key"])}
+            return function(*given, **named)
+        return NotImplemented
+
+
+def followed(kernel: Callable[..., Any], prepare: Callable[[], tuple[Tape, list[Any]]]) -> tuple[Tape, Any] | None:
+    """The tape and the result. `prepare` gives a new tape, and stand-ins on it, for each attempt."""
+    opaque: set[Any] = set()
+    for _ in range(4):
+        tape, given = prepare()
+        follower = Follower(tape, opaque)
+        try:
+            return tape, follower.call(kernel, *given)
+        except (Untraceable, Exception):
+            outside = [function for function in follower.within if function.__code__.co_filename != rewriting.CALL]
+            if not outside[1:]:
+                return None
+            opaque.add(outside[-1].__code__)
+    return None

@@ -1,0 +1,88 @@
+"""A copy of one of our functions, or of numpy's, that asks before it calls anything.
+
+Stand-ins see to their own operators and methods. But `type(x)`, `x is y` and `np.zeros(n)` would pass them by.
+"""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache, lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+CALL, SAME, CAUGHT = "_traced_call", "_traced_same", "_traced_caught"
+# These have effects that no tape could repeat, or look at a value's class for themselves.
+_UNSUITED = (ast.With, ast.Global, ast.Nonlocal, ast.Match, ast.ClassDef)
+
+
+class _Hooks(ast.NodeTransformer):
+    def _hook(self, name: str, like: ast.AST, *given: ast.expr, named: Any = ()) -> ast.Call:
+        callee = ast.copy_location(ast.Name(name, ast.Load()), like)
+        return ast.copy_location(ast.Call(callee, list(given), list(named)), like)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        return self._hook(CALL, node, node.func, *node.args, named=node.keywords)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Is | ast.IsNot):
+            return node
+        same = self._hook(SAME, node, node.left, *node.comparators)
+        return same if isinstance(node.ops[0], ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.ExceptHandler:
+        node.body = [ast.copy_location(ast.Expr(self._hook(CAUGHT, node)), node), *node.body]
+        return node
+
+
+@lru_cache(maxsize=8)
+def _module(file: str) -> ast.Module:
+    return ast.parse("".join(linecache.getlines(file)))
+
+
+def _start(node: Any) -> int:
+    return int(min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))))
+
+
+def _definition(code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
+    line, statements = code.co_firstlineno, _module(code.co_filename).body
+    around = (statement for statement in statements if _start(statement) <= line <= (statement.end_lineno or 0))
+    found = [
+        node
+        for statement in around
+        for node in ast.walk(statement)
+        if isinstance(node, ast.FunctionDef | ast.Lambda)
+        and (getattr(node, "name", "<lambda>"), _start(node)) == (code.co_name, line)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+@cache
+def _rewritten(file: str, code: CodeType) -> CodeType | None:
+    """Two files may have equal code."""
+    node = _definition(code)
+    if node is None or "__class__" in code.co_freevars or any(isinstance(part, _UNSUITED) for part in ast.walk(node)):
+        return None
+    outer: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}):\n    def inner(): pass")
+    inner, body = outer.body[0].body[0], _Hooks().visit(node := deepcopy(node)).body
+    inner.args, inner.body = node.args, body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
+    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    made = compile(outer, CALL, "exec", dont_inherit=True)
+    for _ in range(2):
+        made = [part for part in made.co_consts if isinstance(part, CodeType)][-1]
+    return made if made.co_freevars == code.co_freevars else None
+
+
+def with_hooks(function: FunctionType, hooks: dict[str, Any]) -> Callable[..., Any] | None:
+    """None where its source cannot be had, or does not suit. `hooks` has an entry for each of the three names."""
+    if (file := function.__code__.co_filename) == CALL:  # It was defined within such a copy.
+        return function
+    if (code := _rewritten(file, function.__code__)) is None:
+        return None
+    made = FunctionType(code, {**function.__globals__, **hooks}, None, function.__defaults__, function.__closure__)
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made

@@ -1,0 +1,357 @@
+"""What a traced kernel gets in place of its tensors, and of the numbers that vary between calls.
+
+The class, dtype and rank of each are the same at every call that the tape serves. Whatever else the kernel asks is
+either written down as a computation, or answered as for the example and written down as a test.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, Never
+
+import numpy as np
+
+from ndscript.runtime.tracing.tape import Line, Tape, Untraceable, Variable
+
+SMALL = 1 << 15  # Elements.
+NUMBERS = (int, float, bool, complex)
+_BINARY = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+_BINARY |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "matmul": "@"}
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_UNARY = {"neg": "-{}", "pos": "+{}", "invert": "~{}", "abs": "abs({})"}
+_VIEWING = frozenset("astype diagonal ravel reshape squeeze swapaxes transpose view".split())
+_MAKING = frozenset("all any argmax argmin argpartition argsort clip copy cumsum dot flatten item max min".split())
+_MAKING |= {"prod", "round", "searchsorted", "sum", "take"}
+
+
+class Kind(Enum):
+    """Of a call. But for `OPAQUE`, the shapes and dtypes of its operands settle those of its result."""
+
+    FRESH = auto()  # It gives a new value, or else the operand that it has written to.
+    VIEW = auto()  # It writes nothing, and may give a view.
+    OPAQUE = auto()
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    elif type(value) is slice or type(value) is dict:
+        yield from leaves([value.start, value.stop, value.step] if type(value) is slice else [*value.values()])
+    else:
+        yield value
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is slice:
+        return slice(*map(change, (value.start, value.stop, value.step)))
+    if isinstance(value, list | tuple):
+        items = [mapped(item, change) for item in value]
+        return items if isinstance(value, list) else tuple.__new__(plain_class(value), items)
+    return {key: mapped(item, change) for key, item in value.items()} if type(value) is dict else change(value)
+
+
+def plain_class(value: Any) -> Any:
+    return tuple if type(value) is _Strides else type(value)
+
+
+def example_of(value: Any) -> Any:
+    return value._example if isinstance(value, Variable) else value
+
+
+def variables_in(value: Any) -> list[Variable]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Variable)]
+
+
+def text_of(tape: Tape, value: Any) -> str:
+    if isinstance(value, Variable):
+        return value._name
+    if not variables_in(value):
+        return tape.name_of(mapped(value, example_of) if isinstance(value, list | tuple) else value)
+    if type(value) is slice:
+        return f"slice({', '.join(text_of(tape, part) for part in leaves(value))})"
+    items = "".join(f"{text_of(tape, item)}, " for item in value)
+    if type(value) is list or plain_class(value) is tuple:
+        return f"[{items}]" if type(value) is list else f"({items})"
+    if not isinstance(value, tuple):
+        raise Untraceable
+    return f"{tape.name_of(type(value))}({items})"
+
+
+class Number(Variable):
+    def _pinned(self) -> Any:
+        """The value, where Python needs a real one."""
+        self._tape.require(f"{self._name} == {self._tape.name_of(self._example)}", True, self)
+        if type(self._example) is not int and not self._example:  # `==` takes -0.0 for 0.0.
+            raise Untraceable
+        return self._example
+
+    def __index__(self) -> int:
+        return operator.index(self._pinned())
+
+    def __float__(self) -> float:
+        return float(self._pinned())
+
+    def __hash__(self) -> int:
+        return hash(self._pinned())
+
+    def __bool__(self) -> bool:
+        return self._tape.require(self._name, bool(self._example), self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("real", "imag") or type(self._example) not in (int, float):
+            raise Untraceable
+        return self if name == "real" else self._example.imag
+
+
+class _Strides(tuple[Any, ...]):
+    of: Traced
+
+    def __contains__(self, step: object) -> bool:
+        tensor, test = self.of, f"{text_of(self.of._tape, step)} in {self.of._name}.strides"
+        return tensor._tape.require(test, example_of(step) in tensor._example.strides, tensor, *variables_in(step))
+
+
+class _Flags:
+    def __init__(self, tensor: Traced) -> None:
+        vars(self)["_tensor"] = tensor
+
+    def __getattr__(self, name: str) -> bool:
+        tensor = self._tensor
+        return bool(tensor._tape.require(f"{tensor._name}.flags.{name}", getattr(tensor._example.flags, name), tensor))
+
+    def __setattr__(self, name: str, value: object) -> Never:
+        raise Untraceable
+
+
+class Method:
+    def __init__(self, tensor: Traced, name: str) -> None:
+        self._tensor, self._name = tensor, name
+
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        tensor, name = self._tensor, self._name
+        kind = Kind.VIEW if name in _VIEWING else Kind.FRESH if name in _MAKING else Kind.OPAQUE
+        if name == "squeeze" and not (given or named):
+            kind = Kind.OPAQUE
+        if name == "repeat" and given and type(example_of(given[0])) is int:
+            kind = Kind.FRESH
+
+        def call(owner: Any, *rest: Any, **keywords: Any) -> Any:
+            return getattr(owner, name)(*rest, **keywords)
+
+        return called(tensor._tape, f"{{}}.{name}", call, [tensor, *given], named, kind)
+
+
+class Traced(Variable):
+    """An array or a numpy scalar. `sizes` has None for each that varies."""
+
+    __array_ufunc__ = None  # So that a constant array leaves its operators to this one.
+
+    def __init__(self, tape: Tape, name: str, example: Any, sizes: Sequence[int | None], lent: bool = False) -> None:
+        super().__init__(tape, name, example)
+        self._sizes = tuple(sizes)
+        self._lent = lent  # It may be memory that outlives the call, where a write could not be taken back.
+        self._provided: frozenset[str] = frozenset()  # The tests on which `sizes` rest. Most kernels never ask.
+        self._asked: dict[str, Number] = {}
+
+    def _is_small(self) -> bool:
+        return None not in self._sizes and self._example.size <= SMALL
+
+    def _number(self, attribute: str, example: int) -> Number:
+        if attribute not in self._asked:
+            self._asked[attribute] = made = Number(self._tape, self._tape.new_name(), example)
+            self._tape.add(Line(f"{self._name}.{attribute}", made, [self], is_idle=True))
+        return self._asked[attribute]
+
+    def __getattr__(self, name: str) -> Any:
+        example = self._example
+        for test in sorted(self._provided) if name in ("shape", "size", "nbytes") else ():
+            self._tape.require(test, True)
+        match name:
+            case "dtype" | "ndim" | "itemsize":
+                return getattr(example, name)
+            case "shape":
+                sizes = enumerate(zip(self._sizes, example.shape))
+                return tuple(self._number(f"shape[{at}]", size) if kept is None else size for at, (kept, size) in sizes)
+            case "size" | "nbytes":
+                return self._number(name, getattr(example, name)) if None in self._sizes else getattr(example, name)
+            case "strides":
+                steps = _Strides(self._number(f"strides[{at}]", step) for at, step in enumerate(example.strides))
+                steps.of = self
+                return steps
+            case "flags":
+                return _Flags(self)
+            case "T" | "mT" | "real" | "imag":
+                return recorded(self._tape, f"{{}}.{name}", operator.attrgetter(name), [self], Kind.VIEW)
+        if name.startswith("_") or name == "resize" or not callable(getattr(example, name, None)):
+            raise Untraceable
+        return Method(self, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise Untraceable
+        vars(self)[name] = value
+
+    def __bool__(self) -> bool:
+        return self._tape.require(self._name, bool(self._example), self, lasts=False)
+
+    def __len__(self) -> int:
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        arrays = [part for part in map(example_of, leaves(key)) if isinstance(part, np.ndarray | np.bool_)]
+        kind = Kind.FRESH if any(array.ndim for array in arrays) else Kind.VIEW
+        made = recorded(self._tape, "{}[{}]", operator.getitem, [self, key], kind)
+        if any(array.dtype.kind == "b" for array in arrays):
+            made._sizes = (None,) * made.ndim
+        return made
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        def store(target: Any, at: Any, given: Any) -> Any:
+            target[at] = given
+            return target
+
+        recorded(self._tape, "{}[{}] = {}", store, [self, key, value], Kind.FRESH)
+
+    def __index__(self) -> Never:
+        raise Untraceable
+
+    __float__ = __hash__ = __index__
+
+
+def _operand(tape: Tape, value: Any, other: Any) -> Any:
+    """A ufunc takes a number twice as quickly where it is a tensor without dimensions."""
+    array = example_of(other)
+    if type(value) in (int, float) and type(array) is np.ndarray and array.ndim and array.dtype.char in "fd":
+        return np.array(value, array.dtype) if abs(value) < 2**24 else value
+    return value
+
+
+def _binary(code: str, function: Callable[..., Any], reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def apply(one: Variable, other: Any) -> Any:
+        tape, is_power = one._tape, "**" in code
+        if not isinstance(example_of(other), (*NUMBERS, np.ndarray, np.generic)):
+            if type(one) is Traced:
+                raise Untraceable
+            return NotImplemented
+        operands = [one, other if is_power else _operand(tape, other, one)][:: -1 if reflected else 1]
+        if not all(type(example_of(operand)) in NUMBERS for operand in operands):
+            return recorded(tape, code, function, operands, Kind.FRESH)
+        if code.split()[1] in _COMPARISONS.values():
+            test = code.format(*(text_of(tape, operand) for operand in operands))
+            return tape.require(test, function(*map(example_of, operands)), *variables_in(operands))
+        return recorded(tape, code, function, operands, Kind.OPAQUE if is_power else Kind.FRESH)
+
+    return apply
+
+
+def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
+    anew = _binary(f"{{}} {symbol} {{}}", getattr(operator, f"__{name}__"))
+
+    def apply(one: Traced, other: Any) -> Any:
+        if type(one._example) is not np.ndarray:
+            return anew(one, other)
+        operands = [one, other if name == "pow" else _operand(one._tape, other, one)]
+        return recorded(one._tape, f"{{}} {symbol}= {{}}", getattr(operator, f"__i{name}__"), operands, Kind.FRESH)
+
+    return apply
+
+
+def _unary(code: str, function: Callable[..., Any]) -> Callable[[Variable], Any]:
+    return lambda one: recorded(one._tape, code, function, [one], Kind.FRESH)
+
+
+for _name, _symbol in (_BINARY | _COMPARISONS).items():
+    setattr(Variable, f"__{_name}__", _binary(f"{{}} {_symbol} {{}}", getattr(operator, f"__{_name}__")))
+for _name, _symbol in _BINARY.items():
+    setattr(Variable, f"__r{_name}__", _binary(f"{{}} {_symbol} {{}}", getattr(operator, f"__{_name}__"), True))
+    setattr(Traced, f"__i{_name}__", _in_place(_name, _symbol))
+for _name, _code in _UNARY.items():
+    setattr(Variable, f"__{_name}__", _unary(_code, getattr(operator, _name)))
+
+
+def called(
+    tape: Tape, callee: str, function: Callable[..., Any], given: list[Any], named: dict[str, Any], kind: Kind
+) -> Any:
+    """A call. `callee` may have a place for the first operand."""
+    if isinstance(function, np.ufunc) and function.nin == 2 and not function.signature and named.keys() <= {"out"}:
+        given = [_operand(tape, given[0], given[1]), _operand(tape, given[1], given[0]), *given[2:]]
+    count = len(given)
+    places = ["{}"] * (count - callee.count("{}")) + [f"{name}={{}}" for name in named]
+
+    def call(*operands: Any) -> Any:
+        return function(*operands[:count], **dict(zip(named, operands[count:])))
+
+    return recorded(tape, f"{callee}({', '.join(places)})", call, [*given, *named.values()], kind)
+
+
+def is_lent(value: Any) -> bool:
+    return value._lent if type(value) is Traced else isinstance(value, np.ndarray)
+
+
+def recorded(tape: Tape, code: str, function: Callable[..., Any], operands: list[Any], kind: Kind) -> Any:
+    """Does it to the examples, and writes it down. `code` has a place for each operand."""
+    parts, variables = [*leaves(operands)], variables_in(operands)
+    code = code.format(*(text_of(tape, operand) for operand in operands))
+    # It may turn out to write, so it is given copies of what is not ours.
+    shown = {id(part): example_of(part).copy("K") for part in parts if is_lent(part) and kind is not Kind.VIEW}
+    result = function(*mapped(operands, lambda part: shown.get(id(part), example_of(part))))
+    same = [part for part in parts if shown.get(id(part), example_of(part)) is result and type(result) is np.ndarray]
+    if result is None or (same and kind is Kind.FRESH):
+        written = same or [part for part in parts if type(part) is Traced]
+        if kind is Kind.OPAQUE and any(type(part) is np.ndarray for part in parts):
+            raise Untraceable
+        tape.add(Line(code, None, variables, variables_in(written)))
+        _note_write(tape, written)
+        return same[0] if same else None
+    lent = any(map(is_lent, parts)) and (kind is Kind.VIEW or (kind is Kind.OPAQUE and tape.may_write))
+    is_settled = kind is not Kind.OPAQUE and all(type(part) is Traced and None not in part._sizes for part in variables)
+    made = _standing_in(tape, result, is_settled, lent)
+    if type(made) is Traced:
+        tape.room -= made._example.nbytes * (kind is not Kind.VIEW)
+        made._provided = made._provided.union(*(part._provided for part in variables if is_settled))  # type: ignore[attr-defined]
+    is_pure = kind is not Kind.OPAQUE and made._is_small()
+    tape.add(Line(code, made, variables, () if kind is Kind.FRESH else variables, is_pure=is_pure))
+    if kind is not Kind.OPAQUE:
+        return made
+    tape.has_written = lent
+    return _checked(made, lent)
+
+
+def _note_write(tape: Tape, written: list[Any]) -> None:
+    if any(map(is_lent, written)):
+        if not tape.may_write or any(type(part) is np.ndarray for part in written):
+            raise Untraceable
+        tape.has_written = True
+
+
+def _standing_in(tape: Tape, example: Any, is_settled: bool, lent: bool) -> Variable:
+    if type(example) is np.ndarray or isinstance(example, np.generic):
+        return Traced(tape, tape.new_name(), example, example.shape if is_settled else [None] * example.ndim, lent)
+    if type(example) in NUMBERS:
+        return Number(tape, tape.new_name(), example)
+    if isinstance(example, tuple | list) and len(example) <= 8:
+        return Variable(tape, tape.new_name(), example)
+    raise Untraceable
+
+
+def _checked(made: Variable, lent: bool) -> Any:
+    """The result of a call of which nothing is known, once it is seen to be like the example."""
+    tape, name, example = made._tape, made._name, made._example
+    test = f"type({name}) is {tape.name_of(type(example))}"
+    if type(made) is Traced:
+        test += f" and {name}.dtype is {tape.name_of(example.dtype)} and {name}.ndim == {example.ndim}"
+    if type(made) is not Variable:
+        tape.require(test, True, made)
+        return made
+    tape.require(f"{test} and len({name}) == {len(example)}", True, made)
+    items = []
+    for index, item in enumerate(example):
+        tape.add(Line(f"{name}[{index}]", part := _standing_in(tape, item, False, lent), [made], [made]))
+        items.append(_checked(part, lent))
+    return items if type(example) is list else tuple.__new__(type(example), items)
