@@ -50,6 +50,11 @@ def _arguments_of(node: ir.Expression, name: str) -> list[ir.Expression]:
     return node.arguments if type(node) is ir.OperatorCall and node.operator.schema.name == name else []
 
 
+def measured_by(node: ir.Expression) -> list[ir.Expression]:
+    """The tensor, if this is the list of its sizes."""
+    return _arguments_of(node, "aten::size") if isinstance(node.type, ListType) else []
+
+
 def _as_float(node: ir.Expression) -> ir.Expression:
     is_exact = type(node) is ir.Constant and type(node.value) is int and abs(node.value) < 2**53
     return ir.Constant(FLOAT, node.span, float(node.value)) if is_exact else node  # type: ignore[attr-defined]
@@ -65,6 +70,10 @@ def _arithmetic(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
         measured = _arguments_of(node.arguments[0], "aten::len")
         if measured and isinstance(measured[0].type, _SIZED) and _is(node.arguments[1], 0):
             return _spelled(writer, "not a" if operator.name == "aten::eq" else "not not a", *measured)
+    if operator.overload == "t" and operator.name in ("aten::eq", "aten::ne"):
+        tensors = [tensor for part in node.arguments for tensor in measured_by(part)]
+        if len(tensors) == 2:
+            return _spelled(writer, f"a.shape {'==' if operator.name == 'aten::eq' else '!='} b.shape", *tensors)
     return _concatenated(writer, node) if (operator.name, operator.overload) == ("aten::add", "str") else None
 
 

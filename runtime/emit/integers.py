@@ -12,6 +12,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from ndscript.frontend import ir
+from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STORE, Writer
 from ndscript.runtime.operators.python.numbers import wrap
 from ndscript.typesys.types import INT
@@ -82,6 +83,8 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return known.get(node) or known.get(node.variable, ANY_INT)
     if isinstance(node, ir.Conditional):
         return either([bounds(known, node.then), bounds(known, node.otherwise)])
+    if type(node) is Direct and node.operator and node.operator.schema.name in _SIZES:
+        return _SIZE
     if not isinstance(node, ir.OperatorCall):
         return ANY_INT
     name = _name(node)

@@ -47,7 +47,10 @@ def _assign(writer: Writer, node: ir.Assign) -> None:
 
 @rule(STATEMENTS, ir.Unpack)
 def _unpack(writer: Writer, node: ir.Unpack) -> None:
-    value = writer.expression(node.value)
+    if tensors := idioms.measured_by(node.value):
+        value: ast.expr = writer.attribute(writer.expression(*tensors), "shape")
+    else:
+        value = writer.expression(node.value)
     targets: list[ast.expr] = [writer.store(writer.name_of(variable)) for variable in node.variables]
     if node.starred is not None:
         targets[node.starred] = ast.Starred(targets[node.starred], STORE, **writer.at)

@@ -98,7 +98,8 @@ def _tests(value: ir.Expression, fact: Fact, optional: bool) -> Iterator[ir.Expr
     elif fact is not UNKNOWN:
         if optional:
             yield _part("a is not None", value)
-        yield from {TensorFact: _tensor_tests, Keyed: _entry_tests}.get(kind, _item_tests)(value, fact)
+        tests: Any = {TensorFact: _tensor_tests, Keyed: _entry_tests}.get(kind, _item_tests)
+        yield from tests(value, fact)
 
 
 def _tensor_tests(value: ir.Expression, fact: TensorFact) -> Iterator[ir.Expression]:

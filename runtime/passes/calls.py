@@ -7,9 +7,9 @@ from ndscript.frontend.checker.context import rule
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.passes import folding
 from ndscript.runtime.passes.effects import EVERYTHING
-from ndscript.runtime.passes.evaluation import moved, unreached
+from ndscript.runtime.passes.evaluation import moved
 from ndscript.runtime.passes.facts import Held, Instance, Made, known, noted
-from ndscript.runtime.passes.walker import EXPRESSIONS, MOST_WORK, Frame, Walker
+from ndscript.runtime.passes.walker import EXPRESSIONS, MOST_WORK, Frame, Walker, unreached
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact
 

@@ -1,7 +1,7 @@
 """What running a piece of code may change, and which results may share memory with their arguments.
 
 Aliases are told apart by type: a container can only be changed through a name of its own type, and an attribute only by
-its name. Tensors are not told apart at all, so any write to one counts as a write to all.
+its name. Tensors are not told apart here, so any write to one counts as a write to all: `aliases` knows more.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, walk
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.primitives import Primitive
+from ndscript.runtime.emit.expressions import is_basic
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
@@ -45,9 +46,13 @@ _FRESH = {
         "conv1d conv2d conv3d _convolution convolution linear matmul mm bmm mv dot addmm baddbmm outer embedding",
         "batch_norm layer_norm group_norm max_pool2d avg_pool2d cat stack clone index_select gather masked_fill",
         "sum mean max min amax amin argmax argmin zeros ones full zeros_like ones_like full_like",
+        "prod cumsum logsumexp std var norm linalg_norm linalg_vector_norm all any cross linalg_cross cdist one_hot",
+        "arange linspace eye tensor new_zeros new_ones new_full empty empty_like new_empty sort argsort topk",
     )
     for name in names.split()
 }
+_ASKING = {f"aten::{name}" for name in ("size", "dim", "numel", "item", "Int", "Float", "Bool")} | {"prim::dtype"}
+_VIEWS = {f"aten::{name}" for name in ("select.int", "slice.Tensor", "unsqueeze", "transpose.int", "permute")}
 
 
 def key_of(node: ir.OperatorCall) -> str:
@@ -128,6 +133,22 @@ def only_reads(node: Node) -> bool:
     return is_built_in(node) and (operator.elementwise or operator.name in _FRESH)
 
 
+def only_asks(node: Node) -> bool:
+    """Whether it gives a number or a shape from the tensors that it reads."""
+    return isinstance(node, ir.OperatorCall) and node.operator.schema.name in _ASKING
+
+
+def is_view(node: Node) -> bool:
+    """Whether it gives a view of its tensor, and never a copy, nor that very tensor."""
+    if type(node) is ir.Subscript:
+        return is_basic(node.items)
+    return type(node) is ir.OperatorCall and key_of(node) in _VIEWS
+
+
+def is_conversion(node: Node) -> bool:
+    return type(node) is ir.OperatorCall and key_of(node) == "aten::to.dtype"
+
+
 class Effects:
     """The changes of whole functions, with all that they call."""
 
@@ -147,6 +168,10 @@ class Effects:
             waiting += [callee for callee in callees if callee not in seen]
             seen.update(callees)
         return changes
+
+    def of_node(self, node: Node) -> Changes:
+        """Leaving aside the nodes below it."""
+        return self.of_function(node.function) if type(node) is ir.Call else _own_changes([node])
 
     def of_nodes(self, nodes: Iterable[Node]) -> Changes:
         inside = list(walk(nodes))

@@ -26,7 +26,7 @@ from ndscript.runtime.passes.facts import (
     noted,
 )
 from ndscript.runtime.passes.state import ANY_CONTENTS
-from ndscript.runtime.passes.walker import EXPRESSIONS, Walker
+from ndscript.runtime.passes.walker import EXPRESSIONS, Walker, unreached
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact, Items, Maybe, TensorFact
 from ndscript.typesys.symbolic import UNKNOWN
@@ -81,10 +81,6 @@ def _cast(walker: Walker, node: ir.Cast) -> ir.Expression:
 def _block(walker: Walker, node: ir.Block) -> ir.Expression:
     walker.statements(node.body)
     return walker.whole(node.result) if walker.reachable else unreached(node)
-
-
-def unreached(node: ir.Expression) -> ir.Expression:
-    return noted(ir.Cast(node.type, node.span, ir.Constant(types.NONE, node.span, None)), UNKNOWN)
 
 
 @rule(EXPRESSIONS, ir.FunctionValue, Known)

@@ -27,7 +27,7 @@ from ndscript.runtime.passes.facts import (
     noted,
     tensor_of,
 )
-from ndscript.runtime.passes.walker import UnsuitableError, Walker
+from ndscript.runtime.passes.walker import UnsuitableError, Walker, unreached
 from ndscript.runtime.values import CPU
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES, DtypeError
@@ -123,6 +123,10 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str, site: Any) ->
     items, each = walker.state.contents(facts[0])
     if key == "aten::len.t":
         return node if items is None else walker.settled(node, len(items))
+    if each is NOTHING:  # The list is empty, at least in the first round of a loop, so this fails.
+        walker.out.append(ir.Evaluate(node.span, node))
+        walker.reachable = False
+        return unreached(node)
     if key == "aten::__getitem__.t" and items and type(facts[1]) is int and -len(items) <= facts[1] < len(items):
         return walker.settled(node, items[facts[1]])
     return noted(node, each if type(each) in SHAPELY else UNKNOWN)

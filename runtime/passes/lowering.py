@@ -6,7 +6,7 @@ An operand is spent if this block made it, nothing has taken a view of it or kep
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ndscript.runtime.passes.recipes import elementwise, kernels, layers, subscr
 from ndscript.runtime.passes.recipes.recipe import RECIPES, Call, Recipe
 from ndscript.runtime.passes.unboxing import Unboxing
 from ndscript.typesys.types import NONE, TENSOR
+
+if TYPE_CHECKING:
+    from ndscript.runtime.passes.pipeline import Optimiser
 
 
 def _for_call(node: ir.OperatorCall, spare: Collection[int] = (), unboxed: Collection[int] = ()) -> Recipe | None:
@@ -58,10 +61,11 @@ def _boxed(node: ir.Expression) -> ir.Expression:
 
 
 class _Lowering:
-    def __init__(self, function: ir.Function, liveness: Liveness, shared: set[ir.Variable], known: effects.Effects):
+    def __init__(self, function: ir.Function, liveness: Liveness, shared: set[ir.Variable], optimiser: Optimiser):
         self._liveness, self._shared = liveness, shared
+        self._is_unlimited = optimiser.linker.context.limits is None  # Limits must see a write through a tensor index.
         parameters = [parameter.variable for parameter in function.parameters]
-        self._unboxing = Unboxing(liveness, shared, parameters, _recipe_of, known.of_nodes)
+        self._unboxing = Unboxing(liveness, shared, parameters, _recipe_of, optimiser.effects.of_nodes)
 
     def block(self, body: ir.Body) -> ir.Body:
         made: ir.Body = []
@@ -103,6 +107,11 @@ class _Lowering:
             general = f"set_item(b, ({indexing.general_key}), {'asarray(a)' if node.value.type is TENSOR else 'a'})"
             names = {**indexing.names, "asarray": np.asarray}
             return ir.Evaluate(node.span, self._direct(node, indexing.arguments, recipe, general, names))
+        if type(node) is ir.SetSubscript and self._is_unlimited and (given := traced.subscript_arguments(node.items)):
+            arguments = [node.value, node.tensor, *given]
+            recipe = Recipe(f"traced({', '.join(LETTERS[: len(arguments)])})", writes=True)
+            recipe = recipe._replace(names={"traced": traced.site(subscripts.stored, arguments, [1])})
+            return ir.Evaluate(node.span, self._direct(node, arguments, recipe, "", {}))
         made = rebuilt(node, self._node)
         if type(made) is ir.Evaluate and type(made.value) is Direct and "\n" not in made.value.code:
             return ir.Assign(made.span, ir.Variable(""), made.value)
@@ -115,6 +124,14 @@ class _Lowering:
             if recipe := subscripts.element(indexing) if as_scalar else subscripts.read(node, indexing):
                 general = "" if is_basic(node.items) else f"get_item(a, ({indexing.general_key}))"
                 return self._direct(node, indexing.arguments, recipe, general, indexing.names)
+        if type(node) is ir.Subscript and (given := traced.subscript_arguments(node.items)):
+            kernel = traced.site(subscripts.picked, [node.tensor, *given])
+            letters = LETTERS[: len(given) + 1]
+            recipe = Recipe(f"traced({', '.join(letters)})", {"traced": kernel})
+            general = f"picked({', '.join(letters)})"
+            return self._direct(node, [node.tensor, *given], recipe, general, {"picked": subscripts.picked})
+        if type(node) is ir.OperatorCall and (size := views.size_from_shape(node)):
+            return rebuilt(size, self._node)
         if type(node) is ir.OperatorCall:
             variables = [argument.variable if type(argument) is ir.Load else None for argument in node.arguments]
             spent = [place for place, variable in enumerate(variables) if variable in spare]
@@ -136,7 +153,7 @@ class _Lowering:
             argument if recipe.takes_scalars and type(argument) is ir.Load else self._node(argument)
             for argument in arguments
         ]
-        code, fallback = recipe.code.replace("GENERAL", general), "" if recipe.certain else general
+        code, fallback = recipe.code.replace("GENERAL", general), "" if recipe.certain or recipe.complete else general
         used = {name: value for name, value in {**names, **recipe.names}.items() if name in code or name in fallback}
         made = Direct(node, getattr(node, "type", NONE), [*given, *recipe.extra], code, used, fallback)
         made.certain, made.writes = recipe.certain, recipe.writes
@@ -152,5 +169,5 @@ def _kept_by(statement: ir.Statement) -> frozenset[ir.Variable]:
     return read_by([statement])
 
 
-def lowered(function: ir.Function, liveness: Liveness, shared: set[ir.Variable], known: effects.Effects) -> ir.Body:
-    return _Lowering(function, liveness, shared, known).block(liveness.body)
+def lowered(function: ir.Function, liveness: Liveness, shared: set[ir.Variable], optimiser: Optimiser) -> ir.Body:
+    return _Lowering(function, liveness, shared, optimiser).block(liveness.body)

@@ -9,7 +9,17 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.runtime.emit.nodes import HIDDEN, Known, Optimised
-from ndscript.runtime.passes import chains, counters, hoisting, inlining, intervals, lowering, propagation, releasing
+from ndscript.runtime.passes import (
+    chains,
+    counters,
+    hoisting,
+    inlining,
+    intervals,
+    lowering,
+    propagation,
+    releasing,
+    sharing,
+)
 from ndscript.runtime.passes.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.effects import Effects
 from ndscript.runtime.passes.facts import NOTHING, Held, Instance, general, joined
@@ -90,7 +100,8 @@ class Optimiser:
 
     def _finish(self, function: Optimised, body: ir.Body, likely_large: bool) -> None:
         shared, function.plain = propagation.shared_variables(function), function.body
-        body = lowering.lowered(function, Liveness(body, shared), shared, self.effects)
+        body = sharing.shared_out(function, Liveness(body, shared).body, shared, self.effects)
+        body = lowering.lowered(function, Liveness(body, shared), shared, self)
         liveness = Liveness(hoisting.hoisted(function, Liveness(body, shared).body, shared), shared)
         if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.
             liveness = Liveness(chains.chained(function, liveness, likely_large), shared)

@@ -205,7 +205,9 @@ def _for(walker: Walker, node: ir.For) -> None:
         if not is_quiet_source(source):
             walker.suffer({EVERYTHING})
         finished = walker.state.copy()
-        walker.bind(variable, Value(walker.state.item(known(source)), variable))
+        item = walker.state.item(known(source))
+        walker.bind(variable, Value(item, variable))
+        walker.reachable = item is not NOTHING  # Going through what is empty teaches nothing about its items.
         return finished
 
     if not walker.reachable:

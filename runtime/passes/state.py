@@ -69,9 +69,11 @@ class State:
     def item(self, fact: Fact) -> Fact:
         """What a loop over an iterable gets."""
         if type(fact) is not Stream:
-            each = self.contents(fact).each
-            return UNKNOWN if each is NOTHING else each
+            return self.contents(fact).each
         items = tuple(map(self.item, fact.sources))
+        if items and all(item is NOTHING for item in items):
+            return NOTHING
+        items = tuple(UNKNOWN if item is NOTHING else item for item in items)
         return {"enumerate": Items((UNKNOWN, *items)), "zip": Items(items)}.get(fact.kind, UNKNOWN)
 
     def store(self, type_: Type | str, site: object, contents: Contents) -> None:

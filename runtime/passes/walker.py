@@ -211,6 +211,10 @@ class Walker:
         self.reachable = False
 
 
+def unreached(node: ir.Expression) -> ir.Expression:
+    return noted(ir.Cast(node.type, node.span, ir.Constant(types.NONE, node.span, None)), UNKNOWN)
+
+
 def _operands(node: ir.Expression) -> list[ir.Expression]:
     if isinstance(node, ir.OperatorCall):
         return node.arguments

@@ -32,7 +32,7 @@ _AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itert
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
 _FRESH = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.count_nonzero, np.array}
-_VIEWS = {np.asarray, np.asanyarray, np.ascontiguousarray}
+_VIEWS: set[Any] = {np.asarray, np.asanyarray}
 _FOLDS = ("reduce", "accumulate", "outer", "reduceat")
 
 
@@ -58,15 +58,31 @@ def _kind(function: Any, given: list[Any], named: _Named) -> Kind:
     return Kind.FRESH if function in _FRESH and "copy" not in named else Kind.OPAQUE
 
 
+def _stays(tensor: Any, dtype: Any = None, order: str | None = None, **others: Any) -> bool:
+    """Whether `np.asarray` is sure to give its argument back."""
+    if type(tensor) is not Traced or type(tensor._example) is not np.ndarray or others:
+        return False
+    return (dtype is None or dtype == tensor.dtype) and (order is None or (order == "C" and tensor._is_dense))
+
+
+def _is_dense(function: Any, given: list[Any], named: _Named) -> bool:
+    if named.get("out", ...) is not ...:
+        return False
+    if function in (np.empty, np.zeros) or "order" in named:
+        return named.get("order", "C") == "C" and len(given) < 3
+    is_new = isinstance(function, np.ufunc) and len(given) == function.nin
+    return is_new and all(part._is_dense if type(part) is Traced else not np.ndim(example_of(part)) for part in given)
+
+
 class Follower:
     """`opaque` are the functions that are written down whole. Where one cannot be followed, it is in `within`."""
 
     def __init__(self, tape: Tape, opaque: set[Any]) -> None:
         self._tape, self._opaque = tape, opaque
         self.within: list[FunctionType] = []
-        self._hooks = {rewriting.CALL: self.call, rewriting.SAME: self._same, rewriting.CAUGHT: self._caught}
+        self._hooks = {rewriting.CALL: self.call, rewriting.SAME: self._same, rewriting.STOP: self._stop}
 
-    def _caught(self) -> None:
+    def _stop(self) -> None:
         raise Untraceable
 
     def _same(self, one: Any, other: Any) -> bool:
@@ -114,14 +130,16 @@ class Follower:
     def _written_down(self, function: Any, inner: Any, given: list[Any], named: _Named) -> Any:
         if getattr(getattr(inner, "__code__", None), "co_filename", "") == rewriting.CALL:
             raise Untraceable
-        if function in (np.asarray, np.asanyarray) and type(given[0]) is Traced and not (given[1:] or named):
-            if type(given[0]._example) is np.ndarray:
-                return given[0]
+        if function in _VIEWS and _stays(*given, **named):
+            return given[0]
         if isinstance(owner := getattr(function, "__self__", None), np.ndarray):
             given, function, inner = [owner, *given], *[getattr(np.ndarray, function.__name__)] * 2
         if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves([given, named])):
             raise Untraceable
-        return called(self._tape, self._held(inner), inner, given, named, _kind(function, given, named))
+        made = called(self._tape, self._held(inner), inner, given, named, _kind(function, given, named))
+        if type(made) is Traced and _is_dense(function, given, named):
+            made._is_dense = True
+        return made
 
     def _built_in(self, function: Any, given: list[Any], named: _Named) -> Any:
         first = given[0] if given else None
@@ -136,7 +154,7 @@ class Follower:
         if function is map or function is filter:
             return function(functools.partial(self.call, first or bool), *given[1:])
         if function is itertools.groupby:
-            return function(first, functools.partial(self.call, given[1]))
+            return function(given[0], functools.partial(self.call, given[1]))
         is_record = isinstance(function, type) and issubclass(function, tuple)
         if is_record or function in _AT_ONCE or isinstance(getattr(function, "__self__", None), _CONTAINERS):
             if callable(named.get("key")):

@@ -13,9 +13,8 @@ from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-CALL, SAME, CAUGHT = "_traced_call", "_traced_same", "_traced_caught"
-# These have effects that no tape could repeat, or look at a value's class for themselves.
-_UNSUITED = (ast.With, ast.Global, ast.Nonlocal, ast.Match, ast.ClassDef)
+CALL, SAME, STOP = "_traced_call", "_traced_same", "_traced_stop"
+_UNSUITED = (ast.Match, ast.Global)
 
 
 class _Hooks(ast.NodeTransformer):
@@ -34,9 +33,13 @@ class _Hooks(ast.NodeTransformer):
         same = self._hook(SAME, node, node.left, *node.comparators)
         return same if isinstance(node.ops[0], ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
 
-    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.ExceptHandler:
-        node.body = [ast.copy_location(ast.Expr(self._hook(CAUGHT, node)), node), *node.body]
+    def visit_With(self, node: Any) -> Any:
+        """No tape could repeat what a context does, or tell a real failure from one that a stand-in caused."""
+        self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.Expr(self._hook(STOP, node)), node))
         return node
+
+    visit_ExceptHandler = visit_With
 
 
 @lru_cache(maxsize=8)

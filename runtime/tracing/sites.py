@@ -23,6 +23,16 @@ _Path = tuple[int | str, ...]
 _WORTH_TRACING, _EVERY = 96, 12  # Calls, and how far apart those are that are looked at.
 _MOST_TAPES, _MOST_ITEMS = 4, 16
 _VARIES = object()
+# Nothing of a script is in this text but the ints that it passed. Where numpy objects, the kernel knows what to do.
+_TRACED = """
+def traced({parameters}):
+    while True:
+        try:
+            {body}
+        except Exception:
+            break
+    return {behind}({parameters})
+"""
 
 
 def _parts(value: Any) -> Sequence[Any]:
@@ -42,12 +52,11 @@ def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
 
 @cache
 def _passing_on(parameters: str) -> CodeType:
-    return _compiled(parameters, [f"return miss({parameters})"])
+    return _compiled(f"def traced({parameters}): return miss({parameters})")
 
 
-def _compiled(parameters: str, body: list[str]) -> CodeType:
-    """Nothing of a script is in this text but the numbers that it passed."""
-    module = compile("\n    ".join([f"def traced({parameters}):", *body]), "<traced>", "exec")
+def _compiled(text: str) -> CodeType:
+    module = compile(text, "<traced>", "exec")
     return next(part for part in module.co_consts if isinstance(part, CodeType))
 
 
@@ -97,7 +106,7 @@ class Site:
         behind = "miss" if self._is_widened else f"earlier{self._tapes}"
 
         def prepare() -> tuple[Tape, list[Any]]:
-            tape = Tape(f"return {behind}({self._parameters})", f"v{self._tapes}_", bool(self._written))
+            tape = Tape(f"v{self._tapes}_", bool(self._written))
             given = zip(arguments, self._facts)
             return tape, [self._standing_in(tape, f"a{at}", (at,), *pair) for at, pair in enumerate(given)]
 
@@ -107,7 +116,8 @@ class Site:
             tape, result = found
             if any(is_lent(leaf) for leaf in leaves(result)) and not self._written:  # Every call would give this one.
                 return False
-            code = _compiled(self._parameters, tape.body(_anew(tape, result), variables_in(result)))
+            body = f"\n{' ' * 12}".join(tape.body(_anew(tape, result), variables_in(result)))
+            code = _compiled(_TRACED.format(parameters=self._parameters, body=body, behind=behind))
         except (Untraceable, RecursionError):
             return False
         self._names.update(tape.names)

@@ -24,6 +24,7 @@ _UNARY = {"neg": "-{}", "pos": "+{}", "invert": "~{}", "abs": "abs({})"}
 _VIEWING = frozenset("astype diagonal ravel reshape squeeze swapaxes transpose view".split())
 _MAKING = frozenset("all any argmax argmin argpartition argsort clip copy cumsum dot flatten item max min".split())
 _MAKING |= {"prod", "round", "searchsorted", "sum", "take"}
+_DENSE = ("copy", "dot", "flatten", "repeat", "take")
 
 
 class Kind(Enum):
@@ -115,12 +116,18 @@ class _Strides(tuple[Any, ...]):
 
 
 class _Flags:
+    _tensor: Traced
+
     def __init__(self, tensor: Traced) -> None:
         vars(self)["_tensor"] = tensor
 
     def __getattr__(self, name: str) -> bool:
         tensor = self._tensor
-        return bool(tensor._tape.require(f"{tensor._name}.flags.{name}", getattr(tensor._example.flags, name), tensor))
+        if name in ("c_contiguous", "forc") and tensor._is_dense:
+            return True
+        holds = tensor._tape.require(f"{tensor._name}.flags.{name}", getattr(tensor._example.flags, name), tensor)
+        tensor._is_dense |= holds and name == "c_contiguous"
+        return holds
 
     def __setattr__(self, name: str, value: object) -> Never:
         raise Untraceable
@@ -132,6 +139,8 @@ class Method:
 
     def __call__(self, *given: Any, **named: Any) -> Any:
         tensor, name = self._tensor, self._name
+        if name == "astype" and named == {"copy": False} and [*given] == [tensor.dtype]:
+            return tensor
         kind = Kind.VIEW if name in _VIEWING else Kind.FRESH if name in _MAKING else Kind.OPAQUE
         if name == "squeeze" and not (given or named):
             kind = Kind.OPAQUE
@@ -141,7 +150,11 @@ class Method:
         def call(owner: Any, *rest: Any, **keywords: Any) -> Any:
             return getattr(owner, name)(*rest, **keywords)
 
-        return called(tensor._tape, f"{{}}.{name}", call, [tensor, *given], named, kind)
+        made = called(tensor._tape, f"{{}}.{name}", call, [tensor, *given], named, kind)
+        is_plain = not (given or named) or name != "copy"
+        if type(made) is Traced and "out" not in named and is_plain and name in _DENSE:
+            made._is_dense = True
+        return made
 
 
 class Traced(Variable):
@@ -154,6 +167,7 @@ class Traced(Variable):
         self._sizes = tuple(sizes)
         self._lent = lent  # It may be memory that outlives the call, where a write could not be taken back.
         self._provided: frozenset[str] = frozenset()  # The tests on which `sizes` rest. Most kernels never ask.
+        self._is_dense = False  # It is known to be laid out in rows, as a new array is.
         self._asked: dict[str, Number] = {}
 
     def _is_small(self) -> bool:
@@ -183,6 +197,8 @@ class Traced(Variable):
                 return steps
             case "flags":
                 return _Flags(self)
+            case "real" if example.dtype.kind != "c":
+                return self
             case "T" | "mT" | "real" | "imag":
                 return recorded(self._tape, f"{{}}.{name}", operator.attrgetter(name), [self], Kind.VIEW)
         if name.startswith("_") or name == "resize" or not callable(getattr(example, name, None)):
@@ -224,9 +240,21 @@ class Traced(Variable):
     __float__ = __hash__ = __index__
 
 
+def _aligned(value: Traced, other: Traced) -> Any:
+    """numpy sets up an iterator, at twice the cost, unless two shapes are the same or one has no dimensions."""
+    mine, theirs = value._sizes, other._sizes
+    if set(mine) == {1} and set(theirs) != {1} and value.dtype == other.dtype and value.size == 1:
+        return value.reshape(())
+    if len(theirs) > len(mine) and set(theirs[: -len(mine)]) == {1} and other.shape:
+        return value[(None,) * (len(theirs) - len(mine))]
+    return value
+
+
 def _operand(tape: Tape, value: Any, other: Any) -> Any:
     """A ufunc takes a number twice as quickly where it is a tensor without dimensions."""
     array = example_of(other)
+    if type(value) is Traced and type(other) is Traced and value.ndim and other.ndim >= value.ndim:
+        return _aligned(value, other)
     if type(value) in (int, float) and type(array) is np.ndarray and array.ndim and array.dtype.char in "fd":
         return np.array(value, array.dtype) if abs(value) < 2**24 else value
     return value
@@ -239,7 +267,9 @@ def _binary(code: str, function: Callable[..., Any], reflected: bool = False) ->
             if type(one) is Traced:
                 raise Untraceable
             return NotImplemented
-        operands = [one, other if is_power else _operand(tape, other, one)][:: -1 if reflected else 1]
+        is_elementwise = not is_power and "@" not in code
+        operands = [_operand(tape, one, other), _operand(tape, other, one)] if is_elementwise else [one, other]
+        operands = operands[:: -1 if reflected else 1]
         if not all(type(example_of(operand)) in NUMBERS for operand in operands):
             return recorded(tape, code, function, operands, Kind.FRESH)
         if code.split()[1] in _COMPARISONS.values():
@@ -256,7 +286,7 @@ def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
     def apply(one: Traced, other: Any) -> Any:
         if type(one._example) is not np.ndarray:
             return anew(one, other)
-        operands = [one, other if name == "pow" else _operand(one._tape, other, one)]
+        operands = [one, other if name in ("pow", "matmul") else _operand(one._tape, other, one)]
         return recorded(one._tape, f"{{}} {symbol}= {{}}", getattr(operator, f"__i{name}__"), operands, Kind.FRESH)
 
     return apply
@@ -314,6 +344,7 @@ def recorded(tape: Tape, code: str, function: Callable[..., Any], operands: list
     made = _standing_in(tape, result, is_settled, lent)
     if type(made) is Traced:
         tape.room -= made._example.nbytes * (kind is not Kind.VIEW)
+        made._is_dense = kind is Kind.FRESH and made.ndim < 2
         made._provided = made._provided.union(*(part._provided for part in variables if is_settled))  # type: ignore[attr-defined]
     is_pure = kind is not Kind.OPAQUE and made._is_small()
     tape.add(Line(code, made, variables, () if kind is Kind.FRESH else variables, is_pure=is_pure))
@@ -335,7 +366,7 @@ def _standing_in(tape: Tape, example: Any, is_settled: bool, lent: bool) -> Vari
         return Traced(tape, tape.new_name(), example, example.shape if is_settled else [None] * example.ndim, lent)
     if type(example) in NUMBERS:
         return Number(tape, tape.new_name(), example)
-    if isinstance(example, tuple | list) and len(example) <= 8:
+    if isinstance(example, np.dtype | str) or (isinstance(example, tuple | list) and len(example) <= 8):
         return Variable(tape, tape.new_name(), example)
     raise Untraceable
 
@@ -343,6 +374,9 @@ def _standing_in(tape: Tape, example: Any, is_settled: bool, lent: bool) -> Vari
 def _checked(made: Variable, lent: bool) -> Any:
     """The result of a call of which nothing is known, once it is seen to be like the example."""
     tape, name, example = made._tape, made._name, made._example
+    if isinstance(example, np.dtype | str):
+        tape.require(f"{name} == {tape.name_of(example)}", True, made)
+        return example
     test = f"type({name}) is {tape.name_of(type(example))}"
     if type(made) is Traced:
         test += f" and {name}.dtype is {tape.name_of(example.dtype)} and {name}.ndim == {example.ndim}"

@@ -34,14 +34,13 @@ class Line(NamedTuple):
 
 
 class Tape:
-    """`miss` is the statement that gives a call up. `may_write` says that the kernel writes to an argument."""
+    """Its variables' names start with `prefix`. `may_write` says that the kernel writes to an argument."""
 
-    def __init__(self, miss: str, prefix: str, may_write: bool) -> None:
+    def __init__(self, prefix: str, may_write: bool) -> None:
         self.names: dict[str, Any] = {}
         self.may_write, self._prefix = may_write, prefix
         self.room = _ROOM
         self.has_written = False  # To an argument, after which there is no way back to the kernel.
-        self._miss = miss
         self._lines: list[Line] = []
         self._tests: set[str] = set()
         self._count = 0
@@ -67,7 +66,7 @@ class Tape:
 
     def require(self, test: str, holds: bool, *operands: Variable, lasts: bool = True) -> bool:
         """Later calls go on only where `test` comes out as it did here. A test of elements does not last."""
-        code = f"if {'not ' * holds}({test}): {self._miss}"
+        code = f"if {'not ' * holds}({test}): break"
         if not (lasts and code in self._tests):
             self._tests.add(code)
             self.add(Line(code, None, operands))
@@ -84,6 +83,7 @@ class Tape:
             found -= lost
 
     def body(self, result: str, results: Sequence[Variable]) -> list[str]:
+        """The lines, which leave by `break` where a test comes out otherwise."""
         lines = [*self._lines, Line(f"return {result}", None, results, results)]
         constants, made = self._constants(lines), list[str]()
         targets = {id(line.target) for line in lines} - constants

@@ -182,7 +182,7 @@ primitive("Bool.int(int a) -> bool", "a != 0")
 primitive("Bool.float(float a) -> bool", "a != 0")
 primitive("Int.bool(bool a) -> int", "1 if a else 0")
 primitive("Int.float(float a) -> int", "int(a) if a < 9e18 and a > -9e18 else to_int(a)")
-primitive("Int.Scalar(Scalar a) -> int", "to_int(a)")
+primitive("Int.Scalar(Scalar a) -> int", "a if type_of(a) is int and a < 2**63 else to_int(a)")
 primitive("Int.str(str a) -> int", "int(a) if len(a) < 19 else to_int(a)")
 primitive("Int.base(str a, int base) -> int", "to_int(int(a, base))")
 for _kind in ("int", "bool", "Scalar", "str"):

@@ -76,17 +76,31 @@ def _reusing(call: Call, code: str, places: list[int]) -> str:
 
 
 def _aligned(call: Call, operands: list[str]) -> tuple[Direct, ...]:
-    """numpy adds `[1, n]` and `[n]` twice as slowly as it adds two of one shape. A loop makes the view only once."""
-    if count_in(call.result) is None or not call.count(0) == call.count(1) == count_in(call.result):
+    """numpy sets up an iterator, at twice the cost, unless two shapes are the same or one has no dimensions.
+
+    What takes an operand's place is an argument of its own, so that a loop makes it only once.
+    """
+    count, rank = count_in(call.result), call.result.rank or 0
+    names: dict[str, Any]
+    if not rank or (count or 0) > _WORTH_REUSING or len(operands) != 2:
         return ()
-    missing = [(call.result.rank or 0) - (call.rank(place) or 0) for place in (0, 1)]
-    if not any(missing) or not (call.rank(0) and call.rank(1)) or (call.count(0) or 0) > _WORTH_REUSING:
-        return ()
-    place = 0 if missing[0] else 1
-    view = Direct(call.node, TENSOR, [call.node.arguments[place]], "a[key]", {"key": (None,) * missing[place]})
-    view.certain = view.invariant = True
-    operands[place] = "abcd"[len(call.letters)]
-    return (view,)
+    for place, other in ((1, 0), (0, 1)):
+        missing = rank - (call.rank(place) or 0)
+        if call.types[place] is not TENSOR and "constant" in operands[place] and count is not None:
+            code, names = "constant(a, dtype) if a else a", {"constant": constant, "dtype": call.dtype(other)}
+        elif not call.rank(place) or call.rank(other) != rank:
+            continue
+        elif call.count(place) == 1 != call.count(other):
+            code, names = "a.squeeze()", {}
+        elif missing and set(call.tensors[other].shape[:missing]) == {1}:
+            code, names = "a[key]", {"key": (None,) * missing}
+        else:
+            continue
+        made = Direct(call.node, types.ANY, [call.node.arguments[place]], code, names)
+        made.certain = made.invariant = True
+        operands[place] = "abcd"[len(call.letters)]
+        return (made,)
+    return ()
 
 
 def _operands(call: Call, count: int, dtype: DType, names: dict[str, Any]) -> list[str] | None:
@@ -107,7 +121,7 @@ def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> 
     if dtype is None or (operands := _operands(call, count, dtype, names)) is None:
         return None
     places = [place for place in range(count) if call.types[place] is TENSOR]
-    extra = _aligned(call, operands) if len(places) == 2 else ()
+    extra = _aligned(call, operands)
     operands = operands[::-1] if reverse else operands
     if call.result.rank == 0:
         return _on_scalars(call, ufunc, operands, names, dtype)
@@ -198,6 +212,8 @@ def _on_spent(call: Call) -> Recipe | None:
 @recipe("where.self")
 def _where(call: Call) -> Recipe | None:
     dtype = dtype_in(call.result)
+    if (count := count_in(call.result)) is not None and count < _WORTH_REUSING:
+        return None
     if call.dtype(0) is not BOOL or dtype is None or not call.dtype(1) is call.dtype(2) is dtype:
         return None
     return Recipe("where(a, b, c)", {"where": where}, pointwise=True)

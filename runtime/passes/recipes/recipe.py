@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     code: str
     names: Mapping[str, Any] = {}
     certain: bool = False
+    complete: bool = False  # It raises the right errors itself.
     writes: bool = False
     invariant: bool = False
     pointwise: bool = False

@@ -10,6 +10,7 @@ from ndscript.runtime.emit.direct import LETTERS
 from ndscript.runtime.emit.expressions import is_basic
 from ndscript.runtime.passes.facts import dtype_in, known, tensor_of
 from ndscript.runtime.passes.recipes.recipe import FLOATS, Recipe
+from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64
 from ndscript.typesys.types import INT, TENSOR
@@ -39,6 +40,14 @@ class Indexing:
     @property
     def is_short(self) -> bool:
         return len(self.arguments) <= len(LETTERS)
+
+
+def picked(tensor: Array, *items: Any) -> Array:
+    return subscripts.get_item(tensor, items)
+
+
+def stored(value: Any, tensor: Array, *items: Any) -> None:
+    subscripts.set_item(tensor, items, value)
 
 
 def element(indexing: Indexing) -> Recipe | None:

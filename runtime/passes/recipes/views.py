@@ -5,7 +5,11 @@ from __future__ import annotations
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ndscript.runtime.passes.facts import count_in
+from ndscript.frontend import ir
+from ndscript.runtime.emit.idioms import measured_by
+from ndscript.runtime.emit.nodes import Direct
+from ndscript.runtime.passes.effects import key_of
+from ndscript.runtime.passes.facts import count_in, known, tensor_of
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
 
 WHOLE = slice(None)
@@ -19,6 +23,18 @@ def view(code: str, **names: Any) -> Recipe:
 @recipe("size.int")
 def _size(call: Call) -> Recipe | None:
     return Recipe("a.shape[b]") if call.axis(1) is None else view("a.shape[b]")
+
+
+def size_from_shape(node: ir.OperatorCall) -> Direct | None:
+    """`x.shape[0]`, without the list."""
+    if key_of(node) != "aten::__getitem__.t" or not (tensors := measured_by(node.arguments[0])):
+        return None
+    index, rank = known(node.arguments[1]), tensor_of(tensors[0]).rank or 0
+    if type(index) is not int or not -rank <= index < rank:
+        return None
+    made = Direct(node, node.type, tensors, f"a.shape[{index}]", {}, operator=node.arguments[0].operator)  # type: ignore[attr-defined]
+    made.certain = made.invariant = True
+    return made
 
 
 recipe("len.Tensor")(lambda call: view("len(a)") if call.rank() else None)
