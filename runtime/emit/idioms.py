@@ -22,7 +22,6 @@ _SHOWN_BY_PYTHON = (INT, FLOAT, BOOL, STR)
 _SIZED = (ListType, types.DictType, types.SetType, types.StringType)
 # No other name leads to the lists that these make.
 _NEW_LISTS = {f"aten::{name}" for name in "slice add mul copy list split rsplit splitlines keys values items".split()}
-VIEWS = ("keys", "values", "items")
 _MOST_PIECES = 32
 
 
@@ -89,7 +88,11 @@ def _joined(writer: Writer, pieces: list[ir.Expression]) -> ast.expr:
     """An f-string of pieces that Python shows itself."""
     inner = [(_arguments_of(piece, "aten::str") or [piece])[0] for piece in pieces]
     shown = writer.operands([part if part.type in _SHOWN_BY_PYTHON else piece for part, piece in zip(inner, pieces)])
-    return ast.JoinedStr([ast.FormattedValue(piece, -1, None, **writer.at) for piece in shown], **writer.at)
+    fields = [
+        piece if type(getattr(piece, "value", None)) is str else ast.FormattedValue(piece, -1, None, **writer.at)
+        for piece in shown
+    ]
+    return ast.JoinedStr(fields, **writer.at)
 
 
 def _concatenated(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
@@ -183,9 +186,9 @@ def _quantified(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
 
 def items_of(writer: Writer, node: ir.Expression) -> ast.expr:
     """What a loop goes through. It takes the length of a list once, so that appending cannot make it endless."""
-    if type(node) is Steady and type(view := node.value) is ir.OperatorCall and view.operator.overload == "dict":
-        if (method := view.operator.schema.name.removeprefix("aten::")) in VIEWS:
-            return writer.call(writer.attribute(writer.expression(view.arguments[0]), method))
+    if type(node) is Steady and node.is_view and type(view := node.value) is ir.OperatorCall:
+        method = view.operator.schema.name.removeprefix("aten::")
+        return writer.call(writer.attribute(writer.expression(view.arguments[0]), method))
     made = writer.expression(node)
     if is_steady(node) or not isinstance(node.type, ListType):
         return made

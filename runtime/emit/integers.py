@@ -19,7 +19,7 @@ from ndscript.typesys.types import INT
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 Bounds = tuple[int, int]
-Known = Mapping[Any, Bounds]  # By variable, or more closely by one `Load` of it.
+Known = Mapping[Any, Bounds]  # By variable, and by single expressions.
 ANY_INT: Bounds = (LOWEST, HIGHEST)
 LONGEST_LIST = 2**60  # Its items take eight bytes each.
 _SIZE: Bounds = (0, 2**62)
@@ -87,9 +87,13 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return _SIZE
     if not isinstance(node, ir.OperatorCall):
         return ANY_INT
+    if node in known:
+        return known[node]
     name = _name(node)
     if node.operator.schema.name in _SIZES:
-        return (0, LONGEST_LIST) if node.operator.overload == "t" else _SIZES[node.operator.schema.name]
+        return (
+            (0, LONGEST_LIST) if node.operator.overload in ("t", "str", "dict") else _SIZES[node.operator.schema.name]
+        )
     if _is_chained(known, node):
         low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT

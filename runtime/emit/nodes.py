@@ -35,7 +35,9 @@ class Known(ir.Constant):
 
 
 class Steady(ir.Cast):
-    """A list, or the snapshot of a dict, that stays as it is while a loop goes through it."""
+    """A list that stays as it is while a loop goes through it."""
+
+    is_view = False  # It is the keys, values or items of a dict that stays as it is too, and so need not be made.
 
 
 class Direct(ir.Expression):
@@ -67,4 +69,4 @@ class Direct(ir.Expression):
 
 class Optimised(ir.Function):
     plain: ir.Body | None = None  # What it was made from, in case it has come out too deep for CPython.
-    bounds: Mapping[Any, tuple[int, int]] = {}  # Of int variables, and of single `Load`s of them.
+    bounds: Mapping[Any, tuple[int, int]] = {}  # Of int variables, and of single expressions.

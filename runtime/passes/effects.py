@@ -83,14 +83,17 @@ def _is_active(type_: Type) -> bool:
     return contains(type_, test)
 
 
+def passes_items_on(node: ir.OperatorCall) -> bool:
+    """Whether it never looks into the items of its containers, unless they are the keys of a dict."""
+    return node.operator.schema.name in _PASSIVE or key_of(node) in _PASSIVE or key_of(node) in _BY_KEY
+
+
 def runs_code(node: ir.OperatorCall) -> bool:
     """Whether the operator may call back into the script, as sorting calls `__lt__`, or is the host's own."""
     if not is_built_in(node):
         return True
-    if node.operator.schema.name in _PASSIVE or key_of(node) in _PASSIVE:
-        return False
-    if key_of(node) in _BY_KEY and isinstance(owner := node.arguments[0].type, types.DictType):
-        return _is_active(owner.key)
+    if passes_items_on(node):
+        return key_of(node) in _BY_KEY and _is_active(node.arguments[1].type)
     return any(_is_active(argument.type) for argument in node.arguments)
 
 
@@ -207,6 +210,7 @@ def may_run_code(node: Node) -> bool:
 _TOTAL = {
     *(f"aten::{name}" for name in ("add", "sub", "mul", "div", "pow", "neg", "eq", "ne", "lt", "le", "gt", "ge")),
     *(f"aten::{name}" for name in ("__not__", "__and__", "__or__", "__xor__", "__is__", "__isnot__", "Bool", "sqrt")),
+    *(f"aten::{name}" for name in ("exp", "log", "sin", "cos", "tanh", "erf", "radians", "fabs", "Float")),
     "prim::min",
     "prim::max",
 }
@@ -214,11 +218,16 @@ _QUERIES = {"aten::dim", "aten::numel", "aten::size", "aten::len.t", "aten::len.
 _INERT = (ir.Load, ir.Constant, ir.TupleItem, ir.Conditional, ir.Logical, ir.IsInstance, ir.Slice, ir.Reveal)
 
 
+def is_arithmetic(node: Node) -> bool:
+    """Whether it works a number out from numbers, and cannot fail."""
+    if type(node) is not ir.OperatorCall or node.operator.schema.name not in _TOTAL:
+        return False
+    return all(argument.type in (types.INT, types.FLOAT, types.BOOL) for argument in node.arguments)
+
+
 def is_total(node: ir.OperatorCall) -> bool:
     """Whether the operator gives an answer for any arguments, and does nothing else."""
-    if node.operator.schema.name in _TOTAL:
-        return all(argument.type in (types.INT, types.FLOAT, types.BOOL) for argument in node.arguments)
-    return key_of(node) in _QUERIES
+    return is_arithmetic(node) or key_of(node) in _QUERIES
 
 
 def is_idle(expression: ir.Expression) -> bool:

@@ -23,6 +23,7 @@ from ndscript.runtime.passes.facts import (
     Stream,
     as_tensor,
     contents_of,
+    each_of,
     known,
     noted,
     tensor_of,
@@ -49,6 +50,7 @@ _ANSWERED = {
     "prim::dtype",
 }
 _CONVERSIONS = ("aten::to.dtype", "aten::to.device", "aten::to.prim_Device", "aten::to.prim_dtype")
+COPYING = ("aten::mul.left_t", "aten::add.t", "aten::slice.t", "aten::copy.t")
 _UNCHANGING = ("aten::dropout", "aten::dropout_", "aten::feature_dropout", "aten::alpha_dropout")
 
 
@@ -117,6 +119,11 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str, site: Any) ->
         return noted(node, next((fact for fact in entries if type(fact) in SHAPELY), UNKNOWN))
     if key == "ndscript::rows" and (tensor := as_tensor(facts[0])).rank:
         walker.state.store(node.type, site, Contents(None, TensorFact(tensor.dtype, tensor.shape[1:])))
+        return noted(node, Listed(node.type, frozenset([site])))
+    if key in COPYING and isinstance(node.type, types.ListType):
+        lists = (fact for fact, part in zip(facts, node.arguments) if isinstance(part.type, types.ListType))
+        each = each_of(tuple(walker.state.contents(fact).each for fact in lists))
+        walker.state.store(node.type, site, Contents(None, each))
         return noted(node, Listed(node.type, frozenset([site])))
     if key not in ("aten::len.t", "aten::__getitem__.t", "aten::pop.t"):
         return None

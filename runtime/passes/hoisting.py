@@ -14,9 +14,9 @@ from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.limits.steps import is_range
 from ndscript.runtime.passes.blocks import with_blocks
-from ndscript.runtime.passes.effects import is_total
+from ndscript.runtime.passes.effects import is_arithmetic
 from ndscript.runtime.passes.facts import known, noted
-from ndscript.typesys.types import ANY, FLOAT, INT, TENSOR
+from ndscript.typesys.types import ANY, FLOAT, INT, TENSOR, TupleType
 
 
 def _is_number(node: ir.Expression) -> bool:
@@ -29,7 +29,10 @@ def _always_numbers(function: ir.Function, body: ir.Body) -> set[ir.Variable]:
     for node in walk(body):
         is_counting = type(node) is ir.For and is_range(node.source)
         type_ = node.value.type if type(node) is ir.Assign else INT if is_counting else ANY
-        given += [(variable, type_) for variable in bound_by(node)]
+        if type(node) is ir.Unpack and node.starred is None and isinstance(node.value.type, TupleType):
+            given += zip(node.variables, node.value.type.elements)
+        else:
+            given += [(variable, type_) for variable in bound_by(node)]
     kinds = Counter(variable for variable, _ in set(given))
     return {variable for variable, type_ in given if kinds[variable] == 1 and type_ in (INT, FLOAT)}
 
@@ -48,9 +51,7 @@ def hoisted(function: ir.Function, body: ir.Body, shared: set[ir.Variable]) -> i
             return is_sure and argument.variable not in changing
 
         if type(node) is ir.OperatorCall:
-            return (
-                is_total(node) and all(map(_is_number, [node, *node.arguments])) and all(map(is_steady, node.arguments))
-            )
+            return _is_number(node) and is_arithmetic(node) and all(map(is_steady, node.arguments))
         return type(node) is Direct and node.certain and node.invariant and all(map(is_steady, node.arguments))
 
     def out_of(loop: ir.For | ir.While) -> ir.Body:

@@ -12,11 +12,13 @@ from ndscript.runtime.emit.nodes import HIDDEN, Known, Optimised
 from ndscript.runtime.passes import (
     chains,
     counters,
+    forwarding,
     hoisting,
     inlining,
     intervals,
     lowering,
     propagation,
+    records,
     releasing,
     sharing,
 )
@@ -106,8 +108,10 @@ class Optimiser:
         if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.
             liveness = Liveness(chains.chained(function, liveness, likely_large), shared)
         unknown = shared.union(parameter.variable for parameter in function.parameters)
-        function.bounds = intervals.refined(liveness.body, counters.bounds_in(liveness.body, unknown), shared)
-        function.body = releasing.released(function, liveness)
+        body = forwarding.forwarded(function, releasing.released(function, liveness), shared)
+        records.unname(function, body)
+        function.bounds = intervals.refined(body, counters.bounds_in(body, unknown, self.effects), shared)
+        function.body = body
 
     def version(self, profile: Profile, facts: Sequence[Fact], otherwise: Callable[..., Any]) -> ir.Function:
         """The function for arguments of which `facts` are true. It passes any other call on to `otherwise`."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
-from ndscript.runtime.emit.idioms import VIEWS
 from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.passes.calls import method_of
 from ndscript.runtime.passes.effects import EVERYTHING, Changes, is_idle, is_quiet_source
@@ -61,7 +60,7 @@ def _unpack(walker: Walker, node: ir.Unpack) -> None:
     items, each = walker.state.contents(fact)
     if node.starred is not None or items is None or len(items) != len(variables):
         items = (each if node.starred is None and each is not NOTHING else UNKNOWN,) * len(variables)
-    elif type(fact) is Items and isinstance(value.type, types.TupleType):
+    elif type(fact) is Items and isinstance(value.type, types.TupleType | types.NamedTupleType):
         likes = [ir.Expression(type_, span) for type_ in value.type.elements]
         parts = [item_of(walker, value, index, like) for index, like in enumerate(likes)]
         if all(part and not (type(part) is ir.Load and part.variable in variables) for part in parts):
@@ -186,11 +185,13 @@ def _steadied(source: ir.Expression, changes: Changes) -> ir.Expression:
     if name == "ndscript::zip":
         return rebuilt(source, lambda part: _each_steadied(part, changes))
     watched = source
-    if type(source) is ir.OperatorCall and name.removeprefix("aten::") in VIEWS:
+    if type(source) is ir.OperatorCall and name in ("aten::keys", "aten::values", "aten::items"):
         watched = source.arguments[0]
     if not isinstance(source.type, types.ListType) or type(source) is ir.Spread or _may_change(watched, changes):
         return source
-    return noted(Steady(source.type, source.span, source), known(source))
+    made = Steady(source.type, source.span, source)
+    made.is_view = watched is not source
+    return noted(made, known(source))
 
 
 def _each_steadied(sources: ir.Expression, changes: Changes) -> ir.Expression:

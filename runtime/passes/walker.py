@@ -101,7 +101,10 @@ class Walker:
         value = self.value_of(node)
         if value is None or value.home is None or self.state.values.get(value.home) is not value:
             is_tuple = type(node) is ir.Collection and isinstance(node.type, types.TupleType | types.NamedTupleType)
-            value = Value(known(node), variable, [*map(self.value_of, node.items)] if is_tuple else ())  # type: ignore[attr-defined]
+            items = node.items if type(node) is ir.Collection and is_tuple else []
+            if not any(type(item) is ir.Spread for item in items):
+                items[:] = map(self.hold, items)  # So that an item can be had without the tuple.
+            value = Value(known(node), variable, [*map(self.value_of, items)])
         self.out.append(ir.Assign(span, variable, node))
         self.bind(variable, value)
 
