@@ -91,9 +91,8 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return known[node]
     name = _name(node)
     if node.operator.schema.name in _SIZES:
-        return (
-            (0, LONGEST_LIST) if node.operator.overload in ("t", "str", "dict") else _SIZES[node.operator.schema.name]
-        )
+        is_in_memory = node.operator.overload in ("t", "str", "dict")
+        return (0, LONGEST_LIST) if is_in_memory else _SIZES[node.operator.schema.name]
     if _is_chained(known, node):
         low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT

@@ -98,8 +98,10 @@ def _tests(value: ir.Expression, fact: Fact, optional: bool) -> Iterator[ir.Expr
     elif fact is not UNKNOWN:
         if optional:
             yield _part("a is not None", value)
-        tests: Any = {TensorFact: _tensor_tests, Keyed: _entry_tests}.get(kind, _item_tests)
-        yield from tests(value, fact)
+        if kind is Keyed:
+            yield from _entry_tests(value, fact)
+        else:
+            yield from _tensor_tests(value, fact) if kind is TensorFact else _item_tests(value, fact)
 
 
 def _tensor_tests(value: ir.Expression, fact: TensorFact) -> Iterator[ir.Expression]:

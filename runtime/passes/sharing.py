@@ -52,7 +52,7 @@ class _Sharing:
             return getattr(node, "operator", type(node)), *map(self._key, children(node))
         raise _UnsharedError
 
-    def _candidate(self, statement: ir.Statement) -> Hashable:
+    def _candidate(self, statement: ir.Statement) -> Any:
         """The key of a tensor that may be shared, or None."""
         if type(statement) is not ir.Assign or type(value := statement.value) not in (ir.OperatorCall, ir.Subscript):
             return None
