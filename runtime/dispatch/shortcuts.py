@@ -6,6 +6,7 @@ has the rules and the messages. A ufunc fails before it writes, so trying twice 
 """
 
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def constant(number: float, dtype: DType) -> Array:
     The cache does not tell 0.0 from -0.0.
     """
     return np.array(number, dtype)
+
+
+@lru_cache(maxsize=256)
+def ones(dtype: DType, *shape: int) -> Array:
+    """For summing by a product. It is shared like a `constant`, and so only for small shapes."""
+    return np.ones(shape, dtype)
+
+
+@lru_cache(maxsize=256)
+def multiples(step: int, *shape: int) -> Array:
+    """0, `step`, 2 * `step` and so on. It is shared too."""
+    return (np.arange(prod(shape)) * step).reshape(shape)
 
 
 def _by_number(dtypes: frozenset[DType]) -> dict[type, frozenset[DType]]:

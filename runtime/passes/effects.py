@@ -48,6 +48,7 @@ _FRESH = {
         "sum mean max min amax amin argmax argmin zeros ones full zeros_like ones_like full_like",
         "prod cumsum logsumexp std var norm linalg_norm linalg_vector_norm all any cross linalg_cross cdist one_hot",
         "arange linspace eye tensor new_zeros new_ones new_full empty empty_like new_empty sort argsort topk",
+        "mse_loss l1_loss smooth_l1_loss cross_entropy_loss binary_cross_entropy_with_logits cosine_similarity trace",
     )
     for name in names.split()
 }

@@ -28,13 +28,15 @@ if TYPE_CHECKING:
     from ndscript.runtime.passes.pipeline import Optimiser
 
 
-def _for_call(node: ir.OperatorCall, spare: Collection[int] = (), unboxed: Collection[int] = ()) -> Recipe | None:
+def _for_call(
+    node: ir.OperatorCall, as_scalar: bool = True, spare: Collection[int] = (), unboxed: Collection[int] = ()
+) -> Recipe | None:
     operator = node.operator
     if type(operator) is not Operator or operator.inline or not effects.is_built_in(node) or not operator.implemented:
         return None
     if not 0 < len(node.arguments) < len(LETTERS):
         return None
-    call, maker = Call(node, spare, unboxed), RECIPES.get(effects.key_of(node))
+    call, maker = Call(node, as_scalar, spare, unboxed), RECIPES.get(effects.key_of(node))
     if not effects.has_tensors(node.arguments[0].type):
         return traced.by_tracing(call)
     return (maker and maker(call)) or elementwise.by_ufunc(call) or traced.by_tracing(call)
@@ -136,7 +138,7 @@ class _Lowering:
             variables = [argument.variable if type(argument) is ir.Load else None for argument in node.arguments]
             spent = [place for place, variable in enumerate(variables) if variable in spare]
             unboxed = [place for place, variable in enumerate(variables) if variable in self._unboxing.always]
-            if recipe := _for_call(node, spent, unboxed):
+            if recipe := _for_call(node, as_scalar, spent, unboxed):
                 assert isinstance(node.operator, Operator)
                 general = f"general({', '.join(LETTERS[: len(variables)])})"
                 made = self._direct(node, node.arguments, recipe, general, {"general": node.operator.call})

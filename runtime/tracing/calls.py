@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.dispatch.shortcuts import constant, multiples, ones
+from ndscript.runtime.limits.meter import reserve
 from ndscript.runtime.tracing import rewriting
 from ndscript.runtime.tracing.standins import (
     Kind,
@@ -31,7 +33,8 @@ _AT_ONCE = {abs, all, any, bool, dict, enumerate, getattr, iter, len, list, max,
 _AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itertools.accumulate, itertools.pairwise}
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
-_FRESH = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.count_nonzero, np.array}
+_FRESH: set[Any] = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.array}
+_FRESH |= {constant, ones, multiples}  # Not new, but never written to either.
 _VIEWS: set[Any] = {np.asarray, np.asanyarray}
 _FOLDS = ("reduce", "accumulate", "outer", "reduceat")
 
@@ -68,7 +71,7 @@ def _stays(tensor: Any, dtype: Any = None, order: str | None = None, **others: A
 def _is_dense(function: Any, given: list[Any], named: _Named) -> bool:
     if named.get("out", ...) is not ...:
         return False
-    if function in (np.empty, np.zeros) or "order" in named:
+    if function in (np.empty, np.zeros, np.dot) or "order" in named:
         return named.get("order", "C") == "C" and len(given) < 3
     is_new = isinstance(function, np.ufunc) and len(given) == function.nin
     return is_new and all(part._is_dense if type(part) is Traced else not np.ndim(example_of(part)) for part in given)
@@ -110,6 +113,8 @@ class Follower:
         if (made := self._built_in(function, given, named)) is not NotImplemented:
             return made
         home = _home(function)
+        if function is reserve:
+            return called(self._tape, self._held(function), function, given, named, Kind.OPAQUE)
         if home.partition(".")[0] not in _PURE or home.startswith(("ndscript.runtime.limits", "numpy.random")):
             raise Untraceable
         # numpy's own functions stand behind a dispatcher, which no plain array needs.

@@ -20,7 +20,7 @@ from ndscript.typesys.symbolic import UNKNOWN
 
 Kernel = Callable[..., Any]
 _Path = tuple[int | str, ...]
-_WORTH_TRACING, _EVERY = 96, 12  # Calls, and how far apart those are that are looked at.
+_WORTH_TRACING, _EVERY = 384, 48  # Calls, and how far apart those are that are looked at.
 _MOST_TAPES, _MOST_ITEMS = 4, 16
 _VARIES = object()
 # Nothing of a script is in this text but the ints that it passed. Where numpy objects, the kernel knows what to do.
@@ -108,7 +108,10 @@ class Site:
         def prepare() -> tuple[Tape, list[Any]]:
             tape = Tape(f"v{self._tapes}_", bool(self._written))
             given = zip(arguments, self._facts)
-            return tape, [self._standing_in(tape, f"a{at}", (at,), *pair) for at, pair in enumerate(given)]
+            made = [self._standing_in(tape, f"a{at}", (at,), *pair) for at, pair in enumerate(given)]
+            if not variables_in(made):
+                tape.begin_constant()
+            return tape, made
 
         try:
             if (found := followed(self._kernel, prepare)) is None:

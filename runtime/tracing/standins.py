@@ -142,7 +142,7 @@ class Method:
         if name == "astype" and named == {"copy": False} and [*given] == [tensor.dtype]:
             return tensor
         kind = Kind.VIEW if name in _VIEWING else Kind.FRESH if name in _MAKING else Kind.OPAQUE
-        if name == "squeeze" and not (given or named):
+        if name == "squeeze" and not (given or named) and set(tensor._sizes) != {1}:
             kind = Kind.OPAQUE
         if name == "repeat" and given and type(example_of(given[0])) is int:
             kind = Kind.FRESH
@@ -244,18 +244,18 @@ def _aligned(value: Traced, other: Traced) -> Any:
     """numpy sets up an iterator, at twice the cost, unless two shapes are the same or one has no dimensions."""
     mine, theirs = value._sizes, other._sizes
     if set(mine) == {1} and set(theirs) != {1} and value.dtype == other.dtype and value.size == 1:
-        return value.reshape(())
+        return value.squeeze()
     if len(theirs) > len(mine) and set(theirs[: -len(mine)]) == {1} and other.shape:
         return value[(None,) * (len(theirs) - len(mine))]
     return value
 
 
-def _operand(tape: Tape, value: Any, other: Any) -> Any:
+def _operand(value: Any, other: Any) -> Any:
     """A ufunc takes a number twice as quickly where it is a tensor without dimensions."""
     array = example_of(other)
     if type(value) is Traced and type(other) is Traced and value.ndim and other.ndim >= value.ndim:
         return _aligned(value, other)
-    if type(value) in (int, float) and type(array) is np.ndarray and array.ndim and array.dtype.char in "fd":
+    if type(value) in (int, float) and type(array) is np.ndarray and array.dtype.char in "fd":
         return np.array(value, array.dtype) if abs(value) < 2**24 else value
     return value
 
@@ -268,7 +268,7 @@ def _binary(code: str, function: Callable[..., Any], reflected: bool = False) ->
                 raise Untraceable
             return NotImplemented
         is_elementwise = not is_power and "@" not in code
-        operands = [_operand(tape, one, other), _operand(tape, other, one)] if is_elementwise else [one, other]
+        operands = [_operand(one, other), _operand(other, one)] if is_elementwise else [one, other]
         operands = operands[:: -1 if reflected else 1]
         if not all(type(example_of(operand)) in NUMBERS for operand in operands):
             return recorded(tape, code, function, operands, Kind.FRESH)
@@ -286,7 +286,7 @@ def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
     def apply(one: Traced, other: Any) -> Any:
         if type(one._example) is not np.ndarray:
             return anew(one, other)
-        operands = [one, other if name in ("pow", "matmul") else _operand(one._tape, other, one)]
+        operands = [one, other if name in ("pow", "matmul") else _operand(other, one)]
         return recorded(one._tape, f"{{}} {symbol}= {{}}", getattr(operator, f"__i{name}__"), operands, Kind.FRESH)
 
     return apply
@@ -305,12 +305,24 @@ for _name, _code in _UNARY.items():
     setattr(Variable, f"__{_name}__", _unary(_code, getattr(operator, _name)))
 
 
+def _for_ufunc(count: int, given: list[Any], named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The same call, in a form that numpy has a quick way for."""
+    inputs, out = given[:count], named.get("out", given[count] if given[count:] else None)
+    if count == 2:
+        inputs = [_operand(*inputs), _operand(*inputs[::-1])]
+    tensors = [part for part in inputs if np.ndim(example_of(part))]
+    is_dense = named.get("order") == "C" and all(type(part) is Traced and part.flags.c_contiguous for part in tensors)
+    named = {"order": named["order"]} if "order" in named and not is_dense else {}
+    return inputs, named if out is None or (out is ... and tensors) else {**named, "out": out}
+
+
 def called(
     tape: Tape, callee: str, function: Callable[..., Any], given: list[Any], named: dict[str, Any], kind: Kind
 ) -> Any:
     """A call. `callee` may have a place for the first operand."""
-    if isinstance(function, np.ufunc) and function.nin == 2 and not function.signature and named.keys() <= {"out"}:
-        given = [_operand(tape, given[0], given[1]), _operand(tape, given[1], given[0]), *given[2:]]
+    if isinstance(function, np.ufunc) and kind is Kind.FRESH and not function.signature:
+        if named.keys() <= {"out", "order"}:
+            given, named = _for_ufunc(function.nin, given, named)
     count = len(given)
     places = ["{}"] * (count - callee.count("{}")) + [f"{name}={{}}" for name in named]
 

@@ -44,6 +44,7 @@ class Tape:
         self._lines: list[Line] = []
         self._tests: set[str] = set()
         self._count = 0
+        self._constant_from: int | None = None
 
     def new_name(self) -> str:
         self._count += 1
@@ -58,6 +59,10 @@ class Tape:
     def held(self, value: Any) -> str:
         self.names[name := f"c{id(value)}"] = value
         return name
+
+    def begin_constant(self) -> None:
+        """Says that all that follows is the same at every call, as when a factory is given constants."""
+        self._constant_from = len(self._lines)
 
     def add(self, line: Line) -> None:
         if self.has_written or len(self._lines) > _LONGEST or self.room < 0:
@@ -84,6 +89,10 @@ class Tape:
 
     def body(self, result: str, results: Sequence[Variable]) -> list[str]:
         """The lines, which leave by `break` where a test comes out otherwise."""
+        if self._constant_from is not None and len(results) == 1 and result == results[0]._name:
+            if results[0]._is_small() and results[0]._example.flags.c_contiguous:
+                tests = [line.code for line in self._lines[: self._constant_from]]
+                return [*tests, f"return {self.held(results[0]._example)}.copy()"]
         lines = [*self._lines, Line(f"return {result}", None, results, results)]
         constants, made = self._constants(lines), list[str]()
         targets = {id(line.target) for line in lines} - constants

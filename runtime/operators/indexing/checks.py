@@ -16,7 +16,8 @@ def require_within(name: str, index: Array, size: int, lowest: int = 0, error: t
         if 0 in index.strides:  # An expanded index is searched once, not once for each repetition.
             index = index[tuple([slice(None if stride else 1) for stride in index.strides])]
         # On a small tensor, finding the place of an extreme takes a fifth of the time of `min` and `max`.
-        least, most = index.item(index.argmin()), index.item(index.argmax())
+        least = index.item(index.argmin() if index.size > 1 else 0)
+        most = index.item(index.argmax()) if index.size > 1 else least
         if least < lowest or most >= size:
             raise error(f"{name}: index {least if least < lowest else most} is out of bounds for size {size}")
 

@@ -4,7 +4,7 @@ The scores of all heads together outgrow the cache, and the memory too for long 
 through a block of queries at a time.
 """
 
-from math import isfinite, prod
+from math import prod
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, require_expandable
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.pointwise.softmax import safe_softmax
+from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
@@ -44,7 +45,7 @@ def _attend_block(queries: Array, keys: Array, values: Array, mask: Array | None
     np.exp(weights, weights)
     totals = weights @ np.ones((weights.shape[-1], 1), weights.dtype)
     mixed = weights @ values
-    if totals.min() > _LEAST_TOTAL and isfinite(totals.sum() + mixed.sum()):
+    if all_between(totals, _LEAST_TOTAL, np.inf) and all_between(mixed, -np.inf, np.inf):
         np.divide(mixed, totals, out)
     else:
         np.matmul(safe_softmax(scores_of(queries, keys, mask), -1), values, out=out)

@@ -39,6 +39,9 @@ def _negative_log_likelihood(
         target = target.reshape(())
     require_shape(name, "a target", target, scores.shape[:-1])
     counted = target != ignored
+    if scores.ndim == 2 and weight is None and not smoothing and int(np.count_nonzero(counted)) == target.size:
+        require_within(name, target, scores.shape[-1])
+        return reduced(-scores[np.arange(len(target)), target], reduction)
     labels = target[counted]
     require_within(name, labels, scores.shape[-1])
     rows = np.nonzero(np.atleast_1d(counted))

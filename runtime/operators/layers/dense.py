@@ -24,7 +24,8 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
         raise RuntimeError(f"linear: input {list(shape)} and weight {list(weight.shape)} cannot be multiplied")
     result: Array
     if len(shape) > 2:  # One large product: numpy would make one for each matrix of the batch.
-        result = (tensor.reshape(prod(shape[:-1]), shape[-1]) @ weight.T).reshape(shape[:-1] + weight.shape[:-1])
+        rows = tensor.reshape(prod(shape[:-1]), shape[-1])
+        result = multiplied(rows, weight.T).reshape(shape[:-1] + weight.shape[:-1])
     else:
         result = multiplied(tensor, weight.T)
     if bias is not None:

@@ -7,7 +7,7 @@ from ndscript.runtime.dispatch.dtype_rules import promoted
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape
-from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
@@ -54,8 +54,8 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
         """Broadcasts only the dimension that is measured, so that a query against a table costs one norm."""
         sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
         sizes[along] = shape[along]
-        vectors = np.broadcast_to(vectors, sizes)
-        units: Array = vectors / p_norm(vectors, 2, [along], True).clip(eps)
-        return np.moveaxis(units, along, -1)
+        vectors = vectors if list(vectors.shape) == sizes else expanded(vectors, sizes)
+        units: Array = vectors / np.maximum(p_norm(vectors, 2, [along], True), eps)
+        return units if along == -1 else np.moveaxis(units, along, -1)
 
     return in_rows(np.vecdot(direction(left), direction(right)))

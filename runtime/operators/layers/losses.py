@@ -11,6 +11,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_ex
 from ndscript.runtime.operators.layers.distances import as_float, measured, pairwise_distance
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.pointwise.selection import where
+from ndscript.runtime.operators.reductions.sums import sum_of_all
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
@@ -26,7 +27,7 @@ def reduced(losses: Array, reduction: int, total_weight: Array | None = None) ->
         return in_rows(losses)
     if reduction not in (MEAN, SUM):
         raise RuntimeError(f"the reduction is 0 (none), 1 (mean) or 2 (sum), not {reduction}")
-    total = losses.sum()
+    total = sum_of_all(losses)
     return np.asarray(total if reduction == SUM else total / (losses.size if total_weight is None else total_weight))
 
 
@@ -52,7 +53,8 @@ def l1_loss(tensor: Array, target: Array, reduction: int) -> Array:
     shape=layer_rules.elementwise_loss,
 )
 def mse_loss(tensor: Array, target: Array, reduction: int) -> Array:
-    return reduced(np.square(_errors(tensor, target)), reduction)
+    broadcast_shape(tensor.shape, target.shape)
+    return reduced(np.square(tensor - target), reduction)
 
 
 @operator(

@@ -3,7 +3,6 @@
 The variance is that of the centred values: the mean of squares less the squared mean cancels badly in float32.
 """
 
-from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -12,14 +11,15 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
-from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.dispatch.shortcuts import constant, ones
 from ndscript.runtime.operators.layers.common import FLOATS, by_rows, require_shape
+from ndscript.runtime.operators.reductions.axes import MANY
 from ndscript.runtime.operators.reductions.norms import norm_except_dim
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import COMPLEX, DType, widened
+from ndscript.typesys.dtypes import COMPLEX, widened
 
 Triple = tuple[Array, Array, Array]
 _LONG_ROW = 4096  # BLAS sums shorter rows three times as fast, but loses precision on long ones.
@@ -47,11 +47,6 @@ def _planes(name: str, tensor: Array) -> Array:
     return tensor.reshape(*tensor.shape[:2], prod(tensor.shape[2:]))
 
 
-@lru_cache(maxsize=32)
-def _ones(length: int, dtype: DType) -> Array:
-    return np.ones((length, 1), dtype)
-
-
 def _inverse_deviation(variance: Array, eps: float) -> Array:
     result: Array = np.reciprocal(np.sqrt(variance + constant(eps, variance.dtype)))
     return result
@@ -60,13 +55,14 @@ def _inverse_deviation(variance: Array, eps: float) -> Array:
 def _centred(rows: Array) -> Triple:
     """A new array in which each row has mean zero, and the mean and variance of each row."""
     width = rows.shape[-1]
-    count = constant(width, rows.dtype)
+    count, is_small = constant(width, rows.dtype), rows.ndim == 2 and rows.size <= MANY
     if width > _LONG_ROW:
         mean = np.add.reduce(rows, axis=-1, keepdims=True) / count
     else:
-        mean = rows @ _ones(width, rows.dtype) / (count if width else 1)
+        summing = ones(rows.dtype, width, 1)
+        mean = (rows.dot(summing) if is_small else rows @ summing) / (count if width else 1)
     centred = by_rows(np.subtract, rows, mean)
-    variance = np.vecdot(centred, centred)[..., None] / count
+    variance = ((centred * centred).dot(summing) if is_small else np.vecdot(centred, centred)[..., None]) / count
     return centred, mean, variance
 
 

@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32, DType
 
@@ -46,7 +47,7 @@ def is_vector_target(matrix: Array, target: Array) -> bool:
 
 def require_success(name: str, info: Array, failure: str) -> None:
     """`info` is LAPACK's: for each matrix 0, or the step that failed, which `failure` has a place for."""
-    if info.any():
+    if np.count_nonzero(info):
         index = int(np.flatnonzero(info)[0])
         place = f"(Batch element {index}): " if info.ndim else ""
         raise RuntimeError(f"{name}: {place}{failure.format(info.flat[index])}")
@@ -58,6 +59,8 @@ def no_failures(matrix: Array) -> Array:
 
 def first_failure(failed: Array) -> Array:
     """LAPACK's `info`, from whether each step failed."""
+    if not np.count_nonzero(failed):
+        return np.zeros(failed.shape[:-1], INT32)
     steps = failed.shape[-1]
     first = np.where(failed, np.arange(steps), steps).min(-1, initial=steps)
     return np.where(first < steps, first + 1, 0).astype(INT32)
@@ -83,12 +86,12 @@ def identities(batch: tuple[int, ...], rows: int, columns: int, dtype: DType) ->
 
 
 def in_batch(tensor: Array, batch: tuple[int, ...], rank: int = 2) -> Array:
-    """The tensor's last `rank` dimensions, repeated for the whole batch. Read-only."""
-    return np.broadcast_to(tensor, batch + tensor.shape[-rank:])
+    """The tensor's last `rank` dimensions, repeated for the whole batch. It must not be written to."""
+    return tensor if tensor.shape[:-rank] == batch else np.broadcast_to(tensor, batch + tensor.shape[-rank:])
 
 
 def common_batch(one: Array, other: Array) -> tuple[int, ...]:
-    return np.broadcast_shapes(one.shape[:-2], other.shape[:-2])
+    return broadcast_shape(one.shape[:-2], other.shape[:-2])
 
 
 def omitted(like: Array) -> Array:

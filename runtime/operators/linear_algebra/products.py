@@ -22,6 +22,7 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, wide
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
 TINY = 1024
+_FOLLOWING, _PRECEDING = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 def multiplied(left: Array, right: Array) -> Array:
@@ -46,7 +47,7 @@ def matmul(left: Array, right: Array) -> Array:
         if right.ndim > 2:
             result = np.matmul(left, right, order="C")
         elif left.ndim > 2 and right.ndim and left.size:  # One large product is quicker than one for each batch.
-            result = (left.reshape(-1, left.shape[-1]) @ right).reshape(left.shape[:-1] + right.shape[1:])
+            result = multiplied(left.reshape(-1, left.shape[-1]), right).reshape(left.shape[:-1] + right.shape[1:])
         else:
             result = multiplied(left, right)
     except ValueError:
@@ -243,9 +244,8 @@ def cross(left: Array, right: Array, dim: int) -> Array:
             f"cross needs tensors of one rank with 3 elements along dim {dim}, "
             f"but the shapes are {list(left.shape)} and {list(right.shape)}"
         )
-    following, preceding = [1, 2, 0], [2, 0, 1]
-    forwards = left.take(following, dim) * right.take(preceding, dim)
-    return in_rows(forwards - left.take(preceding, dim) * right.take(following, dim))
+    forwards = left.take(_FOLLOWING, dim) * right.take(_PRECEDING, dim)
+    return in_rows(forwards - left.take(_PRECEDING, dim) * right.take(_FOLLOWING, dim))
 
 
 @operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT, shape=product_rules.cross)

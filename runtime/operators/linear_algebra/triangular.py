@@ -15,15 +15,25 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
     require_system,
 )
+from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32
+
+_FEW = 8  # Rows, which are quicker done one by one.
 
 
 def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:
     """Turns `target` into the solution. Halving the system leaves nearly all the work to large products."""
     size = matrix.shape[-1]
-    if size > 1:
+    if matrix.ndim == target.ndim == 2 and size <= _FEW:
+        for row in reversed(range(size)) if upper else range(size):
+            known, line = slice(row + 1, None) if upper else slice(row), target[row]
+            if row != (size - 1 if upper else 0):
+                line -= multiplied(matrix[row, known], target[known])
+            if not unit:
+                line /= matrix[row, row, ...]
+    elif size > 1:
         halves = slice(size // 2), slice(size // 2, None)
         first, second = halves[::-1] if upper else halves
         _substitute(matrix[..., first, first], target[..., first, :], upper, unit)

@@ -154,7 +154,8 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
         chosen = tensor.argpartition(-count)[-count:]
         indices = chosen[tensor[chosen].argsort()[::-1]]
         return tensor[indices], indices
-    lines = tensor.swapaxes(axis, -1)
+    is_last = axis == tensor.ndim - 1
+    lines = tensor if is_last else tensor.swapaxes(axis, -1)
     if count == 1 and largest:
         indices = lines.argmax(-1, keepdims=True)
     elif length <= _SHORT or not 0 < count < length // 2:
@@ -165,7 +166,7 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
     else:
         chosen = lines.argpartition(count - 1)[..., :count]
         indices = gathered(chosen, gathered(lines, chosen, -1).argsort(), -1)
-    indices = in_rows(indices.swapaxes(axis, -1))
+    indices = in_rows(indices if is_last else indices.swapaxes(axis, -1))
     return gathered(tensor, indices, axis), indices
 
 

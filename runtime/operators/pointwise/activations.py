@@ -30,7 +30,7 @@ from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
 _UNROUNDED = computed._replace(widens=False)
-_WORTH_VECTORISING = 1024  # Elements.
+_WORTH_VECTORISING, _FEW = 1024, 128  # Elements. On few, one slow ufunc beats several quick ones.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # Both kinds of gelu are x/2 · (1 + tanh(x·P(x²))), where the exact one has the fit of erf, taken at x / √2.
 # That is x / (1 + exp(x·Q(x²))) with Q = -2P, which is quicker. These are the coefficients of Q.
@@ -151,6 +151,8 @@ def _expm1_of_negative(tensor: Array) -> Any:
 
 
 def log_sigmoid(tensor: Array) -> Any:
+    if tensor.size < _FEW:
+        return -np.logaddexp(-tensor, constant(0, tensor.dtype))
     return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 
@@ -236,7 +238,8 @@ def celu(tensor: Array, alpha: float) -> Array:
 @in_blocks
 def softplus(tensor: Array, beta: float, threshold: float) -> Array:
     scaled = tensor if beta == 1 else np.multiply(tensor, beta, out=...)
-    smooth = relu(scaled) + _log1p_of_decay(scaled)
+    is_few = tensor.size < _FEW
+    smooth = np.logaddexp(scaled, constant(0, tensor.dtype)) if is_few else relu(scaled) + _log1p_of_decay(scaled)
     return np.where(scaled > threshold, tensor, smooth if beta == 1 else smooth / beta)
 
 

@@ -41,7 +41,7 @@ from ndscript.typesys.dtypes import (
 
 def _reciprocal_root(tensor: Array) -> Any:
     root = np.sqrt(tensor, out=...)
-    return np.reciprocal(root, out=root)
+    return np.reciprocal(root, out=root if root.size > 1 else ...)
 
 
 def _complex_log1p(tensor: Array) -> Any:

@@ -7,10 +7,12 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.dispatch.shortcuts import ones
 from ndscript.runtime.operators.layers.common import by_rows
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
-from ndscript.runtime.operators.reductions.axes import folded
+from ndscript.runtime.operators.reductions.axes import all_between, extreme_of_all, folded
+from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views import axes
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
@@ -18,6 +20,7 @@ from ndscript.runtime.values import Array
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
 _SAMPLE = 64  # One row in so many tells whether most will do without a shift.
 _MOST_EXPONENT = 60  # No sum of such exponentials overflows.
+_MOST_SUM = 1e30
 _LEAST_SUM = 1e-3  # Of exponentials. Below it, underflow could take shares that a float can hold.
 
 
@@ -32,16 +35,22 @@ def _shifted(tensor: Array, axis: int | None) -> Array:
         return tensor.copy()
     if tensor.size >= _LARGE and axis is not None:
         return by_rows(np.subtract, tensor, folded(np.maximum, tensor, (axis,), True))
-    result: Array = np.subtract(tensor, np.maximum.reduce(tensor, axis, keepdims=True), out=..., order="C")
+    if axis is None or tensor.shape[axis] == tensor.size:
+        peak = np.asarray(extreme_of_all(np.maximum, tensor))
+    else:
+        peak = folded(np.maximum, tensor, (axis,), True)
+    result: Array = np.subtract(tensor, peak, out=..., order="C")
     return result
 
 
 def _sums(tensor: Array, axis: int | None) -> Any:
     """Of a contiguous tensor. BLAS sums short rows five times as fast as numpy does."""
-    if tensor.size < _LARGE or axis != tensor.ndim - 1 or tensor.shape[-1] > _LARGE:
+    if tensor.size < _LARGE and axis is not None:
+        return total(tensor, (axis,), True)
+    if axis != tensor.ndim - 1 or tensor.shape[-1] > _LARGE:
         return np.add.reduce(tensor, axis, keepdims=True)
     length = tensor.shape[-1]
-    return (tensor.reshape(-1, length) @ np.ones(length, tensor.dtype)).reshape(*tensor.shape[:-1], 1)
+    return (tensor.reshape(-1, length) @ ones(tensor.dtype, length)).reshape(*tensor.shape[:-1], 1)
 
 
 def _unshifted_softmax(rows: Array) -> Array:
@@ -64,6 +73,11 @@ def _unshifted_softmax(rows: Array) -> Array:
 )
 def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
+    if tensor.size < _LARGE and axis is not None:
+        shares: Array = np.exp(tensor, order="C")
+        if all_between(sums := _sums(shares, axis), _LEAST_SUM, _MOST_SUM):
+            shares /= sums
+            return shares
     if tensor.size > 4 * _LARGE and axis == tensor.ndim - 1 and tensor.flags.c_contiguous:
         rows = tensor.reshape(-1, tensor.shape[-1])
         if rows[::_SAMPLE].max(1).min() > log(_LEAST_SUM) and rows.max() < _MOST_EXPONENT:

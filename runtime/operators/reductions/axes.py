@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.dispatch.shortcuts import multiples
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.axes import distinct_axes
 from ndscript.runtime.operators.views.memory import in_rows
@@ -41,8 +43,37 @@ def require_elements(tensor: Array, axes: Axes, name: str) -> None:
             )
 
 
+def applied(ufunc: np.ufunc, result: Array, *numbers: float) -> Array:
+    """The last step of a reduction, in its own memory. With a single element, numpy is slow in place."""
+    made: Array = ufunc(result, *numbers, out=result if result.size > 1 else ...)
+    return made
+
+
+def in_ones(number: np.generic, rank: int) -> Array:
+    """A tensor of one element."""
+    return np.array(number, ndmin=rank) if rank else np.asarray(number)
+
+
+def extreme_of_all(fold: np.ufunc, tensor: Array) -> Any:
+    """A numpy scalar, from a tensor that is not empty. A search takes a third of the time to start that a fold does."""
+    if tensor.size > MANY:
+        return fold.reduce(tensor, None)
+    line = tensor if tensor.ndim == 1 else tensor.ravel()
+    return line[line.argmax() if fold is np.maximum else line.argmin()]
+
+
+def all_between(tensor: Array, low: float, high: float) -> bool:
+    """False where there is a NaN."""
+    if tensor.size == 1:
+        return bool(low < tensor.item() < high)
+    return not tensor.size or bool(tensor.item(tensor.argmin()) > low and tensor.item(tensor.argmax()) < high)
+
+
 def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> Array:
     """A reduction whose order does not matter. numpy starts a loop for each row, so many short rows become columns."""
+    if fold in (np.maximum, np.minimum) and 0 < tensor.size <= MANY:
+        if axes is None or len(axes) == tensor.ndim:
+            return in_ones(extreme_of_all(fold, tensor), tensor.ndim * keepdim)
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result
@@ -66,7 +97,12 @@ def _shortened(fold: np.ufunc, tensor: Array, axis: int) -> Array:
 
 
 def gathered(tensor: Array, indices: Array, axis: int) -> Array:
-    return tensor[indices] if tensor.ndim == 1 else in_rows(np.take_along_axis(tensor, indices, axis))
+    """`indices` are within the tensor, and have its sizes but along `axis`."""
+    if tensor.ndim == 1:
+        return tensor[indices]
+    if axis in (-1, tensor.ndim - 1) and 0 < tensor.size <= _LARGE and prod(tensor.shape[:-1]) <= MANY:
+        return tensor.take(indices + multiples(tensor.shape[-1], *tensor.shape[:-1], 1))
+    return in_rows(np.take_along_axis(tensor, indices, axis))
 
 
 def sliced(tensor: Array, axis: int, start: int | None, stop: int | None) -> Array:

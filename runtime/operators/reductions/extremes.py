@@ -7,6 +7,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.dispatch.shortcuts import multiples
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
 from ndscript.runtime.operators.reductions.axes import axes_of, folded, gathered, reduced_axes, require_elements
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
@@ -91,6 +92,9 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
             return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
         if not tensor.size:
             require_elements(tensor, axes_of(tensor, [dim]), name)
+        elif tensor.ndim in (1, 2) and axis == tensor.ndim - 1 and not keepdim:
+            found = locate(tensor, axis)
+            return tensor.take(found + multiples(tensor.shape[1], len(tensor))) if axis else tensor[found], found
         best = in_rows(fold.reduce(tensor, axis, keepdims=keepdim))
         return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
 

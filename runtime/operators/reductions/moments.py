@@ -9,7 +9,15 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
-from ndscript.runtime.operators.reductions.axes import Axes, count_along, reduced_axes
+from ndscript.runtime.operators.reductions.axes import (
+    MANY,
+    Axes,
+    all_between,
+    applied,
+    count_along,
+    in_ones,
+    reduced_axes,
+)
 from ndscript.runtime.operators.reductions.sums import average, total
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
@@ -23,7 +31,9 @@ _DOT_LENGTHS = range(16, 4097)  # A dot product for each row is slow on shorter 
 def sum_of_squares(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     if tensor.dtype.kind == "c":
         return total(tensor.real**2 + tensor.imag**2, axes, keepdim)
-    if axes == (tensor.ndim - 1,) and tensor.shape[-1] in _DOT_LENGTHS:
+    if tensor.ndim == 1 and axes and 1 < tensor.size <= MANY:
+        return in_ones(tensor.dot(tensor), keepdim)
+    if tensor.size > MANY and axes == (tensor.ndim - 1,) and tensor.shape[-1] in _DOT_LENGTHS:
         sums = np.asarray(np.vecdot(tensor, tensor), order="C")
         return sums[..., None] if keepdim else sums
     return total(tensor * tensor, axes, keepdim)
@@ -37,14 +47,12 @@ def variance(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Arr
     # Measured from one of them, equal elements deviate by exactly 0, which they need not from their rounded mean.
     deviations = tensor - tensor[tuple([slice(1 if axis in axes else None) for axis in range(tensor.ndim)])]
     deviations -= average(deviations, axes, True)
-    squares = sum_of_squares(deviations, axes, keepdim)
-    squares /= max(count - correction, 0)
-    return squares
+    return applied(np.divide, sum_of_squares(deviations, axes, keepdim), max(count - correction, 0))
 
 
 def _deviation(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Array:
     squares = variance(tensor, dims, correction, keepdim)
-    if tensor.dtype == FLOAT32 and not ((squares > _TINY) & (squares < np.inf)).all():
+    if tensor.dtype == FLOAT32 and not all_between(squares, _TINY, np.inf):
         squares = variance(tensor.astype(FLOAT64), dims, correction, keepdim)  # The root may fit where squares do not.
     return np.asarray(np.sqrt(squares))
 

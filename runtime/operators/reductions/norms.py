@@ -9,7 +9,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, promoted, same
 from ndscript.runtime.operators.pointwise.families import INEXACT
-from ndscript.runtime.operators.reductions.axes import count_along, folded, reduced_axes
+from ndscript.runtime.operators.reductions.axes import applied, count_along, folded, reduced_axes
 from ndscript.runtime.operators.reductions.moments import Dims, sum_of_squares
 from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
@@ -36,9 +36,7 @@ def p_norm(tensor: Array, order: float, dims: Dims, keepdim: bool) -> Array:
     if order == 1 or count == 1:
         return total(np.abs(tensor), axes, keepdim)
     if order == 2:
-        sums = sum_of_squares(tensor, axes, keepdim)
-        np.sqrt(sums, out=sums)
-        return sums
+        return applied(np.sqrt, sum_of_squares(tensor, axes, keepdim))
     if abs(order) == inf:
         return folded(np.maximum if order > 0 else np.minimum, np.abs(tensor), axes, keepdim)
     return np.asarray(total(np.abs(tensor) ** order, axes, keepdim) ** (1 / order))

@@ -3,14 +3,25 @@
 from collections.abc import Sequence
 from itertools import groupby
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
+from ndscript.runtime.dispatch.shortcuts import ones
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
-from ndscript.runtime.operators.reductions.axes import Axes, axes_of, count_along, folded, reduced_axes
+from ndscript.runtime.operators.reductions.axes import (
+    Axes,
+    all_between,
+    applied,
+    axes_of,
+    count_along,
+    folded,
+    in_ones,
+    reduced_axes,
+)
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
@@ -35,13 +46,13 @@ _accumulating_itself = accumulating._replace(converts=False)
 def _block_sums(block: Array) -> Array:
     """Sums the middle one of three dimensions, as a product with ones: BLAS is quick however short the rows are."""
     before, count, after = block.shape
-    ones = np.ones(min(count, _SHORT), block.dtype)
+    units = ones(block.dtype, min(count, _SHORT))
     if after == 1:
-        return np.asarray(block[..., 0] @ ones if count <= _SHORT else np.add.reduce(block, 1))
-    whole = count - count % len(ones)
-    sums: Array = ones @ block[:, :whole].reshape(before, -1, len(ones), after)
+        return np.asarray(block[..., 0] @ units if count <= _SHORT else np.add.reduce(block, 1))
+    whole = count - count % len(units)
+    sums: Array = units @ block[:, :whole].reshape(before, -1, len(units), after)
     if count > _SHORT:
-        sums = (np.add.reduce(sums, 1, FLOAT64) + ones[: count - whole] @ block[:, whole:]).astype(block.dtype)
+        sums = (np.add.reduce(sums, 1, FLOAT64) + units[: count - whole] @ block[:, whole:]).astype(block.dtype)
     return sums
 
 
@@ -56,8 +67,42 @@ def _contiguous_total(tensor: Array, axes: Axes) -> Array:
     return tensor
 
 
+def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
+    """Over the first or the last dimensions. A product with ones starts three times as quickly as a fold."""
+    rank, count, kept = tensor.ndim, count_along(tensor, axes), (1,) * keepdim
+    if len(axes) == rank:
+        return in_ones(sum_of_all(tensor), rank * keepdim)
+    if rank == 2:
+        dtype = tensor.dtype
+        sums: Array = tensor.dot(ones(dtype, count, *kept)) if axes[0] else np.dot(ones(dtype, *kept, count), tensor)
+        return sums
+    if min(axes) == rank - len(axes):
+        sums = tensor.reshape(-1, count).dot(ones(tensor.dtype, count))
+        return sums.reshape(tensor.shape[: -len(axes)] + kept * len(axes))
+    if max(axes) == len(axes) - 1:
+        sums = np.dot(ones(tensor.dtype, count), tensor.reshape(count, -1))
+        return sums.reshape(kept * len(axes) + tensor.shape[len(axes) :])
+    return None
+
+
+def sum_of_all(tensor: Array) -> Any:
+    """A numpy scalar."""
+    if tensor.size > _SHORT:
+        return total(tensor, tuple(range(tensor.ndim)))[()]
+    if tensor.dtype.char not in "fd" or not tensor.ndim:
+        return np.add.reduce(tensor, None)
+    return (tensor if tensor.ndim == 1 else tensor.ravel()).dot(ones(tensor.dtype, tensor.size))
+
+
+def mean_of_all(tensor: Array) -> Any:
+    return sum_of_all(tensor) / tensor.size
+
+
 def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     """A sum that stays accurate over many terms. numpy's adds pairwise only along memory, and is slow on short rows."""
+    if tensor.dtype.char in "fd" and axes and 0 < tensor.size <= 4 * _SHORT and count_along(tensor, axes) <= _SHORT:
+        if (sums := _small_total(tensor, axes, keepdim)) is not None:
+            return sums
     if tensor.size > 4 * _SHORT and tensor.dtype.kind in "fc" and axes:
         if tensor.flags.c_contiguous and tensor.dtype.kind == "f":
             sums = _contiguous_total(tensor, axes)
@@ -71,9 +116,7 @@ def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
 
 
 def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
-    sums = total(tensor, axes, keepdim)
-    sums /= count_along(tensor, axes)
-    return sums
+    return applied(np.divide, total(tensor, axes, keepdim), count_along(tensor, axes))
 
 
 @operator(
@@ -83,9 +126,7 @@ def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     shape=reduction_rules.reduced,
 )
 def sum_all(tensor: Array, dtype: int | None) -> Array:
-    if tensor.size <= _SHORT:
-        return np.asarray(np.add.reduce(tensor, None))
-    return total(tensor, tuple(range(tensor.ndim)))
+    return np.asarray(sum_of_all(tensor))
 
 
 @operator(
@@ -105,7 +146,7 @@ def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: i
     shape=reduction_rules.reduced,
 )
 def mean_all(tensor: Array, dtype: int | None) -> Array:
-    return np.asarray(sum_all(tensor, dtype)[()] / tensor.size)
+    return np.asarray(mean_of_all(tensor))
 
 
 @operator(
@@ -205,6 +246,10 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)
     if not tensor.size:
         return np.asarray(np.log(total(tensor, axes, keepdim)))
+    if tensor.size <= 4 * _SHORT and tensor.dtype.kind == "f":  # Mostly, nothing overflows without the shift either.
+        sums, reach = total(np.exp(tensor, out=...), axes, keepdim), 1e20 if tensor.itemsize == 4 else 1e250
+        if all_between(sums, 1 / reach, reach):
+            return applied(np.log, sums)
     peak = folded(np.maximum, tensor.real, axes, True)
     peak[np.isinf(peak)] = 0
     shifted = np.asarray(tensor - peak)
@@ -257,6 +302,9 @@ def _quantifier(name: str, fold: np.ufunc) -> None:
     )
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
         axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
+        if axes is None and not keepdim and tensor.size <= _SHORT:
+            count = int(np.count_nonzero(truth(tensor)))
+            return np.array(count == tensor.size if fold is np.logical_and else count > 0, _truth_dtype(tensor.dtype))
         return folded(fold, truth(tensor), axes, keepdim).view(_truth_dtype(tensor.dtype))
 
     @operator(

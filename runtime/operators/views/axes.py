@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 
 def axis(dim: int, rank: int) -> int:
     """`dim`, counted from the front. A tensor without dimensions answers to 0 and -1."""
@@ -28,11 +26,15 @@ def distinct_axes(dims: Sequence[int], rank: int) -> list[int]:
 
 
 def broadcast_shape(*shapes: Sequence[int]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise RuntimeError(f"the shapes {listed} cannot be broadcast together") from None
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for place, size in enumerate(shape, len(result) - len(shape)):
+            if size != result[place] and size != 1:
+                if result[place] != 1 or size < 0:
+                    listed = " and ".join(str(list(shape)) for shape in shapes)
+                    raise RuntimeError(f"the shapes {listed} cannot be broadcast together")
+                result[place] = size
+    return tuple(result)
 
 
 def resized(shape: tuple[int, ...], dim: int, *sizes: int) -> tuple[int, ...]:

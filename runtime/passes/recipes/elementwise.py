@@ -23,6 +23,7 @@ _SYMBOLS: dict[Any, str] = {
     **{np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.bitwise_and: "&", np.bitwise_or: "|"},
     **{np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=", np.equal: "==", np.not_equal: "!="},
 }
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
 _KINDS: dict[types.Type, type] = {types.INT: int, types.FLOAT: float}
 _SIGNS: dict[Any, str] = {np.negative: "-{}", np.absolute: "abs({})"}
 
@@ -67,15 +68,16 @@ def _reusing(call: Call, code: str, places: list[int]) -> str:
     fresh = code.format("" if call.result.rank else ", out=...")
     for place in call.spare:
         tensor, letter = call.tensors[place], call.letters[place]
-        if place in places and call.result.rank and tensor == call.result:
-            reused = code.format(f", {letter}")
-            if all(other == place or call.rank(other) == 0 for other in places):
+        # In place, numpy takes the slow way with a single element.
+        if place in places and call.result.rank and tensor == call.result and call.count(place) != 1:
+            reused, is_line = code.format(f", {letter}"), sum(size != 1 for size in tensor.shape) == 1
+            if is_line or all(other == place or call.rank(other) == 0 for other in places):
                 return reused
             return call.at_most(place, _WORTH_REUSING, fresh, f"{reused} if {letter}.flags.c_contiguous else {fresh}")
     return fresh
 
 
-def _aligned(call: Call, operands: list[str]) -> tuple[Direct, ...]:
+def _aligned(call: Call, operands: list[str], only_second: bool = False) -> tuple[Direct, ...]:
     """numpy sets up an iterator, at twice the cost, unless two shapes are the same or one has no dimensions.
 
     What takes an operand's place is an argument of its own, so that a loop makes it only once.
@@ -84,7 +86,7 @@ def _aligned(call: Call, operands: list[str]) -> tuple[Direct, ...]:
     names: dict[str, Any]
     if not rank or (count or 0) > _WORTH_REUSING or len(operands) != 2:
         return ()
-    for place, other in ((1, 0), (0, 1)):
+    for place, other in [(1, 0), (0, 1)][: 2 - only_second]:
         missing = rank - (call.rank(place) or 0)
         if call.types[place] is not TENSOR and "constant" in operands[place] and count is not None:
             code, names = "constant(a, dtype) if a else a", {"constant": constant, "dtype": call.dtype(other)}
@@ -142,7 +144,12 @@ def by_ufunc(call: Call) -> Recipe | None:
         return None
     if operator.ufunc is np.negative:  # The general call knows when numpy gets it wrong in place.
         return None
-    return Recipe(f"GENERAL if 0 in a.strides else ufunc({', '.join(operands)}, out=a)", names, writes=True)
+    if operator.ufunc in _ARITHMETIC and call.rank() == 0 and (call.types[1] is not TENSOR or call.rank(1) == 0):
+        other = "b[()]" if call.types[1] is TENSOR else operands[1]
+        return Recipe(f"a.fill(a[()] {_SYMBOLS[operator.ufunc]} {other}) or a", names, writes=True)
+    extra = _aligned(call, operands, only_second=True)
+    code = f"GENERAL if 0 in a.strides else ufunc({', '.join(operands)}, out=a)"
+    return Recipe(code, names, writes=True, extra=extra)
 
 
 @recipe("rsub.Scalar")
@@ -175,6 +182,7 @@ def _sigmoid(call: Call) -> Recipe | None:
     names = {"one": np.ones((), call.dtype()), "sigmoid": sigmoid}
     names |= {ufunc.__name__: ufunc for ufunc in (np.negative, np.exp, np.add, np.divide)}
     code = f"divide(one, add(exp(t := {_reusing(call, 'negative(a{})', [0])}, t), one, t), t)"
+    code = "divide(one, add(exp(negative(a)), one))" if call.count() == 1 else code
     return Recipe(call.at_most(0, _WORTH_BLOCKS, code, "sigmoid(a)"), names, certain=True, pointwise=True)
 
 
@@ -186,7 +194,7 @@ def _clamping(call: Call, low: Any, high: Any) -> Recipe | None:
         return None
     names: dict[str, Any] = {"maximum": np.maximum, "minimum": np.minimum, "clamped": clamped}
     names["low"], names["high"] = (None if bound is None else np.array(bound, call.dtype()) for bound in (low, high))
-    out = ", a" if 0 in call.spare else ""
+    out = ", a" if 0 in call.spare and call.count() != 1 else ""
     raised = "a" if low is None else f"maximum(a, low{', out=a' * bool(out)})"
     small = raised if high is None else f"minimum({raised}, high{', out=a' * bool(out)})"
     code = call.at_most(0, WORTH_CLIPPING, small, f"clamped(a, low, high{out})")

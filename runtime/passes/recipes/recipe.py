@@ -33,7 +33,8 @@ class Recipe(NamedTuple):
 class Call:
     """`spare` are the places of tensors that nothing will read again, and `unboxed` of those that are numpy scalars."""
 
-    def __init__(self, node: ir.OperatorCall, spare: Collection[int] = (), unboxed: Collection[int] = ()) -> None:
+    def __init__(self, node: ir.OperatorCall, wants_scalar: bool, spare: Collection[int], unboxed: Collection[int]):
+        self.wants_scalar = wants_scalar  # The result may be a numpy scalar, if it has no dimensions.
         assert isinstance(node.operator, Operator)
         self.node, self.operator, self.spare, self.unboxed = node, node.operator, spare, unboxed
         self.types = [argument.type for argument in node.arguments]

@@ -65,4 +65,6 @@ def by_tracing(call: Call) -> Recipe | None:
     if not effects.has_tensors(call.node.type):
         return None
     names = {"traced": site(operator.call, call.node.arguments, written)}
-    return Recipe(f"traced({', '.join(call.letters)})", names, complete=True, writes=bool(written))
+    is_scalar = call.wants_scalar and call.result.rank == 0 and effects.only_reads(call.node)
+    code = f"traced({', '.join(call.letters)}){'[()]' * is_scalar}"
+    return Recipe(code, names, complete=True, writes=bool(written), gives_scalar=is_scalar)
