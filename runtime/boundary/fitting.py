@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndscript.typesys import types
+from ndscript.typesys.dtypes import FLOAT32
 from ndscript.typesys.relations import without
 from ndscript.typesys.types import Type
 
@@ -26,7 +27,8 @@ USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
 _DEEPEST, _WIDEST = 6, 32
 _FEW = 16  # Items, up to which a loop is quicker than a call that looks at them all.
 _MISFITS: dict[Type, str] = {
-    types.TENSOR: "type({0}) is not ndarray or {0}.dtype not in USUAL_DTYPES or not {0}.flags.aligned",
+    types.TENSOR: "type({0}) is not ndarray or ({0}.dtype is not FLOAT32 and {0}.dtype not in USUAL_DTYPES)"
+    " or not {0}.flags.aligned",
     # CPython compares ints below 2**30 much faster than larger ones.
     types.INT: "type({0}) is not int or {0} > 2**30 - 1 and {0} >= 2**63 or {0} < 1 - 2**30 and {0} < -2**63",
     types.FLOAT: "type({0}) is not float",
@@ -68,7 +70,7 @@ class Tests:
     def __init__(self, linker: Linker, refusal: str) -> None:
         self._linker, self._refusal = linker, refusal
         self._names: dict[str, Any] = {"ndarray": np.ndarray, "USUAL_DTYPES": USUAL_DTYPES}
-        self._names.update(countOf=countOf, all_ints=_all_ints)
+        self._names.update(FLOAT32=FLOAT32, countOf=countOf, all_ints=_all_ints)
 
     def of(self, type_: Type, name: str) -> list[str] | None:
         """The lines that test the variable `name`."""

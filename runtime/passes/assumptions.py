@@ -95,31 +95,34 @@ def _tests(value: ir.Expression, fact: Fact, optional: bool) -> Iterator[ir.Expr
         yield _part("type_of(a) is made", value, made=fact.made)
     elif kind in (int, float, str):
         yield _part("a == same", value, same=fact)
+    elif kind is TensorFact:
+        yield _tensor_test(value, fact, optional)
     elif fact is not UNKNOWN:
         if optional:
             yield _part("a is not None", value)
-        if kind is Keyed:
-            yield from _entry_tests(value, fact)
-        else:
-            yield from _tensor_tests(value, fact) if kind is TensorFact else _item_tests(value, fact)
+        yield from _entry_tests(value, fact) if kind is Keyed else _item_tests(value, fact)
 
 
-def _tensor_tests(value: ir.Expression, fact: TensorFact) -> Iterator[ir.Expression]:
-    if type(value) is not ir.Load or value.type is ANY:  # An attribute may hold a quantised or a nested tensor.
-        yield _part("type_of(a) is ndarray", value, ndarray=np.ndarray)
+def _tensor_test(value: ir.Expression, fact: TensorFact, optional: bool) -> ir.Expression:
+    # An attribute may hold a quantised or a nested tensor.
+    tests = ["type_of(a) is ndarray"] * (optional or type(value) is not ir.Load)
     if (dtype := dtype_in(fact)) is not None:
-        yield _part("a.dtype is dtype or a.dtype == dtype", value, dtype=dtype)
-    if fact.rank is not None and UNKNOWN not in fact.shape:
-        yield _part("a.shape == shape", value, shape=fact.shape)
+        tests.append("(a.dtype is dtype or a.dtype == dtype)")
+    if fact.rank == 1 and UNKNOWN not in fact.shape:
+        tests.append(f"a.ndim == 1 and len(a) == {fact.shape[0]}")
+    elif fact.rank is not None and UNKNOWN not in fact.shape:
+        tests.append("a.shape == shape")
     elif fact.rank is not None:
-        sizes = (f" and a.shape[{axis}] == {size}" for axis, size in enumerate(fact.shape) if size is not UNKNOWN)
-        yield _part(f"a.ndim == {fact.rank}{''.join(sizes)}", value)
+        sizes = (f"a.shape[{axis}] == {size}" for axis, size in enumerate(fact.shape) if size is not UNKNOWN)
+        tests += [f"a.ndim == {fact.rank}", *sizes]
+    return _part(" and ".join(tests) or "True", value, ndarray=np.ndarray, dtype=dtype, shape=fact.shape)
 
 
 def _entry_tests(value: ir.Expression, fact: Keyed) -> Iterator[ir.Expression]:
     for key, item in fact.entries:
-        yield _part("key in a", value, key=key)
-        yield from _tests(_part("a[key]", value, ANY, key=key), item, True)
+        if item is None:
+            yield _part("key in a", value, key=key)
+        yield from _tests(_part("a.get(key)", value, ANY, key=key), item, True)
 
 
 def _item_tests(value: ir.Expression, fact: Items | Lent) -> Iterator[ir.Expression]:
@@ -133,7 +136,8 @@ def _item_tests(value: ir.Expression, fact: Items | Lent) -> Iterator[ir.Express
     if all(type(item) is int for item in items):
         yield _part("a == same", value, same=items if isinstance(fact, Items) else list(items))
         return
-    yield _part(f"len(a) == {len(items)}", value)
+    if isinstance(fact, Lent) or not isinstance(value.type, types.TupleType | types.NamedTupleType):
+        yield _part(f"len(a) == {len(items)}", value)
     for index, item in enumerate(items):
         yield from _tests(ir.TupleItem(ANY, HIDDEN, value, index), item, True)
 
@@ -148,7 +152,8 @@ class Assumptions:
     def __init__(self, seen: dict[tuple[str, int], tuple[Any, Fact]], assigned: set[str]) -> None:
         self._seen, self._assigned = seen, assigned
         self._attributes: dict[tuple[str, int], Fact] = {}
-        self._tests: list[ir.Expression] = []
+        self._values: list[tuple[ir.Expression, Fact]] = []
+        self.keys: set[str] = set()  # Only the entries of dicts that were asked for need a test.
 
     def attribute(self, owner: Any, name: str, type_: Type) -> Fact:
         """What it holds before the call. `type_` is the type that it was declared with."""
@@ -163,15 +168,18 @@ class Assumptions:
             self._seen[place] = owner, fact
             self._attributes[place] = fact = testable(fact, is_argument=False)
             value = ir.GetAttribute(type_, HIDDEN, Known(ANY, HIDDEN, owner), name)
-            self._tests += _tests(value, fact, isinstance(type_, types.UnionType))
+            self._values.append((value, fact))
         return self._attributes[place]
 
     def test(self, parameters: Sequence[ir.Parameter], facts: Sequence[Fact]) -> ir.Expression:
-        tests = [
-            test
-            for parameter, fact in zip(parameters, facts)
-            for test in _tests(
-                ir.Load(parameter.type, HIDDEN, parameter.variable), fact, isinstance(parameter.type, types.UnionType)
-            )
-        ]
-        return _all_of([*tests, *self._tests])
+        given = [(ir.Load(part.type, HIDDEN, part.variable), fact) for part, fact in zip(parameters, facts)]
+        asked = [(value, self._asked(fact)) for value, fact in (*given, *self._values)]
+        return _all_of([test for pair in asked for test in _tests(*pair, isinstance(pair[0].type, types.UnionType))])
+
+    def _asked(self, fact: Fact) -> Fact:
+        if type(fact) is Keyed:
+            return Keyed(fact.type, tuple((key, self._asked(item)) for key, item in fact.entries if key in self.keys))
+        if type(fact) is Lent:
+            items, each = fact.contents
+            return Lent(fact.type, Contents(items and tuple(map(self._asked, items)), self._asked(each)))
+        return Items(tuple(map(self._asked, fact.items))) if type(fact) is Items else fact

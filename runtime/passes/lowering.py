@@ -20,7 +20,7 @@ from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.facts import known, noted, tensor_of
 from ndscript.runtime.passes.liveness import Liveness, read_by
 from ndscript.runtime.passes.recipes import elementwise, kernels, layers, subscripts, traced, views  # noqa: F401  # They register.
-from ndscript.runtime.passes.recipes.recipe import RECIPES, Call, Recipe
+from ndscript.runtime.passes.recipes.recipe import RECIPES, Call, Operands, Recipe
 from ndscript.runtime.passes.unboxing import Unboxing
 from ndscript.typesys.types import NONE, TENSOR
 
@@ -28,15 +28,13 @@ if TYPE_CHECKING:
     from ndscript.runtime.passes.pipeline import Optimiser
 
 
-def _for_call(
-    node: ir.OperatorCall, as_scalar: bool = True, spare: Collection[int] = (), unboxed: Collection[int] = ()
-) -> Recipe | None:
+def _for_call(node: ir.OperatorCall, as_scalar: bool, operands: Operands) -> Recipe | None:
     operator = node.operator
     if type(operator) is not Operator or operator.inline or not effects.is_built_in(node) or not operator.implemented:
         return None
     if not 0 < len(node.arguments) < len(LETTERS):
         return None
-    call, maker = Call(node, as_scalar, spare, unboxed), RECIPES.get(effects.key_of(node))
+    call, maker = Call(node, as_scalar, operands), RECIPES.get(effects.key_of(node))
     if not effects.has_tensors(node.arguments[0].type):
         return traced.by_tracing(call)
     return (maker and maker(call)) or elementwise.by_ufunc(call) or traced.by_tracing(call)
@@ -50,7 +48,7 @@ def _indexing(node: ir.Subscript | ir.SetSubscript) -> subscripts.Indexing:
 def _recipe_of(node: Node) -> Recipe | None:
     """The one that would be used if scalars were welcome."""
     if type(node) is ir.OperatorCall:
-        return _for_call(node)
+        return _for_call(node, True, Operands())
     if not isinstance(node, ir.Subscript | ir.SetSubscript) or not (indexing := _indexing(node)).is_short:
         return None
     return subscripts.element(indexing) if isinstance(node, ir.Subscript) else subscripts.written(node, indexing)
@@ -138,7 +136,9 @@ class _Lowering:
             variables = [argument.variable if type(argument) is ir.Load else None for argument in node.arguments]
             spent = [place for place, variable in enumerate(variables) if variable in spare]
             unboxed = [place for place, variable in enumerate(variables) if variable in self._unboxing.always]
-            if recipe := _for_call(node, as_scalar, spent, unboxed):
+            tensors = (place for place, argument in enumerate(node.arguments) if argument.type is TENSOR)
+            boxed = [place for place in tensors if variables[place] not in self._unboxing.maybe]
+            if recipe := _for_call(node, as_scalar, Operands(spent, unboxed, boxed)):
                 assert isinstance(node.operator, Operator)
                 general = f"general({', '.join(LETTERS[: len(variables)])})"
                 made = self._direct(node, node.arguments, recipe, general, {"general": node.operator.call})

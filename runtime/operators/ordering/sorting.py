@@ -160,6 +160,8 @@ def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> t
         indices = lines.argmax(-1, keepdims=True)
     elif length <= _SHORT or not 0 < count < length // 2:
         indices = argsort(lines, -1, largest)[..., :count]
+    elif largest and tensor.size <= _LARGE // 4:
+        indices = lines.argsort()[..., : -count - 1 : -1]
     elif largest:
         chosen = lines.argpartition(-count)[..., -count:]
         indices = gathered(chosen, gathered(lines, chosen, -1).argsort()[..., ::-1], -1)

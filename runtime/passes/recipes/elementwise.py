@@ -15,6 +15,8 @@ from ndscript.runtime.passes.facts import count_in, dtype_in
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64, DType
+from ndscript.typesys.shapes.facts import TensorFact
+from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import TENSOR
 
 _WORTH_REUSING = 2048  # Elements, below which the test of a layout costs more than new memory does.
@@ -63,13 +65,18 @@ def _on_scalars(call: Call, ufunc: np.ufunc, operands: list[str], names: dict[st
     return Recipe(code, names, certain=True, takes_scalars=True, gives_scalar=True)
 
 
+def _is_likely_single(tensor: TensorFact) -> bool:
+    """With a single element, numpy is slow in place."""
+    sizes = [size for size in tensor.shape if size != 1]
+    return not sizes or (sizes == [UNKNOWN] and tensor.rank != 1)
+
+
 def _reusing(call: Call, code: str, places: list[int]) -> str:
     """`code` has `{}` where a ufunc's `out` would be. The result must be laid out as a new one would be."""
     fresh = code.format("" if call.result.rank else ", out=...")
     for place in call.spare:
         tensor, letter = call.tensors[place], call.letters[place]
-        # In place, numpy takes the slow way with a single element.
-        if place in places and call.result.rank and tensor == call.result and call.count(place) != 1:
+        if place in places and tensor == call.result and tensor.rank and not _is_likely_single(tensor):
             reused, is_line = code.format(f", {letter}"), sum(size != 1 for size in tensor.shape) == 1
             if is_line or all(other == place or call.rank(other) == 0 for other in places):
                 return reused
@@ -126,6 +133,7 @@ def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> 
     extra = _aligned(call, operands)
     operands = operands[::-1] if reverse else operands
     if call.result.rank == 0:
+        operands = [f"{name}[()]" if name in map(call.letters.__getitem__, call.boxed) else name for name in operands]
         return _on_scalars(call, ufunc, operands, names, dtype)
     code = _reusing(call, f"ufunc({', '.join(operands)}{{}})", places)
     return Recipe(code, names, certain=_fits(call, places), pointwise=not extra, extra=extra)

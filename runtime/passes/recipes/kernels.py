@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from inspect import unwrap
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _joined(call: Call) -> Recipe | None:
     dtype, rank, dim = dtype_in(call.result), call.result.rank, call.facts[1]
     if dtype is None or not rank or type(dim) is not int or type(call.node.arguments[0]) is ir.Collection:
         return None
-    names = {"array": np.array, "concatenate": np.concatenate, "dtype": dtype}
+    names = {"array": np.array, "concatenate": unwrap(np.concatenate), "dtype": dtype}
     if call.operator.name == "aten::stack":
         return Recipe("array(a, dtype, order='C') if a else GENERAL", names) if dim == 0 else None
-    return Recipe("t if (t := concatenate(a, b, dtype=dtype, casting='no')).flags.c_contiguous else GENERAL", names)
+    return Recipe("t if (t := concatenate(a, b)).dtype is dtype and t.flags.c_contiguous else GENERAL", names)

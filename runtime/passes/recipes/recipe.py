@@ -30,13 +30,21 @@ class Recipe(NamedTuple):
     extra: tuple[ir.Expression, ...] = ()  # Further arguments, after the call's own.
 
 
-class Call:
-    """`spare` are the places of tensors that nothing will read again, and `unboxed` of those that are numpy scalars."""
+class Operands(NamedTuple):
+    """The places of some of a call's tensors."""
 
-    def __init__(self, node: ir.OperatorCall, wants_scalar: bool, spare: Collection[int], unboxed: Collection[int]):
-        self.wants_scalar = wants_scalar  # The result may be a numpy scalar, if it has no dimensions.
+    spare: Collection[int] = ()  # Nothing will read these again.
+    unboxed: Collection[int] = ()  # These are sure to be numpy scalars,
+    boxed: Collection[int] = ()  # and these to be arrays.
+
+
+class Call:
+    """`wants_scalar` says that a result without dimensions may be a numpy scalar."""
+
+    def __init__(self, node: ir.OperatorCall, wants_scalar: bool, operands: Operands) -> None:
         assert isinstance(node.operator, Operator)
-        self.node, self.operator, self.spare, self.unboxed = node, node.operator, spare, unboxed
+        self.node, self.operator, self.wants_scalar = node, node.operator, wants_scalar
+        self.spare, self.unboxed, self.boxed = operands
         self.types = [argument.type for argument in node.arguments]
         self.facts = [known(argument) for argument in node.arguments]
         self.tensors = [tensor_of(argument) for argument in node.arguments]
