@@ -9,6 +9,7 @@ from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.losses import MEAN, reduced
 from ndscript.runtime.operators.pointwise.softmax import log_softmax
+from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT32, INT64, UINT8, DType, is_floating, result_type, widened
@@ -49,7 +50,7 @@ def _negative_log_likelihood(
     if weight is not None:
         chosen *= weight[labels]
     if smoothing:
-        everything = (scores if weight is None else scores * weight).sum(axis=-1)[counted]
+        everything = total(scores if weight is None else scores * weight, (scores.ndim - 1,))[counted]
         chosen = (1 - smoothing) * chosen - everything * smoothing / scores.shape[-1]
     losses = np.zeros(target.shape, scores.dtype)
     losses[counted] = chosen

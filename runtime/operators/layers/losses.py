@@ -11,6 +11,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_ex
 from ndscript.runtime.operators.layers.distances import as_float, measured, pairwise_distance
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.pointwise.selection import where
+from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.operators.reductions.sums import sum_of_all
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
@@ -139,7 +140,8 @@ def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Ar
         return reduced(np.exp(target) * (target - tensor), reduction)
     terms = np.log(target, out=...)
     terms *= target
-    terms[target == 0] = 0
+    if not all_between(target, 0, np.inf):
+        terms[target == 0] = 0
     return reduced(terms - target * tensor, reduction)
 
 

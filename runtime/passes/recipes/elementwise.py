@@ -11,8 +11,10 @@ from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
 from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped, where
+from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.passes.facts import count_in, dtype_in
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
+from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64, DType
 from ndscript.typesys.shapes.facts import TensorFact
@@ -20,7 +22,7 @@ from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import TENSOR
 
 _WORTH_REUSING = 2048  # Elements, below which the test of a layout costs more than new memory does.
-_WORTH_BLOCKS = 1 << 16
+_WORTH_COLUMNS, _WORTH_BLOCKS = 1 << 12, 1 << 16
 _SYMBOLS: dict[Any, str] = {
     **{np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.bitwise_and: "&", np.bitwise_or: "|"},
     **{np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=", np.equal: "==", np.not_equal: "!="},
@@ -125,6 +127,24 @@ def _operands(call: Call, count: int, dtype: DType, names: dict[str, Any]) -> li
     return operands
 
 
+def _is_narrow(call: Call) -> bool:
+    """Whether it broadcasts over rows as short as the coordinates of a point, or the colours of a pixel."""
+    count, shapes = count_in(call.result), [tensor.shape for tensor in call.tensors[:2]]
+    if not (call.rank(0) and call.rank(1) and call.result.dtype) or (count or _WORTH_COLUMNS) < _WORTH_COLUMNS:
+        return False
+    return call.result.shape[-1] in (2, 3, 4) and shapes[0] != shapes[1] and call.result.rank != 1
+
+
+def _by_columns(ufunc: np.ufunc, left: Array, right: Array, dtype: DType) -> Any:
+    """numpy would start a loop for each row."""
+    if not (left.flags.c_contiguous and right.flags.c_contiguous):
+        return ufunc(left, right)
+    result = np.empty(broadcast_shape(left.shape, right.shape), dtype)
+    for column in range(result.shape[-1]):
+        ufunc(left[..., column % left.shape[-1]], right[..., column % right.shape[-1]], out=result[..., column])
+    return result
+
+
 def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> Recipe | None:
     dtype, names = call.dtype(), dict[str, Any](ufunc=ufunc)
     if dtype is None or (operands := _operands(call, count, dtype, names)) is None:
@@ -136,6 +156,9 @@ def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> 
         operands = [f"{name}[()]" if name in map(call.letters.__getitem__, call.boxed) else name for name in operands]
         return _on_scalars(call, ufunc, operands, names, dtype)
     code = _reusing(call, f"ufunc({', '.join(operands)}{{}})", places)
+    if len(places) == 2 and not extra and _is_narrow(call):
+        names.update(by_columns=_by_columns, result=dtype_in(call.result))
+        code = f"({code}) if a.size + b.size < {_WORTH_COLUMNS} else by_columns(ufunc, {', '.join(operands)}, result)"
     return Recipe(code, names, certain=_fits(call, places), pointwise=not extra, extra=extra)
 
 
