@@ -15,16 +15,8 @@ import numpy as np
 from ndscript.runtime.dispatch.shortcuts import constant, multiples, ones
 from ndscript.runtime.limits.meter import reserve
 from ndscript.runtime.tracing import rewriting
-from ndscript.runtime.tracing.standins import (
-    Kind,
-    Method,
-    Traced,
-    called,
-    example_of,
-    leaves,
-    plain_class,
-    variables_in,
-)
+from ndscript.runtime.tracing.nesting import example_of, leaves, plain_class, variables_in
+from ndscript.runtime.tracing.standins import Kind, Method, Traced, called, mark_dense
 from ndscript.runtime.tracing.tape import Tape, Untraceable, Variable
 
 _Named = dict[str, Any]
@@ -52,7 +44,8 @@ def _kind(function: Any, given: list[Any], named: _Named) -> Kind:
         return Kind.FRESH if function.nout == 1 and "where" not in named else Kind.OPAQUE
     if isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ in _FOLDS:
         return Kind.FRESH
-    if function is np.arange and any(type(leaf) is Traced for leaf in leaves(given)):
+    sizes = given if function is np.arange else given[:1] if function in (np.empty, np.zeros, np.ndarray) else []
+    if any(type(leaf) is Traced for leaf in leaves(sizes)):
         return Kind.OPAQUE
     if function in (int, float) or (function is np.where and len(given) == 3):
         return Kind.FRESH
@@ -69,9 +62,9 @@ def _stays(tensor: Any, dtype: Any = None, order: str | None = None, **others: A
 
 
 def _is_dense(function: Any, given: list[Any], named: _Named) -> bool:
-    if named.get("out", ...) is not ...:
-        return False
-    if function in (np.empty, np.zeros, np.dot) or "order" in named:
+    if function in (np.empty, np.zeros, np.dot) or (
+        "order" in named and (function in _VIEWS or type(function) is np.ufunc)
+    ):
         return named.get("order", "C") == "C" and len(given) < 3
     is_new = isinstance(function, np.ufunc) and len(given) == function.nin
     return is_new and all(part._is_dense if type(part) is Traced else not np.ndim(example_of(part)) for part in given)
@@ -142,8 +135,8 @@ class Follower:
         if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves([given, named])):
             raise Untraceable
         made = called(self._tape, self._held(inner), inner, given, named, _kind(function, given, named))
-        if type(made) is Traced and _is_dense(function, given, named):
-            made._is_dense = True
+        if _is_dense(function, given, named):
+            mark_dense(made, [given, named])
         return made
 
     def _built_in(self, function: Any, given: list[Any], named: _Named) -> Any:

@@ -42,7 +42,7 @@ class _Hooks(ast.NodeTransformer):
     visit_ExceptHandler = visit_With
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _module(file: str) -> ast.Module:
     return ast.parse("".join(linecache.getlines(file)))
 

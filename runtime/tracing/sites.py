@@ -12,7 +12,8 @@ import numpy as np
 
 from ndscript.runtime.limits.meter import uncharged
 from ndscript.runtime.tracing.calls import followed
-from ndscript.runtime.tracing.standins import SMALL, Number, Traced, is_lent, leaves, text_of, variables_in
+from ndscript.runtime.tracing.nesting import leaves, text_of, variables_in
+from ndscript.runtime.tracing.standins import SMALL, Number, Traced, is_lent
 from ndscript.runtime.tracing.tape import Line, Tape, Untraceable, Variable
 from ndscript.typesys.dtypes import name_of
 from ndscript.typesys.shapes.facts import Fact, Items, TensorFact
@@ -121,7 +122,7 @@ class Site:
                 return False
             body = f"\n{' ' * 12}".join(tape.body(_anew(tape, result), variables_in(result)))
             code = _compiled(_TRACED.format(parameters=self._parameters, body=body, behind=behind))
-        except (Untraceable, RecursionError):
+        except (Untraceable, Exception):  # The kernel is as right, whatever has gone wrong here.
             return False
         self._names.update(tape.names)
         self._names[f"earlier{self._tapes}"] = FunctionType(self.call.__code__, self._names)

@@ -13,6 +13,7 @@ from typing import Any, Never
 
 import numpy as np
 
+from ndscript.runtime.tracing.nesting import Watched, example_of, leaves, mapped, text_of, variables_in
 from ndscript.runtime.tracing.tape import Line, Tape, Untraceable, Variable
 
 SMALL = 1 << 15  # Elements.
@@ -33,52 +34,6 @@ class Kind(Enum):
     FRESH = auto()  # It gives a new value, or else the operand that it has written to.
     VIEW = auto()  # It writes nothing, and may give a view.
     OPAQUE = auto()
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    elif type(value) is slice or type(value) is dict:
-        yield from leaves([value.start, value.stop, value.step] if type(value) is slice else [*value.values()])
-    else:
-        yield value
-
-
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if type(value) is slice:
-        return slice(*map(change, (value.start, value.stop, value.step)))
-    if isinstance(value, list | tuple):
-        items = [mapped(item, change) for item in value]
-        return items if isinstance(value, list) else tuple.__new__(plain_class(value), items)
-    return {key: mapped(item, change) for key, item in value.items()} if type(value) is dict else change(value)
-
-
-def plain_class(value: Any) -> Any:
-    return tuple if type(value) is _Strides else type(value)
-
-
-def example_of(value: Any) -> Any:
-    return value._example if isinstance(value, Variable) else value
-
-
-def variables_in(value: Any) -> list[Variable]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Variable)]
-
-
-def text_of(tape: Tape, value: Any) -> str:
-    if isinstance(value, Variable):
-        return value._name
-    if not variables_in(value):
-        return tape.name_of(mapped(value, example_of) if isinstance(value, list | tuple) else value)
-    if type(value) is slice:
-        return f"slice({', '.join(text_of(tape, part) for part in leaves(value))})"
-    items = "".join(f"{text_of(tape, item)}, " for item in value)
-    if type(value) is list or plain_class(value) is tuple:
-        return f"[{items}]" if type(value) is list else f"({items})"
-    if not isinstance(value, tuple):
-        raise Untraceable
-    return f"{tape.name_of(type(value))}({items})"
 
 
 class Number(Variable):
@@ -107,7 +62,7 @@ class Number(Variable):
         return self if name == "real" else self._example.imag
 
 
-class _Strides(tuple[Any, ...]):
+class _Strides(Watched):
     of: Traced
 
     def __contains__(self, step: object) -> bool:
@@ -144,6 +99,8 @@ class Method:
         kind = Kind.VIEW if name in _VIEWING else Kind.FRESH if name in _MAKING else Kind.OPAQUE
         if name == "squeeze" and not (given or named) and set(tensor._sizes) != {1}:
             kind = Kind.OPAQUE
+        if kind is Kind.VIEW and any(type(part) is Traced and part.ndim for part in leaves([given, named])):
+            kind = Kind.OPAQUE
         if name == "repeat" and given and type(example_of(given[0])) is int:
             kind = Kind.FRESH
 
@@ -151,9 +108,8 @@ class Method:
             return getattr(owner, name)(*rest, **keywords)
 
         made = called(tensor._tape, f"{{}}.{name}", call, [tensor, *given], named, kind)
-        is_plain = not (given or named) or name != "copy"
-        if type(made) is Traced and "out" not in named and is_plain and name in _DENSE:
-            made._is_dense = True
+        if name in _DENSE and (name != "copy" or not (given or named)):
+            mark_dense(made, [given, named])
         return made
 
 
@@ -332,8 +288,21 @@ def called(
     return recorded(tape, f"{callee}({', '.join(places)})", call, [*given, *named.values()], kind)
 
 
+def mark_dense(result: Any, operands: Any) -> None:
+    """For a call that lays out any array that it makes in rows."""
+    if type(result) is Traced and not any(result is operand for operand in leaves(operands)):
+        result._is_dense = True
+
+
 def is_lent(value: Any) -> bool:
     return value._lent if type(value) is Traced else isinstance(value, np.ndarray)
+
+
+def _has_settled_sizes(operand: Variable) -> bool:
+    """A single integer may itself be taken for a size, as at the end of a slice."""
+    if type(operand) is not Traced or None in operand._sizes:
+        return False
+    return bool(operand.ndim or operand.dtype.kind not in "iu")
 
 
 def recorded(tape: Tape, code: str, function: Callable[..., Any], operands: list[Any], kind: Kind) -> Any:
@@ -352,7 +321,7 @@ def recorded(tape: Tape, code: str, function: Callable[..., Any], operands: list
         _note_write(tape, written)
         return same[0] if same else None
     lent = any(map(is_lent, parts)) and (kind is Kind.VIEW or (kind is Kind.OPAQUE and tape.may_write))
-    is_settled = kind is not Kind.OPAQUE and all(type(part) is Traced and None not in part._sizes for part in variables)
+    is_settled = kind is not Kind.OPAQUE and all(map(_has_settled_sizes, variables))
     made = _standing_in(tape, result, is_settled, lent)
     if type(made) is Traced:
         tape.room -= made._example.nbytes * (kind is not Kind.VIEW)

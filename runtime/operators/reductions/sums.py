@@ -70,11 +70,12 @@ def _contiguous_total(tensor: Array, axes: Axes) -> Array:
 def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
     """Over the first or the last dimensions. A product with ones starts three times as quickly as a fold."""
     rank, count, kept = tensor.ndim, count_along(tensor, axes), (1,) * keepdim
+    sums: Array
     if len(axes) == rank:
         return in_ones(sum_of_all(tensor), rank * keepdim)
     if rank == 2:
         dtype = tensor.dtype
-        sums: Array = tensor.dot(ones(dtype, count, *kept)) if axes[0] else np.dot(ones(dtype, *kept, count), tensor)
+        sums = tensor.dot(ones(dtype, count, *kept)) if axes[0] else np.dot(ones(dtype, *kept, count), tensor)
         return sums
     if min(axes) == rank - len(axes):
         sums = tensor.reshape(-1, count).dot(ones(tensor.dtype, count))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from inspect import unwrap
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _overall(call: Call) -> Recipe | None:
     name = call.operator.name.removeprefix("aten::")
     if not (call.is_float(0) if name == "mean" else _is_plain(call)) or call.facts[1:] not in ([], [None]):
         return None
-    kernel = {"sum": sum_of_all, "mean": mean_of_all, "max": _LARGEST, "min": _SMALLEST}[name]
+    kernel: Any = {"sum": sum_of_all, "mean": mean_of_all, "max": _LARGEST, "min": _SMALLEST}[name]
     code = "traced(a)" if name in ("sum", "mean") or call.count() else "traced(a) if a.size else GENERAL"
     return Recipe(code, {"traced": site(kernel, call.node.arguments[:1])}, gives_scalar=True)
 
