@@ -62,9 +62,8 @@ def _stays(tensor: Any, dtype: Any = None, order: str | None = None, **others: A
 
 
 def _is_dense(function: Any, given: list[Any], named: _Named) -> bool:
-    if function in (np.empty, np.zeros, np.dot) or (
-        "order" in named and (function in _VIEWS or type(function) is np.ufunc)
-    ):
+    is_ordered = "order" in named and (function in _VIEWS or type(function) is np.ufunc)
+    if is_ordered or function in (np.empty, np.zeros, np.dot):
         return named.get("order", "C") == "C" and len(given) < 3
     is_new = isinstance(function, np.ufunc) and len(given) == function.nin
     return is_new and all(part._is_dense if type(part) is Traced else not np.ndim(example_of(part)) for part in given)

@@ -115,3 +115,25 @@ def test_endless_containers_are_refused_by_name():
 def test_a_wrong_argument_is_named(annotation, given, named):
     with pytest.raises(ndscript.ArgumentError, match=named):
         build("return 1", f"(value: {annotation})")(given)
+
+
+@pytest.mark.parametrize("count", [2, 40])
+@pytest.mark.parametrize(
+    ("annotation", "usual", "converted", "wrong"),
+    [
+        ("int", 2**62, np.int32(1), [True, 2**63, -(2**63) - 1, 1.0]),
+        ("float", 0.5, 1, [True, "1"]),
+        ("Optional[str]", None, np.str_("a"), [1]),
+        ("Tuple[int, float]", (1, 0.5), [1, 0.5], [(1,), (1, 0.5, 2), (0.5, 0.5)]),
+        ("Dict[str, List[bool]]", {"a": [True]}, {"a": (True,)}, [{1: [True]}, {"a": [1]}]),
+        ("Tensor", np.ones(1), np.float32(1), [np.array(["a"]), [1.0]]),
+    ],
+)
+def test_the_last_item_of_a_list_is_checked_like_the_first(annotation, usual, converted, wrong, count):
+    shorten = ndscript.compile(f"def f(items: List[{annotation}]) -> int:\n    items.pop(0)\n    return len(items)\n").f
+    fitting, mixed = [usual] * count, [usual] * count + [converted]
+    assert (shorten(fitting), len(fitting)) == (count - 1, count - 1)
+    assert (shorten(mixed), len(mixed)) == (count, count + 1)
+    for item in wrong:
+        with pytest.raises(ndscript.RunError, match=rf"argument `items\[{count}\]"):
+            shorten([usual] * count + [item])

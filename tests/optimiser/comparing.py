@@ -41,9 +41,19 @@ def _seen(value, arrays):
     return type(value).__name__, repr(value)
 
 
+def _with_its_strides(array):
+    if min(array.strides) < 0:
+        return array.copy()
+    extent = sum((size - 1) * step for size, step in zip(array.shape, array.strides)) + array.itemsize
+    made = np.ndarray(array.shape, array.dtype, bytearray(extent), 0, array.strides)
+    made[...] = array
+    return made
+
+
 def outcome(function, arguments):
     """All that the host can see of a call."""
-    arguments = copy.deepcopy(arguments)
+    strided = [given for given in arguments if isinstance(given, np.ndarray) and not given.flags.forc]
+    arguments = copy.deepcopy(arguments, {id(given): _with_its_strides(given) for given in strided})
     try:
         result = function(*arguments)
     except ndscript.RunError as error:

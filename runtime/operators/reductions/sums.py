@@ -69,21 +69,18 @@ def _contiguous_total(tensor: Array, axes: Axes) -> Array:
 
 def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
     """Over the first or the last dimensions. A product with ones starts three times as quickly as a fold."""
-    rank, count, kept = tensor.ndim, count_along(tensor, axes), (1,) * keepdim
-    sums: Array
+    rank, dtype, count, kept = tensor.ndim, tensor.dtype, count_along(tensor, axes), (1,) * keepdim
+    sums: Array | None = None
     if len(axes) == rank:
-        return in_ones(sum_of_all(tensor), rank * keepdim)
-    if rank == 2:
-        dtype = tensor.dtype
+        sums = in_ones(sum_of_all(tensor), rank * keepdim)
+    elif rank == 2:
         sums = tensor.dot(ones(dtype, count, *kept)) if axes[0] else np.dot(ones(dtype, *kept, count), tensor)
-        return sums
-    if min(axes) == rank - len(axes):
-        sums = tensor.reshape(-1, count).dot(ones(tensor.dtype, count))
-        return sums.reshape(tensor.shape[: -len(axes)] + kept * len(axes))
-    if max(axes) == len(axes) - 1:
-        sums = np.dot(ones(tensor.dtype, count), tensor.reshape(count, -1))
-        return sums.reshape(kept * len(axes) + tensor.shape[len(axes) :])
-    return None
+    elif min(axes) == rank - len(axes):
+        sums = tensor.reshape(-1, count).dot(ones(dtype, count)).reshape(tensor.shape[: -len(axes)] + kept * len(axes))
+    elif max(axes) == len(axes) - 1:
+        shape = kept * len(axes) + tensor.shape[len(axes) :]
+        sums = np.dot(ones(dtype, count), tensor.reshape(count, -1)).reshape(shape)
+    return sums
 
 
 def sum_of_all(tensor: Array) -> Any:
