@@ -21,7 +21,7 @@ FAMILIES = tuple(f"ndscript.runtime.operators.{name}" for name in ("creation", "
 DTYPES = ["float32"] * 4 + ["int64"] * 2 + ["float64", "bool", "uint8", "float16", "complex64", "int32"]
 # These are left to the recorded cases: we depart from torch on purpose, `torch.ops` cannot call them, or it crashes.
 LEFT_OUT = re.compile(
-    r"grad|backward|Generator|manual_seed|_reshape_alias|resize|::(as_)?tensor(\.|$)|to\.prim|with_index|prim::name"
+    r"^ndscript::|grad|backward|Generator|manual_seed|_reshape_alias|resize|::(as_)?tensor(\.|$)|to\.prim|with_index|prim::name"
     r"|_local_scalar|_infer_size|broadcast_shapes|range\.step|repeat_interleave\.Tensor|stride\.|sym_is|chalf|get_default"
 )
 TOLERATED = re.compile(

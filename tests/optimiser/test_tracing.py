@@ -7,7 +7,7 @@ import pytest
 
 import ndscript
 from tests.operators.harness import cases, script
-from tests.optimiser.comparing import HEADER, assert_alike, both, outcome
+from tests.optimiser.comparing import HEADER, assert_alike, both, eagerly, outcome
 
 RNG = np.random.default_rng(0)
 UNCHECKED = "  # ndscript: ignore[shape-mismatch, dtype-mismatch]"
@@ -119,7 +119,8 @@ def f(x, k, n: int, rounds: int):
     return found
 """
     function, arguments, events = ndscript.compile(source, native=False).f, (normal(4, 3), np.array([1, 0]), 0, HOT), []
-    function(*arguments)
+    with eagerly():
+        function(*arguments)
     sys.setprofile(lambda frame, event, argument: events.append(event))
     try:
         function(*arguments)
