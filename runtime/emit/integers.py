@@ -19,7 +19,7 @@ from ndscript.typesys.types import INT
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 Bounds = tuple[int, int]
-Known = Mapping[Any, Bounds]  # By variable, and by single expressions.
+Known = Mapping[Any, Bounds]  # By variable, or more closely by one `Load` of it.
 ANY_INT: Bounds = (LOWEST, HIGHEST)
 LONGEST_LIST = 2**60  # Its items take eight bytes each.
 _SIZE: Bounds = (0, 2**62)
@@ -76,6 +76,11 @@ def counted(known: Known, source: ir.Expression) -> Bounds | None:
     return (start[0], stop[1] - 1) if step[0] > 0 else (stop[0] + 1, start[1]) if step[1] < 0 else None
 
 
+def note(node: ir.OperatorCall, found: Bounds) -> None:
+    """Only for a node that the optimiser has made."""
+    vars(node)["bounds"] = found
+
+
 def bounds(known: Known, node: ir.Expression) -> Bounds:
     if isinstance(node, ir.Constant) and type(node.value) is int:
         return node.value, node.value
@@ -87,8 +92,8 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return _SIZE
     if not isinstance(node, ir.OperatorCall):
         return ANY_INT
-    if node in known:
-        return known[node]
+    if noted := vars(node).get("bounds"):
+        return noted  # type: ignore[no-any-return]
     name = _name(node)
     if node.operator.schema.name in _SIZES:
         is_in_memory = node.operator.overload in ("t", "str", "dict")

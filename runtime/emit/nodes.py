@@ -69,4 +69,4 @@ class Direct(ir.Expression):
 
 class Optimised(ir.Function):
     plain: ir.Body | None = None  # What it was made from, in case it has come out too deep for CPython.
-    bounds: Mapping[Any, tuple[int, int]] = {}  # Of int variables, and of single expressions.
+    bounds: Mapping[Any, tuple[int, int]] = {}  # Of int variables, and of single `Load`s of them.

@@ -275,7 +275,9 @@ class _Guards:
             given[1] = self._metered(_keeping, ANY, span, given[1])
         if (cost := _cost_of(node, operator)) is not None:
             self._cost += cost
-            return _unchained(ir.OperatorCall(node.type, span, operator, given))
+            made = copy(node)
+            made.arguments = given
+            return _unchained(made)
         if operator.needs_context:
             given.append(Known(ANY, span, self._context))
         guard = _guard(operator, len(given))

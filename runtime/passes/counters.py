@@ -106,7 +106,7 @@ def _slow_places(nodes: list[Node], bounds: integers.Known, unknown: set[ir.Vari
 
 
 def bounds_in(body: ir.Body, unknown: set[ir.Variable], effects: Effects) -> dict[Any, Bounds]:
-    """By variable, and by each reading of a list. `unknown` are the variables that are assigned elsewhere too."""
+    """`unknown` are the variables that are assigned elsewhere too. What is read from a list is noted on its node."""
     nodes = list(walk(body))
     assignments: dict[ir.Variable, list[Node]] = {}
     for node in nodes:
@@ -122,5 +122,5 @@ def bounds_in(body: ir.Body, unknown: set[ir.Variable], effects: Effects) -> dic
         bounds[variable] = max(bounds[variable][0], -_FARTHEST), min(bounds[variable][1], _FARTHEST)
     for node in nodes:
         if type(node) is ir.OperatorCall and key_of(node) in _READING and _sites(node.arguments[0]) <= slow:
-            bounds[node] = -_FARTHEST, _FARTHEST
+            integers.note(node, (-_FARTHEST, _FARTHEST))
     return bounds

@@ -8,8 +8,7 @@ from __future__ import annotations
 import ast
 import linecache
 from collections.abc import Callable
-from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -42,9 +41,14 @@ class _Hooks(ast.NodeTransformer):
     visit_ExceptHandler = visit_With
 
 
-@lru_cache(maxsize=4)
-def _module(file: str) -> ast.Module:
-    return ast.parse("".join(linecache.getlines(file)))
+def _statements_around(code: CodeType) -> ast.Module:
+    """The part of its file that holds `code`. Parsing all of one of numpy's would take as long as twenty traces."""
+    lines = linecache.getlines(code.co_filename)
+    starts = [number for number, line in enumerate(lines, 1) if line[0].isalpha() or line[0] in "_@"]
+    last = max(number or 0 for _, _, number in code.co_lines())
+    first = max(start for start in starts if start <= code.co_firstlineno)
+    stop = next((start for start in starts if start > last), len(lines) + 1)
+    return ast.parse("\n" * (first - 1) + "".join(lines[first - 1 : stop - 1]))
 
 
 def _start(node: Any) -> int:
@@ -52,14 +56,15 @@ def _start(node: Any) -> int:
 
 
 def _definition(code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
-    line, statements = code.co_firstlineno, _module(code.co_filename).body
-    around = (statement for statement in statements if _start(statement) <= line <= (statement.end_lineno or 0))
+    try:
+        nodes = ast.walk(_statements_around(code))
+    except (SyntaxError, ValueError):  # There is no source, or a line of a string was taken for a statement.
+        return None
     found = [
         node
-        for statement in around
-        for node in ast.walk(statement)
+        for node in nodes
         if isinstance(node, ast.FunctionDef | ast.Lambda)
-        and (getattr(node, "name", "<lambda>"), _start(node)) == (code.co_name, line)
+        and (getattr(node, "name", "<lambda>"), _start(node)) == (code.co_name, code.co_firstlineno)
     ]
     return found[0] if len(found) == 1 else None
 
@@ -71,7 +76,7 @@ def _rewritten(file: str, code: CodeType) -> CodeType | None:
     if node is None or "__class__" in code.co_freevars or any(isinstance(part, _UNSUITED) for part in ast.walk(node)):
         return None
     outer: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}):\n    def inner(): pass")
-    inner, body = outer.body[0].body[0], _Hooks().visit(node := deepcopy(node)).body
+    inner, body = outer.body[0].body[0], _Hooks().visit(node).body
     inner.args, inner.body = node.args, body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     made = compile(outer, CALL, "exec", dont_inherit=True)

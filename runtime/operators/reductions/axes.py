@@ -62,6 +62,13 @@ def extreme_of_all(fold: np.ufunc, tensor: Array) -> Any:
     return line[line.argmax() if fold is np.maximum else line.argmin()]
 
 
+def searched(fold: np.ufunc, matrix: Array, axis: int) -> tuple[Array, Array]:
+    """The extremes of a small matrix that is not empty, and their indices."""
+    rows = matrix if axis else matrix.T.copy()
+    found = rows.argmax(1) if fold is np.maximum else rows.argmin(1)
+    return rows.take(found + multiples(rows.shape[1], len(rows))), found
+
+
 def all_between(tensor: Array, low: float, high: float) -> bool:
     """False where there is a NaN."""
     if tensor.size == 1:
@@ -74,6 +81,9 @@ def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> A
     if fold in (np.maximum, np.minimum) and 0 < tensor.size <= MANY:
         if axes is None or len(axes) == tensor.ndim:
             return in_ones(extreme_of_all(fold, tensor), tensor.ndim * keepdim)
+        if tensor.ndim == 2 and axes == (1,):
+            extremes = searched(fold, tensor, 1)[0]
+            return extremes[:, None] if keepdim else extremes
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result

@@ -7,9 +7,15 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
-from ndscript.runtime.dispatch.shortcuts import multiples
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
-from ndscript.runtime.operators.reductions.axes import axes_of, folded, gathered, reduced_axes, require_elements
+from ndscript.runtime.operators.reductions.axes import (
+    axes_of,
+    folded,
+    gathered,
+    reduced_axes,
+    require_elements,
+    searched,
+)
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import reductions as reduction_rules
@@ -92,9 +98,10 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
             return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
         if not tensor.size:
             require_elements(tensor, axes_of(tensor, [dim]), name)
-        elif tensor.ndim in (1, 2) and axis == tensor.ndim - 1 and not keepdim:
-            found = locate(tensor, axis)
-            return tensor.take(found + multiples(tensor.shape[1], len(tensor))) if axis else tensor[found], found
+        elif tensor.ndim == 2 and not keepdim:
+            return searched(fold, tensor, axis)
+        elif tensor.ndim == 1 and not keepdim:
+            return tensor[(found := locate(tensor))], found
         best = in_rows(fold.reduce(tensor, axis, keepdims=keepdim))
         return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
 

@@ -1,6 +1,7 @@
 """Joining tensors into a new one: concatenation, stacking, padding to a batch, and grids."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def _shapes(tensors: list[Array]) -> str:
 def cat(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
     try:
-        result = np.concatenate(tensors, dim, dtype=dtype, casting="unsafe") if -64 <= dim < 64 else None
+        converting: Any = {"dtype": dtype, "casting": "unsafe"} if any(t.dtype is not dtype for t in tensors) else {}
+        result = np.concatenate(tensors, dim, **converting) if -64 <= dim < 64 else None
     except ValueError:
         result = None
     if result is None:

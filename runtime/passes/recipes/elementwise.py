@@ -97,7 +97,7 @@ def _aligned(call: Call, operands: list[str], only_second: bool = False) -> tupl
         return ()
     for place, other in [(1, 0), (0, 1)][: 2 - only_second]:
         missing = rank - (call.rank(place) or 0)
-        if call.types[place] is not TENSOR and "constant" in operands[place] and count is not None:
+        if call.types[place] is not TENSOR and "constant" in operands[place]:
             code, names = "constant(a, dtype) if a else a", {"constant": constant, "dtype": call.dtype(other)}
         elif not call.rank(place) or call.rank(other) != rank:
             continue
@@ -159,7 +159,7 @@ def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> 
     if len(places) == 2 and not extra and _is_narrow(call):
         names.update(by_columns=_by_columns, result=dtype_in(call.result))
         code = f"({code}) if a.size + b.size < {_WORTH_COLUMNS} else by_columns(ufunc, {', '.join(operands)}, result)"
-    return Recipe(code, names, certain=_fits(call, places), pointwise=not extra, extra=extra)
+    return Recipe(code, names, certain=_fits(call, places), pointwise=not extra or len(places) == 1, extra=extra)
 
 
 def by_ufunc(call: Call) -> Recipe | None:
