@@ -52,7 +52,7 @@ $(ENVIRONMENT)/.developing: $(ENVIRONMENT)/.installed
 $(TORCH_ENVIRONMENT)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(TORCH_ENVIRONMENT)
 	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" torch==2.13.0 \
-		torchvision==0.28.0 timm==1.0.31 transformers==4.57.6
+		torchvision==0.28.0 timm==1.0.31 transformers==4.57.6 expecttest
 	@touch $@
 
 # Only silero-vad's model files are needed, and none of what it depends on.

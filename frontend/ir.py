@@ -22,7 +22,8 @@ _T = TypeVar("_T")
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def _node(cls: type[_T]) -> type[_T]:
-    """Only `__init__` is generated, as each generated method costs time at every start."""
+    """Only `__init__` is generated, as each generated method costs time at every start. So does a docstring."""
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(eq=False, repr=False)(cls)
 
 

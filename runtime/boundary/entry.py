@@ -40,7 +40,7 @@ def _check(tests: Tests, parameter: ir.Parameter, index: int) -> tuple[list[str]
         value = f"b{index}"
         lines = tests.refusing(f"{given} is ABSENT or ({value} := admitted({index}, {given})) is ABSENT")
     if _default(parameter) is not _ABSENT:
-        lines = [f"if {given} is ABSENT: {value} = defaults[{index}]", "else:", *indented(lines)]
+        lines = [f"if {given} is ABSENT: {given} = {value} = defaults[{index}]", "else:", *indented(lines)]
     return lines, value
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
 
 USUAL_DTYPES = frozenset(map(np.dtype, "?bBhilqefdFD"))
-_DEEPEST, _WIDEST = 6, 32
+_DEEPEST, _MOST_PARTS = 6, 64  # Of one type.
 _FEW = 16  # Items, up to which a loop is quicker than a call that looks at them all.
 _MISFITS: dict[Type, str] = {
     types.TENSOR: "type({0}) is not ndarray or ({0}.dtype is not FLOAT32 and {0}.dtype not in USUAL_DTYPES)"
@@ -69,11 +69,13 @@ class Tests:
 
     def __init__(self, linker: Linker, refusal: str) -> None:
         self._linker, self._refusal = linker, refusal
+        self._parts = 0
         self._names: dict[str, Any] = {"ndarray": np.ndarray, "USUAL_DTYPES": USUAL_DTYPES}
         self._names.update(FLOAT32=FLOAT32, countOf=countOf, all_ints=_all_ints)
 
     def of(self, type_: Type, name: str) -> list[str] | None:
         """The lines that test the variable `name`."""
+        self._parts = 0
         try:
             return self._value(type_, name, _DEEPEST)
         except _UntestedError:
@@ -95,6 +97,9 @@ class Tests:
         return name
 
     def _value(self, type_: Type, name: str, depth: int) -> list[str]:
+        self._parts += 1
+        if self._parts > _MOST_PARTS:
+            raise _UntestedError
         if type_ in _MISFITS:
             return self.refusing(_MISFITS[type_].format(name))
         if not depth:
@@ -108,7 +113,7 @@ class Tests:
                 keys = self._items(type_.key, name, name, depth)
                 values = self._items(type_.value, name, f"{name}.values()", depth)
                 return self.refusing(f"type({name}) is not dict") + keys + values
-            case types.TupleType() | types.NamedTupleType() if 0 < len(type_.elements) <= _WIDEST:
+            case types.TupleType() | types.NamedTupleType() if type_.elements:
                 made = "tuple" if isinstance(type_, types.TupleType) else self._class(type_)
                 parts = {f"{name}_{place}": part for place, part in enumerate(type_.elements)}
                 return [

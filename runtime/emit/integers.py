@@ -15,7 +15,7 @@ from ndscript.frontend import ir
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STORE, Writer
 from ndscript.runtime.operators.python.numbers import wrap
-from ndscript.typesys.types import INT
+from ndscript.typesys.types import INT, TENSOR, IteratorType, SequenceType
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 Bounds = tuple[int, int]
@@ -39,7 +39,7 @@ def _is_chained(known: Known, node: ir.OperatorCall) -> bool:
     if (name := _name(node)) == "aten::__lshift__":
         count = node.arguments[1]
         low, high = bounds(known, count) if isinstance(count, ir.Constant | ir.Load) else ANY_INT
-        return low >= 0 and high < 64
+        return 0 <= low <= high < 64
     return name in _RING or name == "aten::neg"
 
 
@@ -96,8 +96,10 @@ def bounds(known: Known, node: ir.Expression) -> Bounds:
         return noted  # type: ignore[no-any-return]
     name = _name(node)
     if node.operator.schema.name in _SIZES:
-        is_in_memory = node.operator.overload in ("t", "str", "dict")
-        return (0, LONGEST_LIST) if is_in_memory else _SIZES[node.operator.schema.name]
+        measured = node.arguments[0].type
+        if node.operator.schema.name == "aten::len" and measured is not TENSOR:
+            return (0, HIGHEST) if isinstance(measured, IteratorType | SequenceType) else (0, LONGEST_LIST)
+        return _SIZES[node.operator.schema.name]
     if _is_chained(known, node):
         low, high = _exact_bounds(known, node)
         return (low, high) if low >= LOWEST and high <= HIGHEST else ANY_INT

@@ -13,7 +13,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, walk
 from ndscript.runtime.emit import integers
 from ndscript.runtime.emit.integers import ANY_INT, LONGEST_LIST, Bounds
-from ndscript.runtime.passes.effects import EVERYTHING, Effects, key_of
+from ndscript.runtime.passes.effects import Effects, affects, key_of
 from ndscript.runtime.passes.facts import Listed, known
 from ndscript.runtime.passes.folding import COPYING
 from ndscript.typesys.types import INT, ListType
@@ -81,7 +81,7 @@ def _flows(bounds: integers.Known, node: Node, effects: Effects) -> Iterator[tup
         yield _sites(node), (place for item in node.items for place in _places(bounds, item))
     elif type(node) is ir.OperatorCall and _is_copy(node):
         yield _sites(node), (site for part in node.arguments if part.type is _INTS for site in _sites(part))
-    if key not in (*_READING, "aten::reverse.t") and not effects.of_node(node).isdisjoint((_INTS, EVERYTHING)):
+    if key not in (*_READING, "aten::reverse.t") and affects(effects.of_node(node), _INTS):
         yield [_INTS], [_ANYWHERE]
 
 

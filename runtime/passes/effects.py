@@ -1,7 +1,7 @@
 """What running a piece of code may change, and which results may share memory with their arguments.
 
-Aliases are told apart by type: a container can only be changed through a name of its own type, and an attribute only by
-its name. Tensors are not told apart here, so any write to one counts as a write to all: `aliases` knows more.
+Aliases are told apart by type: a container can only be changed through a name whose type it may have too, and an
+attribute only by its name. Here any write to a tensor counts as a write to all, and `aliases` knows more.
 """
 
 from __future__ import annotations
@@ -54,6 +54,24 @@ _FRESH = {
 }
 _ASKING = {f"aten::{name}" for name in ("size", "dim", "numel", "item", "Int", "Float", "Bool")} | {"prim::dtype"}
 _VIEWS = {f"aten::{name}" for name in ("select.int", "slice.Tensor", "unsqueeze", "transpose.int", "permute")}
+
+
+def _is_loose(type_: Type) -> bool:
+    """Whether a container of this type may be of another too, as the host or `isinstance` sees it."""
+
+    def test(part: Type) -> bool:
+        is_exact = part in (TENSOR, *types.NUMBERS, types.STR) or isinstance(part, (*_CONTAINERS, types.TupleType))
+        return not (is_exact or (isinstance(part, types.ClassType) and part.base is None))
+
+    return contains(type_, test)
+
+
+def affects(changes: Changes, what: Type | str) -> bool:
+    """Whether they may have changed a container of this type, or an attribute of this name."""
+    if what in changes or EVERYTHING in changes:
+        return True
+    alike = [change for change in changes if type(change) is type(what)] if isinstance(what, Type) else []
+    return bool(alike) and any(map(_is_loose, [what, *alike]))  # type: ignore[arg-type]
 
 
 def key_of(node: ir.OperatorCall) -> str:
@@ -118,8 +136,7 @@ def of_operator(node: ir.OperatorCall) -> Changes:
     changes: Changes = set()
     for parameter, argument in zip(node.operator.schema.parameters, node.arguments):
         if parameter.written and isinstance(argument.type, _CONTAINERS):
-            loose = contains(argument.type, lambda part: part is types.ANY)
-            changes.add(EVERYTHING if loose else argument.type)
+            changes.add(argument.type)
         if parameter.written and has_tensors(argument.type) and not isinstance(node.operator, Primitive):
             changes.add(TENSORS)
     if any(name in node.operator.schema.name for name in _UNMARKED_WRITERS):

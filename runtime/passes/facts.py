@@ -20,6 +20,7 @@ from ndscript.typesys.types import Type
 
 LITERALS = (int, float, bool, str, type(None))
 NOTHING: Fact = object()  # Of a value that cannot exist, such as an item of an empty list.
+_MOST_SITES = 8
 _E = TypeVar("_E", bound=ir.Expression)
 
 
@@ -144,6 +145,13 @@ def _all_joined(one: tuple[Fact, ...], other: tuple[Fact, ...]) -> tuple[Fact, .
     return one if all(new is old for new, old in zip(items, one)) else items
 
 
+def _with_sites(fact: Listed | Made, sites: frozenset[Any]) -> Fact:
+    """None where they would be too many to go through at each use."""
+    if sites <= fact.sites:
+        return fact
+    return fact._replace(sites=fact.sites | sites) if len(fact.sites | sites) <= _MOST_SITES else None
+
+
 def joined(one: Fact, other: Fact) -> Fact:
     """What is true of both. It is `one` itself unless something had to be given up."""
     if one is other or one is UNKNOWN or other is NOTHING:
@@ -159,7 +167,7 @@ def joined(one: Fact, other: Fact) -> Fact:
     if kind is Held and type(other) is Held and one.value is other.value:
         return one
     if kind is Made and type(other) is Made and one.made is other.made:
-        return one if other.sites <= one.sites else Made(one.made, one.sites | other.sites)
+        return _with_sites(one, other.sites) or Instance(one.made)
     if kind in (Held, Made) or type(other) in (Held, Made):
         return joined(general(one), general(other))
     return _joined_alike(one, other) if kind is type(other) else UNKNOWN
@@ -180,7 +188,7 @@ def _joined_alike(one: Fact, other: Fact) -> Fact:
         listed, each = _all_joined(one.items, other.items) if alike else None, joined(one.each, other.each)
         return one if listed is one.items and each is one.each else Contents(listed, each)
     if kind is Listed and one.type is other.type:
-        return one if other.sites <= one.sites else Listed(one.type, one.sites | other.sites)
+        return _with_sites(one, other.sites) or UNKNOWN
     if kind is Lent and one.type is other.type:
         contents = joined(one.contents, other.contents)
         return one if contents is one.contents else Lent(one.type, contents)

@@ -10,7 +10,7 @@ from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
 from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.passes.calls import method_of
-from ndscript.runtime.passes.effects import EVERYTHING, Changes, is_idle, is_quiet_source
+from ndscript.runtime.passes.effects import EVERYTHING, Changes, affects, is_idle, is_quiet_source
 from ndscript.runtime.passes.evaluation import item_of, moved
 from ndscript.runtime.passes.facts import LITERALS, NOTHING, Contents, Held, Lent, Listed, Made, general, known, noted
 from ndscript.runtime.passes.state import State, Value
@@ -171,10 +171,10 @@ def _while(walker: Walker, node: ir.While) -> None:
 def _may_change(node: ir.Expression, changes: Changes) -> bool:
     """Among `changes`, a `Listed` stands for a list that this call has made."""
     fact = known(node)
-    made = (change for change in changes if type(change) is Listed and change.type is node.type)
+    made = [change for change in changes if type(change) is Listed and type(fact) is not Lent]
     if type(fact) is Listed:
-        made = (change for change in made if change.sites & fact.sites)
-    return node.type in changes or (type(fact) is not Lent and any(made))
+        made = [change for change in made if change.sites & fact.sites]
+    return affects(changes | {change.type for change in made}, node.type)
 
 
 def _steadied(source: ir.Expression, changes: Changes) -> ir.Expression:

@@ -21,6 +21,7 @@ from ndscript.runtime.passes.facts import LITERALS, count_in, known, noted, tens
 from ndscript.typesys.shapes.facts import Items
 from ndscript.typesys.types import ANY, BOOL, FLOAT, INT, NONE, TENSOR
 
+_MOST_READY = 24  # Each is looked at again at every statement.
 _PARTS = (ir.Collection, ir.Slice, ir.Subscript)
 
 
@@ -89,6 +90,8 @@ class _Sharing:
                     twin = noted(ir.Load(TENSOR, statement.span, earlier.variable), known(earlier.value))
                     if not effects.is_view(earlier.value):  # `is` could tell, and a view costs little.
                         statement = ir.Assign(statement.span, statement.variable, twin)
+                if len(ready) > _MOST_READY:
+                    del ready[next(iter(ready))]
                 made.append(statement)
                 continue
             if ready:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.passes.effects import EVERYTHING, Changes
+from ndscript.runtime.passes.effects import Changes, affects
 from ndscript.runtime.passes.facts import NOTHING, Contents, Lent, Listed, Made, Stream, each_of, joined
 from ndscript.typesys.shapes.facts import Fact, Items
 from ndscript.typesys.symbolic import UNKNOWN
@@ -39,16 +39,16 @@ class State:
         made.attributes, made.changes = self.attributes.copy(), self.changes.copy()
         return made
 
-    def has_changed(self, what: object) -> bool:
-        return what in self.changes or EVERYTHING in self.changes
+    def has_changed(self, what: Type | str) -> bool:
+        return affects(self.changes, what)
 
     def suffer(self, changes: Changes) -> None:
         """Forgets whatever `changes` may have made untrue."""
         if changes:
             self.changes |= changes
-            everything = EVERYTHING in changes
-            self.lists.update({key: ANY_CONTENTS for key in self.lists if everything or key[0] in changes})
-            self.attributes.update({key: UNKNOWN for key in self.attributes if everything or key[0] in changes})
+            stale = {what for what in {key[0] for key in (*self.lists, *self.attributes)} if affects(changes, what)}
+            self.lists.update({key: ANY_CONTENTS for key in self.lists if key[0] in stale})
+            self.attributes.update({key: UNKNOWN for key in self.attributes if key[0] in stale})
 
     def forget(self, variables: Iterable[ir.Variable]) -> None:
         self.values.update({variable: Value(UNKNOWN, None) for variable in variables})

@@ -12,6 +12,8 @@ from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
+from ndscript.runtime.limits.meter import uncharged
+
 CALL, SAME, STOP = "_traced_call", "_traced_same", "_traced_stop"
 _UNSUITED = (ast.Match, ast.Global)
 
@@ -89,7 +91,9 @@ def with_hooks(function: FunctionType, hooks: dict[str, Any]) -> Callable[..., A
     """None where its source cannot be had, or does not suit. `hooks` has an entry for each of the three names."""
     if (file := function.__code__.co_filename) == CALL:  # It was defined within such a copy.
         return function
-    if (code := _rewritten(file, function.__code__)) is None:
+    with uncharged():  # The run of the kernel itself is held to the call's limits.
+        code = _rewritten(file, function.__code__)
+    if code is None:
         return None
     made = FunctionType(code, {**function.__globals__, **hooks}, None, function.__defaults__, function.__closure__)
     made.__kwdefaults__ = function.__kwdefaults__

@@ -96,8 +96,7 @@ class Site:
         if not self._eager and self._misses < _WORTH_TRACING << self._tapes:
             return False
         self._misses, self._tapes = 0, self._tapes + 1
-        with uncharged():
-            is_traced = self._trace(arguments)
+        is_traced = self._trace(arguments)
         if not self._eager and (not is_traced or self._tapes == _MOST_TAPES):
             self._names["miss"] = self._kernel
         return is_traced
@@ -121,7 +120,8 @@ class Site:
             if any(is_lent(leaf) for leaf in leaves(result)) and not self._written:  # Every call would give this one.
                 return False
             body = f"\n{' ' * 12}".join(tape.body(_anew(tape, result), variables_in(result)))
-            code = _compiled(_TRACED.format(parameters=self._parameters, body=body, behind=behind))
+            with uncharged():
+                code = _compiled(_TRACED.format(parameters=self._parameters, body=body, behind=behind))
         except (Untraceable, Exception):  # The kernel is as right, whatever has gone wrong here.
             return False
         self._names.update(tape.names)

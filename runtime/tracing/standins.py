@@ -25,6 +25,8 @@ _UNARY = {"neg": "-{}", "pos": "+{}", "invert": "~{}", "abs": "abs({})"}
 _VIEWING = frozenset("astype diagonal ravel reshape squeeze swapaxes transpose view".split())
 _MAKING = frozenset("all any argmax argmin argpartition argsort clip copy cumsum dot flatten item max min".split())
 _MAKING |= {"prod", "round", "searchsorted", "sum", "take"}
+# The layout of their operands cannot matter. For `power`, say, it decides between methods that round apart.
+_EXACT = (np.add, np.subtract, np.multiply, np.divide, np.less, np.less_equal, np.greater, np.greater_equal, np.equal)
 _DENSE = ("copy", "dot", "flatten", "repeat", "take")
 
 
@@ -277,7 +279,7 @@ def called(
 ) -> Any:
     """A call. `callee` may have a place for the first operand."""
     if isinstance(function, np.ufunc) and kind is Kind.FRESH and not function.signature:
-        if named.keys() <= {"out", "order"}:
+        if named.keys() <= {"out", "order"} and (function.nin == 1 or function in _EXACT):
             given, named = _for_ufunc(function.nin, given, named)
     count = len(given)
     places = ["{}"] * (count - callee.count("{}")) + [f"{name}={{}}" for name in named]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 _LONGEST = 160  # Lines. A kernel that makes more is going round a loop.
-_ROOM = 1 << 22  # Bytes, for the examples. Kernels that need more spend their time in numpy.
+_ROOM = 1 << 21  # Bytes, for the examples. Kernels that need more spend their time in numpy.
 
 
 class Untraceable(BaseException):

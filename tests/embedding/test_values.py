@@ -1,6 +1,7 @@
 """What the host may pass in."""
 
 import collections
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -137,3 +138,24 @@ def test_the_last_item_of_a_list_is_checked_like_the_first(annotation, usual, co
     for item in wrong:
         with pytest.raises(ndscript.RunError, match=rf"argument `items\[{count}\]"):
             shorten([usual] * count + [item])
+
+
+def test_each_default_goes_to_its_own_parameter():
+    parameters = "a: int, b: Union[int, str] = 7, c: int = 3, d: Tuple[int, int] = (1, 2)"
+    source = f"def f({parameters}):\n    return a, b, c, d\n"
+    function = ndscript.compile(source).f
+    assert [function(1), function(1, c=4), function(1, "b")] == [
+        (1, 7, 3, (1, 2)),
+        (1, 7, 4, (1, 2)),
+        (1, "b", 3, (1, 2)),
+    ]
+
+
+def test_a_type_of_a_million_parts_is_not_written_out():
+    levels = ["int", *(f"Level{depth}" for depth in range(5))]
+    classes = [
+        f"class {name}(NamedTuple):\n" + "".join(f"    field{place}: {inner}\n" for place in range(16))
+        for inner, name in pairwise(levels)
+    ]
+    source = "\n".join([*classes, f"def f(x: Optional[{levels[-1]}]) -> bool:\n    return x is None\n"])
+    assert ndscript.compile(source).f(None)

@@ -1,6 +1,7 @@
 """A traced kernel gives what the kernel gives, above all for calls unlike the one that was traced."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -127,3 +128,22 @@ def f(x, k, n: int, rounds: int):
     finally:
         sys.setprofile(None)
     assert events.count("call") < 1.1 * HOT
+
+
+@pytest.mark.parametrize("expression", ["x.pow(y)", "torch.float_power(x, y)"])
+def test_a_single_exponent_stays_a_tensor(expression):
+    calls = [(np.full(count, -np.inf, "float32"), np.float32([0.5])) for count in (3, 2, 1)]
+    assert assert_alike(f"def f(x, y):\n    return {expression}\n", *calls) == len(calls)
+
+
+def test_the_memory_limit_holds_while_a_kernel_is_traced():
+    source = 'def f(y):\n    return torch.einsum("ia,ja,ik,jk->", [y, y, y, y])\n'
+    _, optimised = both(source, limits=ndscript.Limits(memory=10**6))
+    optimised(np.ones((2, 1), "float32"))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ndscript.LimitError):
+            optimised(np.ones((4000, 1), "float32"))
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()

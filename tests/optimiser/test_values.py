@@ -121,6 +121,22 @@ def f(n: int):
         total += maybe * 2
     return total
 """,
+    "a list that comes back under another type": """
+def f(n: int):
+    empty: List[int] = []
+    cells = [0]
+    store: Dict[str, Any] = {"empty": empty, "cells": cells}
+    for value in store.values():
+        if isinstance(value, List[Optional[int]]):
+            value.insert(0, 9223372036854775807)
+    return empty[0] - n, cells[n % 1] + 1
+""",
+    "a shift by the variable of an empty range": """
+def f(n: int):
+    for count in range(0):
+        n += n << count
+    return n, len(range(9223372036854775807)) + len(range(9223372036854775807 - n))
+""",
     "an element is changed in place": """
 def f(n: int):
     x, k = torch.ones(2), torch.tensor([9223372036854775807])
@@ -172,3 +188,18 @@ def test_broadcasting_over_short_rows(other):
     rng, source = np.random.default_rng(0), "def f(x, y):\n    return x * y, y - x, x < y\n"
     x, y = rng.random((3000, 3)), rng.random(other)
     assert_alike(source, (x, y), (np.asfortranarray(x), y), (x[:1], y))
+
+
+def test_one_container_for_two_parameters_of_different_types():
+    source = """
+def f(xs: List[int], ys: List[Optional[int]], named: Dict[str, Tensor], loosely: Dict[str, Optional[Tensor]]):
+    for x in xs:
+        ys.append(x)
+        assert len(xs) < 9
+    for key in named:
+        loosely[key + "!"] = None
+    loosely["a"] = named["a"][:1]
+    return named["a"].size(0)
+"""
+    items, named = [1, 2], {"a": np.ones(3)}
+    assert assert_alike(source, (items, items, named, named))

@@ -55,7 +55,7 @@ def _inverse_deviation(variance: Array, eps: float) -> Array:
 def _centred(rows: Array) -> Triple:
     """A new array in which each row has mean zero, and the mean and variance of each row."""
     width = rows.shape[-1]
-    count, is_small = constant(width, rows.dtype), rows.ndim == 2 and rows.size <= MANY
+    count, is_small = constant(width, rows.dtype), rows.ndim == 2 and 0 < rows.size <= MANY
     if width > _LONG_ROW:
         mean = np.add.reduce(rows, axis=-1, keepdims=True) / count
     else:

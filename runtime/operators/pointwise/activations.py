@@ -152,7 +152,7 @@ def _expm1_of_negative(tensor: Array) -> Any:
 
 def log_sigmoid(tensor: Array) -> Any:
     if tensor.size < _FEW:
-        return -np.logaddexp(-tensor, constant(0, tensor.dtype))
+        return 0 - np.logaddexp(-tensor, constant(0, tensor.dtype))
     return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 

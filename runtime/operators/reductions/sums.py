@@ -244,10 +244,11 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)
     if not tensor.size:
         return np.asarray(np.log(total(tensor, axes, keepdim)))
-    if tensor.size <= 4 * _SHORT and tensor.dtype.kind == "f":  # Mostly, nothing overflows without the shift either.
-        sums, reach = total(np.exp(tensor, out=...), axes, keepdim), 1e20 if tensor.itemsize == 4 else 1e250
-        if all_between(sums, 1 / reach, reach):
-            return applied(np.log, sums)
+    if tensor.size <= 4 * _SHORT and tensor.dtype.kind == "f":
+        # The shift is needed only against overflow and underflow, and for the digits of a result near 0.
+        unshifted = applied(np.log, total(np.exp(tensor, out=...), axes, keepdim))
+        if all_between(np.abs(unshifted), 0.7, 45 if tensor.itemsize == 4 else 570):
+            return unshifted
     peak = folded(np.maximum, tensor.real, axes, True)
     peak[np.isinf(peak)] = 0
     shifted = np.asarray(tensor - peak)

@@ -86,6 +86,11 @@ def _reusing(call: Call, code: str, places: list[int]) -> str:
     return fresh
 
 
+def _is_exact(call: Call) -> bool:
+    """Whether the layout of the operands cannot matter. For `pow`, say, it decides between methods that round apart."""
+    return (call.operator.functional or call.operator).ufunc in (*_SYMBOLS, None)
+
+
 def _aligned(call: Call, operands: list[str], only_second: bool = False) -> tuple[Direct, ...]:
     """numpy sets up an iterator, at twice the cost, unless two shapes are the same or one has no dimensions.
 
@@ -99,7 +104,7 @@ def _aligned(call: Call, operands: list[str], only_second: bool = False) -> tupl
         missing = rank - (call.rank(place) or 0)
         if call.types[place] is not TENSOR and "constant" in operands[place]:
             code, names = "constant(a, dtype) if a else a", {"constant": constant, "dtype": call.dtype(other)}
-        elif not call.rank(place) or call.rank(other) != rank:
+        elif not call.rank(place) or call.rank(other) != rank or not _is_exact(call):
             continue
         elif call.count(place) == 1 != call.count(other):
             code, names = "a.squeeze()", {}
@@ -132,7 +137,8 @@ def _is_narrow(call: Call) -> bool:
     count, shapes = count_in(call.result), [tensor.shape for tensor in call.tensors[:2]]
     if not (call.rank(0) and call.rank(1) and call.result.dtype) or (count or _WORTH_COLUMNS) < _WORTH_COLUMNS:
         return False
-    return call.result.shape[-1] in (2, 3, 4) and shapes[0] != shapes[1] and call.result.rank != 1
+    is_broadcast = shapes[0] != shapes[1] and call.result.rank != 1
+    return call.result.shape[-1] in (2, 3, 4) and is_broadcast and _is_exact(call)
 
 
 def _by_columns(ufunc: np.ufunc, left: Array, right: Array, dtype: DType) -> Any:
