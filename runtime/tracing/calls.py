@@ -26,7 +26,7 @@ _AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itert
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
 _FRESH: set[Any] = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.array}
-_FRESH |= {constant, ones, multiples}  # Not new, but never written to either.
+_FRESH |= {constant, ones, multiples, np.may_share_memory}  # Not new, but never written to either.
 _VIEWS: set[Any] = {np.asarray, np.asanyarray}
 _FOLDS = ("reduce", "accumulate", "outer", "reduceat")
 

@@ -22,7 +22,7 @@ from ndscript.typesys.symbolic import UNKNOWN
 Kernel = Callable[..., Any]
 _Path = tuple[int | str, ...]
 _WORTH_TRACING, _EVERY = 384, 48  # Calls, and how far apart those are that are looked at.
-_MOST_TAPES, _MOST_ITEMS = 4, 16
+_MOST_TAPES, _MOST_ITEMS = 8, 16
 _VARIES = object()
 # Nothing of a script is in this text but the ints that it passed. Where numpy objects, the kernel knows what to do.
 _TRACED = """
@@ -93,7 +93,7 @@ class Site:
         for path, value in _settings(arguments, ()):
             if (earlier := self._seen.setdefault(path, value)) is not _VARIES and earlier != value:
                 self._seen[path], self._is_widened = _VARIES, True
-        if not self._eager and self._misses < _WORTH_TRACING << self._tapes:
+        if not self._eager and self._misses < _WORTH_TRACING * (1 + self._tapes):
             return False
         self._misses, self._tapes = 0, self._tapes + 1
         is_traced = self._trace(arguments)

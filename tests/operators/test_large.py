@@ -185,3 +185,38 @@ def test_rows_accumulate_at_their_indices():
     np.add.at(expected, index, source)
     found = run("x.index_add(0, i.int(), s), x.index_put([i - 700 * (i % 2)], s, True)", x=x, i=index, s=source)
     np.testing.assert_array_equal(found, [expected, expected])
+
+
+@pytest.mark.parametrize("norm", [None, "backward", "forward", "ortho"])
+@pytest.mark.parametrize("dim", [0, -1])
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+def test_a_transform_in_single_precision_is_scaled_like_one_in_double(name, dim, norm):
+    x = normal(30, 12, 21).transpose(2, 0, 1)
+    found = run(f"torch.fft.{name}(x, None, {dim}, {norm!r})", x=x)
+    expected = getattr(np.fft, name)(x.astype(np.float64), None, dim, norm)
+    assert found.dtype.itemsize * 2 == expected.dtype.itemsize
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize("flaw", [None, "zero", "nan", "infinite target"])
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("size", [7, 24, 70])
+def test_one_triangular_system_is_solved_like_a_batch_of_them(size, upper, flaw):
+    matrix, target = normal(size, size, dtype=np.float64) + 9 * np.eye(size), normal(size, 3, dtype=np.float64)
+    matrix[(-1, 0) if upper else (0, -1)] = np.nan  # In the triangle that is not read.
+    if flaw == "infinite target":
+        target[3, 1] = np.inf
+    elif flaw:
+        matrix[3, 3] = 0 if flaw == "zero" else np.nan
+    code = f"torch.linalg.solve_triangular(a, b, upper={upper})"
+    found, expected = run(code, a=matrix, b=target), run(code, a=matrix[None], b=target[None])[0]
+    finite = np.isfinite(expected)
+    assert finite.any()
+    np.testing.assert_array_equal(np.isfinite(found), finite)
+    np.testing.assert_allclose(found[finite], expected[finite], rtol=1e-9)
+
+
+@pytest.mark.parametrize("holding", AWKWARD)
+def test_erf_in_double_precision_is_the_same_on_few_elements(holding):
+    x = 2 * normal(40, 60, dtype=np.float64, holding=holding).T
+    np.testing.assert_allclose(run("x.erf()", x=x), in_parts("x.erf()", x, 6), rtol=1e-14)

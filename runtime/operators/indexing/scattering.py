@@ -156,6 +156,7 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
     if not source.size:
         return
     rows = in_rows(target)
+    is_copy = rows is not target  # Asked before the write, after which a traced kernel can test nothing.
     flat: Array
     values: Array
     numbers = _spread_rows(target, dim, index, source) if source.size > _LARGE else None
@@ -175,7 +176,7 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
         counts = np.maximum(np.bincount(places, minlength=len(flat)) + include_self, 1)
         counts = counts if numbers is None else counts[:, None]
         flat[...] = flat // counts if category(target.dtype) == 1 else flat / counts
-    if rows is not target:
+    if is_copy:
         target[...] = rows
 
 

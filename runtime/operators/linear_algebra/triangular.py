@@ -1,5 +1,7 @@
 """Triangular systems and Cholesky's factorisation. numpy has no triangular solver, so this one is built on `matmul`."""
 
+from functools import cache
+
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
@@ -21,12 +23,38 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32
 
 _FEW = 8  # Rows, which are quicker done one by one.
+_BY_LAPACK = range(7, 49)  # Rows, for which one call that also factorises is quicker still.
+
+
+def _solved_by_lapack(matrix: Array, target: Array, upper: bool) -> bool:
+    """Elimination leaves an upper triangle as it is, and exchanges no rows: what remains is back substitution.
+
+    A lower triangle is an upper one when it is read backwards. Infinities and NaNs would spread too far.
+    """
+    if not upper:
+        matrix, target = matrix[::-1, ::-1], target[::-1]
+    try:
+        solution = np.linalg.solve(np.where(_upper_triangle(len(matrix)), matrix, 0), target)
+    except np.linalg.LinAlgError:
+        return False
+    if is_finite := bool(np.isfinite(solution).all()):
+        target[...] = solution
+    return is_finite
+
+
+@cache
+def _upper_triangle(size: int) -> Array:
+    return np.tri(size, dtype=bool).T
 
 
 def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:
     """Turns `target` into the solution. Halving the system leaves nearly all the work to large products."""
     size = matrix.shape[-1]
-    if matrix.ndim == target.ndim == 2 and size <= _FEW:
+    is_single = matrix.ndim == target.ndim == 2
+    if is_single and size in _BY_LAPACK and target.shape[1] <= 32 and not unit:
+        if _solved_by_lapack(matrix, target, upper):
+            return
+    if is_single and size <= _FEW:
         for row in reversed(range(size)) if upper else range(size):
             known, line = slice(row + 1, None) if upper else slice(row), target[row]
             if row != (size - 1 if upper else 0):

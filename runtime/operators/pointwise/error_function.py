@@ -6,6 +6,7 @@ smooth enough for one Chebyshev series over all x ≥ 0.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
+_FEW = 1024  # Elements, for which a call each is quicker than the hundred passes of the series.
 # P of erf(x) ≈ tanh(x·P(x²)), highest power first: a minimax fit on [0, 4], with a relative error of 1e-7.
 # P grows beyond, where tanh is 1 anyway.
 ERF_FIT = (1.41852622e-07, -5.66848315e-06, 8.76373775e-05, -6.19784804e-04, -1.91830619e-04, 0.102769056, 1.12837927)
@@ -99,11 +101,19 @@ def _erfc_of_positive(x: Array) -> Any:
     return np.where(x < _SERIES_LIMIT, 1 - _erf_near_zero(x), _erfcx_of_positive(x) * np.exp(-x * x))
 
 
+def _each(function: Callable[[float], float], x: Array) -> Array:
+    result = np.empty_like(x)
+    result.flat[:] = list(map(function, x.ravel().tolist()))
+    return result
+
+
 def erf(x: Array) -> Array:
     if x.dtype == FLOAT32:
         fitted = odd_polynomial(x, ERF_FIT)
         np.tanh(fitted, fitted)
         return fitted
+    if x.size <= _FEW:
+        return _each(math.erf, x)
     size = abs(x)
     far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
     result: Array = np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)

@@ -16,9 +16,22 @@ from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import EVERY, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
+from ndscript.typesys.dtypes import EVERY, FLOAT32, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
 
 Sizes = Sequence[int] | None
+_LARGE = 4096
+
+
+def _along(routine: str, tensor: Array, size: int, axis: int, norm: str | None) -> Array:
+    """numpy does an unscaled transform in double precision, five times as slowly, so a large one is scaled and back."""
+    transform = getattr(np.fft, routine)
+    is_scaled = norm == "ortho" or (norm == "forward") != routine.startswith("i")
+    is_direct = is_scaled or tensor.size < _LARGE or real_dtype(tensor.dtype) != FLOAT32
+    result: Array = transform(tensor, size, axis, norm if is_direct else "backward" if norm == "forward" else "forward")
+    if not is_direct:
+        parts = result.ravel("K").view(FLOAT32)  # A complex product would make NaNs of infinities.
+        parts *= size
+    return result
 
 
 class _Transform(NamedTuple):
@@ -44,7 +57,7 @@ class _Transform(NamedTuple):
                 raise RuntimeError(f"fft.{self.name}: invalid number of data points ({size}) for {list(tensor.shape)}")
             if not tensor.shape[axis]:  # numpy's inverse real transform reads a first element even where there is none.
                 tensor = np.insert(tensor, 0, 0, axis)
-            tensor = getattr(np.fft, routine)(tensor, size, axis, norm)
+            tensor = _along(routine, tensor, size, axis, norm)
         return in_rows(tensor)
 
 
