@@ -36,7 +36,7 @@ FORM = "archive.operator"
 # Each takes the positional arguments, and gives None to leave the call to the table of operators.
 _Special = Callable[[Context, list[ir.Expression], Span], ir.Expression | None]
 _SPECIAL: dict[str, _Special] = {}
-_CALL_OR_STRING = r'"(?:[^"\\\n]|\\.)*+"|(?<![\w.])(torch\.\w+|ops\.\w+\.\w+)\('
+_CALL_OR_STRING = r'"(?>[^"\\\n]|\\.)*+"|(?<![\w.])(torch\.\w+|ops\.\w+\.\w+)\('
 _SEARCHES = {f"aten::{name}" for name in ("find", "rfind", "index", "rindex", "count", "startswith", "endswith")}
 _FORMER_NAMES = {f"prim::{name}": f"aten::{name}" for name in ("Int", "Float", "Bool", "str", "cpu")}
 _FORMER_NAMES |= {"prim::shape": "aten::size", "prim::ImplicitTensorToNum": "aten::ScalarImplicit"}

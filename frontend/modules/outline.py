@@ -16,10 +16,11 @@ from ndscript.frontend.syntax import ParseError, parse_statements
 if TYPE_CHECKING:
     import ast
 
+# Repeated groups are atomic for the reason that the lexer gives.
 _TOKENS = re.compile(
     r"""(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<margin>\n\f*(?=[^\s#]))|\\\n|\#[^\n]*"""
-    r'''|"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?|"(?:[^"\\\n]++|\\.)*+"?'''
-    r"""|'''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?:[^'\\\n]++|\\.)*+'?""",
+    r'''|"""(?>[^"\\]++|\\.|"(?!""))*+(?:""")?|"(?>[^"\\\n]++|\\.)*+"?'''
+    r"""|'''(?>[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?>[^'\\\n]++|\\.)*+'?""",
     re.DOTALL,
 )
 _DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t]+([^\s(:\[]+)")

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from ndscript.frontend.syntax.escapes import unescape
 from ndscript.frontend.syntax.tokens import MAX_BRACKET_DEPTH, TOKEN_TYPES, Refusal, Token, too_complex
 
-_DIGITS = r"[0-9](?:_?[0-9])*+"
+# A group under `*+` or `++` must be atomic: before Python 3.11.5, a round that failed keeps what it has read.
+_DIGITS = r"[0-9](?>_?[0-9])*+"
 # As in Python, any non-ASCII character may be in a name, which is judged afterwards. Negated classes compile faster.
 _NAME = r"[^\x00-@\[-^`{-\x7f][^\x00-/:-@\[-^`{-\x7f]*+"
 _PREFIX = r"(?:[uU]|[bBfF][rR]?|[rR][bBfF]?)"
@@ -21,7 +22,7 @@ _TOKEN = rf"""(?x)[ \t\f]*+(?:
   | ( [(\[{{] )
   | ( [)\]}}] )
   | ( \\?\n )
-  | ( 0[xX](?:_?[0-9a-fA-F])++ | 0[oO](?:_?[0-7])++ | 0[bB](?:_?[01])++
+  | ( 0[xX](?>_?[0-9a-fA-F])++ | 0[oO](?>_?[0-7])++ | 0[bB](?>_?[01])++
     | (?:{_DIGITS}(?:\.(?:{_DIGITS})?)? | \.{_DIGITS}) (?:[eE][-+]?{_DIGITS})? [jJ]? )
   | ( {_PREFIX}? (?:\"\"\"|'''|["']) )
   | ( \#[^\n]*+ )
@@ -148,7 +149,7 @@ class Lexer:
             self._open(opening)
             self._fstrings.append(_FString(opening, quote, "r" in prefix))
             return self._fstring_text(position)
-        rest = re.compile(rf"(?s)(?:{_plain_text(quote, '')}|\\.)*+{quote}").match(self._text, position)
+        rest = re.compile(rf"(?s)(?>{_plain_text(quote, '')}|\\.)*+{quote}").match(self._text, position)
         if rest is None:
             raise self._unterminated(opening, quote)
         self._tokens.append(self._token("STRING", position - len(opening.text), rest.end()))
@@ -167,7 +168,7 @@ class Lexer:
             in_specification = self._brackets[-1] is not opening
             named = "" if is_raw else r"|\\N\{[-\w ]+\}"
             doubled = "" if in_specification else r"|\{\{|\}\}"
-            literal = re.compile(rf"(?:{_plain_text(quote, '{}')}{named}|\\[^{{}}]?{doubled})++").match(text, position)
+            literal = re.compile(rf"(?>{_plain_text(quote, '{}')}{named}|\\[^{{}}]?{doubled})++").match(text, position)
             if literal:
                 token = self._token("FSTRING_TEXT", position, literal.end())
                 body = token.text.replace("{{", "{").replace("}}", "}")
