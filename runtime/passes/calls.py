@@ -50,7 +50,9 @@ def _inlined(walker: Walker, call: ir.Expression, function: ir.Function, given: 
     if not walker.reachable:
         return unreached(call)
     result = ir.Load(call.type, frame.caller, frame.result)
-    return walker.read(walker.state.values[frame.result], frame.result, result)
+    # A branch that the checker found dead is empty, so a path may seem to get here with no result.
+    value = walker.state.values.get(frame.result)
+    return result if value is None else walker.read(value, frame.result, result)
 
 
 def _called(walker: Walker, call: ir.Expression, function: ir.Function, given: list[ir.Expression]) -> ir.Expression:

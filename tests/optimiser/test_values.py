@@ -8,6 +8,16 @@ from tests.optimiser.comparing import HEADER, assert_alike
 POINT = "class Point(NamedTuple):\n    x: int\n    y: int\n\n"
 HOLDER = "class Holder:\n    def __init__(self, held: Tensor):\n        self.held = held\n\n"
 PROGRAMS = {
+    "a callee whose first branch only the checker knows to be dead": """
+def scaled(n: int) -> int:
+    if n % 2 == 1 and not torch.jit.is_scripting():
+        return n
+    else:
+        return 2 * n
+
+def f(n: int):
+    return [scaled(step) for step in range(n)]
+""",
     "a dict that a loop over its keys changes": """
 def f(n: int):
     table = {1: n, 2: n}
