@@ -8,6 +8,7 @@ from statistics import geometric_mean
 from xml.sax.saxutils import escape
 
 from benchmarks.measuring import TORCH, Row
+from benchmarks.workload import HELD_OUT
 
 CLASSES = {
     "scalar": "ints, floats, strings, lists and dicts",
@@ -36,8 +37,12 @@ def cost(row: Row, value: float) -> str:
     return f"{figure(value * scale)} {unit}"
 
 
+def is_held_out(row: Row) -> bool:
+    return f"{row.kind}/{row.name}" in HELD_OUT
+
+
 def label(row: Row) -> str:
-    return f"{row.kind}/{row.name}" + f", {row.threads} threads" * (row.threads > 1)
+    return f"{row.kind}/{row.name}" + ", held out" * is_held_out(row) + f", {row.threads} threads" * (row.threads > 1)
 
 
 def line(row: Row) -> str:
@@ -50,10 +55,12 @@ def table(rows: Sequence[Row]) -> str:
 
 
 def summary(rows: Sequence[Row]) -> str:
-    lines = ["| class | what it measures | times better than torch.jit |", "| --- | --- | --: |"]
+    lines = ["| class | what it measures | all | tuned on | held out |", "| --- | --- | --: | --: | --: |"]
     for kind, meaning in CLASSES.items():
-        if ratios := [row.ratio for row in rows if (row.kind, row.peer, row.threads) == (kind, TORCH, 1)]:
-            lines.append(f"| {kind} | {meaning} | {figure(geometric_mean(ratios))} |")
+        if chosen := [row for row in rows if (row.kind, row.peer, row.threads) == (kind, TORCH, 1)]:
+            groups = chosen, *([row for row in chosen if is_held_out(row) == held] for held in (False, True))
+            means = (figure(geometric_mean(row.ratio for row in group)) if group else "" for group in groups)
+            lines.append(f"| {kind} | {meaning} | {' | '.join(means)} |")
     return "\n".join(lines)
 
 

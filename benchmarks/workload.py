@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 
 FOLDER = Path(__file__).with_name("workloads")
+# Nothing has been tuned on these. Take a workload off the list when its profile leads to a change.
+HELD_OUT = (FOLDER / "held_out.txt").read_text(encoding="utf-8").split()
 MARKER = "# ---- inputs ----\n"
 Arguments = tuple[Any, ...]
 
