@@ -37,16 +37,17 @@ class Row(NamedTuple):
     ratio: float
 
 
-def require_same(expected: Any, found: Any) -> None:
+def require_same(expected: Any, found: Any, least_scale: float) -> None:
     if isinstance(expected, np.ndarray):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         tolerance = 1e-9 if expected.dtype == np.float64 else 1e-4
-        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0)) if expected.dtype.kind == "f" else 0
+        is_float = expected.dtype.kind == "f"
+        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=least_scale)) if is_float else 0
         np.testing.assert_allclose(found, expected, tolerance * bool(scale), tolerance * scale)
     elif isinstance(expected, list | tuple | dict):
         pairs = (expected.items(), found.items()) if isinstance(expected, dict) else (expected, found)
         for pair in zip(*pairs, strict=True):
-            require_same(*pair)
+            require_same(*pair, least_scale)
     elif isinstance(expected, float):
         np.testing.assert_allclose(found, expected, 1e-9, 1e-12)
     else:
@@ -85,7 +86,7 @@ class Bench:
     def _round(self, index: int, names: list[str], workload: Workload) -> dict[str, float]:
         answers = self._each(index, names, "run", workload.batch())
         for _, results in answers.values():
-            require_same(answers[TORCH][1], results)
+            require_same(answers[TORCH][1], results, workload.scale)
         return {name: seconds for name, (seconds, _) in answers.items()}
 
     def _rows(self, kind: str, workload: Workload, samples: list[dict[str, float]]) -> list[Row]:
@@ -138,7 +139,7 @@ class Bench:
         for _ in range(1 + FEWEST_ROUNDS):  # The first fills the caches on disk.
             arguments = workload.batch()[0]
             runs.append({side: self._fresh(side, str(path), workload.name, arguments) for side in (TORCH, OURS)})
-            require_same(runs[-1][TORCH][2], runs[-1][OURS][2])
+            require_same(runs[-1][TORCH][2], runs[-1][OURS][2], workload.scale)
         return [
             row
             for place, kind in enumerate(["start", "memory"])

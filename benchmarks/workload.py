@@ -4,6 +4,7 @@ Above the line `# ---- inputs ----` is the script, whose function NAME is called
 generator `inputs(rng)` of argument tuples and perhaps:
 
     CALLS        how many calls make a round
+    SCALE        the size against which errors are judged, where a result may be far below it
     source(rng)  writes the script, for the class `check`
     ARCHIVE      an installed package, and the archive in it that is loaded in place of a script
     build()      makes a torch.jit module, which is saved and then loaded in place of a script
@@ -30,6 +31,7 @@ class Workload:
         self.script, _, plain = path.read_text(encoding="utf-8").partition(MARKER)
         self.names: dict[str, Any] = {}
         exec(compile("\n" * (self.script.count("\n") + 1) + plain, path, "exec"), self.names)
+        self.scale = self.names.get("SCALE", 0)
         self.rng = np.random.default_rng(0)
         self._inputs = self.names["inputs"](self.rng)
 

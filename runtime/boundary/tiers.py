@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 SWITCH = "NDSCRIPT_OPTIMIZE"
 MOST_VERSIONS = 8
 _SECONDS, _SECONDS_PER_NODE = 0.004, 20e-6  # About what optimising takes.
+_SECONDS_PER_CALL = 1e-6  # What timing a call adds to it, which for a tiny function is most of its cost.
 _MANY_ROUNDS = 50_000
 _MOST_NOTED = 4
 _OPEN = (types.TensorType, types.AnyType, types.NamedType, types.FunctionType, types.IteratorType)
@@ -132,7 +133,7 @@ class Tiers:
             self._noted += 1
         start = perf_counter()
         result = self._plain(*arguments)
-        self._spent += perf_counter() - start
+        self._spent += perf_counter() - start + _SECONDS_PER_CALL
         return result
 
     def _note(self, arguments: Sequence[Any]) -> Sequence[Any]:

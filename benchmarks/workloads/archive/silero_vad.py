@@ -5,6 +5,7 @@ import numpy as np
 
 ARCHIVE = ("silero_vad", "data/silero_vad.jit")
 CALLS = 32
+SCALE = 1  # The result is a probability.
 
 
 def inputs(rng):
