@@ -15,6 +15,7 @@ EXACT_CLASSES: dict[types.Type, type] = {
     types.NONE: type(None),
     types.DEVICE: Device,
 }
+PLAIN_TYPES = {python: type_ for type_, python in EXACT_CLASSES.items()}
 
 
 def attribute_key(name: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from ndscript.frontend.archives.session import HOST_CLASSES
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.errors import cause_of
-from ndscript.runtime.instances import EXACT_CLASSES, ScriptObject, attribute_key
+from ndscript.runtime.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
 from ndscript.runtime.operators.quantized.linear import PackedLinear
 from ndscript.runtime.values import Array
 from ndscript.typesys import types
@@ -22,8 +22,6 @@ from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, Name
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.host import ArchiveHost
-
-_PLAIN_TYPES = {python: type_ for type_, python in EXACT_CLASSES.items()}
 
 
 class Objects:
@@ -142,7 +140,7 @@ class Objects:
     def type_of(self, value: Any) -> Type:
         """For where nothing declares it: a constant, or a value of `Any`."""
         kind = type(value)
-        if found := _PLAIN_TYPES.get(kind) or self._host.type_of_class(kind):
+        if found := PLAIN_TYPES.get(kind) or self._host.type_of_class(kind):
             return found
         if isinstance(value, np.ndarray):
             return types.TENSOR

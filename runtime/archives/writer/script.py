@@ -14,7 +14,7 @@ from ndscript.frontend.constants import Device, Member
 from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.source import Span
 from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.instances import EXACT_CLASSES
+from ndscript.runtime.instances import PLAIN_TYPES
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type
@@ -44,7 +44,6 @@ _RESERVED = {
 _CALLED = {"annotate", "unchecked_cast", "isinstance", "range", "print", "fork", "list", "tuple", "dict"}
 _TYPE_NAMES = {*_PLAIN.values(), *_GENERIC.values(), "Tuple", "Optional"}
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
-_PLAIN_TYPES = {python: type_ for type_, python in EXACT_CLASSES.items()}
 
 
 def refuse(what: str, span: Span | None = None) -> NoReturn:
@@ -188,7 +187,7 @@ class Script:
         if type(value) is Device:
             return f'torch.device("{value}")'
         if not _is_plain(value):
-            return self.pooled(value, _PLAIN_TYPES[type(value)])
+            return self.pooled(value, PLAIN_TYPES[type(value)])
         return f'"{value.translate(_ESCAPES)}"' if type(value) is str else repr(value)
 
     def constant(self, value: Any, type_: Type, span: Span, shared: bool = True) -> str:
@@ -196,7 +195,7 @@ class Script:
         if isinstance(value, Member | Enum):
             member = next((part for part in types.members_of(type_) if isinstance(part, EnumType)), type_)
             return f"{self.spelled(value.type if isinstance(value, Member) else member, span)}.{value.name}"
-        if type(value) in _PLAIN_TYPES:
+        if type(value) in PLAIN_TYPES:
             return self.literal(value)
         if isinstance(type_, FIXED_TUPLES):
             items = [self.exact(item, part, span) for item, part in zip(value, type_.elements)]
@@ -210,9 +209,7 @@ class Script:
     def exact(self, value: Any, type_: Type, span: Span) -> str:
         """A constant to which torch gives just the type `type_`."""
         text = self.constant(value, type_, span)
-        return (
-            self.cast(text, type_, span, value is None) if _PLAIN_TYPES.get(type(value), type_) is not type_ else text
-        )
+        return self.cast(text, type_, span, value is None) if PLAIN_TYPES.get(type(value), type_) is not type_ else text
 
     def cast(self, text: str, type_: Type, span: Span | None, may_be_none: bool) -> str:
         spelled = self.spelled(type_, span)

@@ -1,7 +1,5 @@
 """Triangular systems and Cholesky's factorisation. numpy has no triangular solver, so this one is built on `matmul`."""
 
-from functools import cache
-
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
@@ -34,17 +32,12 @@ def _solved_by_lapack(matrix: Array, target: Array, upper: bool) -> bool:
     if not upper:
         matrix, target = matrix[::-1, ::-1], target[::-1]
     try:
-        solution = np.linalg.solve(np.where(_upper_triangle(len(matrix)), matrix, 0), target)
+        solution = np.linalg.solve(np.triu(matrix), target)
     except np.linalg.LinAlgError:
         return False
     if is_finite := bool(np.isfinite(solution).all()):
         target[...] = solution
     return is_finite
-
-
-@cache
-def _upper_triangle(size: int) -> Array:
-    return np.tri(size, dtype=bool).T
 
 
 def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:

@@ -1,12 +1,11 @@
 """The error function and its relatives, on numpy alone.
 
 In single precision `erf` is one short fit, since every transformer's gelu goes through it, and on large tensors
-so are `erfc` and `erfinv`. All else is worked out in double precision from `erfcx(x) = exp(x²) erfc(x)`, which is
-smooth enough for one Chebyshev series over all x ≥ 0.
+so are `erfc` and `erfinv`. `erf` of a few doubles is `math`'s. All else is worked out in double precision from
+`erfcx(x) = exp(x²) erfc(x)`, which is smooth enough for one Chebyshev series over all x ≥ 0.
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -101,19 +100,15 @@ def _erfc_of_positive(x: Array) -> Any:
     return np.where(x < _SERIES_LIMIT, 1 - _erf_near_zero(x), _erfcx_of_positive(x) * np.exp(-x * x))
 
 
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    result = np.empty_like(x)
-    result.flat[:] = list(map(function, x.ravel().tolist()))
-    return result
-
-
 def erf(x: Array) -> Array:
     if x.dtype == FLOAT32:
         fitted = odd_polynomial(x, ERF_FIT)
         np.tanh(fitted, fitted)
         return fitted
     if x.size <= _FEW:
-        return _each(math.erf, x)
+        each = np.empty_like(x)
+        each.flat[:] = list(map(math.erf, x.ravel().tolist()))
+        return each
     size = abs(x)
     far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
     result: Array = np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)
