@@ -7,7 +7,7 @@ has the rules and the messages. A ufunc fails before it writes, so trying twice 
 
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,27 +17,36 @@ from ndscript.typesys.dtypes import INT64, DType
 from ndscript.typesys.schema import Schema
 from ndscript.typesys.types import TENSOR
 
+REMEMBERED: set[Any] = set()
+_F = TypeVar("_F", bound=Kernel)
 _ONE = 1  # Compared by identity, since an `alpha` of 1.0 or True is refused for some dtypes.
 
 
-@lru_cache(maxsize=512)
-def constant(number: float, dtype: DType) -> Array:
-    """A number as an operand, which a ufunc takes in half the time of a Python number. It is shared: never write to it.
+def remembered(function: _F) -> _F:
+    """For a function of numbers and dtypes that makes a small array. That is shared: never write to it."""
+    made: Any = lru_cache(maxsize=256)(function)
+    REMEMBERED.add(made)
+    return cast(_F, made)
+
+
+@remembered
+def constant(number: complex, dtype: DType) -> Array:
+    """A number as an operand, which a ufunc takes in half the time of a Python number.
 
     The cache does not tell 0.0 from -0.0.
     """
     return np.array(number, dtype)
 
 
-@lru_cache(maxsize=256)
+@remembered
 def ones(dtype: DType, *shape: int) -> Array:
-    """For summing by a product. It is shared like a `constant`, and so only for small shapes."""
+    """For summing by a product."""
     return np.ones(shape, dtype)
 
 
-@lru_cache(maxsize=256)
+@remembered
 def multiples(step: int, *shape: int) -> Array:
-    """0, `step`, 2 * `step` and so on. It is shared too."""
+    """0, `step`, 2 * `step` and so on."""
     return (np.arange(prod(shape)) * step).reshape(shape)
 
 

@@ -198,10 +198,11 @@ def test_a_transform_in_single_precision_is_scaled_like_one_in_double(name, dim,
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * abs(expected).max())
 
 
+@pytest.mark.parametrize("batched", [False, True])
 @pytest.mark.parametrize("flaw", [None, "zero", "nan", "infinite target"])
 @pytest.mark.parametrize("upper", [False, True])
 @pytest.mark.parametrize("size", [7, 24, 70])
-def test_one_triangular_system_is_solved_like_a_batch_of_them(size, upper, flaw):
+def test_a_triangular_system_is_solved_as_by_substitution(size, upper, flaw, batched):
     matrix, target = normal(size, size, dtype=np.float64) + 9 * np.eye(size), normal(size, 3, dtype=np.float64)
     matrix[(-1, 0) if upper else (0, -1)] = np.nan  # In the triangle that is not read.
     if flaw == "infinite target":
@@ -209,7 +210,12 @@ def test_one_triangular_system_is_solved_like_a_batch_of_them(size, upper, flaw)
     elif flaw:
         matrix[3, 3] = 0 if flaw == "zero" else np.nan
     code = f"torch.linalg.solve_triangular(a, b, upper={upper})"
-    found, expected = run(code, a=matrix, b=target), run(code, a=matrix[None], b=target[None])[0]
+    found = run(code, a=matrix[None], b=target[None])[0] if batched else run(code, a=matrix, b=target)
+    expected = target.copy()
+    with np.errstate(all="ignore"):
+        for row in range(size)[:: -1 if upper else 1]:
+            solved = slice(row + 1, None) if upper else slice(row)
+            expected[row] = (target[row] - matrix[row, solved] @ expected[solved]) / matrix[row, row]
     finite = np.isfinite(expected)
     assert finite.any()
     np.testing.assert_array_equal(np.isfinite(found), finite)
@@ -220,3 +226,40 @@ def test_one_triangular_system_is_solved_like_a_batch_of_them(size, upper, flaw)
 def test_erf_in_double_precision_is_the_same_on_few_elements(holding):
     x = 2 * normal(40, 60, dtype=np.float64, holding=holding).T
     np.testing.assert_allclose(run("x.erf()", x=x), in_parts("x.erf()", x, 6), rtol=1e-14)
+
+
+@pytest.mark.parametrize("holding", [None, np.inf])
+@pytest.mark.parametrize(
+    ("shape", "outputs", "kernel", "padding", "dilation"),
+    [
+        ((2, 8, 40, 41), 16, (3, 3), (1, 1), (1, 1)),
+        ((1, 16, 301, 150), 3, (5, 3), (0, 2), (2, 2)),
+        ((3, 4, 33, 60), 1, (2, 7), (4, 3), (3, 1)),
+        ((1, 32, 2, 700), 32, (3, 1), (1, 0), (1, 1)),
+    ],
+)
+def test_a_convolution_with_few_outputs_is_a_sum_over_windows(shape, outputs, kernel, padding, dilation, holding):
+    x, weight = normal(*shape, holding=holding), normal(outputs, shape[1], *kernel) / 8
+    wide = np.pad(x, [(0, 0), (0, 0), *zip(padding, padding)])
+    reach = [(size - 1) * step + 1 for size, step in zip(kernel, dilation)]
+    views = np.lib.stride_tricks.sliding_window_view(wide, reach, (2, 3))[..., :: dilation[0], :: dilation[1]]
+    found = run(f"F.conv2d(x, w, None, 1, {padding}, {dilation})", x=x, w=weight)
+    assert_same(found, np.einsum("nchwij,ocij->nohw", views, weight))
+    assert found.flags.c_contiguous
+
+
+@pytest.mark.parametrize("holding", AWKWARD)
+@pytest.mark.parametrize(("left", "right"), [((3, 4), (4, 1)), ((1, 3), (3, 3)), ((1, 5), (5, 1))])
+def test_many_tiny_products(left, right, holding):
+    x, y = normal(40, 50, *left, holding=holding), normal(50, 40, *right).swapaxes(0, 1)
+    with np.errstate(all="ignore"):
+        assert_same(found := run("x @ y", x=x, y=y), x @ y)
+    assert found.flags.c_contiguous
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_a_long_short_time_transform_is_like_one_in_double(normalized):
+    code, x = f"torch.stft(x, 128, 32, normalized={normalized}, return_complex=True)", normal(2, 9000)
+    found, expected = run(code, x=x), run(code, x=x.astype(np.float64))
+    assert found.dtype == np.complex64
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * abs(expected).max())

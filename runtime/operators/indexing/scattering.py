@@ -1,6 +1,5 @@
 """Gather and scatter, where an index tensor gives one coordinate of each element and its own position the others."""
 
-from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
+from ndscript.runtime.dispatch.shortcuts import multiples, remembered
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import filler
@@ -21,7 +21,7 @@ from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "mean": np.add, "amax": np.maximum, "amin": np.minimum}
 _OTHER_NAMES = {"max": "amax", "min": "amin"}
-_LARGE, _WIDE = 1 << 15, 16
+_FEW, _LARGE, _WIDE = 1024, 1 << 15, 16
 _ROUND = 2048  # `ufunc.at` folds so many elements in the time of one round of `_fold_rows`.
 
 
@@ -40,12 +40,12 @@ def _lane_starts(outer: tuple[int, ...], dim: int, shape: tuple[int, ...]) -> Ar
     return starts
 
 
-_remembered_lane_starts = lru_cache(64)(_lane_starts)
+_remembered_lane_starts = remembered(_lane_starts)
 
 
 def _offsets(outer: tuple[int, ...], dim: int, index: Array, shape: tuple[int, ...]) -> Array:
     """Where `index`, broadcast to `shape`, points in a contiguous tensor. numpy is far quicker with one flat index."""
-    starts = (_remembered_lane_starts if prod(shape) <= 1024 else _lane_starts)(outer, dim, shape)
+    starts = (_remembered_lane_starts if prod(shape) <= _FEW else _lane_starts)(outer, dim, shape)
     step = prod(outer[dim + 1 :])
     offsets: Array = np.add(index if step == 1 else index.astype(INT64, copy=False) * step, starts, order="C")
     return offsets
@@ -269,5 +269,6 @@ def one_hot(classes: Array, count: int) -> Array:
         raise RuntimeError("one_hot needs a positive num_classes, or a class that is not negative to infer it from")
     require_within("one_hot", classes, count, error=RuntimeError)
     result = zeroed([*classes.shape, count], INT64)
-    result.reshape(-1, count)[np.arange(classes.size), classes.reshape(-1)] = 1
+    starts = multiples(count, classes.size) if classes.size <= _FEW else np.arange(classes.size) * count
+    result.reshape(-1)[starts + classes.reshape(-1)] = 1
     return result

@@ -9,6 +9,7 @@ from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.losses import MEAN, reduced
 from ndscript.runtime.operators.pointwise.softmax import log_softmax
+from ndscript.runtime.operators.reductions.axes import all_between, gathered
 from ndscript.runtime.operators.reductions.sums import total
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
@@ -39,10 +40,11 @@ def _negative_log_likelihood(
     if scores.ndim == 1 and target.shape == (1,):
         target = target.reshape(())
     require_shape(name, "a target", target, scores.shape[:-1])
+    if scores.ndim == 2 and weight is None and not smoothing and target.size:
+        classes = scores.shape[1]
+        if not 0 <= ignored < classes and all_between(target, -1, classes):
+            return reduced(-gathered(scores, target[:, None], 1)[:, 0], reduction)
     counted = target != ignored
-    if scores.ndim == 2 and weight is None and not smoothing and int(np.count_nonzero(counted)) == target.size:
-        require_within(name, target, scores.shape[-1])
-        return reduced(-scores[np.arange(len(target)), target], reduction)
     labels = target[counted]
     require_within(name, labels, scores.shape[-1])
     rows = np.nonzero(np.atleast_1d(counted))

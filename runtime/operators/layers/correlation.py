@@ -17,6 +17,7 @@ from ndscript.runtime.values import Array
 _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cache between the copy and the product.
 _COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.
 _FEW_COLUMNS = 32  # Below this, the samples of a batch share one product.
+_FEW_OUTPUTS = 32
 _SHORT_ROW = 16  # Up to this width, a depthwise convolution is faster with the channels last.
 _FEW_POSITIONS = 4  # Up to here, a product for each position is quicker than packing the kernels for one.
 _MOST_GATHERED = 1 << 12
@@ -72,6 +73,8 @@ def correlate(tensor: Array, weight: Array, slides: tuple[Slide, ...], groups: i
         result = depthwise_by_bands(tensor, weight, *slides)
     elif batch * groups * depth * positions <= _BLOCK // 8 or (groups == 1 and positions < _FEW_COLUMNS):
         result = _multiply(kernels, windows(tensor, slides).reshape(batch, groups, depth, positions))
+    elif len(slides) == 2 and groups == 1 and _has_few_outputs(weight, *slides):
+        result = _multiply_by_rows(tensor, weight, *slides)
     else:
         result = _multiply_in_blocks(tensor, kernels, slides)
     return result.reshape(batch, len(weight), *steps)
@@ -114,6 +117,42 @@ def _flat_rows(tensor: Array, down: Slide, across: Slide) -> tuple[Array, list[t
 
 def _keeps_width(down: Slide, across: Slide) -> bool:
     return down.stride == across.stride == 1 and across.steps == across.size >= max(across.before, across.after)
+
+
+def _has_few_outputs(weight: Array, down: Slide, across: Slide) -> bool:
+    outputs, inputs = weight.shape[:2]
+    fits = (
+        inputs * across.kernel + outputs * down.kernel
+    ) * across.steps * 8 * down.kernel * down.dilation <= 8 * _BLOCK
+    return outputs <= min(_FEW_OUTPUTS, 2 * inputs) and down.kernel > 1 and _keeps_width(down, across) and fits
+
+
+def _multiply_by_rows(tensor: Array, weight: Array, down: Slide, across: Slide) -> Array:
+    """With few kernels, the copy takes longer than the product. So only the horizontal taps are copied.
+
+    Each row of the kernels is a kernel of its own, and their products are added up with a shift.
+    """
+    (outputs, inputs), width, reach = weight.shape[:2], across.steps, (down.kernel - 1) * down.dilation
+    view, zeroed = _flat_rows(tensor, down._replace(kernel=1, steps=down.steps + reach), across)
+    kernels = weight.transpose(2, 0, 1, 3).reshape(down.kernel * outputs, -1)
+    at_once = -(-down.steps // -(-down.steps * width * sum(kernels.shape) // (4 * _BLOCK)))
+    columns = np.empty((inputs, 1, across.kernel, at_once + reach, width), tensor.dtype)
+    products = np.empty((len(kernels), (at_once + reach) * width), tensor.dtype)
+    first, second, *others = (
+        part[:, tap * down.dilation * width :][:, : at_once * width]
+        for tap, part in enumerate(np.split(products, down.kernel))
+    )
+    result = np.empty((len(tensor), outputs, down.steps * width), tensor.dtype)
+    for sample, block in np.ndindex(len(tensor), -(-down.steps // at_once)):
+        row = min(block * at_once, down.steps - at_once)  # The last block overlaps, so as to be full too.
+        columns[...] = view[sample, ..., row : row + at_once + reach, :]
+        for tap, outside in zeroed:
+            columns[..., tap, :, outside] = 0
+        np.matmul(kernels, columns.reshape(kernels.shape[1], -1), products)
+        sums = np.add(first, second, result[sample, :, row * width : (row + at_once) * width])
+        for other in others:
+            sums += other
+    return result
 
 
 def _multiply_in_blocks(tensor: Array, kernels: Array, slides: tuple[Slide, ...]) -> Array:

@@ -90,8 +90,10 @@ def _summed(term: Term, needed: set[int]) -> Term:
 def _grouped(term: Term, sizes: dict[int, int], *groups: list[int]) -> Array:
     """The tensor with one dimension for each group of labels."""
     tensor, labels = term
-    ordered = tensor.transpose([labels.index(label) for group in groups for label in group])
-    return ordered.reshape([prod([sizes[label] for label in group]) for group in groups])
+    order = [labels.index(label) for group in groups for label in group]
+    ordered = tensor if order == sorted(order) else tensor.transpose(order)
+    shape = tuple([prod([sizes[label] for label in group]) for group in groups])
+    return ordered if ordered.shape == shape else ordered.reshape(shape)
 
 
 def _contracted(left: Term, right: Term, needed: set[int], sizes: dict[int, int]) -> Term:
@@ -101,7 +103,8 @@ def _contracted(left: Term, right: Term, needed: set[int], sizes: dict[int, int]
     rows = [label for label in left[1] if label not in right[1]]
     columns = [label for label in right[1] if label not in left[1]]
     reserve(prod([sizes[label] for label in (*batch, *rows, *columns)]) * left[0].itemsize)
-    one, other = _grouped(left, sizes, batch, rows, inner), _grouped(right, sizes, batch, inner, columns)
+    leading = [batch] if batch else []  # A product of two matrices is the quicker to start.
+    one, other = _grouped(left, sizes, *leading, rows, inner), _grouped(right, sizes, *leading, inner, columns)
     product = in_one_dtype("einsum", matmul, one, other) if inner else broadcast_product(one, other)
     labels = (*batch, *rows, *columns)
     return product.reshape([sizes[label] for label in labels]), labels

@@ -22,6 +22,7 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, wide
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
 TINY = 1024
+_MANY_VECTORS = 4096  # Elements of a batch.
 _FOLLOWING, _PRECEDING = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
@@ -29,6 +30,13 @@ def multiplied(left: Array, right: Array) -> Array:
     """Of matrices and vectors. `dot` would take a single element for a number."""
     result: Array = left.dot(right) if 1 < left.size <= TINY and right.size > 1 else left @ right
     return result
+
+
+def _are_tiny(left: Array, right: Array) -> bool:
+    """Such as a rotation for each point of a mesh. `matmul` would call BLAS for each."""
+    (rows, inner), columns = left.shape[-2:] if left.ndim > 2 else (0, 0), right.shape[-1]
+    is_alike = left.shape[:-2] == right.shape[:-2] and inner == right.shape[-2] and left.dtype.kind == "f"
+    return is_alike and min(rows, columns) == 1 and rows * inner * columns <= 16
 
 
 def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
@@ -44,7 +52,9 @@ def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
 def matmul(left: Array, right: Array) -> Array:
     result: Array
     try:
-        if right.ndim > 2:
+        if right.ndim > 2 and left.size > _MANY_VECTORS and _are_tiny(left, right):
+            result = np.einsum("...ij,...jk->...ik", left, right, order="C")
+        elif right.ndim > 2:
             result = np.matmul(left, right, order="C")
         elif left.ndim > 2 and right.ndim and left.size:  # One large product is quicker than one for each batch.
             result = multiplied(left.reshape(-1, left.shape[-1]), right).reshape(left.shape[:-1] + right.shape[1:])

@@ -20,6 +20,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
     require_system,
 )
+from ndscript.runtime.operators.linear_algebra.routines import directly
 from ndscript.runtime.operators.reductions.axes import axes_of
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
@@ -41,6 +42,8 @@ def _solve_singular(name: str, matrix: Array, target: Array, check: bool) -> tup
 )
 def inverse_with_info(matrix: Array, check: bool) -> tuple[Array, Array]:
     require_square("linalg.inv", matrix)
+    if (inverted := directly("inv", matrix)) is not None:
+        return inverted, no_failures(matrix)
     try:
         return np.linalg.inv(matrix), no_failures(matrix)
     except np.linalg.LinAlgError:
@@ -64,7 +67,8 @@ def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tu
     require_system("linalg.solve", matrix, target, left)
     system = (matrix, target) if left else (matrix.mT, target.mT)
     try:
-        solution, info = np.linalg.solve(*system), no_failures(matrix)
+        solution, info = directly("solve", *system), no_failures(matrix)
+        solution = np.linalg.solve(*system) if solution is None else solution
     except np.linalg.LinAlgError:
         solution, info = _solve_singular("linalg.solve", *system, check)
     return in_rows(solution[..., 0] if vectors else solution if left else solution.mT), info
@@ -106,7 +110,7 @@ def _keeping_nans(result: Array, matrix: Array) -> Array:
 def determinant(matrix: Array) -> Array:
     require_square("linalg.det", matrix)
     result = in_rows(np.linalg.det(matrix))
-    return result if result.all() else _keeping_nans(result, matrix)
+    return result if int(np.count_nonzero(result)) == result.size else _keeping_nans(result, matrix)
 
 
 @operator(

@@ -22,6 +22,8 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_success,
 )
 from ndscript.runtime.operators.linear_algebra.orthogonal import qr
+from ndscript.runtime.operators.linear_algebra.routines import directly
+from ndscript.runtime.operators.reductions.axes import MANY, all_between
 from ndscript.runtime.operators.reductions.moments import sum_of_squares
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
@@ -44,7 +46,8 @@ def _lower_triangle(name: str, matrix: Array, triangle: str) -> Array:
     shape=matrix_rules.eigenvectors,
 )
 def eigh(matrix: Array, triangle: str) -> tuple[Array, Array]:
-    values, vectors = converging("linalg.eigh", np.linalg.eigh, _lower_triangle("linalg.eigh", matrix, triangle))
+    lower = _lower_triangle("linalg.eigh", matrix, triangle)
+    values, vectors = directly("eigh_lo", lower) or converging("linalg.eigh", np.linalg.eigh, lower)
     return values, vectors
 
 
@@ -76,7 +79,8 @@ def _require_decomposable(matrix: Array, driver: str | None) -> None:
     require_matrices("linalg.svd", matrix)
     if driver is not None:
         raise RuntimeError(f"linalg.svd: driver={driver!r} is only for CUDA")
-    if not np.isfinite(matrix).all():  # LAPACK may never return from an infinity.
+    is_few = matrix.size <= MANY and matrix.dtype.kind == "f"  # LAPACK may never return from an infinity.
+    if not (all_between(matrix, -np.inf, np.inf) if is_few else np.isfinite(matrix).all()):
         raise RuntimeError("linalg.svd: the input matrix contains non-finite values")
 
 
@@ -87,7 +91,8 @@ def _require_decomposable(matrix: Array, driver: str | None) -> None:
 )
 def svd(matrix: Array, full: bool, driver: str | None = None) -> tuple[Array, Array, Array]:
     _require_decomposable(matrix, driver)
-    left, values, right = converging("linalg.svd", lambda: np.linalg.svd(matrix, full))
+    found = directly("svd_f" if full else "svd_s", matrix)
+    left, values, right = found or converging("linalg.svd", lambda: np.linalg.svd(matrix, full))
     return left, in_rows(values), right
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common
+from ndscript.runtime.dispatch.shortcuts import remembered
 from ndscript.runtime.operators.linear_algebra.matrices import (
     adjoint,
     common_batch,
@@ -11,17 +12,25 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     in_batch,
     lapack,
     main_diagonal,
+    no_failures,
     require_square,
     require_success,
     require_system,
 )
 from ndscript.runtime.operators.linear_algebra.products import multiplied
+from ndscript.runtime.operators.linear_algebra.routines import directly
+from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32
 
 _FEW = 8  # Rows, which are quicker done one by one.
-_BY_LAPACK = range(7, 49)  # Rows, for which one call that also factorises is quicker still.
+_BY_LAPACK = 48  # Rows, up to which one call that also factorises is quicker still, but for the very fewest.
+
+
+@remembered
+def _upper_triangle(size: int) -> Array:
+    return np.triu(np.ones((size, size), bool))
 
 
 def _solved_by_lapack(matrix: Array, target: Array, upper: bool) -> bool:
@@ -30,12 +39,9 @@ def _solved_by_lapack(matrix: Array, target: Array, upper: bool) -> bool:
     A lower triangle is an upper one when it is read backwards. Infinities and NaNs would spread too far.
     """
     if not upper:
-        matrix, target = matrix[::-1, ::-1], target[::-1]
-    try:
-        solution = np.linalg.solve(np.triu(matrix), target)
-    except np.linalg.LinAlgError:
-        return False
-    if is_finite := bool(np.isfinite(solution).all()):
+        matrix, target = matrix[..., ::-1, ::-1], target[..., ::-1, :]
+    solution = directly("solve", np.where(_upper_triangle(matrix.shape[-1]), matrix, 0.0), target)
+    if is_finite := solution is not None and all_between(solution, -np.inf, np.inf):
         target[...] = solution
     return is_finite
 
@@ -44,7 +50,7 @@ def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:
     """Turns `target` into the solution. Halving the system leaves nearly all the work to large products."""
     size = matrix.shape[-1]
     is_single = matrix.ndim == target.ndim == 2
-    if is_single and size in _BY_LAPACK and target.shape[1] <= 32 and not unit:
+    if (3 if is_single else 1) < size <= _BY_LAPACK and target.shape[-1] <= 128 and not unit:
         if _solved_by_lapack(matrix, target, upper):
             return
     if is_single and size <= _FEW:
@@ -115,6 +121,8 @@ def _partial_cholesky(matrix: Array) -> tuple[Array, Array]:
 def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, Array]:
     require_square("linalg.cholesky", matrix)
     lower = matrix.mT if upper else matrix
+    if (factor := directly("cholesky_lo", lower)) is not None:
+        return factor.mT.copy() if upper else factor, no_failures(matrix)
     try:
         factor = np.linalg.cholesky(lower)
     except np.linalg.LinAlgError:

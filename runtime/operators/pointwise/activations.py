@@ -177,6 +177,8 @@ def gelu(tensor: Array, approximate: str, out: Any = ...) -> Array:
 
 def _leak(tensor: Array, slope: Any) -> Any:
     """Two clamps and a sum cost a fraction of `np.where`, whose branches cannot be predicted."""
+    if not np.isfinite(slope).all():  # Its product with the zeros would be NaN.
+        return np.where(tensor > 0, tensor, tensor * slope)
     result = _negative_part(tensor)
     result *= slope
     result += relu(tensor)

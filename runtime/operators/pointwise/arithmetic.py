@@ -30,6 +30,7 @@ from ndscript.runtime.operators.pointwise.families import (
     floating_unary,
     unary,
 )
+from ndscript.runtime.operators.reductions.axes import MANY, has_nan
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import (
@@ -145,6 +146,8 @@ def positive(tensor: Array) -> Array:
 
 def _sign(tensor: Array) -> Any:
     """The sign of nan is 0."""
+    if 0 < tensor.size <= MANY and not has_nan(tensor):
+        return np.sign(tensor, out=...)
     return np.subtract(tensor > 0, tensor < 0, dtype=tensor.dtype)
 
 

@@ -100,15 +100,19 @@ def _erfc_of_positive(x: Array) -> Any:
     return np.where(x < _SERIES_LIMIT, 1 - _erf_near_zero(x), _erfcx_of_positive(x) * np.exp(-x * x))
 
 
+def _erf_of_each(x: Array) -> Array:
+    each = np.empty_like(x)
+    each[...] = np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+    return each
+
+
 def erf(x: Array) -> Array:
     if x.dtype == FLOAT32:
         fitted = odd_polynomial(x, ERF_FIT)
         np.tanh(fitted, fitted)
         return fitted
     if x.size <= _FEW:
-        each = np.empty_like(x)
-        each.flat[:] = list(map(math.erf, x.ravel().tolist()))
-        return each
+        return _erf_of_each(x)
     size = abs(x)
     far = np.copysign(1 - _erfcx_of_positive(size) * np.exp(-x * x), x)
     result: Array = np.where(size < _SERIES_LIMIT, _erf_near_zero(x), far)

@@ -152,14 +152,16 @@ for _name in ("min", "max"):
         primitive(f"prim::{_name}.self_{_kind}({_kind}[] self) -> {_kind}", f"{_name}(self)")
         primitive(f"prim::{_name}.{_kind}_list({_kind}[] l, {_kind}[] r) -> {_kind}[]", f"{_name}(l, r)")
 
-HELPERS["type_of"] = type
+HELPERS.update(type_of=type, math_pow=math.pow)
 for _name, _symbol in (("__and__", "&"), ("__or__", "|"), ("__xor__", "^")):
     primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b")
     primitive(f"{_name}.int(int a, int b) -> int", f"a {_symbol} b")
 primitive("eq.bool(bool a, bool b) -> bool", "a == b")
 primitive("ne.bool(bool a, bool b) -> bool", "a != b")
 primitive("__not__(bool self) -> bool", "not self")
-primitive("__lshift__.int(int a, int b) -> int", "shift_left(a, b)")
+primitive(
+    "__lshift__.int(int a, int b) -> int", f"a << b if b < 32 and a < {2**30 - 1} and a >= 0 else shift_left(a, b)"
+)
 primitive("__rshift__.int(int a, int b) -> int", "a >> b")
 primitive("__round_to_zero_floordiv.int(int a, int b) -> int", "wrap(a // b if (a < 0) == (b < 0) else -(-a // b))")
 primitive("bitwise_not.int(int a) -> int", "~a")

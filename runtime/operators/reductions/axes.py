@@ -13,7 +13,7 @@ from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.values import Array
 
 Axes = tuple[int, ...]
-MANY, _SHORT_ROW = 1024, 32
+MANY, _SHORT_ROW, _FEW_COLUMNS = 1024, 32, 8
 _LARGE, _ROWS_AT_ONCE = 1 << 14, 128
 
 
@@ -69,6 +69,12 @@ def searched(fold: np.ufunc, matrix: Array, axis: int) -> tuple[Array, Array]:
     return rows.take(found + multiples(rows.shape[1], len(rows))), found
 
 
+def has_nan(tensor: Array) -> bool:
+    """Of a real tensor that is not empty. A search for the largest finds it first."""
+    largest = tensor.item(tensor.argmax() if tensor.size > 1 else 0)
+    return bool(largest != largest)
+
+
 def all_between(tensor: Array, low: float, high: float) -> bool:
     """False where there is a NaN."""
     if tensor.size == 1:
@@ -81,9 +87,9 @@ def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> A
     if fold in (np.maximum, np.minimum) and 0 < tensor.size <= MANY:
         if axes is None or len(axes) == tensor.ndim:
             return in_ones(extreme_of_all(fold, tensor), tensor.ndim * keepdim)
-        if tensor.ndim == 2 and axes == (1,):
-            extremes = searched(fold, tensor, 1)[0]
-            return extremes[:, None] if keepdim else extremes
+        if tensor.ndim == 2 and (axes == (1,) or (axes == (0,) and tensor.shape[1] <= _FEW_COLUMNS)):
+            extremes = searched(fold, tensor, axes[0])[0]
+            return (extremes[:, None] if axes[0] else extremes[None]) if keepdim else extremes
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result

@@ -25,7 +25,7 @@ from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dt
 
 Dims = Sequence[int] | None
 _TINY = 1e-30
-_DOT_LENGTHS = range(16, 4097)  # A dot product for each row is slow on shorter rows, and inexact on longer ones.
+_SHORTEST, _LONGEST = 16, 4096  # A dot product for each row is slow on shorter rows, and inexact on longer ones.
 
 
 def sum_of_squares(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
@@ -33,7 +33,7 @@ def sum_of_squares(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
         return total(tensor.real**2 + tensor.imag**2, axes, keepdim)
     if tensor.ndim == 1 and axes and 1 < tensor.size <= MANY:
         return in_ones(tensor.dot(tensor), keepdim)
-    if tensor.size > MANY and axes == (tensor.ndim - 1,) and tensor.shape[-1] in _DOT_LENGTHS:
+    if tensor.size > MANY and axes == (tensor.ndim - 1,) and _SHORTEST <= tensor.shape[-1] <= _LONGEST:
         sums = np.asarray(np.vecdot(tensor, tensor), order="C")
         return sums[..., None] if keepdim else sums
     return total(tensor * tensor, axes, keepdim)

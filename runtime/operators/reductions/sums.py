@@ -68,7 +68,7 @@ def _contiguous_total(tensor: Array, axes: Axes) -> Array:
 
 
 def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
-    """Over the first or the last dimensions. A product with ones starts three times as quickly as a fold."""
+    """A product with ones starts three times as quickly as a fold. None for dimensions that it does not suit."""
     rank, dtype, count, kept = tensor.ndim, tensor.dtype, count_along(tensor, axes), (1,) * keepdim
     sums: Array | None = None
     if len(axes) == rank:
@@ -80,6 +80,8 @@ def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
     elif max(axes) == len(axes) - 1:
         shape = kept * len(axes) + tensor.shape[len(axes) :]
         sums = np.dot(ones(dtype, count), tensor.reshape(count, -1)).reshape(shape)
+    elif axes == (rank - 2,):
+        sums = np.matmul(ones(dtype, *kept, count), tensor, order="C")
     return sums
 
 
@@ -302,7 +304,7 @@ def _quantifier(name: str, fold: np.ufunc) -> None:
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
         axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
         if axes is None and not keepdim and tensor.size <= _SHORT:
-            count = int(np.count_nonzero(truth(tensor)))
+            count = np.count_nonzero(truth(tensor))
             return np.array(count == tensor.size if fold is np.logical_and else count > 0, _truth_dtype(tensor.dtype))
         return folded(fold, truth(tensor), axes, keepdim).view(_truth_dtype(tensor.dtype))
 

@@ -22,7 +22,7 @@ Sizes = Sequence[int] | None
 _LARGE = 4096
 
 
-def _along(routine: str, tensor: Array, size: int, axis: int, norm: str | None) -> Array:
+def transformed(routine: str, tensor: Array, size: int, axis: int, norm: str | None) -> Array:
     """numpy does an unscaled transform in double precision, five times as slowly, so a large one is scaled and back."""
     transform = getattr(np.fft, routine)
     is_scaled = norm == "ortho" or (norm == "forward") != routine.startswith("i")
@@ -57,7 +57,7 @@ class _Transform(NamedTuple):
                 raise RuntimeError(f"fft.{self.name}: invalid number of data points ({size}) for {list(tensor.shape)}")
             if not tensor.shape[axis]:  # numpy's inverse real transform reads a first element even where there is none.
                 tensor = np.insert(tensor, 0, 0, axis)
-            tensor = _along(routine, tensor, size, axis, norm)
+            tensor = transformed(routine, tensor, size, axis, norm)
         return in_rows(tensor)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.layers.padding import pad
+from ndscript.runtime.operators.signals.fourier import transformed
 from ndscript.runtime.operators.views.memory import restrided
 from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.runtime.values import Array
@@ -70,8 +71,8 @@ def stft(
     between, step = rows.strides
     count = 1 + (rows.shape[1] - size) // hop
     frames = restrided(rows, (len(rows), count, size), (between, step * hop * (count > 1), step))
-    transform = np.fft.fft if is_complex or onesided is False else np.fft.rfft
-    spectra: Array = transform(np.multiply(frames, framed, order="C"), norm="ortho" if normalized else None)
+    routine = "fft" if is_complex or onesided is False else "rfft"
+    spectra = transformed(routine, np.multiply(frames, framed, order="C"), size, -1, "ortho" if normalized else None)
     if as_complex is False:
         spectra = spectra[..., None].view(real_dtype(spectra.dtype))
     return spectra.swapaxes(1, 2) if signal.ndim == 2 else spectra[0].swapaxes(0, 1)

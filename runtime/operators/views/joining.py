@@ -96,12 +96,14 @@ def stack(tensors: list[Array], dim: int) -> Array:
 def _directed_stack(names: list[str], lifted: Callable[[Array], Array], dim: int, shape: joining_rules.Joining) -> None:
     @operator(*(f"{name}(Tensor[] tensors) -> Tensor" for name in names), dtypes=EVERY, result=irregular, shape=shape)
     def kernel(tensors: list[Array]) -> Array:
-        parts = [lifted(tensor) for tensor in tensors]
+        parts = [tensor if tensor.ndim > dim + 1 else lifted(tensor) for tensor in tensors]
         return cat(parts, 0 if parts and parts[0].ndim == 1 else dim)
 
 
 _directed_stack(["hstack"], np.atleast_1d, 1, joining_rules.stacked_along(1, 1))
-_directed_stack(["vstack", "row_stack"], np.atleast_2d, 0, joining_rules.stacked_along(2, 0))
+_directed_stack(
+    ["vstack", "row_stack"], lambda tensor: tensor.reshape(1, tensor.size), 0, joining_rules.stacked_along(2, 0)
+)
 _directed_stack(["dstack"], np.atleast_3d, 2, joining_rules.stacked_along(3, 2))
 _directed_stack(
     ["column_stack"],
