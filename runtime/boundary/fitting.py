@@ -107,6 +107,9 @@ class Tests:
         match type_:
             case types.OptionalType():
                 return [f"if {name} is not None:", *indented(self._value(without(type_, types.NONE), name, depth))]
+            case types.UnionType() if _MISFITS.keys() >= {*type_.members} - {types.NONE}:
+                misfits = (f"({_MISFITS.get(member, '{0} is not None').format(name)})" for member in type_.members)
+                return self.refusing(" and ".join(misfits))
             case types.ListType():
                 return self.refusing(f"type({name}) is not list") + self._items(type_.element, name, name, depth)
             case types.DictType() if type_.key is not types.TENSOR:

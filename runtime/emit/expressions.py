@@ -11,7 +11,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime import instances, subscripts
 from ndscript.runtime.dispatch.declaration import Operator
-from ndscript.runtime.emit import idioms, integers, templates
+from ndscript.runtime.emit import attempts, idioms, integers, templates
 from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.emit.writer import EXPRESSIONS, LOAD, Writer, readable
 from ndscript.runtime.values import TensorKeyed
@@ -73,6 +73,11 @@ def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
     assert isinstance(operator, Operator)
     if integers.handles(writer.bounds, node):
         return integers.emit(writer, node)
+    if attempts.is_worth(writer, node, needs_variable=True):
+        attempts.assign(writer, name := writer.temporary(), node)
+        return writer.load(name)
+    if writer.attempt == "untested" and (untested := attempts.untested(node)):
+        return idioms.spelled(writer, untested, *map(idioms.as_float, node.arguments))
     if (idiom := idioms.IDIOMS.get(operator.name)) and (made := idiom(writer, node)):
         return made
     given = arguments(writer, node)

@@ -35,7 +35,7 @@ def idiom(names: str) -> Callable[[Idiom], Idiom]:
     return register
 
 
-def _spelled(writer: Writer, text: str, *operands: ir.Expression) -> ast.expr:
+def spelled(writer: Writer, text: str, *operands: ir.Expression) -> ast.expr:
     template = templates.parsed(text, tuple("abc"[: len(operands)]), False)
     made: ast.expr = templates.paste(writer, template, writer.operands(operands))
     return made
@@ -54,7 +54,7 @@ def measured_by(node: ir.Expression) -> list[ir.Expression]:
     return _arguments_of(node, "aten::size") if isinstance(node.type, ListType) else []
 
 
-def _as_float(node: ir.Expression) -> ir.Expression:
+def as_float(node: ir.Expression) -> ir.Expression:
     is_exact = type(node) is ir.Constant and type(node.value) is int and abs(node.value) < 2**53
     return ir.Constant(FLOAT, node.span, float(node.value)) if is_exact else node  # type: ignore[attr-defined]
 
@@ -64,24 +64,33 @@ def _arithmetic(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
     operator = node.operator
     assert isinstance(operator, Operator)
     if operator.overload in ("float_int", "int_float"):  # CPython is quick only where both are floats.
-        return _spelled(writer, str(operator.inline), *map(_as_float, node.arguments))
+        return spelled(writer, str(operator.inline), *map(as_float, node.arguments))
     if operator.overload == "int" and operator.name in ("aten::gt", "aten::ne", "aten::eq"):
         measured = _arguments_of(node.arguments[0], "aten::len")
         if measured and isinstance(measured[0].type, _SIZED) and _is(node.arguments[1], 0):
-            return _spelled(writer, "not a" if operator.name == "aten::eq" else "not not a", *measured)
+            return spelled(writer, "not a" if operator.name == "aten::eq" else "not not a", *measured)
     if operator.overload == "t" and operator.name in ("aten::eq", "aten::ne"):
         tensors = [tensor for part in node.arguments for tensor in measured_by(part)]
         if len(tensors) == 2:
-            return _spelled(writer, f"a.shape {'==' if operator.name == 'aten::eq' else '!='} b.shape", *tensors)
+            return spelled(writer, f"a.shape {'==' if operator.name == 'aten::eq' else '!='} b.shape", *tensors)
     return _concatenated(writer, node) if (operator.name, operator.overload) == ("aten::add", "str") else None
 
 
 @idiom("pow")
 def _power(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
-    base, exponent = node.arguments[0], _as_float(node.arguments[-1])
+    base, exponent = node.arguments[0], as_float(node.arguments[-1])
     if base.type in (INT, FLOAT) and any(_is(exponent, small) for small in (2.0, 3.0, 4.0)):
-        return _spelled(writer, "a ** b if a < 1e70 and a > -1e70 else power(a, b)", base, exponent)
+        return spelled(writer, "a ** b if a < 1e70 and a > -1e70 else power(a, b)", base, exponent)
     return None
+
+
+@idiom("__lshift__")
+def _shifted(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
+    """Such as the bit that stands for a member of a set."""
+    value = node.arguments[0]
+    if node.type is not INT or type(value) is not ir.Constant:
+        return None
+    return spelled(writer, f"a << b if b < {64 - value.value.bit_length()} else shift_left(a, b)", *node.arguments)
 
 
 def _joined(writer: Writer, pieces: list[ir.Expression]) -> ast.expr:
@@ -142,7 +151,7 @@ def _percent_formatted(writer: Writer, node: ir.OperatorCall) -> ast.expr | None
     template, values = node.arguments
     parts = values.type.elements if isinstance(values.type, types.TupleType) else [values.type]
     if type(template) is ir.Constant and "%(" not in template.value and all(part in _SHOWN_BY_PYTHON for part in parts):
-        return _spelled(writer, "a % b", template, values)
+        return spelled(writer, "a % b", template, values)
     return None
 
 
@@ -165,7 +174,7 @@ def _range(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
     start, stop, step = node.arguments
     if not _is(step, 1):
         return None
-    return _spelled(writer, "range(a)", stop) if _is(start, 0) else _spelled(writer, "range(a, b)", start, stop)
+    return spelled(writer, "range(a)", stop) if _is(start, 0) else spelled(writer, "range(a, b)", start, stop)
 
 
 @idiom("ndscript::min ndscript::max ndscript::sorted")
@@ -173,7 +182,7 @@ def _without_key(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
     items, key, *rest = node.arguments
     if node.operator.overload or not _is(key, None) or not all(_is(reverse, False) for reverse in rest):
         return None
-    return _spelled(writer, f"{node.operator.schema.name.partition('::')[2]}(a)", items)
+    return spelled(writer, f"{node.operator.schema.name.partition('::')[2]}(a)", items)
 
 
 @idiom("ndscript::any ndscript::all")
@@ -198,6 +207,8 @@ def items_of(writer: Writer, node: ir.Expression) -> ast.expr:
 
 def is_steady(node: ir.Expression) -> bool:
     """Whether it is known to be no list that could grow while a loop goes through it."""
+    if type(node) is ir.Cast and not node.checked:
+        return is_steady(node.value)
     if type(node) is ir.OperatorCall and node.operator.schema.name in _NEW_LISTS:
         return True
     return type(node) in (ir.Collection, Steady) or isinstance(node.type, types.StringType | types.TupleType)
@@ -205,7 +216,7 @@ def is_steady(node: ir.Expression) -> bool:
 
 @idiom("ndscript::enumerate")
 def _enumerated(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
-    return _spelled(writer, "enumerate(a, b)", *node.arguments) if is_steady(node.arguments[0]) else None
+    return spelled(writer, "enumerate(a, b)", *node.arguments) if is_steady(node.arguments[0]) else None
 
 
 @idiom("ndscript::zip")

@@ -51,6 +51,9 @@ class Direct(ir.Expression):
     writes = False  # To a tensor.
     invariant = False  # It looks at no element, so the same arguments give an equivalent result at any time.
     pointwise = False  # Each element of the result follows from the same elements of the arguments.
+    is_new = False  # Its result shares no memory with its arguments.
+    sparing: tuple[str, Mapping[str, Any]] | None = None  # `code` and `names` that leave a spent argument as it is.
+    ahead: str = ""  # Better code for where it has been taken out of a loop.
 
     def __init__(
         self,
@@ -65,6 +68,20 @@ class Direct(ir.Expression):
         super().__init__(type_, like.span)
         self.arguments, self.code, self.names = arguments, code, names
         self.fallback, self.operator = fallback, operator
+
+
+class Stretch(ir.Statement):
+    """`body`, unless `gate` has an item and `replay(*inputs)` gives a tuple. That has the values of `outputs`.
+
+    That is not tried while any of `needs` is None. `spent` are the other variables that `body` lets go of.
+    """
+
+    def __init__(self, body: ir.Body, inputs: list[ir.Expression], replay: Any, gate: list[Any]) -> None:
+        super().__init__(body[0].span)
+        self.inputs, self.body, self.replay, self.gate = inputs, body, replay, gate
+        self.needs: list[ir.Variable] = []
+        self.outputs: list[ir.Variable] = []
+        self.spent: list[ir.Variable] = []
 
 
 class Optimised(ir.Function):

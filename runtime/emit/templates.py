@@ -48,6 +48,10 @@ def _builder(node: Any, names: tuple[str, ...], firsts: list[ast.Name]) -> _Buil
 
 
 def _simplified(node: ast.AST) -> ast.AST:
+    if isinstance(node, ast.Compare) and type(node.ops[0]) is ast.Gt and len(node.ops) == 1:
+        left, right = (getattr(side, "value", None) for side in (node.left, *node.comparators))
+        if type(left) is int and type(right) is int:
+            return ast.copy_location(ast.Constant(left > right), node)
     if isinstance(node, ast.IfExp) and isinstance(node.test, ast.Constant):
         return node.body if node.test.value else node.orelse
     if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or) and isinstance(node.values[0], ast.Constant):

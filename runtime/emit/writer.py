@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
@@ -41,6 +41,7 @@ class Writer:
         self.bounds: dict[Any, tuple[int, int]] = {**function.bounds} if type(function) is Optimised else {}
         self.spelled_out: dict[ast.expr, Callable[[str], None]] = {}  # Quicker ways to assign these to a name.
         self.counts_rounds = False  # Whether this is within a loop that makes CPython tune the function.
+        self.attempt: Literal["untested", "tested"] | None = None  # Which half of one of `attempts` this is in.
         self._stored: list[str] = []
         self._places: dict[tuple[object, int, int], dict[str, Any]] = {}
 

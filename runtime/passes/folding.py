@@ -40,7 +40,7 @@ from ndscript.typesys.symbolic import UNKNOWN
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.NUMBER)
 # What these give is as small as their arguments, and as quick to work out.
 _FOLDED = {
-    *(f"aten::{name}" for name in ("floordiv", "remainder", "Int", "Float", "floor", "ceil", "len")),
+    *(f"aten::{name}" for name in ("floordiv", "remainder", "Int", "Float", "floor", "ceil", "len", "ord")),
     *(f"aten::{name}" for name in ("eq", "ne", "__is__", "__isnot__", "__lshift__", "__rshift__", "log", "exp")),
     *(f"ndscript::{name}" for name in ("eq", "ne", "is_in", "truth")),
     *("aten::__contains__", "aten::index", "aten::__range_length", "aten::__derive_index"),

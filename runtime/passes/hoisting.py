@@ -7,6 +7,7 @@ in the loop matters.
 from __future__ import annotations
 
 from collections import Counter
+from copy import copy
 from typing import Any
 
 from ndscript.frontend import ir
@@ -65,6 +66,9 @@ def hoisted(function: ir.Function, body: ir.Body, shared: set[ir.Variable]) -> i
                 return ir.Arm(operand(node.test), node.body)
             if not is_invariant(node, changing):
                 return rebuilt(node, operand)
+            if type(node) is Direct and node.ahead:
+                node = copy(node)
+                node.code = node.ahead
             ahead.append(ir.Assign(node.span, variable := ir.Variable(""), node))
             assignments[variable] = 1
             numbers.update([variable] * _is_number(node))

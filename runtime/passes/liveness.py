@@ -16,9 +16,10 @@ def read_by(nodes: Iterable[Node]) -> Live:
 
 
 class Liveness:
-    """`body` is the given one without its dead code. `after` has an entry for each of its simple statements."""
+    """`body` is the given one, less its dead code if it `prunes`. `after` has an entry for each simple statement."""
 
-    def __init__(self, body: ir.Body, shared: Iterable[ir.Variable]) -> None:
+    def __init__(self, body: ir.Body, shared: Iterable[ir.Variable], prunes: bool = True) -> None:
+        self._prunes = prunes
         self.after: dict[ir.Statement, Live] = {}
         self._always = frozenset(shared)  # Closures and exception handlers may read them at any time.
         self._jumps: list[tuple[Live, Live]] = []  # What is live after the loop, and at its head.
@@ -58,7 +59,7 @@ class Liveness:
             case ir.Assign(value=ir.Load(variable=source)) if source is node.variable:
                 return None, live
             case ir.Assign() if node.variable not in live:
-                if is_idle(node.value):
+                if self._prunes and is_idle(node.value):
                     return None, live
         self.after[node] = live
         return node, live.difference(bound_by(node)) | self._read(node)

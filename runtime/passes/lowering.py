@@ -142,7 +142,10 @@ class _Lowering:
                 assert isinstance(node.operator, Operator)
                 general = f"general({', '.join(LETTERS[: len(variables)])})"
                 made = self._direct(node, node.arguments, recipe, general, {"general": node.operator.call})
-                made.operator = node.operator
+                made.operator, made.is_new = node.operator, effects.only_reads(node)
+                other = _for_call(node, as_scalar, Operands((), unboxed, boxed)) if spent else None
+                if other and other.code != recipe.code and not other.writes:
+                    made.sparing = other.code.replace("GENERAL", general), {**made.names, **other.names}
                 if recipe.gives_scalar and not as_scalar:
                     made.code, made.names = f"asarray({made.code})", {**made.names, "asarray": np.asarray}
                 return made

@@ -21,6 +21,7 @@ from ndscript.runtime.passes import (
     records,
     releasing,
     sharing,
+    stretches,
 )
 from ndscript.runtime.passes.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.effects import Effects
@@ -112,6 +113,8 @@ class Optimiser:
         records.unname(function, body)
         function.bounds = intervals.refined(body, counters.bounds_in(body, unknown, self.effects), shared)
         function.body = body
+        if self.linker.context.limits is None:
+            function.body = stretches.stretched(function, shared, self.linker)
 
     def version(self, profile: Profile, facts: Sequence[Fact], otherwise: Callable[..., Any]) -> ir.Function:
         """The function for arguments of which `facts` are true. It passes any other call on to `otherwise`."""

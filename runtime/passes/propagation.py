@@ -9,12 +9,13 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
 from ndscript.runtime.emit.nodes import Steady
+from ndscript.runtime.passes import unrolling
 from ndscript.runtime.passes.calls import method_of
 from ndscript.runtime.passes.effects import EVERYTHING, Changes, affects, is_idle, is_quiet_source
 from ndscript.runtime.passes.evaluation import item_of, moved
 from ndscript.runtime.passes.facts import LITERALS, NOTHING, Contents, Held, Lent, Listed, Made, general, known, noted
 from ndscript.runtime.passes.state import State, Value
-from ndscript.runtime.passes.walker import STATEMENTS, Loop, UnsuitableError, Walker
+from ndscript.runtime.passes.walker import MOST_WORK, STATEMENTS, Loop, UnsuitableError, Walker
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact, Items
 from ndscript.typesys.symbolic import UNKNOWN
@@ -198,9 +199,23 @@ def _each_steadied(sources: ir.Expression, changes: Changes) -> ir.Expression:
     return rebuilt(sources, lambda part: _steadied(part, changes)) if type(sources) is ir.Collection else sources
 
 
+def _unrolled(walker: Walker, rounds: ir.Body | None) -> bool:
+    """A walk that has become long does without, so that it does not come to be given up."""
+    if rounds is None or walker.work > MOST_WORK // 32:
+        return False
+    walker.depth += 1
+    walker.statements(rounds)
+    walker.depth -= 1
+    return True
+
+
 @rule(STATEMENTS, ir.For)
 def _for(walker: Walker, node: ir.For) -> None:
+    if _unrolled(walker, unrolling.over_display(node)):
+        return
     source, variable = walker.expression(node.source), walker.frame.variable(node.variable)
+    if _unrolled(walker, unrolling.over_range(node, source)):
+        return
 
     def start() -> State:
         if not is_quiet_source(source):

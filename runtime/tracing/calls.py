@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.shortcuts import constant, multiples, ones
-from ndscript.runtime.limits.meter import reserve
+from ndscript.runtime.dispatch.shortcuts import REMEMBERED
+from ndscript.runtime.limits.meter import METER, reserve
 from ndscript.runtime.tracing import rewriting
 from ndscript.runtime.tracing.nesting import example_of, leaves, plain_class, variables_in
-from ndscript.runtime.tracing.standins import Kind, Method, Traced, called, mark_dense
-from ndscript.runtime.tracing.tape import Tape, Untraceable, Variable
+from ndscript.runtime.tracing.standins import Method, Traced, called, mark_dense
+from ndscript.runtime.tracing.tape import Kind, Operation, Tape, Untraceable, Variable
 
+TRACED = "<traced>"  # The file of a function that runs tapes in place of its global `kernel`.
 _Named = dict[str, Any]
 # These touch a stand-in only through its own operators, if at all.
 _AT_ONCE = {abs, all, any, bool, dict, enumerate, getattr, iter, len, list, max, min, next, range, reversed, set}
@@ -26,8 +27,9 @@ _AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itert
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
 _FRESH: set[Any] = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.array}
-_FRESH |= {constant, ones, multiples, np.may_share_memory}  # Not new, but never written to either.
+_FRESH |= {np.may_share_memory}
 _VIEWS: set[Any] = {np.asarray, np.asanyarray}
+_STRIDED = np.lib.stride_tricks.as_strided
 _FOLDS = ("reduce", "accumulate", "outer", "reduceat")
 
 
@@ -49,7 +51,9 @@ def _kind(function: Any, given: list[Any], named: _Named) -> Kind:
         return Kind.OPAQUE
     if function in (int, float) or (function is np.where and len(given) == 3):
         return Kind.FRESH
-    if function in _VIEWS or (function is np.ndarray and len(given) == 5):
+    if function in REMEMBERED:  # What they give is not new, but is never written to either.
+        return Kind.FRESH
+    if function in _VIEWS or function is _STRIDED or (function is np.ndarray and len(given) == 5):
         return Kind.VIEW
     return Kind.FRESH if function in _FRESH and "copy" not in named else Kind.OPAQUE
 
@@ -98,22 +102,36 @@ class Follower:
             return self.call(function.func, *function.args, *given, **{**function.keywords, **named})
         if type(function) is MethodType:
             return self.call(function.__func__, function.__self__, *given, **named)
+        if isinstance(function, tuple):  # A record that can be called.
+            return self.call(type(function).__call__, function, *given, **named)
         if type(function) is MethodDescriptorType and given and type(given[0]) is Traced:
             return Method(given[0], function.__name__)(*given[1:], **named)
+        if type(function) is rewriting.Generated:
+            self.within.append(made := function.with_hooks(self._hooks))
+            return made(*given)
+        if type(function) is FunctionType and function.__code__.co_filename == TRACED:
+            self._tape.sites += 1
+            return self.call(function.__globals__["kernel"], *given)
         if type(function) is Method:
             return function(*given, **named)
         if (made := self._built_in(function, given, named)) is not NotImplemented:
             return made
         home = _home(function)
         if function is reserve:
-            return called(self._tape, self._held(function), function, given, named, Kind.OPAQUE)
+            if type(given[0]) is int and given[0] < METER.get().large:  # Too little for any limit to follow.
+                return None
+            return called(self._tape, self._held(function), Operation(function, Kind.OPAQUE, given, named))
         if home.partition(".")[0] not in _PURE or home.startswith(("ndscript.runtime.limits", "numpy.random")):
             raise Untraceable
         # numpy's own functions stand behind a dispatcher, which no plain array needs.
         inner = getattr(function, "__wrapped__", function) if type(function) is type(np.where) else function
         is_constant = not variables_in([given, named])
         if type(inner) is FunctionType and not (is_constant and home.startswith("ndscript.typesys")):
-            if inner.__code__ not in self._opaque and (copy := rewriting.with_hooks(inner, self._hooks)):
+            if (
+                inner.__code__ not in self._opaque
+                and inner is not _STRIDED
+                and (copy := rewriting.with_hooks(inner, self._hooks))
+            ):
                 self.within.append(inner)
                 made = copy(*given, **named)
                 self.within.pop()
@@ -133,7 +151,7 @@ class Follower:
             given, function, inner = [owner, *given], *[getattr(np.ndarray, function.__name__)] * 2
         if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves([given, named])):
             raise Untraceable
-        made = called(self._tape, self._held(inner), inner, given, named, _kind(function, given, named))
+        made = called(self._tape, self._held(inner), Operation(inner, _kind(function, given, named), given, named))
         if _is_dense(function, given, named):
             mark_dense(made, [given, named])
         return made
@@ -160,17 +178,17 @@ class Follower:
         return NotImplemented
 
 
-def followed(kernel: Callable[..., Any], prepare: Callable[[], tuple[Tape, list[Any]]]) -> tuple[Tape, Any] | None:
+def followed(kernel: Any, prepare: Callable[[], tuple[Tape, list[Any]]], attempts: int) -> tuple[Tape, Any] | None:
     """The tape and the result. `prepare` gives a new tape, and stand-ins on it, for each attempt."""
     opaque: set[Any] = set()
-    for _ in range(4):
+    for _ in range(attempts):
         tape, given = prepare()
         follower = Follower(tape, opaque)
         try:
             return tape, follower.call(kernel, *given)
         except (Untraceable, Exception):
-            outside = [function for function in follower.within if function.__code__.co_filename != rewriting.CALL]
-            if not outside[1:]:
+            outside = [function for function in follower.within[1:] if function.__code__.co_filename != rewriting.CALL]
+            if not outside or tape.room < 0:
                 return None
             opaque.add(outside[-1].__code__)
     return None

@@ -98,3 +98,15 @@ def with_hooks(function: FunctionType, hooks: dict[str, Any]) -> Callable[..., A
     made = FunctionType(code, {**function.__globals__, **hooks}, None, function.__defaults__, function.__closure__)
     made.__kwdefaults__ = function.__kwdefaults__
     return made
+
+
+class Generated:
+    """A function that has been emitted, and not compiled. `namespace` has its globals."""
+
+    def __init__(self, definition: ast.FunctionDef, namespace: dict[str, Any]) -> None:
+        module = ast.Module([_Hooks().visit(definition)], [])
+        self._code = compile(module, CALL, "exec", dont_inherit=True).co_consts[0]
+        self._namespace = namespace
+
+    def with_hooks(self, hooks: dict[str, Any]) -> FunctionType:
+        return FunctionType(self._code, {**self._namespace, **hooks})

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from enum import Enum, auto
+from inspect import unwrap
 from typing import Any, Never
 
 import numpy as np
 
 from ndscript.runtime.tracing.nesting import Watched, example_of, leaves, mapped, text_of, variables_in
-from ndscript.runtime.tracing.tape import Line, Tape, Untraceable, Variable
+from ndscript.runtime.tracing.tape import Kind, Line, Operation, Tape, Untraceable, Variable
 
 SMALL = 1 << 15  # Elements.
 NUMBERS = (int, float, bool, complex)
@@ -22,20 +22,26 @@ _BINARY = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//",
 _BINARY |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "matmul": "@"}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _UNARY = {"neg": "-{}", "pos": "+{}", "invert": "~{}", "abs": "abs({})"}
+# What Python's operators are on arrays. Not so `**`, which has ways of its own for some exponents.
+UFUNCS: dict[Any, np.ufunc] = {
+    **{operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply, operator.truediv: np.divide},
+    **{operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor},
+    **{operator.lt: np.less, operator.le: np.less_equal, operator.gt: np.greater, operator.ge: np.greater_equal},
+    **{operator.eq: np.equal, operator.ne: np.not_equal},
+    **{operator.neg: np.negative, operator.abs: np.absolute, operator.invert: np.invert},
+}
+WHERE = unwrap(np.where)
+SIZE, STRIDE = "size", "strides"  # For the operations that ask for one.
 _VIEWING = frozenset("astype diagonal ravel reshape squeeze swapaxes transpose view".split())
 _MAKING = frozenset("all any argmax argmin argpartition argsort clip copy cumsum dot flatten item max min".split())
 _MAKING |= {"prod", "round", "searchsorted", "sum", "take"}
 # The layout of their operands cannot matter. For `power`, say, it decides between methods that round apart.
-_EXACT = (np.add, np.subtract, np.multiply, np.divide, np.less, np.less_equal, np.greater, np.greater_equal, np.equal)
+EXACT: set[np.ufunc] = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.sqrt, np.square, np.floor, np.ceil),
+    *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.logical_and, np.logical_or, np.logical_not),
+}
 _DENSE = ("copy", "dot", "flatten", "repeat", "take")
-
-
-class Kind(Enum):
-    """Of a call. But for `OPAQUE`, the shapes and dtypes of its operands settle those of its result."""
-
-    FRESH = auto()  # It gives a new value, or else the operand that it has written to.
-    VIEW = auto()  # It writes nothing, and may give a view.
-    OPAQUE = auto()
 
 
 class Number(Variable):
@@ -105,11 +111,9 @@ class Method:
             kind = Kind.OPAQUE
         if name == "repeat" and given and type(example_of(given[0])) is int:
             kind = Kind.FRESH
-
-        def call(owner: Any, *rest: Any, **keywords: Any) -> Any:
-            return getattr(owner, name)(*rest, **keywords)
-
-        made = called(tensor._tape, f"{{}}.{name}", call, [tensor, *given], named, kind)
+        if name == "astype" and len(given) == 1 and ("copy" not in named or given[0] != tensor.dtype):
+            kind = Kind.FRESH
+        made = called(tensor._tape, f"{{}}.{name}", Operation(name, kind, [tensor, *given], named))
         if name in _DENSE and (name != "copy" or not (given or named)):
             mark_dense(made, [given, named])
         return made
@@ -126,6 +130,7 @@ class Traced(Variable):
         self._lent = lent  # It may be memory that outlives the call, where a write could not be taken back.
         self._provided: frozenset[str] = frozenset()  # The tests on which `sizes` rest. Most kernels never ask.
         self._is_dense = False  # It is known to be laid out in rows, as a new array is.
+        self._starts_dense = False  # The call that made it sees to that, and no test.
         self._asked: dict[str, Number] = {}
 
     def _is_small(self) -> bool:
@@ -134,7 +139,8 @@ class Traced(Variable):
     def _number(self, attribute: str, example: int) -> Number:
         if attribute not in self._asked:
             self._asked[attribute] = made = Number(self._tape, self._tape.new_name(), example)
-            self._tape.add(Line(f"{self._name}.{attribute}", made, [self], is_idle=True))
+            asking = Operation(STRIDE if "strides" in attribute else SIZE, Kind.FRESH, [self])
+            self._tape.add(Line(f"{self._name}.{attribute}", made, [self], is_idle=True, operation=asking))
         return self._asked[attribute]
 
     def __getattr__(self, name: str) -> Any:
@@ -158,7 +164,7 @@ class Traced(Variable):
             case "real" if example.dtype.kind != "c":
                 return self
             case "T" | "mT" | "real" | "imag":
-                return recorded(self._tape, f"{{}}.{name}", operator.attrgetter(name), [self], Kind.VIEW)
+                return recorded(self._tape, f"{{}}.{name}", Operation(operator.attrgetter(name), Kind.VIEW, [self]))
         if name.startswith("_") or name == "resize" or not callable(getattr(example, name, None)):
             raise Untraceable
         return Method(self, name)
@@ -180,22 +186,20 @@ class Traced(Variable):
     def __getitem__(self, key: Any) -> Any:
         arrays = [part for part in map(example_of, leaves(key)) if isinstance(part, np.ndarray | np.bool_)]
         kind = Kind.FRESH if any(array.ndim for array in arrays) else Kind.VIEW
-        made = recorded(self._tape, "{}[{}]", operator.getitem, [self, key], kind)
-        if any(array.dtype.kind == "b" for array in arrays):
-            made._sizes = (None,) * made.ndim
-        return made
+        return recorded(self._tape, "{}[{}]", Operation(operator.getitem, kind, [self, key]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        def store(target: Any, at: Any, given: Any) -> Any:
-            target[at] = given
-            return target
-
-        recorded(self._tape, "{}[{}] = {}", store, [self, key, value], Kind.FRESH)
+        recorded(self._tape, "{}[{}] = {}", Operation(stored, Kind.FRESH, [self, key, value]))
 
     def __index__(self) -> Never:
         raise Untraceable
 
     __float__ = __hash__ = __index__
+
+
+def stored(target: Any, key: Any, value: Any) -> Any:
+    target[key] = value
+    return target
 
 
 def _aligned(value: Traced, other: Traced) -> Any:
@@ -229,29 +233,31 @@ def _binary(code: str, function: Callable[..., Any], reflected: bool = False) ->
         operands = [_operand(one, other), _operand(other, one)] if is_elementwise else [one, other]
         operands = operands[:: -1 if reflected else 1]
         if not all(type(example_of(operand)) in NUMBERS for operand in operands):
-            return recorded(tape, code, function, operands, Kind.FRESH)
+            return recorded(tape, code, Operation(function, Kind.FRESH, operands))
         if code.split()[1] in _COMPARISONS.values():
             test = code.format(*(text_of(tape, operand) for operand in operands))
             return tape.require(test, function(*map(example_of, operands)), *variables_in(operands))
-        return recorded(tape, code, function, operands, Kind.OPAQUE if is_power else Kind.FRESH)
+        return recorded(tape, code, Operation(function, Kind.OPAQUE if is_power else Kind.FRESH, operands))
 
     return apply
 
 
 def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
     anew = _binary(f"{{}} {symbol} {{}}", getattr(operator, f"__{name}__"))
+    function = getattr(operator, f"__i{name}__")
 
     def apply(one: Traced, other: Any) -> Any:
         if type(one._example) is not np.ndarray:
             return anew(one, other)
-        operands = [one, other if name in ("pow", "matmul") else _operand(other, one)]
-        return recorded(one._tape, f"{{}} {symbol}= {{}}", getattr(operator, f"__i{name}__"), operands, Kind.FRESH)
+        if ufunc := UFUNCS.get(getattr(operator, f"__{name}__")):
+            return called(one._tape, one._tape.held(ufunc), Operation(ufunc, Kind.FRESH, [one, other, one]))
+        return called(one._tape, one._tape.held(function), Operation(function, Kind.FRESH, [one, other]))
 
     return apply
 
 
 def _unary(code: str, function: Callable[..., Any]) -> Callable[[Variable], Any]:
-    return lambda one: recorded(one._tape, code, function, [one], Kind.FRESH)
+    return lambda one: recorded(one._tape, code, Operation(function, Kind.FRESH, [one]))
 
 
 for _name, _symbol in (_BINARY | _COMPARISONS).items():
@@ -274,63 +280,80 @@ def _for_ufunc(count: int, given: list[Any], named: dict[str, Any]) -> tuple[lis
     return inputs, named if out is None or (out is ... and tensors) else {**named, "out": out}
 
 
-def called(
-    tape: Tape, callee: str, function: Callable[..., Any], given: list[Any], named: dict[str, Any], kind: Kind
-) -> Any:
+def called(tape: Tape, callee: str, operation: Operation) -> Any:
     """A call. `callee` may have a place for the first operand."""
+    function, kind, given, named = operation
     if isinstance(function, np.ufunc) and kind is Kind.FRESH and not function.signature:
-        if named.keys() <= {"out", "order"} and (function.nin == 1 or function in _EXACT):
-            given, named = _for_ufunc(function.nin, given, named)
-    count = len(given)
-    places = ["{}"] * (count - callee.count("{}")) + [f"{name}={{}}" for name in named]
-
-    def call(*operands: Any) -> Any:
-        return function(*operands[:count], **dict(zip(named, operands[count:])))
-
-    return recorded(tape, f"{callee}({', '.join(places)})", call, [*given, *named.values()], kind)
+        if named.keys() <= {"out", "order"} and (function.nin == 1 or function in EXACT):
+            given, named = _for_ufunc(function.nin, [*given], named)
+    places = ["{}"] * (len(given) - callee.count("{}")) + [f"{name}={{}}" for name in named]
+    return recorded(tape, f"{callee}({', '.join(places)})", Operation(function, kind, given, named))
 
 
 def mark_dense(result: Any, operands: Any) -> None:
     """For a call that lays out any array that it makes in rows."""
     if type(result) is Traced and not any(result is operand for operand in leaves(operands)):
-        result._is_dense = True
+        result._is_dense = result._starts_dense = True
 
 
 def is_lent(value: Any) -> bool:
     return value._lent if type(value) is Traced else isinstance(value, np.ndarray)
 
 
-def _has_settled_sizes(operand: Variable) -> bool:
-    """A single integer may itself be taken for a size, as at the end of a slice."""
-    if type(operand) is not Traced or None in operand._sizes:
-        return False
-    return bool(operand.ndim or operand.dtype.kind not in "iu")
+def ufunc_of(operation: Operation) -> np.ufunc | None:
+    """Where it is an element-wise one."""
+    function = UFUNCS.get(operation.function, operation.function)
+    return function if isinstance(function, np.ufunc) and not function.signature else None
 
 
-def recorded(tape: Tape, code: str, function: Callable[..., Any], operands: list[Any], kind: Kind) -> Any:
+def sizing(operation: Operation) -> list[Variable] | None:
+    """The tensors whose shapes, and the numbers whose values, settle the result's shape. None where elements do."""
+    parts = [*operation.given, *operation.named.values()]
+    if operation.function is operator.getitem:
+        key = parts[1] if type(parts[1]) is tuple else parts[1:]
+        if any(getattr(example_of(part), "dtype", None) == np.bool_ for part in leaves(key)):
+            return None
+        parts = [parts[0], *(part for part in key if not isinstance(example_of(part), int | np.integer))]
+    variables = variables_in(parts)
+    if ufunc_of(operation) or operation.function is WHERE:
+        variables = [part for part in variables if type(part) is Traced]
+    elif any(type(part) is Traced and not part.ndim and part.dtype.kind in "iu" for part in variables):
+        return None  # A single integer may itself be taken for a size, as at the end of a slice.
+    return None if operation.kind is Kind.OPAQUE else variables
+
+
+def _with_facts(made: Traced, operation: Operation) -> None:
+    made._is_dense = made._starts_dense = operation.kind is Kind.FRESH and made.ndim < 2
+    variables = sizing(operation)
+    tensors = [part for part in variables or () if type(part) is Traced and None not in part._sizes]
+    if variables is not None and len(tensors) == len(variables):
+        made._sizes = made._example.shape
+        made._provided = made._provided.union(*(part._provided for part in tensors))
+
+
+def recorded(tape: Tape, code: str, operation: Operation) -> Any:
     """Does it to the examples, and writes it down. `code` has a place for each operand."""
+    operands, kind = [*operation.given, *operation.named.values()], operation.kind
     parts, variables = [*leaves(operands)], variables_in(operands)
     code = code.format(*(text_of(tape, operand) for operand in operands))
     # It may turn out to write, so it is given copies of what is not ours.
     shown = {id(part): example_of(part).copy("K") for part in parts if is_lent(part) and kind is not Kind.VIEW}
-    result = function(*mapped(operands, lambda part: shown.get(id(part), example_of(part))))
+    result = operation.applied(*mapped([operation.given, operation.named], lambda x: shown.get(id(x), example_of(x))))
     same = [part for part in parts if shown.get(id(part), example_of(part)) is result and type(result) is np.ndarray]
     if result is None or (same and kind is Kind.FRESH):
         written = same or [part for part in parts if type(part) is Traced]
         if kind is Kind.OPAQUE and any(type(part) is np.ndarray for part in parts):
             raise Untraceable
-        tape.add(Line(code, None, variables, variables_in(written)))
+        tape.add(Line(code, None, variables, variables_in(written), operation=operation))
         _note_write(tape, written)
         return same[0] if same else None
     lent = any(map(is_lent, parts)) and (kind is Kind.VIEW or (kind is Kind.OPAQUE and tape.may_write))
-    is_settled = kind is not Kind.OPAQUE and all(map(_has_settled_sizes, variables))
-    made = _standing_in(tape, result, is_settled, lent)
+    made = _standing_in(tape, result, lent)
     if type(made) is Traced:
         tape.room -= made._example.nbytes * (kind is not Kind.VIEW)
-        made._is_dense = kind is Kind.FRESH and made.ndim < 2
-        made._provided = made._provided.union(*(part._provided for part in variables if is_settled))  # type: ignore[attr-defined]
+        _with_facts(made, operation)
     is_pure = kind is not Kind.OPAQUE and made._is_small()
-    tape.add(Line(code, made, variables, () if kind is Kind.FRESH else variables, is_pure=is_pure))
+    tape.add(Line(code, made, variables, () if kind is Kind.FRESH else variables, False, is_pure, operation))
     if kind is not Kind.OPAQUE:
         return made
     tape.has_written = lent
@@ -344,9 +367,9 @@ def _note_write(tape: Tape, written: list[Any]) -> None:
         tape.has_written = True
 
 
-def _standing_in(tape: Tape, example: Any, is_settled: bool, lent: bool) -> Variable:
+def _standing_in(tape: Tape, example: Any, lent: bool) -> Variable:
     if type(example) is np.ndarray or isinstance(example, np.generic):
-        return Traced(tape, tape.new_name(), example, example.shape if is_settled else [None] * example.ndim, lent)
+        return Traced(tape, tape.new_name(), example, [None] * example.ndim, lent)
     if type(example) in NUMBERS:
         return Number(tape, tape.new_name(), example)
     if isinstance(example, np.dtype | str) or (isinstance(example, tuple | list) and len(example) <= 8):
@@ -369,6 +392,6 @@ def _checked(made: Variable, lent: bool) -> Any:
     tape.require(f"{test} and len({name}) == {len(example)}", True, made)
     items = []
     for index, item in enumerate(example):
-        tape.add(Line(f"{name}[{index}]", part := _standing_in(tape, item, False, lent), [made], [made]))
+        tape.add(Line(f"{name}[{index}]", part := _standing_in(tape, item, lent), [made], [made]))
         items.append(_checked(part, lent))
     return items if type(example) is list else tuple.__new__(type(example), items)

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
-_LONGEST = 160  # Lines. A kernel that makes more is going round a loop.
+LONGEST = 160  # Lines. A kernel that makes more is going round a loop.
 _ROOM = 1 << 21  # Bytes, for the examples. Kernels that need more spend their time in numpy.
 
 
 class Untraceable(BaseException):
     """Passes the handlers of the kernel that is being traced."""
+
+
+class Kind(Enum):
+    """Of a call. But for `OPAQUE`, the shapes and dtypes of its operands settle those of its result."""
+
+    FRESH = auto()  # It gives a new value, or else the operand that it has written to.
+    VIEW = auto()  # It writes nothing, and may give a view.
+    OPAQUE = auto()
 
 
 class Variable:
@@ -24,6 +33,20 @@ class Variable:
         return True
 
 
+class Operation(NamedTuple):
+    """`function(*given, **named)`. A method is known by its name, and has its owner first in `given`."""
+
+    function: Callable[..., Any] | str
+    kind: Kind
+    given: Sequence[Any]
+    named: dict[str, Any] = {}
+
+    def applied(self, given: Sequence[Any], named: dict[str, Any]) -> Any:
+        if isinstance(self.function, str):
+            return getattr(given[0], self.function)(*given[1:], **named)
+        return self.function(*given, **named)
+
+
 class Line(NamedTuple):
     code: str
     target: Variable | None
@@ -31,16 +54,25 @@ class Line(NamedTuple):
     kept: Sequence[Variable] = ()  # Those operands that it may write to, or make a view of.
     is_idle: bool = False  # It cannot fail.
     is_pure: bool = False  # Operands that are always the same give a result that is too.
+    operation: Operation | None = None
+    condition: str = ""  # What it requires, where that does not depend on any element.
+
+
+def requiring(test: str, *operands: Variable, lasts: bool = True) -> Line:
+    return Line(f"if not ({test}): break", None, operands, condition=test * lasts)
 
 
 class Tape:
     """Its variables' names start with `prefix`. `may_write` says that the kernel writes to an argument."""
 
-    def __init__(self, prefix: str, may_write: bool) -> None:
+    def __init__(self, prefix: str, may_write: bool, longest: int = LONGEST) -> None:
         self.names: dict[str, Any] = {}
-        self.may_write, self._prefix = may_write, prefix
+        self.may_write, self._prefix, self._longest = may_write, prefix, longest
         self.room = _ROOM
         self.has_written = False  # To an argument, after which there is no way back to the kernel.
+        self.sites = 0  # How many other tapes it stands in for.
+        self.arguments: list[Variable] = []  # Also the items of those that are lists and tuples.
+        self.unsteady: set[str] = set()  # The names of those whose layout has been seen to vary.
         self._lines: list[Line] = []
         self._tests: set[str] = set()
         self._count = 0
@@ -65,16 +97,16 @@ class Tape:
         self._constant_from = len(self._lines)
 
     def add(self, line: Line) -> None:
-        if self.has_written or len(self._lines) > _LONGEST or self.room < 0:
+        if self.has_written or len(self._lines) > self._longest or self.room < 0:
             raise Untraceable
         self._lines.append(line)
 
     def require(self, test: str, holds: bool, *operands: Variable, lasts: bool = True) -> bool:
         """Later calls go on only where `test` comes out as it did here. A test of elements does not last."""
-        code = f"if {'not ' * holds}({test}): break"
-        if not (lasts and code in self._tests):
-            self._tests.add(code)
-            self.add(Line(code, None, operands))
+        test = test if holds else f"not ({test})"
+        if not (lasts and test in self._tests):
+            self._tests.add(test)
+            self.add(requiring(test, *operands, lasts=lasts))
         return holds
 
     def _constants(self, lines: list[Line]) -> set[int]:
@@ -87,23 +119,36 @@ class Tape:
                 return found
             found -= lost
 
-    def body(self, result: str, results: Sequence[Variable]) -> list[str]:
-        """The lines, which leave by `break` where a test comes out otherwise."""
+    def lines(self, result: str, results: Sequence[Variable]) -> list[Line]:
+        """They leave by `break` where a test comes out otherwise. What is the same at every call is in `names`."""
         if self._constant_from is not None and len(results) == 1 and result == results[0]._name:
             if results[0]._is_small() and results[0]._example.flags.c_contiguous:
-                tests = [line.code for line in self._lines[: self._constant_from]]
-                return [*tests, f"return {self.held(results[0]._example)}.copy()"]
+                ending = Line(f"return {self.held(results[0]._example)}.copy()", None, ())
+                return [*self._lines[: self._constant_from], ending]
         lines = [*self._lines, Line(f"return {result}", None, results, results)]
-        constants, made = self._constants(lines), list[str]()
-        targets = {id(line.target) for line in lines} - constants
-        uses = Counter[int]()
-        for line in reversed(lines):
+        constants = self._constants(lines)
+        for line in lines:
             if line.target is not None and id(line.target) in constants:
                 self.names[line.target._name] = line.target._example
-            elif not line.is_idle or uses[id(line.target)]:
-                # The kernel would not have held its temporaries to the end either.
-                spent = (part for part in line.operands if id(part) in targets and not uses[id(part)])
-                made += {f"del {part._name}" for part in spent if made and not part._is_small()}
-                made.append(line.code if line.target is None else f"{line.target._name} = {line.code}")
-                uses.update(map(id, line.operands))
-        return made[::-1]
+        return needed([line for line in lines if id(line.target) not in constants])
+
+
+def needed(lines: Sequence[Line]) -> list[Line]:
+    """Without those that nobody would miss."""
+    used, kept = set[int](), []
+    for line in reversed(lines):
+        if not line.is_idle or id(line.target) in used:
+            kept.append(line)
+            used.update(map(id, line.operands))
+    return kept[::-1]
+
+
+def text(lines: Sequence[Line]) -> Iterable[str]:
+    targets = {id(line.target) for line in lines}
+    uses = Counter(id(operand) for line in lines for operand in line.operands)
+    for line in lines:
+        yield line.code if line.target is None else f"{line.target._name} = {line.code}"
+        uses.subtract(map(id, line.operands))
+        # The kernel would not have held its temporaries to the end either.
+        spent = (part for part in line.operands if id(part) in targets and not uses[id(part)])
+        yield from {f"del {part._name}" for part in spent if line is not lines[-1] and not part._is_small()}

@@ -213,3 +213,10 @@ def f(xs: List[int], ys: List[Optional[int]], named: Dict[str, Tensor], loosely:
 """
     items, named = [1, 2], {"a": np.ones(3)}
     assert assert_alike(source, (items, items, named, named))
+
+
+@pytest.mark.parametrize("shape", [(6000, 3), (1024, 32), (7, 301, 17), (400, 48)])
+def test_one_row_is_repeated_over_many(shape):
+    rng, source = np.random.default_rng(0), "def f(x, y):\n    return x / y, y - x, x < y\n"
+    x, y = rng.random(shape), rng.random(shape[-1])
+    assert assert_alike(source, (x, y), (x[1:], y), (x[1:], y[::-1]), (x[1:].copy("F"), y)) == 4

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
 from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped, where
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.passes.facts import count_in, dtype_in
+from ndscript.runtime.passes.facts import count_in, dtype_in, noted
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
 from ndscript.runtime.values import Array
 from ndscript.typesys import types
@@ -23,6 +22,7 @@ from ndscript.typesys.types import TENSOR
 
 _WORTH_REUSING = 2048  # Elements, below which the test of a layout costs more than new memory does.
 _WORTH_COLUMNS, _WORTH_BLOCKS = 1 << 12, 1 << 16
+_FEW_COLUMNS, _SHORT_ROW = (2, 3, 4), 48
 _SYMBOLS: dict[Any, str] = {
     **{np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.bitwise_and: "&", np.bitwise_or: "|"},
     **{np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=", np.equal: "==", np.not_equal: "!="},
@@ -42,8 +42,7 @@ def _number(call: Call, place: int, dtype: DType, names: dict[str, Any]) -> str 
         with np.errstate(all="ignore"):
             names[f"number_{letter}"] = np.array(value, dtype)[() if call.result.rank == 0 else ...]
         return f"number_{letter}"
-    names.update(constant=constant, dtype=dtype)
-    return letter if call.result.rank == 0 else f"(constant({letter}, dtype) if {letter} else {letter})"
+    return letter
 
 
 def _fits(call: Call, places: list[int]) -> bool:
@@ -102,20 +101,23 @@ def _aligned(call: Call, operands: list[str], only_second: bool = False) -> tupl
         return ()
     for place, other in [(1, 0), (0, 1)][: 2 - only_second]:
         missing = rank - (call.rank(place) or 0)
-        if call.types[place] is not TENSOR and "constant" in operands[place]:
-            code, names = "constant(a, dtype) if a else a", {"constant": constant, "dtype": call.dtype(other)}
+        ahead, shape = "", tuple[Any, ...]()
+        if call.types[place] is not TENSOR and operands[place] == call.letters[place]:
+            code, ahead, names = "a", "array(a, dtype)", {"array": np.array, "dtype": call.dtype(other)}
         elif not call.rank(place) or call.rank(other) != rank or not _is_exact(call):
             continue
         elif call.count(place) == 1 != call.count(other):
             code, names = "a.squeeze()", {}
         elif missing and set(call.tensors[other].shape[:missing]) == {1}:
             code, names = "a[key]", {"key": (None,) * missing}
+            shape = (1,) * missing + call.tensors[place].shape
         else:
             continue
         made = Direct(call.node, types.ANY, [call.node.arguments[place]], code, names)
         made.certain = made.invariant = True
+        made.ahead = ahead
         operands[place] = "abcd"[len(call.letters)]
-        return (made,)
+        return (noted(made, TensorFact(call.tensors[other if ahead else place].dtype, shape)),)
     return ()
 
 
@@ -133,19 +135,38 @@ def _operands(call: Call, count: int, dtype: DType, names: dict[str, Any]) -> li
 
 
 def _is_narrow(call: Call) -> bool:
-    """Whether it broadcasts over rows as short as the coordinates of a point, or the colours of a pixel."""
+    """Whether it broadcasts over rows as short as the coordinates of a point, or repeats one that is not long."""
     count, shapes = count_in(call.result), [tensor.shape for tensor in call.tensors[:2]]
     if not (call.rank(0) and call.rank(1) and call.result.dtype) or (count or _WORTH_COLUMNS) < _WORTH_COLUMNS:
         return False
-    is_broadcast = shapes[0] != shapes[1] and call.result.rank != 1
-    return call.result.shape[-1] in (2, 3, 4) and is_broadcast and _is_exact(call)
+    width, is_broadcast = call.result.shape[-1], shapes[0] != shapes[1] and call.result.rank != 1
+    is_repeated = type(width) is int and 1 < width <= _SHORT_ROW and width in (call.count(0), call.count(1))
+    return (is_repeated or width in _FEW_COLUMNS) and is_broadcast and _is_exact(call)
 
 
-def _by_columns(ufunc: np.ufunc, left: Array, right: Array, dtype: DType) -> Any:
+def _by_long_rows(ufunc: np.ufunc, left: Array, right: Array, result: Array) -> Array:
+    """One operand is a single row. Many copies of it make a long one."""
+    place = int(right.size < left.size)
+    row, rows = (left, right)[place].reshape(-1), (right, left)[place].reshape(-1)
+    line, long = result.reshape(-1), np.tile(row, _WORTH_COLUMNS // len(row))
+    whole = len(line) - len(line) % len(long)
+    for part, repeated in (slice(whole), long), (slice(whole, None), long[: len(line) - whole]):
+        if len(repeated):
+            operands = repeated, rows[part].reshape(-1, len(repeated))
+            ufunc(operands[place], operands[1 - place], out=line[part].reshape(-1, len(repeated)))
+    return result
+
+
+def _over_short_rows(ufunc: np.ufunc, left: Array, right: Array, dtype: DType) -> Any:
     """numpy would start a loop for each row."""
     if not (left.flags.c_contiguous and right.flags.c_contiguous):
         return ufunc(left, right)
     result = np.empty(broadcast_shape(left.shape, right.shape), dtype)
+    width, (smaller, larger) = result.shape[-1], sorted([left, right], key=np.size)
+    if larger.size == result.size > 4 * _WORTH_COLUMNS and smaller.size == smaller.shape[-1] == width:
+        return _by_long_rows(ufunc, left, right, result)
+    if width not in _FEW_COLUMNS:
+        return ufunc(left, right, out=result)
     for column in range(result.shape[-1]):
         ufunc(left[..., column % left.shape[-1]], right[..., column % right.shape[-1]], out=result[..., column])
     return result
@@ -163,8 +184,8 @@ def _applied(call: Call, ufunc: np.ufunc, count: int, reverse: bool = False) -> 
         return _on_scalars(call, ufunc, operands, names, dtype)
     code = _reusing(call, f"ufunc({', '.join(operands)}{{}})", places)
     if len(places) == 2 and not extra and _is_narrow(call):
-        names.update(by_columns=_by_columns, result=dtype_in(call.result))
-        code = f"({code}) if a.size + b.size < {_WORTH_COLUMNS} else by_columns(ufunc, {', '.join(operands)}, result)"
+        names.update(by_rows=_over_short_rows, result=dtype_in(call.result))
+        code = f"({code}) if a.size + b.size < {_WORTH_COLUMNS} else by_rows(ufunc, {', '.join(operands)}, result)"
     return Recipe(code, names, certain=_fits(call, places), pointwise=not extra or len(places) == 1, extra=extra)
 
 
@@ -268,6 +289,8 @@ def _where(call: Call) -> Recipe | None:
 def _to_number(call: Call) -> Recipe | None:
     own = "float" if call.is_float(0) else "int" if call.dtype() is INT64 else "bool" if call.dtype() is BOOL else ""
     wanted = own if call.node.type is types.NUMBER else str(call.node.type)
+    if call.rank() == 0 and (wanted, own, call.operator.name) == ("int", "float", "aten::Int"):
+        return Recipe(f"t if -{2**63} < (t := int(a)) < {2**63} else GENERAL", takes_scalars=True)
     if call.rank() != 0 or not own or not (wanted == own or wanted == "bool" or (wanted, own) == ("float", "int")):
         return None
     return Recipe(f"{wanted}(a)", certain=True, takes_scalars=True)

@@ -14,27 +14,27 @@ from ndscript.runtime.passes.recipes.recipe import Call, Recipe
 from ndscript.runtime.tracing.sites import Site
 from ndscript.runtime.tracing.standins import SMALL
 from ndscript.typesys import types
-from ndscript.typesys.shapes.facts import Fact, Items
+from ndscript.typesys.shapes.facts import Fact, Items, TensorFact
 from ndscript.typesys.symbolic import UNKNOWN
 
 _MOST_INDICES = 8
 
 
-def _fact(node: ir.Expression) -> Fact:
+def fact_of(node: ir.Expression) -> Fact:
     fact = known(node)
     if node.type is types.TENSOR:
         return as_tensor(fact)
     if type(node) is ir.Collection and not any(type(item) is ir.Spread for item in node.items):
-        return Items(tuple(map(_fact, node.items)))
+        return Items(tuple(map(fact_of, node.items)))
     if isinstance(node, ir.Constant) and type(fact) is Items and all(type(item) in LITERALS for item in fact.items):
         return fact
     if node.type in (types.INT, types.FLOAT) and fact is UNKNOWN:
         return int if node.type is types.INT else float
-    return fact if type(fact) in LITERALS else UNKNOWN
+    return fact if type(fact) in (*LITERALS, TensorFact) else UNKNOWN
 
 
 def site(kernel: Callable[..., Any], arguments: Sequence[ir.Expression], written: Sequence[int] = ()) -> Any:
-    return Site(kernel, [*map(_fact, arguments)], written, is_eager()).call
+    return Site(kernel, [*map(fact_of, arguments)], written, is_eager()).call
 
 
 def subscript_arguments(items: list[ir.Expression]) -> list[ir.Expression]:
