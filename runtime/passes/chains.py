@@ -24,7 +24,7 @@ from ndscript.typesys import types
 from ndscript.typesys.types import ANY, TENSOR
 
 LARGE = 1 << 17  # Elements, from which a chain's tensors no longer fit the second-level cache.
-_BLOCK = 1 << 14  # Kernels treat all tensors of this size and more alike, to the sign of a zero.
+_BLOCK = 1 << 15  # Kernels treat all tensors of half this size and more alike, to the sign of a zero.
 _SHORTEST = 4
 
 

@@ -9,12 +9,13 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.limits.meter import METER
+from ndscript.runtime.operators.views.memory import aligned
 from ndscript.runtime.tracing.tape import Line, Variable
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import DType
+from ndscript.typesys.dtypes import UINT8, DType
 
 WORTH_COPYING = 1 << 12  # Elements, beyond which numpy's iterator costs less than a copy does.
-_ROOM, _CACHE_LINE = 1 << 18, 64  # Bytes.
+_ROOM = 1 << 18  # Bytes.
 
 
 def room() -> int:
@@ -57,9 +58,7 @@ class Workspace:
             size = 1 << size.bit_length() if slot in self._slots else size  # Arrays for smaller shapes keep the old.
             if size + sum(other.size for key, other in self._slots.items() if key != slot) > 2 * room():
                 raise MemoryError
-            memory = np.zeros(size + _CACHE_LINE, np.uint8)
-            start = -memory.__array_interface__["data"][0] % _CACHE_LINE
-            self._slots[slot] = memory[start : start + size]
+            self._slots[slot] = aligned([size], UINT8)
         return self._slots[slot]
 
     def keep(self, slot: int, new: Array) -> Array:

@@ -34,6 +34,11 @@ def in_parts(code, x, count):
         ((1, 9, 67, 90), (5, 3), (2, 2), (2, 0), 1),
         ((2, 1, 700, 301), (7, 5), (1, 1), (9, 4), 2),
         ((1, 2, 20, 9000), (5, 5), (2, 1), (14, 0), 1),
+        ((2, 11, 60, 61), (7, 7), (2, 1), (3, 3), 1),
+        ((3, 7, 80, 70), (2, 5), (3, 3), (1, 4), 1),
+        ((1, 23, 50, 40), (3, 3), (2, 1), (0, 2), 3),
+        ((1, 5, 90, 90), (3, 3), (1, 2), (1, 1), 2),
+        ((1, 200, 14, 13), (3, 3), (2, 2), (1, 1), 1),
     ],
 )
 def test_a_depthwise_convolution_is_a_sum_of_shifted_images(shape, kernel, stride, padding, dilation, holding):
@@ -41,8 +46,9 @@ def test_a_depthwise_convolution_is_a_sum_of_shifted_images(shape, kernel, strid
     wide = np.pad(x, [(0, 0), (0, 0), *zip(padding, padding)])
     views = np.lib.stride_tricks.sliding_window_view(wide, (kernel[0], (kernel[1] - 1) * dilation + 1), (2, 3))
     expected = np.einsum("nchwij,cij->nchw", views[:, :, :: stride[0], :: stride[1], :, ::dilation], weight[:, 0])
-    found = run(f"F.conv2d(x, w, None, {stride}, {padding}, (1, {dilation}), {shape[1]})", x=x, w=weight)
-    assert_same(found, expected)
+    code, bias = f"F.conv2d(x, w, {{}}, {stride}, {padding}, (1, {dilation}), {shape[1]})", normal(shape[1])
+    assert_same(found := run(code.format(None), x=x, w=weight), expected)
+    assert_same(run(code.format("b"), x=x, w=weight, b=bias), expected + bias[:, None, None])
     assert found.flags.c_contiguous
 
 
@@ -263,3 +269,39 @@ def test_a_long_short_time_transform_is_like_one_in_double(normalized):
     found, expected = run(code, x=x), run(code, x=x.astype(np.float64))
     assert found.dtype == np.complex64
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernels", "stride"),
+    [((2, 4, 50, 60), (24, 4, 1, 1), 1), ((1, 3, 301, 290), (20, 3, 3, 3), 2), ((3, 2, 30000), (9, 2, 5), 1)],
+)
+def test_a_bias_that_is_taken_for_a_tap_is_added_once(shape, kernels, stride):
+    code = f"F.conv{len(shape) - 2}d(x, w, {{}}, {stride}, {kernels[2] // 2})"
+    given = {"x": normal(*shape), "w": normal(*kernels), "b": normal(kernels[0])}
+    expected = run(code.format(None), **given) + given["b"].reshape(-1, *[1] * (len(shape) - 2))
+    assert_same(run(code.format("b"), **given), expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 400), (3, 30, 400), (130, 400)])
+def test_a_large_layer_on_few_rows(shape):
+    x, weight, bias = normal(*shape) / 20, normal(800, 400), normal(800)
+    assert_same(found := run("F.linear(x, w, b)", x=x, w=weight, b=bias), x @ weight.T + bias)
+    assert found.flags.c_contiguous
+
+
+@pytest.mark.parametrize("holding", AWKWARD)
+@pytest.mark.parametrize("shape", [(2, 8192), (131, 200)])
+def test_one_bound_on_many_elements(shape, holding):
+    x = normal(*shape, holding=holding)
+    found = run("x.relu(), x.clamp(max=0.5), x.clone().relu_(), x.t().relu().t(), x.clamp(min=x[0] * 0)", x=x)
+    raised = np.maximum(x, 0)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(found, [raised, np.minimum(x, 0.5), raised, raised, np.maximum(x, x[0] * 0)])
+
+
+def test_a_softmax_in_which_few_rows_overflow():
+    x = normal(700, 300)
+    x[1::64] += 95
+    x[2::64] -= 95
+    shares = np.exp(x.astype(np.float64))
+    np.testing.assert_allclose(run("x.softmax(1)", x=x), shares / shares.sum(1, keepdims=True), rtol=1e-5)

@@ -220,3 +220,10 @@ def test_one_row_is_repeated_over_many(shape):
     rng, source = np.random.default_rng(0), "def f(x, y):\n    return x / y, y - x, x < y\n"
     x, y = rng.random(shape), rng.random(shape[-1])
     assert assert_alike(source, (x, y), (x[1:], y), (x[1:], y[::-1]), (x[1:].copy("F"), y)) == 4
+
+
+@pytest.mark.parametrize("shape", [(300,), (300, 300), (2, 1, 300), (7,)])
+def test_a_spent_tensor_is_filled_in_place(shape):
+    rng, source = np.random.default_rng(0), "def f(x, mask):\n    return (x * 2).masked_fill(mask, -1.5)\n"
+    x, mask = rng.random((300, 300)), rng.random(shape) < 0.5
+    assert_alike(source, (x, mask), (x.T, mask), (x[:3], mask), (x, mask.astype("int8")))

@@ -16,7 +16,9 @@ _SHORT_BUFFER, _LONG_ROW = 256, 384
 
 
 def _row_length(tensor: Array, operand: Array) -> int:
-    """How many elements in a row meet the same one of `operand`."""
+    """How many elements in a row meet the same one of `operand`. A row of its own gains half as much."""
+    if operand.ndim == 1 < operand.size:
+        return operand.size // 2
     return prod(size for size, _ in takewhile(lambda pair: pair[1] == 1, zip(tensor.shape[::-1], operand.shape[::-1])))
 
 

@@ -8,8 +8,14 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
-from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, by_rows, require_rank, require_shape
-from ndscript.runtime.operators.layers.correlation import Convolution, by_positions, correlate, correlate_transposed
+from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
+from ndscript.runtime.operators.layers.correlation import (
+    Convolution,
+    by_positions,
+    correlate,
+    correlate_transposed,
+    with_bias,
+)
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
@@ -79,16 +85,14 @@ def planned(
     if 0 in shape:  # Without channels in, torch gives no channels out.
         empty = (shape[0], weight[0] if shape[1] else 0, *(along.steps for along in slides))
         return lambda tensor, weight, bias: np.zeros(empty, tensor.dtype)
-    if biases in (None, weight[:1]) and (quick := by_positions(shape, weight, slides, groups)):
-        return quick
-    return lambda tensor, weight, bias: _add_bias(name, correlate(tensor, weight, slides, groups), bias)
+    _check_bias(name, biases, weight[0])
+    quick = by_positions(shape, weight, slides, groups)
+    return quick or (lambda tensor, weight, bias: correlate(tensor, weight, bias, slides, groups))
 
 
-def _add_bias(name: str, result: Array, bias: Array | None) -> Array:
-    if bias is not None:
-        require_shape(name, "a bias", bias, result.shape[1:2])
-        by_rows(np.add, result, bias.reshape((-1,) + (1,) * (result.ndim - 2)), result)
-    return result
+def _check_bias(name: str, shape: Sizes | None, outputs: int) -> None:
+    if shape is not None and shape != (outputs,):
+        raise RuntimeError(f"{name} expects a bias of shape [{outputs}], but got {list(shape)}")
 
 
 @operator(
@@ -142,7 +146,8 @@ def _transposed(
         if size < 1:
             raise RuntimeError(f"{name}: padding {list(padding)} leaves no output for the input {list(tensor.shape)}")
         slides.append(Slide(size, kernel, step, margin, gap, steps))
-    return _add_bias(name, correlate_transposed(tensor, weight, tuple(slides), groups), bias)
+    _check_bias(name, None if bias is None else bias.shape, weight.shape[1] * groups)
+    return with_bias(correlate_transposed(tensor, weight, tuple(slides), groups), bias)
 
 
 def _declare(rank: int) -> None:

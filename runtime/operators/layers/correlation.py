@@ -7,18 +7,22 @@ The copy is quick only in long runs without gaps, so the input is laid out to ha
 
 from collections.abc import Callable
 from math import prod
+from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.operators.layers import depthwise
 from ndscript.runtime.operators.layers.bands import depthwise_by_bands, suits_depthwise
+from ndscript.runtime.operators.layers.common import by_rows
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
+from ndscript.runtime.operators.views.memory import aligned
 from ndscript.runtime.values import Array
 
 _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cache between the copy and the product.
 _COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.
 _FEW_COLUMNS = 32  # Below this, the samples of a batch share one product.
 _FEW_OUTPUTS = 32
-_SHORT_ROW = 16  # Up to this width, a depthwise convolution is faster with the channels last.
+_LARGE = 1 << 16
 _FEW_POSITIONS = 4  # Up to here, a product for each position is quicker than packing the kernels for one.
 _MOST_GATHERED = 1 << 12
 _ZERO = np.zeros(1, bool)
@@ -57,27 +61,45 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
     return convolve
 
 
-def correlate(tensor: Array, weight: Array, slides: tuple[Slide, ...], groups: int) -> Array:
-    """Convolves a batch that is not empty."""
-    batch = len(tensor)
-    steps = [along.steps for along in slides]
+def with_bias(result: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        by_rows(np.add, result, bias.reshape((-1,) + (1,) * (result.ndim - 2)), result)
+    return result
+
+
+def correlate(tensor: Array, weight: Array, bias: Array | None, slides: tuple[Slide, ...], groups: int) -> Array:
+    """Convolves a batch that is not empty. Where that saves a pass over the result, the bias is one more tap."""
+    (batch, channels), steps = tensor.shape[:2], [along.steps for along in slides]
     kernels = weight.reshape(groups, len(weight) // groups, -1)
     depth, positions = kernels.shape[2], prod(steps)
+    is_depthwise = len(slides) == 2 and groups == len(weight) == channels
+    is_tap = bias is not None and groups == 1 and 4 * depth < batch * positions > _LARGE // len(weight)
     result: Array
     if depth == weight.shape[1] and not any(along.before or along.after for along in slides):
         sampled = tensor[:, :, *(slice(None, None, along.stride) for along in slides)]
-        result = _multiply(kernels, sampled.reshape(batch, groups, depth, positions))
-    elif len(slides) == 2 and groups == len(weight) == tensor.shape[1] > 2 * steps[1] and steps[1] <= _SHORT_ROW:
-        return _depthwise_channels_last(tensor, weight, *slides)
-    elif len(slides) == 2 and groups == len(weight) == tensor.shape[1] and suits_depthwise(tensor, *slides):
+        columns = sampled.reshape(batch, groups, depth, positions)
+        if is_tap and 3 * depth <= len(weight):
+            columns = np.concatenate((columns, np.ones((batch, 1, 1, positions), tensor.dtype)), 2)
+            kernels, bias = _widened(kernels, bias), None
+        result = _multiply(kernels, columns)
+    elif is_depthwise and depthwise.suits_channels_last(channels, slides[1]):
+        result = depthwise.with_channels_last(tensor, weight, *slides)
+    elif is_depthwise and depthwise.suits_runs(tensor, *slides):
+        return depthwise.by_runs(tensor, weight, bias, *slides)
+    elif is_depthwise and suits_depthwise(tensor, *slides):
         result = depthwise_by_bands(tensor, weight, *slides)
     elif batch * groups * depth * positions <= _BLOCK // 8 or (groups == 1 and positions < _FEW_COLUMNS):
         result = _multiply(kernels, windows(tensor, slides).reshape(batch, groups, depth, positions))
     elif len(slides) == 2 and groups == 1 and _has_few_outputs(weight, *slides):
         result = _multiply_by_rows(tensor, weight, *slides)
     else:
+        kernels, bias = (_widened(kernels, bias), None) if is_tap else (kernels, bias)
         result = _multiply_in_blocks(tensor, kernels, slides)
-    return result.reshape(batch, len(weight), *steps)
+    return with_bias(result.reshape(batch, len(weight), *steps), bias)
+
+
+def _widened(kernels: Array, bias: Any) -> Array:
+    return np.concatenate((kernels, bias[None, :, None]), 2)
 
 
 def _multiply(kernels: Array, columns: Array) -> Array:
@@ -86,17 +108,6 @@ def _multiply(kernels: Array, columns: Array) -> Array:
         return kernels @ columns
     joined = kernels @ columns.transpose(1, 2, 0, 3).reshape(groups, depth, batch * positions)
     return np.ascontiguousarray(joined.reshape(groups, -1, batch, positions).transpose(2, 0, 1, 3))
-
-
-def _depthwise_channels_last(tensor: Array, weight: Array, down: Slide, across: Slide) -> Array:
-    """Small images have no long runs, but their many channels do."""
-    source = padded(tensor.transpose(0, 2, 3, 1), [(down.before, down.after), (across.before, across.after), (0, 0)])
-    sample, row, pixel, item = source.strides
-    shape = (len(source), down.steps, across.steps, down.kernel, across.kernel, len(weight))
-    strides = (sample, row * down.stride, pixel * across.stride, row * down.dilation, pixel * across.dilation, item)
-    view: Array = np.ndarray(shape, source.dtype, source, 0, strides)
-    result: Array = np.einsum("nhwijc,ijc->nhwc", view, weight[:, 0].transpose(1, 2, 0).copy())
-    return result.transpose(0, 3, 1, 2).copy()
 
 
 def _flat_rows(tensor: Array, down: Slide, across: Slide) -> tuple[Array, list[tuple[int, slice]]]:
@@ -121,9 +132,8 @@ def _keeps_width(down: Slide, across: Slide) -> bool:
 
 def _has_few_outputs(weight: Array, down: Slide, across: Slide) -> bool:
     outputs, inputs = weight.shape[:2]
-    fits = (
-        inputs * across.kernel + outputs * down.kernel
-    ) * across.steps * 8 * down.kernel * down.dilation <= 8 * _BLOCK
+    row = (inputs * across.kernel + outputs * down.kernel) * across.steps
+    fits = row * down.kernel * down.dilation <= _BLOCK
     return outputs <= min(_FEW_OUTPUTS, 2 * inputs) and down.kernel > 1 and _keeps_width(down, across) and fits
 
 
@@ -136,7 +146,7 @@ def _multiply_by_rows(tensor: Array, weight: Array, down: Slide, across: Slide) 
     view, zeroed = _flat_rows(tensor, down._replace(kernel=1, steps=down.steps + reach), across)
     kernels = weight.transpose(2, 0, 1, 3).reshape(down.kernel * outputs, -1)
     at_once = -(-down.steps // -(-down.steps * width * sum(kernels.shape) // (4 * _BLOCK)))
-    columns = np.empty((inputs, 1, across.kernel, at_once + reach, width), tensor.dtype)
+    columns = aligned((inputs, 1, across.kernel, at_once + reach, width), tensor.dtype)
     products = np.empty((len(kernels), (at_once + reach) * width), tensor.dtype)
     first, second, *others = (
         part[:, tap * down.dilation * width :][:, : at_once * width]
@@ -156,6 +166,7 @@ def _multiply_by_rows(tensor: Array, weight: Array, down: Slide, across: Slide) 
 
 
 def _multiply_in_blocks(tensor: Array, kernels: Array, slides: tuple[Slide, ...]) -> Array:
+    """The kernels of a single group may end with a bias."""
     groups, outputs, depth = kernels.shape
     inputs = tensor.shape[1] // groups
     kernel, (rows, *inner) = [along.kernel for along in slides], [along.steps for along in slides]
@@ -165,13 +176,15 @@ def _multiply_in_blocks(tensor: Array, kernels: Array, slides: tuple[Slide, ...]
     groups_at_once = min(max(_BLOCK // (depth * rows_at_once * width), 1), groups)
     flat = len(slides) == 2 and _keeps_width(*slides)
     view, zeroed = _flat_rows(tensor, *slides) if flat else (windows(tensor, slides), [])
-    buffer = np.empty((groups_at_once * inputs, *kernel, rows_at_once, *inner), tensor.dtype)
+    whole, filled = aligned((groups_at_once * depth, rows_at_once, *inner), tensor.dtype), inputs * prod(kernel)
+    whole[groups_at_once * filled :] = 1
+    buffer = whole[: groups_at_once * filled].reshape(-1, *kernel, rows_at_once, *inner)
     result = np.empty((len(tensor), groups, outputs, rows * width), tensor.dtype)
     taps = (slice(None),) * len(slides)
     for row in range(0, rows, rows_at_once):
         band, columns = view[:, :, *taps, row : row + rows_at_once], buffer[:, *taps, : rows - row]
         blanks = [columns[..., tap, :, outside] for tap, outside in zeroed]
-        matrices = columns.reshape(groups_at_once, depth, -1, copy=False)
+        matrices = whole[:, : rows - row].reshape(groups_at_once, depth, -1, copy=False)
         products = result[..., row * width : (row + rows_at_once) * width]
         for sample in range(len(tensor)):
             for start in range(0, groups, groups_at_once):

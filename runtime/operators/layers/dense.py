@@ -6,10 +6,22 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
-from ndscript.runtime.operators.layers.common import NUMBERS, require_expandable, require_rank, require_shape
+from ndscript.runtime.operators.layers.common import NUMBERS, by_rows, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
+
+_LARGE = 1 << 16
+_FEW_ROWS, _DEEP = 128, 256
+
+
+def _product(rows: Array, weight: Array) -> Array:
+    """With few rows, BLAS spends much of its time on packing the weight, which is quicker done to a left operand."""
+    if weight.size >= _LARGE and rows.ndim == weight.ndim == 2 and weight.flags.c_contiguous:
+        if 1 < len(rows) <= min(_FEW_ROWS, len(weight) // 2) and weight.shape[1] >= max(_DEEP, 3 * len(rows)):
+            result: Array = (weight @ rows.T).T.copy()
+            return result
+    return multiplied(rows, weight.T)
 
 
 @operator(
@@ -25,12 +37,14 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     result: Array
     if len(shape) > 2:  # One large product: numpy would make one for each matrix of the batch.
         rows = tensor.reshape(prod(shape[:-1]), shape[-1])
-        result = multiplied(rows, weight.T).reshape(shape[:-1] + weight.shape[:-1])
+        result = _product(rows, weight).reshape(shape[:-1] + weight.shape[:-1])
     else:
-        result = multiplied(tensor, weight.T)
+        result = _product(tensor, weight)
     if bias is not None:
         if bias.shape != weight.shape[:-1]:
             require_expandable("linear", "a bias", bias, result.shape)
+        if result.size > _LARGE:
+            return by_rows(np.add, result, bias, result)
         result += bias
     return result
 

@@ -27,12 +27,26 @@ binary("fmin", np.fmin, ORDERED, exact)
 
 _BOUNDED = exact.of("self", "min", "max")
 _WORTH_BITS = 4096
+_ROW = 8192  # The length of numpy's buffer, into which it would copy shorter rows.
 WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
+
+
+def _against_row(ufunc: np.ufunc, tensor: Array, bound: Any, out: Array) -> Array:
+    """Between two runs of memory, `maximum` is in turn twice as quick as `clip`."""
+    source, target, row = tensor.reshape(-1), out.reshape(-1), np.full(_ROW, bound, tensor.dtype)
+    whole = tensor.size - tensor.size % _ROW
+    ufunc(source[:whole].reshape(-1, _ROW), row, out=target[:whole].reshape(-1, _ROW))
+    ufunc(source[whole:], row[: tensor.size - whole], out=target[whole:])
+    return out
 
 
 def clamped(tensor: Array, low: Any, high: Any, out: Any = ...) -> Array:
     """A tensor between two bounds that need no promotion, of which one may be None. The upper one prevails."""
     result: Array
+    if tensor.size >= 2 * _ROW and (low is None or high is None) and tensor.flags.c_contiguous:
+        ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
+        if not np.ndim(bound) and tensor.dtype.kind == "f" and (out is ... or out.flags.c_contiguous):
+            return _against_row(ufunc, tensor, bound, np.empty_like(tensor) if out is ... else out)
     if tensor.size > WORTH_CLIPPING and tensor.dtype.kind == "f":
         low, high = -np.inf if low is None else low, np.inf if high is None else high
         result = tensor.clip(low, high, None if out is ... else out)
@@ -153,7 +167,7 @@ def where(condition: Array, if_true: Array, if_false: Array) -> Array:
 
 def _suit_bits(condition: Array, *choices: Any) -> bool:
     """Whether they are float32 tensors like the condition, but for one that may be a single number."""
-    tensors = [choice for choice in choices if np.ndim(choice)]
+    tensors = [choice for choice in choices if getattr(choice, "ndim", 0)]
     alike = all(tensor.shape == condition.shape and tensor.flags.c_contiguous for tensor in (condition, *tensors))
     return alike and bool(tensors) and np.result_type(*choices) == FLOAT32
 

@@ -19,7 +19,7 @@ from ndscript.runtime.values import Array
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
 _SAMPLE = 64  # One row in so many tells whether most will do without a shift.
-_MOST_EXPONENT = 60  # No sum of such exponentials overflows.
+_BLOCK = 1 << 16
 _MOST_SUM = 1e30
 _LEAST_SUM = 1e-3  # Of exponentials. Below it, underflow could take shares that a float can hold.
 
@@ -54,11 +54,17 @@ def _sums(tensor: Array, axis: int | None) -> Any:
 
 
 def _unshifted_softmax(rows: Array) -> Array:
-    """Subtracting each row's maximum can cost as much as `exp`. Only the rows that underflow are done again with it."""
-    result: Array = np.exp(rows)
-    sums = _sums(result, 1)
-    by_rows(np.divide, result, sums, result)
-    again = np.flatnonzero(sums < _LEAST_SUM)
+    """Subtracting each row's maximum can cost as much as `exp`. It is done only where a sum is too small or too large.
+
+    Those rows are done a second time. The others make all their passes in blocks, which stay in the cache.
+    """
+    result, sums = np.empty_like(rows), np.empty((len(rows), 1), rows.dtype)
+    at_once = max(_BLOCK // rows.shape[1], 1)
+    for start in range(0, len(rows), at_once):
+        shares = np.exp(rows[start : start + at_once], result[start : start + at_once])
+        sums[start : start + at_once] = found = _sums(shares, 1)
+        by_rows(np.divide, shares, found, shares)
+    again = np.flatnonzero(~((sums > _LEAST_SUM) & (sums < _MOST_SUM)))
     if again.size:
         shifted = _shifted(rows[again], 1)
         result[again] = np.exp(shifted, shifted) / _sums(shifted, 1)
@@ -80,7 +86,7 @@ def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
             return shares
     if tensor.size > 4 * _LARGE and axis == tensor.ndim - 1 and tensor.flags.c_contiguous:
         rows = tensor.reshape(-1, tensor.shape[-1])
-        if rows[::_SAMPLE].max(1).min() > log(_LEAST_SUM) and rows.max() < _MOST_EXPONENT:
+        if all_between(rows[::_SAMPLE].max(1), log(_LEAST_SUM), log(_MOST_SUM)):
             return _unshifted_softmax(rows).reshape(tensor.shape)
     result = _shifted(tensor, axis)
     np.exp(result, result)

@@ -76,7 +76,8 @@ def fill_diagonal(tensor: Array, value: Scalar, wrap: bool) -> Array:
 def _triangle(rows: int, columns: int, offset: int, upper: bool) -> Array:
     """The mask of a triangle, up to and including the diagonal at `offset`."""
     offset = min(max(offset, -rows), columns)
-    return (np.less_equal if upper else np.greater_equal)(np.arange(offset, rows + offset)[:, None], np.arange(columns))
+    diagonals = (np.greater_equal if upper else np.less_equal)(np.arange(-rows, columns), offset)
+    return np.ndarray((rows, columns), bool, diagonals, rows, (-1, 1)).copy()
 
 
 def _triangular(name: str, upper: bool) -> None:
@@ -87,6 +88,8 @@ def _triangular(name: str, upper: bool) -> None:
         if not tensor.size:
             return tensor.copy()
         kept = _triangle(tensor.shape[-2], tensor.shape[-1], offset, upper)
+        if tensor.dtype == bool:
+            return np.logical_and(kept, tensor, order="C")
         return in_rows(np.where(kept, tensor, np.zeros((), tensor.dtype)))
 
 

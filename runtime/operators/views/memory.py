@@ -4,6 +4,7 @@ Layout is visible to a script, since `view` fails on strides that do not suit it
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ndscript.typesys.dtypes import DType
 CONTIGUOUS, PRESERVE, CHANNELS_LAST, CHANNELS_LAST_3D = range(4)
 # The dimensions of each format, from the outermost in memory to the innermost.
 _ORDERS = {CHANNELS_LAST: (0, 2, 3, 1), CHANNELS_LAST_3D: (0, 2, 3, 4, 1)}
+_CACHE_LINE = 64  # Bytes.
 
 
 def impossible_shape(shape: Sequence[int]) -> RuntimeError:
@@ -34,6 +36,12 @@ def unwritten(shape: Sequence[int], dtype: DType) -> Array:
         return np.empty(shape, dtype)
     except ValueError:
         raise impossible_shape(shape) from None
+
+
+def aligned(shape: Sequence[int], dtype: DType) -> Array:
+    """For a buffer: it starts a cache line, and so no vector that is read from it lies across two."""
+    memory = np.empty(prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % _CACHE_LINE)
 
 
 def restrided(tensor: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:

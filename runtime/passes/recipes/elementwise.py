@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.emit.nodes import Direct
+from ndscript.runtime.operators.indexing.masks import masked_fill_in_place
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
 from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped, where
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.passes.facts import count_in, dtype_in, noted
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
+from ndscript.runtime.passes.recipes.traced import site
 from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64, DType
@@ -273,6 +275,16 @@ def _on_spent(call: Call) -> Recipe | None:
     if functional is None or 0 not in call.spare or not call.is_float(0):
         return None
     return Recipe("functional(a)", {"functional": functional.call})
+
+
+@recipe("masked_fill.Scalar")
+def _filled(call: Call) -> Recipe | None:
+    """A large tensor that is spent need not be copied first. Where the mask would enlarge it, nothing is written."""
+    if 0 not in call.spare or not call.is_float(0) or (call.count() or _WORTH_BLOCKS) < _WORTH_BLOCKS:
+        return None
+    names = {"fill": masked_fill_in_place, "traced": site(call.operator.call, call.node.arguments)}
+    code = f"fill(a, b, c) if a.size >= {_WORTH_BLOCKS} and a.flags.c_contiguous else traced(a, b, c)"
+    return Recipe(code, names)
 
 
 @recipe("where.self")
