@@ -44,7 +44,8 @@ class Arguments:
 
     def note(self, given: tuple[Any, ...]) -> bool:
         """Tells whether something varies that had not so far."""
-        found = [(path, value, self._seen.setdefault(path, value)) for path, value in _settings(given, ())]
+        settings = (setting for at, value in enumerate(given) for setting in _settings(value, (at,)))
+        found = [(path, value, self._seen.setdefault(path, value)) for path, value in settings]
         varying = [path for path, value, earlier in found if earlier is not _VARIES and earlier != value]
         self._seen.update(dict.fromkeys(varying, _VARIES))
         return bool(varying)

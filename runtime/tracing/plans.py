@@ -34,6 +34,7 @@ class Plan:
         self.geometry = Geometry(tape, self.preparation.append, keyed, hopeful)
         self.leaving = set(self.lifetimes.returned)  # These must have memory of their own.
         self.saving, self.number = 0.0, 0  # The latter is that of the line in hand.
+        self._made = {line.target._name: line.target for line in lines if line.target is not None}
         self._kept: set[str] = set()
         self._required: set[str] = set()
         self._slots: list[tuple[int, int]] = []  # The last line that uses each, and its bytes.
@@ -55,7 +56,8 @@ class Plan:
             if test in self.geometry.keys:
                 self.key.add(test)
             else:
-                self.lines.append(requiring(test))
+                tested = [self._made[name] for name in re.findall(r"\w+", test) if name in self._made]
+                self.lines.append(requiring(test, *tested))
                 self.preparation.append(self.lines[-1].code)
 
     def _code(self, template: str, operands: Iterable[Any]) -> str:

@@ -41,6 +41,8 @@ EXACT: set[np.ufunc] = {
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.logical_and, np.logical_or, np.logical_not),
 }
+# A search starts in a fifth of the time that a fold does. Among these kinds of dtype, equal elements are the same.
+_SEARCHED = {"any": ("argmax", "b"), "all": ("argmin", "b"), "max": ("argmax", "iu"), "min": ("argmin", "iu")}
 _DENSE = ("copy", "dot", "flatten", "repeat", "take")
 
 
@@ -104,6 +106,10 @@ class Method:
         tensor, name = self._tensor, self._name
         if name == "astype" and named == {"copy": False} and [*given] == [tensor.dtype]:
             return tensor
+        if not (given or named) and tensor.dtype.kind in _SEARCHED.get(name, ("", ""))[1] and tensor.ndim:
+            if 0 < tensor._example.size <= SMALL:
+                line = tensor if tensor.ndim == 1 else tensor.ravel()
+                return line[getattr(line, _SEARCHED[name][0])()]
         kind = Kind.VIEW if name in _VIEWING else Kind.FRESH if name in _MAKING else Kind.OPAQUE
         if name == "squeeze" and not (given or named) and set(tensor._sizes) != {1}:
             kind = Kind.OPAQUE
@@ -286,6 +292,8 @@ def called(tape: Tape, callee: str, operation: Operation) -> Any:
     if isinstance(function, np.ufunc) and kind is Kind.FRESH and not function.signature:
         if named.keys() <= {"out", "order"} and (function.nin == 1 or function in EXACT):
             given, named = _for_ufunc(function.nin, [*given], named)
+        elif function in (np.maximum, np.minimum) and type(given[1]) in (int, float):
+            given = [given[0], _operand(given[1], given[0]), *given[2:]]
     places = ["{}"] * (len(given) - callee.count("{}")) + [f"{name}={{}}" for name in named]
     return recorded(tape, f"{callee}({', '.join(places)})", Operation(function, kind, given, named))
 

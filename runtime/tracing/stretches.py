@@ -72,13 +72,13 @@ class Replay:
     def _serves_well(self) -> bool:
         """Since it was last asked. While another thread is in a tape, there is no telling."""
         misses, earlier, self._misses = self._misses, self._earlier_uses, 0
-        for uses in self._workspace.uses[:]:
+        for uses in self._workspace.uses.copy():
             self._recent_uses, self._earlier_uses = uses - earlier, uses
             return self._recent_uses > misses * _RARE
         return True
 
     def _review(self, passed: int) -> None:
-        for uses in self._workspace.uses[:]:
+        for uses in self._workspace.uses.copy():
             if uses - self._reviewed_uses < passed // 2 and not self._eager:
                 self.gate.clear()
             self._reviewed_uses = uses

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from math import prod
 
@@ -50,7 +50,7 @@ class Workspace:
     """
 
     def __init__(self) -> None:
-        self.uses = [0]
+        self.uses = deque([0])  # A list would free its memory whenever it was emptied.
         self._slots: dict[int, Array] = {}
 
     def _slot(self, slot: int, size: int) -> Array:

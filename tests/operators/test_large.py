@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ndscript
 from tests.operators.harness import assert_same, run
 
 AWKWARD = [None, np.nan, np.inf, -np.inf]
@@ -305,3 +306,21 @@ def test_a_softmax_in_which_few_rows_overflow():
     x[2::64] -= 95
     shares = np.exp(x.astype(np.float64))
     np.testing.assert_allclose(run("x.softmax(1)", x=x), shares / shares.sum(1, keepdims=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize("holding", AWKWARD)
+@pytest.mark.parametrize("order", [0.0, 1.0, 2.0, 3.0, "inf"])
+def test_distances_between_points_of_few_coordinates(order, holding):
+    x, y, code = normal(7, 3, holding=holding), normal(20, 3), f"torch.cdist({{}}, y, {order})"
+    assert_same(found := run(code.format("x"), x=x, y=y), run(code.format("x[None]"), x=x, y=y)[0])
+    assert found.flags.c_contiguous
+
+
+@pytest.mark.parametrize("first", [0, -40, -41, 40])
+def test_many_columns_are_picked_or_refused(first):
+    x, places = normal(30, 40), np.array([first, *integers(40, 3000)])
+    if -40 <= first < 40:
+        np.testing.assert_array_equal(run("x[:, i]", x=x, i=places), x[:, places])
+    else:
+        with pytest.raises(ndscript.RunError, match="out of bounds"):
+            run("x[:, i]", x=x, i=places)

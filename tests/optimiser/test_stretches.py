@@ -104,16 +104,29 @@ def hot(history):
     return function, arguments
 
 
-@pytest.mark.parametrize(("history", "calls"), [("steady", 1), ("a few shapes", 2), ("an int that is a size", 2)])
-def test_a_hot_stretch_is_one_tape(history, calls):
-    """Were it to give up quietly, the tests above would compare the statements with themselves."""
-    (function, arguments), files = hot(history), []
+def calls_of_tapes(function, arguments, warming=0):
+    files = []
+    for _ in range(warming):
+        function(*arguments)
     sys.setprofile(lambda frame, event, argument: event == "call" and files.append(frame.f_code.co_filename))
     try:
         function(*arguments)
     finally:
         sys.setprofile(None)
-    assert calls * HOT <= files.count("<traced>") < (calls + 0.1) * HOT
+    return files.count("<traced>")
+
+
+@pytest.mark.parametrize(("history", "calls"), [("steady", 1), ("a few shapes", 2), ("an int that is a size", 2)])
+def test_a_hot_stretch_is_one_tape(history, calls):
+    """Were it to give up quietly, the tests above would compare the statements with themselves."""
+    assert calls * HOT <= calls_of_tapes(*hot(history)) < (calls + 0.1) * HOT
+
+
+def test_a_stretch_with_many_inputs_learns_which_vary():
+    terms = " + ".join(f"xs[{index}] * {index + 2}" for index in range(20))
+    source = f"def f(rows: List[List[Tensor]]):\n    return [({terms}).sum(0) for xs in rows][-1]\n"
+    function, rows = ndscript.compile(source, native=False).f, [[normal(3 + at % 4, 2)] * 20 for at in range(HOT)]
+    assert HOT <= calls_of_tapes(function, (rows,), warming=4) <= 2 * HOT
 
 
 def test_threads_do_not_share_a_workspace():

@@ -12,6 +12,7 @@ from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import fill_under
 from ndscript.runtime.operators.indexing.scattering import reduce_into
+from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array
@@ -62,6 +63,9 @@ def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
 def taken(tensor: Array, dim: int, places: Array) -> Array:
     # `take` is the quicker, but it would first copy all of a tensor that is not contiguous.
     if tensor.flags.c_contiguous:
+        size = tensor.shape[dim]
+        if dim and tensor.size * places.size > _LARGE * size > 0 and all_between(places, -1, size):
+            return np.asarray(tensor.take(places, dim, mode="clip"))  # By default, it tests each place in each row.
         return np.asarray(tensor.take(places, dim))
     return in_rows(tensor[(slice(None),) * dim + (places,)])
 

@@ -12,19 +12,22 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.dispatch.shortcuts import multiples, remembered
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input
+from ndscript.runtime.operators.linear_algebra.products import matmul
+from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 
 Scales = list[float | None]
-_MANY_LINES, _LONG_ROW = 512, 256
+_MANY_LINES, _LONG_ROW, _SMALL = 512, 256, 4096
 
 
 def _triangle(distance: Array) -> Array:
-    return (1 - distance).clip(0)
+    return clamped(1 - distance, 0, None)
 
 
 def cubic(distance: Array, sharpness: float = -0.75) -> Array:
@@ -59,8 +62,8 @@ def _point_taps(filter_: _Filter, size: int, steps: int, aligned: bool, spacing:
         centres = np.maximum(centres, 0)
     lower = np.minimum(np.floor(centres), size - 1)
     offsets = np.arange(1 - filter_.radius, 1 + filter_.radius, dtype=spacing.dtype)
-    weights = filter_.weigh(abs(np.clip(centres - lower, 0, 1) - offsets))
-    return np.clip(lower + offsets, 0, size - 1).astype(np.intp), weights
+    weights = filter_.weigh(abs(clamped(centres - lower, 0, 1) - offsets))
+    return clamped(lower + offsets, 0, size - 1).astype(np.intp), weights
 
 
 def _area_taps(filter_: _Filter, size: int, steps: int, spacing: Any) -> tuple[Array, Array]:
@@ -84,6 +87,14 @@ def _taps(
     if filter_.antialiased:
         return _area_taps(filter_, size, steps, spacing)
     return _point_taps(filter_, size, steps, aligned, spacing)
+
+
+@remembered
+def _matrix(filter_: _Filter, size: int, steps: int, aligned: bool, scale: float | None, dtype: DType) -> Array:
+    """`[steps, size]`, with zeros where there is no tap."""
+    positions, weights = _taps.__wrapped__(filter_, size, steps, aligned, scale, dtype)
+    places = positions + multiples(size, steps, 1)
+    return np.bincount(places.ravel(), weights.ravel(), steps * size).astype(dtype).reshape(steps, size)
 
 
 def _worth_bands(tensor: Array, axis: int, positions: Array) -> bool:
@@ -131,9 +142,16 @@ def _filtered(filter_: _Filter, tensor: Array, sizes: list[int], aligned: bool, 
         passes.reverse()
     # A dimension that keeps its size is left alone whatever its scale, but not by torch's plain bicubic kernel.
     always = filter_.radius > 1 and not filter_.antialiased and not in_bytes
+    # On a small tensor one product is quicker than a pass for each tap, but its zeros would spread a NaN.
+    is_small = not in_bytes and 0 < tensor.size <= _SMALL and isfinite(np.vdot(tensor, tensor))
     result = tensor
     for axis, size, steps, scale in passes:
-        if size != steps or always:
+        if size == steps and not always:
+            continue
+        if is_small and size * steps <= _SMALL and axis >= tensor.ndim - 2:
+            matrix = _matrix(filter_, size, steps, aligned, scale, dtype)
+            result = matmul(result, matrix.T) if axis == tensor.ndim - 1 else matmul(matrix, result)
+        else:
             result = blend(result, axis, *_taps(filter_, size, steps, aligned, scale, dtype))
     return tensor.copy() if result is tensor else result
 

@@ -9,9 +9,12 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
+from ndscript.runtime.dispatch.shortcuts import constant
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.interpolation import cubic
 from ndscript.runtime.operators.layers.windows import padded
+from ndscript.runtime.operators.pointwise.selection import clamped
+from ndscript.runtime.operators.reductions.axes import has_nan
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32, INT64, DType
@@ -36,8 +39,9 @@ def _brought_inside(points: Array, size: int, padding: int, aligned: bool) -> Ar
 
 def _within(points: Array, low: int, high: int) -> Array:
     """A NaN goes to the lower end."""
-    result: Array = points.clip(points.dtype.type(low), points.dtype.type(high))
-    result[result != result] = low
+    result = clamped(points, constant(low, points.dtype), constant(high, points.dtype))
+    if result.size and has_nan(result):
+        result[result != result] = low
     return result
 
 
@@ -81,9 +85,10 @@ def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, paddi
     points = grid.reshape(batch, prod(grid.shape[1:-1]), len(sizes))
     result = np.empty((batch, channels, points.shape[1]), tensor.dtype)
     whole = INT32 if strides[0] < 2**31 else INT64  # Arithmetic on the narrow one is vectorised.
-    step = max(_BLOCK // max(batch, 1), _BLOCK // 8)
-    for start in range(0, points.shape[1], step):
-        block, total = points[:, start : start + step], result[..., start : start + step]
+    together = max(_BLOCK // max(points.shape[1], 1), 1)
+    for first, start in product(range(0, batch, together), range(0, points.shape[1], _BLOCK)):
+        samples, run = slice(first, first + together), slice(start, start + _BLOCK)
+        block, total = points[samples, run], result[samples, :, run]
         taps = [
             _taps(block[..., -1 - axis], size, strides[axis + 1], whole, mode, padding, aligned)
             for axis, size in enumerate(sizes)
@@ -91,7 +96,7 @@ def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, paddi
         term = np.empty(total.shape, total.dtype)
         for number, corner in enumerate(product(*taps)):
             offsets, weights = zip(*corner)
-            for source, chosen, target in zip(planes, reduce(np.add, offsets), term):
+            for source, chosen, target in zip(planes[samples], reduce(np.add, offsets), term):
                 source.take(chosen, 1, target, "wrap")  # The quickest mode. All offsets are in range.
             if mode == _NEAREST:
                 total[...] = term

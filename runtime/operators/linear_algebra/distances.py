@@ -15,6 +15,7 @@ from ndscript.typesys.dtypes import FLOATING
 _DISTANCE = {"dtypes": FLOATING, "result": matching}
 _BY_PRODUCT, _BY_DIFFERENCES = 1, 2  # torch's `compute_mode`. Without one, it multiplies above `_FEW_ROWS`.
 _FEW_ROWS = 25
+_FEW_COORDINATES = 8
 _BLOCK = 1 << 18  # How many differences are held at once.
 
 
@@ -47,6 +48,9 @@ def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     batch, rows, columns = common_batch(left, right), left.shape[-2], right.shape[-2]
     if order == 2 and (mode == _BY_PRODUCT or (not mode and max(rows, columns) > _FEW_ROWS)):
         return _by_product(left, right)
+    # numpy is slow on short rows, so few coordinates go first.
+    if not batch and 0 < left.shape[1] <= _FEW_COORDINATES < columns and 0 < left.size * columns <= _BLOCK:
+        return p_norm(np.subtract(left.T[..., None], right.T.copy()[:, None], order="C"), order, [0], False)
     distances = np.zeros((*batch, rows, columns), left.dtype)
     if distances.size and left.size:
         stride = max(_BLOCK // (prod(batch) * columns * left.shape[-1]), 1)

@@ -21,7 +21,7 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, wide
 
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
-TINY = 1024
+TINY = 4096
 _MANY_VECTORS = 4096  # Elements of a batch.
 _FOLLOWING, _PRECEDING = np.array([1, 2, 0]), np.array([2, 0, 1])
 

@@ -26,6 +26,7 @@ from ndscript.typesys.dtypes import INT32
 
 _FEW = 8  # Rows, which are quicker done one by one.
 _BY_LAPACK = 48  # Rows, up to which one call that also factorises is quicker still, but for the very fewest.
+_PER_ROW = 12  # LAPACK takes as long over so many right-hand sides as substitution does over one row.
 
 
 @remembered
@@ -47,10 +48,13 @@ def _solved_by_lapack(matrix: Array, target: Array, upper: bool) -> bool:
 
 
 def _substitute(matrix: Array, target: Array, upper: bool, unit: bool) -> None:
-    """Turns `target` into the solution. Halving the system leaves nearly all the work to large products."""
+    """Turns `target` into the solution. Halving the system leaves nearly all the work to large products.
+
+    A product with the inverse would be quicker, but loses four more digits on an ill-conditioned matrix.
+    """
     size = matrix.shape[-1]
     is_single = matrix.ndim == target.ndim == 2
-    if (3 if is_single else 1) < size <= _BY_LAPACK and target.shape[-1] <= 128 and not unit:
+    if (3 if is_single else 1) < size <= _BY_LAPACK and target.size <= _PER_ROW * size * size and not unit:
         if _solved_by_lapack(matrix, target, upper):
             return
     if is_single and size <= _FEW:

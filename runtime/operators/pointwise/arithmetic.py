@@ -260,7 +260,7 @@ def _weight_matches(start: Array, end: Array, weight: Array) -> None:
 def interpolate(start: Array, end: Array, given: Array | Scalar) -> Any:
     """Measures from the nearer end, so that the weights 0 and 1 are exact."""
     weight = converted(given, start.dtype) if isinstance(given, np.ndarray) else fitted(given, start.dtype)
-    span, near_start = end - start, abs(weight) < 0.5
+    span, near_end = end - start, abs(weight) >= 0.5
     if weight.ndim:
-        return np.where(near_start, start + weight * span, end - span * (1 - weight))
-    return start + weight * span if near_start else end - span * (1 - weight)
+        return np.where(near_end, end, start) + (weight - near_end) * span
+    return end - span * (1 - weight) if near_end else start + weight * span

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy._core import umath
 
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import exact, matching
@@ -28,12 +29,14 @@ binary("fmin", np.fmin, ORDERED, exact)
 _BOUNDED = exact.of("self", "min", "max")
 _WORTH_BITS = 4096
 _ROW = 8192  # The length of numpy's buffer, into which it would copy shorter rows.
-WORTH_CLIPPING = 2048  # Elements. Against a number, `clip` is thrice as quick as `maximum`, but slower to call.
+WORTH_A_ROW = 2 * _ROW
+# Against numbers it is up to thrice as quick as `maximum`. The wrappers of `np.clip` would take longer than it does.
+CLIP: np.ufunc = umath.clip  # type: ignore[attr-defined]
 
 
 def _against_row(ufunc: np.ufunc, tensor: Array, bound: Any, out: Array) -> Array:
-    """Between two runs of memory, `maximum` is in turn twice as quick as `clip`."""
-    source, target, row = tensor.reshape(-1), out.reshape(-1), np.full(_ROW, bound, tensor.dtype)
+    """Between two runs of memory, `maximum` is in turn twice as quick as `clip`. `out` is laid out like `tensor`."""
+    source, target, row = tensor.reshape(-1), out.reshape(-1, copy=False), np.full(_ROW, bound, tensor.dtype)
     whole = tensor.size - tensor.size % _ROW
     ufunc(source[:whole].reshape(-1, _ROW), row, out=target[:whole].reshape(-1, _ROW))
     ufunc(source[whole:], row[: tensor.size - whole], out=target[whole:])
@@ -43,17 +46,15 @@ def _against_row(ufunc: np.ufunc, tensor: Array, bound: Any, out: Array) -> Arra
 def clamped(tensor: Array, low: Any, high: Any, out: Any = ...) -> Array:
     """A tensor between two bounds that need no promotion, of which one may be None. The upper one prevails."""
     result: Array
-    if tensor.size >= 2 * _ROW and (low is None or high is None) and tensor.flags.c_contiguous:
-        ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
-        if not np.ndim(bound) and tensor.dtype.kind == "f" and (out is ... or out.flags.c_contiguous):
-            return _against_row(ufunc, tensor, bound, np.empty_like(tensor) if out is ... else out)
-    if tensor.size > WORTH_CLIPPING and tensor.dtype.kind == "f":
-        low, high = -np.inf if low is None else low, np.inf if high is None else high
-        result = tensor.clip(low, high, None if out is ... else out)
-    elif low is None or high is None:
-        result = np.minimum(tensor, high, out=out) if low is None else np.maximum(tensor, low, out=out)
+    is_one_sided, dtype = low is None or high is None, tensor.dtype
+    ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
+    if dtype.kind != "f" or getattr(low, "ndim", 0) + getattr(high, "ndim", 0) > 0:
+        result = ufunc(tensor, bound, out=out) if is_one_sided else np.minimum(ufunc(tensor, low), high, out=out)
+    elif is_one_sided and tensor.size >= WORTH_A_ROW and tensor.flags.c_contiguous:
+        result = _against_row(ufunc, tensor, bound, np.empty_like(tensor) if out is ... else out)
     else:
-        result = np.minimum(np.maximum(tensor, low), high, out=out)
+        low, high = constant(-np.inf, dtype) if low is None else low, constant(np.inf, dtype) if high is None else high
+        result = CLIP(tensor, low, high, out=out)
     return result
 
 
@@ -63,11 +64,16 @@ def _bounds_fit(tensor: Array, *bounds: Scalar | None) -> None:
         fitted(bound, result_type([tensor, *given]))
 
 
+def _bound(number: float | None, dtype: DType) -> Array | None:
+    """`constant` would take -0.0 for 0.0."""
+    return None if number is None else constant(number, dtype) if number else np.array(number, dtype)
+
+
 def _between_numbers(general: Kernel) -> Kernel:
     def call(tensor: Array, low: Any, high: Any) -> Any:
         dtype = tensor.dtype
         if _holds(dtype, low) and _holds(dtype, high) and low is not high:
-            return clamped(tensor, low and constant(low, dtype), high and constant(high, dtype))
+            return clamped(tensor, _bound(low, dtype), _bound(high, dtype))
         return general(tensor, low, high)
 
     return call

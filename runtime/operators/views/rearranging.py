@@ -3,6 +3,7 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators.reductions.sums import sum_of_all
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
 from ndscript.runtime.operators.views.memory import copied, impossible_shape, unwritten
@@ -47,9 +48,9 @@ def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, outp
             f"repeats must be one integer, or one for each index in dimension {dim} of {list(tensor.shape)}, "
             f"not {counts.dtype}{list(counts.shape)}"
         )
-    if counts.min(initial=0) < 0:
+    if (repeats if isinstance(repeats, int) else counts.min() if counts.size else 0) < 0:
         raise RuntimeError("repeats cannot be negative")
-    total = counts.item() * size if counts.size == 1 else int(counts.sum(dtype=np.float64))
+    total = counts.item() * size if counts.size == 1 else int(sum_of_all(counts.astype(np.float64)))
     if total * max(tensor.nbytes // (size or 1), 1) >= 2**62:
         raise impossible_shape([total])
     if output_size not in (None, total):

@@ -10,7 +10,7 @@ from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.operators.indexing.masks import masked_fill_in_place
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
-from ndscript.runtime.operators.pointwise.selection import WORTH_CLIPPING, clamped, where
+from ndscript.runtime.operators.pointwise.selection import CLIP, WORTH_A_ROW, clamped, where
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.passes.facts import count_in, dtype_in, noted
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
@@ -252,12 +252,14 @@ def _clamping(call: Call, low: Any, high: Any) -> Recipe | None:
         return None
     if not all(type(bound) in (int, float) and abs(bound) < LARGEST_FLOAT32 for bound in bounds):
         return None
-    names: dict[str, Any] = {"maximum": np.maximum, "minimum": np.minimum, "clamped": clamped}
-    names["low"], names["high"] = (None if bound is None else np.array(bound, call.dtype()) for bound in (low, high))
+    ends = (-np.inf if low is None else low, np.inf if high is None else high)
+    names: dict[str, Any] = {"clip": CLIP, "clamped": clamped}
+    names["low"], names["high"] = (np.array(end, call.dtype()) for end in ends)
     out = ", a" if 0 in call.spare and call.count() != 1 else ""
-    raised = "a" if low is None else f"maximum(a, low{', out=a' * bool(out)})"
-    small = raised if high is None else f"minimum({raised}, high{', out=a' * bool(out)})"
-    code = call.at_most(0, WORTH_CLIPPING, small, f"clamped(a, low, high{out})")
+    code = f"clip(a, low, high{out})"
+    if len(bounds) == 1:
+        large = f"clamped(a, {'None, high' if low is None else 'low, None'}{out})"
+        code = call.at_most(0, WORTH_A_ROW - 1, code, large)
     return Recipe(code, names, certain=True, pointwise=True)
 
 
