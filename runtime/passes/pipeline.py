@@ -103,7 +103,8 @@ class Optimiser:
 
     def _finish(self, function: Optimised, body: ir.Body, likely_large: bool) -> None:
         shared, function.plain = propagation.shared_variables(function), function.body
-        body = sharing.shared_out(function, Liveness(body, shared).body, shared, self.effects)
+        is_small = not likely_large and self.linker.context.limits is None
+        body = sharing.shared_out(function, Liveness(body, shared).body, shared, self.effects, is_small)
         body = lowering.lowered(function, Liveness(body, shared), shared, self)
         liveness = Liveness(hoisting.hoisted(function, Liveness(body, shared).body, shared), shared)
         if self.linker.context.limits is None:  # A chain allocates its results where limits would not see them.

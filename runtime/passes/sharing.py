@@ -30,8 +30,10 @@ class _UnsharedError(Exception):
 
 
 class _Sharing:
-    def __init__(self, body: ir.Body, outside: set[ir.Variable], shared: set[ir.Variable], known: effects.Effects):
-        nodes = list(walk(body))
+    def __init__(
+        self, body: ir.Body, outside: set[ir.Variable], shared: set[ir.Variable], known: effects.Effects, is_small: bool
+    ) -> None:
+        nodes, self._is_small = list(walk(body)), is_small
         self._aliases, self._effects, self._shared = Aliases(body, outside | shared), known, shared
         self._assignments = Counter([*outside, *shared, *(variable for node in nodes for variable in bound_by(node))])
         self._unshared = self._aliases.written_by(nodes, known) | {OUTSIDE}
@@ -58,7 +60,7 @@ class _Sharing:
         if type(statement) is not ir.Assign or type(value := statement.value) not in (ir.OperatorCall, ir.Subscript):
             return None
         fact, count = tensor_of(value), count_in(tensor_of(value))
-        if value.type is not TENSOR or not fact.rank or count is None or count > LARGE:
+        if value.type is not TENSOR or not fact.rank or not (self._is_small if count is None else count <= LARGE):
             return None
         if self._assignments[statement.variable] != 1 or self._effects.of_node(value):
             return None
@@ -119,5 +121,10 @@ class _Sharing:
         return [*ahead, loop]
 
 
-def shared_out(function: ir.Function, body: ir.Body, shared: set[ir.Variable], known: effects.Effects) -> ir.Body:
-    return _Sharing(body, {parameter.variable for parameter in function.parameters}, shared, known).block(body)
+def shared_out(
+    function: ir.Function, body: ir.Body, shared: set[ir.Variable], known: effects.Effects, is_small: bool
+) -> ir.Body:
+    """A shared tensor is held for longer. `is_small` says that one of unknown size may be."""
+    return _Sharing(body, {parameter.variable for parameter in function.parameters}, shared, known, is_small).block(
+        body
+    )

@@ -227,3 +227,19 @@ def test_a_spent_tensor_is_filled_in_place(shape):
     rng, source = np.random.default_rng(0), "def f(x, mask):\n    return (x * 2).masked_fill(mask, -1.5)\n"
     x, mask = rng.random((300, 300)), rng.random(shape) < 0.5
     assert_alike(source, (x, mask), (x.T, mask), (x[:3], mask), (x, mask.astype("int8")))
+
+
+def test_a_tensor_of_any_size_is_worked_out_once():
+    source = """
+def f(x, y, rounds: int):
+    total = x.exp()
+    for step in range(rounds):
+        total = total * y.sin() + x.exp()
+        if step == 2:
+            y[0] = 1.0
+        total = total - x.cos()
+    return total
+"""
+    calls = [(np.linspace(0, 1, size), np.linspace(1, 2, size), 5) for size in (3, 4, 5)]
+    same = np.linspace(0, 1, 6)
+    assert assert_alike(source, *calls, (same, same, 5), (same, same[1:], 0), (same, same[1:], 1)) == 5
