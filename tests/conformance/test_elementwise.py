@@ -49,6 +49,12 @@ OTHER_ARGUMENTS = {
 UNSTEADY = re.compile(r"aten::(.*_polynomial_.*|special_bessel_..|ldexp|_add_relu)")
 
 
+@pytest.fixture(autouse=True)
+def _own_kernels(monkeypatch):
+    """With AVX-512, oneDNN's gelu of infinity is NaN, where torch's own is infinity."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+
 def _tensors(axis):
     """Each operand lies along an axis of its own, so that broadcasting pairs every value with every other."""
     for name, values in VALUES.items():
