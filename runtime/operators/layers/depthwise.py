@@ -8,7 +8,7 @@ from ndscript.runtime.operators.layers.windows import Slide, padded
 from ndscript.runtime.operators.views.memory import aligned
 from ndscript.runtime.values import Array
 
-_BLOCK = 1 << 17  # Elements that should stay in the cache between a copy and a product.
+_BLOCK = 3 << 15  # Elements that should stay in the cache between a copy and a product.
 _FEW = 1 << 15  # Elements of all the windows together, which are quicker copied at once.
 _SHORT_ROW = 8  # Outputs. Up to this width, or twice that with a stride, it is faster with the channels last.
 _MOST_TAPS, _VECTOR = 25, 16
@@ -36,12 +36,20 @@ def _phases(along: Slide) -> Slide:
 
 
 def suits_runs(tensor: Array, down: Slide, across: Slide) -> bool:
-    """The columns of one channel fit a block or two, and are not mostly margin."""
+    """The columns of one channel fit a few blocks, and are not mostly margin."""
     taps, positions = down.kernel * across.kernel, down.steps * across.steps
     area = _phases(down).steps * _phases(across).steps
     is_regular = all(1 in (along.stride, along.dilation) for along in (down, across))
     is_worth = taps * positions * len(tensor) * tensor.shape[1] > _FEW
-    return is_regular and is_worth and area <= 3 * positions and taps <= _MOST_TAPS and taps * area <= 2 * _BLOCK
+    return is_regular and is_worth and area <= 3 * positions and taps <= _MOST_TAPS and taps * area <= 3 * _BLOCK
+
+
+def _whole_rows(target: Array, source: Array) -> tuple[Array, Array]:
+    """Views for a copy, with each row as one element if it has no gaps: numpy starts a loop for each row."""
+    if not source.size or source.strides[-1] != source.itemsize:
+        return target, source
+    row = np.dtype((np.void, source.shape[-1] * source.itemsize))
+    return target.view(row), source.view(row)
 
 
 def by_runs(tensor: Array, weight: Array, bias: Array | None, down: Slide, across: Slide) -> Array:
@@ -65,15 +73,15 @@ def by_runs(tensor: Array, weight: Array, bias: Array | None, down: Slide, acros
         target, (channel, line, item) = target[:, :, pixel :: across.stride], plane.strides
         strides = (channel, line * down.dilation, item * across.dilation, item)
         runs: Array = np.ndarray(target.shape, plane.dtype, plane, 0, strides)
-        copies.append((plane[:, *within], tensor[:, :, *sources], target, runs))
+        copies.append((*_whole_rows(plane[:, *within], tensor[:, :, *sources]), target, runs))
     products = aligned((at_once, 1, length), tensor.dtype)
-    outputs = products.reshape(at_once, down.steps, -1)[..., : across.steps]
     result = np.empty((batch, channels, down.steps, across.steps), tensor.dtype)
+    lines, outputs = _whole_rows(result, products.reshape(at_once, down.steps, -1)[..., : across.steps])
     for sample, start in product(range(batch), range(0, channels, at_once)):
         chosen = slice(first := min(start, channels - at_once), first + at_once)  # The last block overlaps.
         for inside, source, target, runs in copies:
             inside[...] = source[sample, chosen]
             target[...] = runs
         np.matmul(kernels[chosen], columns, products)
-        result[sample, chosen] = outputs
+        lines[sample, chosen] = outputs
     return result
