@@ -4,7 +4,7 @@ import math
 import re
 import string
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,17 +59,19 @@ _SPELLINGS = [
     (r"torch\.types\._(int|float|bool)", r"builtins.\1"),
     (r"torch\.types\._(dtype|device|layout)", r"torch.\1"),
 ]
-_ANY_SPELLING = "|".join(f"(?:{pattern})" for pattern, _ in _SPELLINGS)
+
+
+@lru_cache(maxsize=1024)
+def _spellings_with(*words: str) -> list[tuple[str, str]]:
+    """Each pattern spells out the first two words of its paths. Compiling them all would slow every start."""
+    return [pair for pair in _SPELLINGS if all(word in pair[0] for word in words)]
 
 
 def canonical(path: str) -> str:
     """The one name that the tables use for something that has several."""
-    if path.startswith(("torch._", "torch.jit.", "torch.nn.mod", "torch.fut", "torch.o", "torch.autog", "torch.t")) or (
-        not path.startswith(("torch", "math", "builtins"))
-    ):
-        for pattern, replacement in _SPELLINGS if re.fullmatch(_ANY_SPELLING, path) else ():
-            if found := re.fullmatch(pattern, path):
-                return found.expand(replacement)
+    for pattern, replacement in _spellings_with(*path.split(".", 2)[:2]):
+        if found := re.fullmatch(pattern, path):
+            return found.expand(replacement)
     return path
 
 

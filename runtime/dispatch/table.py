@@ -1,6 +1,7 @@
 """Finding operators by name: ours first, then the rest of torch's, which are checked but cannot run."""
 
 import importlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
@@ -38,12 +39,23 @@ def declared() -> dict[str, list[Operator]]:
 
 
 @cache
-def torch_schemas() -> dict[str, list[str]]:
-    """Every schema of torch, by name. `tools/torch_schemas.py` writes the file."""
-    found: dict[str, list[str]] = {}
-    for line in Path(__file__).with_name("torch_schemas.txt").read_text(encoding="utf-8").splitlines():
-        found.setdefault(line.partition("(")[0].partition(".")[0], []).append(line)
-    return found
+def torch_schemas() -> list[str]:
+    """Every schema of torch, in the order of their names. `tools/torch_schemas.py` writes the file."""
+    return Path(__file__).with_name("torch_schemas.txt").read_text(encoding="utf-8").splitlines()
+
+
+def _name_in(schema: str) -> str:
+    return schema.partition("(")[0].partition(".")[0]
+
+
+def torch_schemas_of(name: str) -> list[str]:
+    every = torch_schemas()
+    return every[bisect_left(every, name, key=_name_in) : bisect_right(every, name, key=_name_in)]
+
+
+@cache
+def _torch_names() -> set[str]:
+    return set(map(_name_in, torch_schemas()))
 
 
 def _derived(wanted: Operator) -> Operator | None:
@@ -58,7 +70,7 @@ def _derived(wanted: Operator) -> Operator | None:
 def _built_in(name: str) -> tuple[Operator, ...]:
     ours = _declared_as(name)
     taken = {operator.overload for operator in ours}
-    listed = (Operator(text, None) for text in torch_schemas().get(name, ()))
+    listed = (Operator(text, None) for text in torch_schemas_of(name))
     others = [_derived(other) or other for other in listed if other.overload not in taken]
     return (*ours, *sorted(others, key=lambda other: not other.implemented))
 
@@ -103,10 +115,10 @@ class Table:
     def overloads(self, name: str) -> tuple[Operator, ...]:
         if added := self.additions.operators.get(name) or self._reached.get(name):
             return added
-        return _built_in(name) if name in _homes() or name in torch_schemas() else ()
+        return _built_in(name) if name in _homes() or torch_schemas_of(name) else ()
 
     def names(self) -> Collection[str]:
-        return _homes().keys() | torch_schemas().keys() | self.additions.operators.keys()
+        return _homes().keys() | _torch_names() | self.additions.operators.keys()
 
     def added_at(self, path: str) -> str | None:
         if not self._reached:

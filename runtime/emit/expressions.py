@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
-from ndscript.runtime import instances, subscripts
+from ndscript.runtime import instances
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.emit import attempts, idioms, integers, templates
 from ndscript.runtime.emit.nodes import Steady
@@ -208,7 +208,9 @@ def _subscript(writer: Writer, node: ir.Subscript) -> ast.expr:
     (tensor,), index = indexed(writer, [node.tensor], node.items, natively)
     if natively:
         return ast.Subscript(tensor, index, LOAD, **writer.at)
-    return writer.call(writer.known(subscripts.get_item, "get_item"), tensor, index)
+    from ndscript.runtime.subscripts import get_item  # It brings a dozen modules, which many scripts do without.
+
+    return writer.call(writer.known(get_item, "get_item"), tensor, index)
 
 
 def test(writer: Writer, node: ir.Expression) -> ast.expr:

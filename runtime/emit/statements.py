@@ -8,7 +8,7 @@ import sys
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
-from ndscript.runtime import instances, subscripts
+from ndscript.runtime import instances
 from ndscript.runtime.dispatch.primitives import Primitive
 from ndscript.runtime.emit import attempts, direct, expressions, idioms, integers, templates
 from ndscript.runtime.emit.nodes import Direct, Stretch
@@ -69,14 +69,14 @@ def _set_attribute(writer: Writer, node: ir.SetAttribute) -> None:
 
 @rule(STATEMENTS, ir.SetSubscript)
 def _set_subscript(writer: Writer, node: ir.SetSubscript) -> None:
+    from ndscript.runtime.subscripts import set_item
+
     value = writer.expression(node.value)
     if not isinstance(value, ast.Constant):
         writer.assign(name := writer.temporary(), value)
         value = writer.load(name)
     (tensor,), index = expressions.indexed(writer, [node.tensor], node.items, natively=False)
-    writer.out.append(
-        ast.Expr(writer.call(writer.known(subscripts.set_item, "set_item"), tensor, index, value), **writer.at)
-    )
+    writer.out.append(ast.Expr(writer.call(writer.known(set_item, "set_item"), tensor, index, value), **writer.at))
 
 
 @rule(STATEMENTS, ir.If)

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from ndscript.runtime.dispatch.table import Table, declared, torch_schemas
+from ndscript.runtime.dispatch.table import Table, declared, torch_schemas, torch_schemas_of
 from ndscript.typesys.schema import parse_schema
 from ndscript.typesys.types import TENSOR
 
@@ -29,7 +29,7 @@ def _agrees(ours, theirs):
 
 
 def test_a_schema_that_torch_also_has_is_the_same_as_torchs():
-    theirs = {_key(text): text for texts in torch_schemas().values() for text in texts}
+    theirs = {_key(text): text for text in torch_schemas()}
     differing = [
         f"{ours.text} is not {theirs[_key(ours.text)]}"
         for ours in _operators()
@@ -48,3 +48,8 @@ def test_no_overload_is_declared_twice():
 def test_every_overload_can_be_made_ready_to_call():
     table = Table()
     assert all(callable(operator.call) for name in table.names() for operator in table.overloads(name))
+
+
+def test_each_of_torchs_schemas_is_found_by_its_name():
+    names = dict.fromkeys(text.partition("(")[0].partition(".")[0] for text in torch_schemas())
+    assert [text for name in names for text in torch_schemas_of(name)] == torch_schemas()

@@ -10,7 +10,7 @@ from ndscript.frontend.checker.context import rule
 from ndscript.runtime.archives.writer import comparisons, iteration
 from ndscript.runtime.archives.writer.body import EXPRESSIONS, NOTHING, Body, Value
 from ndscript.runtime.archives.writer.script import refuse
-from ndscript.runtime.dispatch.table import torch_schemas
+from ndscript.runtime.dispatch.table import torch_schemas_of
 from ndscript.typesys import types
 from ndscript.typesys.relations import match, substitute
 from ndscript.typesys.schema import REQUIRED, Parameter, Schema, parse_schema
@@ -71,7 +71,7 @@ def _fresh(parameter: Parameter, value: ir.Expression) -> ir.Expression:
 
 @cache
 def _schemas(name: str) -> list[Schema]:
-    return [parse_schema(text) for text in torch_schemas().get(name, ())]
+    return [parse_schema(text) for text in torch_schemas_of(name)]
 
 
 def _result(schema: Schema, values: list[Value], named: dict[str, Value]) -> Type | None:
