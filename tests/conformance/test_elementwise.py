@@ -50,9 +50,10 @@ UNSTEADY = re.compile(r"aten::(.*_polynomial_.*|special_bessel_..|ldexp|_add_rel
 
 
 @pytest.fixture(autouse=True)
-def _own_kernels(monkeypatch):
+def _own_kernels():
     """With AVX-512, oneDNN's gelu of infinity is NaN, where torch's own is infinity."""
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+        yield
 
 
 def _tensors(axis):
