@@ -125,6 +125,5 @@ def shared_out(
     function: ir.Function, body: ir.Body, shared: set[ir.Variable], known: effects.Effects, is_small: bool
 ) -> ir.Body:
     """A shared tensor is held for longer. `is_small` says that one of unknown size may be."""
-    return _Sharing(body, {parameter.variable for parameter in function.parameters}, shared, known, is_small).block(
-        body
-    )
+    parameters = {parameter.variable for parameter in function.parameters}
+    return _Sharing(body, parameters, shared, known, is_small).block(body)

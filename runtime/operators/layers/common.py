@@ -35,6 +35,11 @@ def by_rows(ufunc: Callable[..., Array], tensor: Array, operand: Array, out: Arr
         return ufunc(tensor, operand, out, order="C")
 
 
+def with_bias_tap(kernels: Array, bias: Array) -> Array:
+    """Kernels of shape `[groups, outputs, taps]`, each with its bias as one more tap. That is to meet a 1."""
+    return np.concatenate((kernels, bias.reshape(*kernels.shape[:2], 1)), 2)
+
+
 def require_rank(name: str, tensor: Array, *ranks: int, role: str = "input") -> None:
     if tensor.ndim not in ranks:
         wanted = " or ".join(f"{rank}D" for rank in ranks)

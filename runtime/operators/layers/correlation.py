@@ -7,13 +7,12 @@ The copy is quick only in long runs without gaps, so the input is laid out to ha
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.operators.layers import depthwise
 from ndscript.runtime.operators.layers.bands import depthwise_by_bands, suits_depthwise
-from ndscript.runtime.operators.layers.common import by_rows
+from ndscript.runtime.operators.layers.common import by_rows, with_bias_tap
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
 from ndscript.runtime.operators.views.memory import aligned
 from ndscript.runtime.values import Array
@@ -22,7 +21,7 @@ _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cac
 _COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.
 _FEW_COLUMNS = 32  # Below this, the samples of a batch share one product.
 _FEW_OUTPUTS = 32
-_LARGE = 1 << 16
+_LARGE = 1 << 16  # Elements of a result, from which a pass over it is worth saving.
 _FEW_POSITIONS = 4  # Up to here, a product for each position is quicker than packing the kernels for one.
 _MOST_GATHERED = 1 << 12
 _ZERO = np.zeros(1, bool)
@@ -73,14 +72,14 @@ def correlate(tensor: Array, weight: Array, bias: Array | None, slides: tuple[Sl
     kernels = weight.reshape(groups, len(weight) // groups, -1)
     depth, positions = kernels.shape[2], prod(steps)
     is_depthwise = len(slides) == 2 and groups == len(weight) == channels
-    is_tap = bias is not None and groups == 1 and 4 * depth < batch * positions > _LARGE // len(weight)
+    suits_tap = groups == 1 and 4 * depth < batch * positions > _LARGE // len(weight)
     result: Array
     if depth == weight.shape[1] and not any(along.before or along.after for along in slides):
         sampled = tensor[:, :, *(slice(None, None, along.stride) for along in slides)]
         columns = sampled.reshape(batch, groups, depth, positions)
-        if is_tap and 3 * depth <= len(weight):
+        if bias is not None and suits_tap and 3 * depth <= len(weight):
             columns = np.concatenate((columns, np.ones((batch, 1, 1, positions), tensor.dtype)), 2)
-            kernels, bias = _widened(kernels, bias), None
+            kernels, bias = with_bias_tap(kernels, bias), None
         result = _multiply(kernels, columns)
     elif is_depthwise and depthwise.suits_channels_last(channels, slides[1]):
         result = depthwise.with_channels_last(tensor, weight, *slides)
@@ -93,13 +92,10 @@ def correlate(tensor: Array, weight: Array, bias: Array | None, slides: tuple[Sl
     elif len(slides) == 2 and groups == 1 and _has_few_outputs(weight, *slides):
         result = _multiply_by_rows(tensor, weight, *slides)
     else:
-        kernels, bias = (_widened(kernels, bias), None) if is_tap else (kernels, bias)
+        if bias is not None and suits_tap:
+            kernels, bias = with_bias_tap(kernels, bias), None
         result = _multiply_in_blocks(tensor, kernels, slides)
     return with_bias(result.reshape(batch, len(weight), *steps), bias)
-
-
-def _widened(kernels: Array, bias: Any) -> Array:
-    return np.concatenate((kernels, bias[None, :, None]), 2)
 
 
 def _multiply(kernels: Array, columns: Array) -> Array:

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from ndscript.runtime.operators.layers.common import with_bias_tap
 from ndscript.runtime.operators.layers.windows import Slide, padded
 from ndscript.runtime.operators.views.memory import aligned
 from ndscript.runtime.values import Array
@@ -61,8 +62,8 @@ def by_runs(tensor: Array, weight: Array, bias: Array | None, down: Slide, acros
     kernels, length = weight.reshape(channels, 1, -1), down.steps * pixels.steps
     taps = kernels.shape[2]
     at_once = -(-channels // min(-(-channels * taps * length // _BLOCK), channels))
-    if bias is not None:  # As one more tap, which always meets a 1.
-        kernels = np.concatenate((kernels, bias[:, None, None]), 2)
+    if bias is not None:
+        kernels = with_bias_tap(kernels, bias)
     columns = aligned((at_once, kernels.shape[2], length + -length % _VECTOR), tensor.dtype)[..., :length]
     columns[:, taps:] = 1
     by_tap = columns[:, :taps].reshape(at_once, down.kernel, across.kernel, length, copy=False)
