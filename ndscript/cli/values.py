@@ -2,16 +2,15 @@
 
 import ast
 import enum
-import io
 import os
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ndscript.cli.console import UsageError
+from ndscript.runtime.files import replacing
 
 
 def parse_arguments(texts: list[str]) -> tuple[list[Any], dict[str, Any]]:
@@ -58,6 +57,10 @@ def check_destination(path: str) -> None:
         raise UsageError(f"cannot write {path}: {os.path.dirname(path)} is not a folder")
     if os.path.isdir(path):
         raise UsageError(f"cannot write {path}: it is a folder")
+    # Replacing a file asks only for leave to write to its folder, and would pass over the file's own protection.
+    folder = os.path.dirname(os.path.realpath(path))
+    if not all(os.access(place, os.W_OK) for place in (path, folder) if os.path.exists(place)):
+        raise UsageError(f"cannot write {path}: it or its folder is read-only")
 
 
 def save(result: object, path: str) -> None:
@@ -66,12 +69,11 @@ def save(result: object, path: str) -> None:
         if name in arrays or "\0" in name:
             raise UsageError(f"cannot write {path}: `{name}` cannot name one part of the result")
         arrays[name] = array
-    content = io.BytesIO()  # An earlier file is touched only once the new one is whole.
-    np.savez(content, allow_pickle=False, **arrays)
     try:
-        Path(path).write_bytes(content.getbuffer())
+        with replacing(path) as file:
+            np.savez(file, allow_pickle=False, **arrays)
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, Any]]:

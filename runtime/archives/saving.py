@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import shutil
 import struct
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -22,6 +20,7 @@ from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.pickler import Pickler, Vocabulary
 from ndscript.runtime.archives.vocabularies import OfArchive, OfScript
 from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
+from ndscript.runtime.files import replacing
 from ndscript.runtime.values import Array
 from ndscript.typesys.types import ANY, TupleType, Type
 
@@ -33,7 +32,8 @@ def save(model: Any, file: File, extra_files: Mapping[str, str | bytes] | None) 
     try:
         records = _records_of(model) | _extra(extra_files or {})
         if isinstance(file, str | os.PathLike):
-            _replace(os.path.realpath(file), records)
+            with replacing(file) as opened:
+                _write(opened, records)
         elif hasattr(file, "write"):
             _write(file, records)
         else:
@@ -96,24 +96,6 @@ def _extra(files: Mapping[str, str | bytes]) -> Records:
         if not isinstance(content, str | bytes):
             raise ArchiveError(f"the extra file {name!r:.80} must be `str` or `bytes`, not `{type(content).__name__}`")
     return {f"extra/{name}": text.encode() if isinstance(text, str) else text for name, text in files.items()}
-
-
-def _replace(path: str, records: Records) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise ArchiveError("something that is no regular file has that name")
-    temporary = os.path.join(os.path.dirname(path), f".ndscript-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, temporary)
-            _write(file, records)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.remove(temporary)
-        raise
 
 
 def _write(file: IO[bytes], records: Records) -> None:

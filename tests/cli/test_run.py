@@ -137,3 +137,25 @@ def test_a_closed_pipe_ends_the_command_quietly():
     done = as_process("inspect", "script.py", stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (2, b"")
+
+
+def test_a_write_that_fails_leaves_the_earlier_file(write):
+    resource = pytest.importorskip("resource")
+    write("large.py", "def main():\n    return torch.ones(100_000)\n")
+    write("out.npz", "earlier")
+    before = sorted(os.listdir())
+    done = as_process(
+        *("run", "large.py", "--out", "out.npz"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (65536, 65536)),
+        capture_output=True,
+    )
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert b"cannot write out.npz" in done.stderr
+    assert (Path("out.npz").read_text(), sorted(os.listdir())) == ("earlier", before)
+
+
+def test_a_result_is_written_through_a_link_and_keeps_the_permissions(cli, write):
+    os.chmod(write("kept/real.npz", "earlier"), 0o600)
+    os.symlink("kept/real.npz", "out.npz")
+    assert cli("run", "script.py", "1", "--out", "out.npz").status == 0
+    assert (np.load("kept/real.npz")["result"], os.stat("kept/real.npz").st_mode & 0o777) == (2.0, 0o600)
