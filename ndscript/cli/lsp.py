@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import gc
-import importlib.util
 import os
 import sys
 
@@ -11,6 +10,7 @@ from ndscript.cli import libraries
 from ndscript.cli.console import Status, UsageError
 from ndscript.cli.settings import settings_for
 from ndscript.lsp.analysis import Policy
+from ndscript.runtime.extras import lack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> Status:
-    if importlib.util.find_spec("pygls") is None:
-        raise UsageError("the language server needs pygls: install ndscript with its `lsp` extra")
+    if reason := lack_of("pygls", "the language server"):
+        raise UsageError(reason)
     from ndscript.lsp.server import Server
 
     added = libraries.imported(options.library)
