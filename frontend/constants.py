@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
+from ndscript.typesys.dtypes import NAMES
 from ndscript.typesys.types import EnumType
 
 _DEVICE = re.compile(r"(cpu|cuda|mps|xpu|xla|meta|hip|hpu|ipu|lazy|mtia|maia|vulkan)(?::(0|[1-9]\d{0,2}))?")
@@ -28,6 +29,21 @@ class Device(str):
 
 
 CPU = Device("cpu")
+
+
+class NamedDtype(int):
+    """torch's number for a dtype, while a constant is worked out or a text is made. A run has the plain number."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"torch.{NAMES[self]}" if self in NAMES else int.__repr__(self)
+
+    def __format__(self, spec: str) -> str:
+        return int.__format__(self, spec) if spec.endswith(tuple("bdnoxX")) else format(repr(self), spec)
+
+    def __bool__(self) -> bool:
+        return True
 
 
 class Member(NamedTuple):

@@ -19,7 +19,7 @@ _PLAIN: dict[str, Type] = {
     "NoneType": types.NONE,
     "torch.Tensor": types.TENSOR,
     "torch.device": types.DEVICE,
-    "torch.dtype": types.INT,
+    "torch.dtype": types.DTYPE,
     "torch.Generator": types.GENERATOR,
 }
 _OF_ELEMENT: dict[str, Callable[[Type], Type]] = {

@@ -6,7 +6,9 @@ from ndscript.typesys.dtypes import dtype_names
 from ndscript.typesys.sizes import is_variadic
 from ndscript.typesys.types import (
     ANY,
+    DTYPE,
     ERROR,
+    INT,
     NEVER,
     NONE,
     NUMBER,
@@ -34,6 +36,7 @@ from ndscript.typesys.types import (
 # Pairs of a class and an interface that are taken to fit while their methods, which may mention both, are compared.
 _Assumed = frozenset[tuple[Type, Type]]
 FIXED_TUPLES = (TupleType, NamedTupleType)
+_INTS = (INT, DTYPE)
 
 
 def is_subtype(narrow: Type, wide: Type, assumed: _Assumed = frozenset()) -> bool:
@@ -74,9 +77,11 @@ def _invariant(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
 
 
 def is_same(one: Type, other: Type) -> bool:
-    """Identity, but for the error type, which stands for any part."""
-    if one is other or one is ERROR or other is ERROR:
+    """Identity, but for the error type, which stands for any part, and for a dtype, which stands for its number."""
+    if one is other or one is ERROR or other is ERROR or (one in _INTS and other in _INTS):
         return True
+    if isinstance(one, UnionType) and isinstance(other, UnionType):  # The order of members goes by their names.
+        return len(one.parts) == len(other.parts) and all(any(is_same(a, b) for b in other.parts) for a in one.parts)
     return (
         type(one) is type(other)
         and 0 < len(one.parts) == len(other.parts)
@@ -120,7 +125,8 @@ def _within_interface(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
 
 _SEQUENCES = (ListType, SequenceType, VariadicTupleType, *FIXED_TUPLES)
 _RULES: dict[type[Type], Callable[[Type, Type, _Assumed], bool]] = {
-    type(NUMBER): lambda narrow, wide, assumed: narrow in NUMBERS,
+    type(NUMBER): lambda narrow, wide, assumed: narrow in NUMBERS or narrow is DTYPE,
+    **dict.fromkeys(map(type, _INTS), lambda narrow, wide, assumed: narrow in _INTS),
     ClassType: lambda narrow, wide, assumed: isinstance(narrow, ClassType) and wide in narrow.lineage,
     **dict.fromkeys([UnionType, *UnionType.__subclasses__()], _within_union),
     **dict.fromkeys([ListType, SetType, DictType], _invariant),
@@ -141,7 +147,7 @@ def widest(types: Iterable[Type]) -> list[Type]:
     for candidate in dict.fromkeys(types):
         if candidate is ERROR:
             return [ERROR]
-        if not any(is_subtype(candidate, other) for other in kept):
+        if (candidate is INT and DTYPE in kept) or not any(is_subtype(candidate, other) for other in kept):
             kept = [other for other in kept if not is_subtype(other, candidate)] + [candidate]
     return kept
 
@@ -151,7 +157,8 @@ def common_type(one: Type, other: Type) -> Type | None:
     if one is ERROR or other is ERROR:
         return ERROR
     if is_subtype(other, one):
-        return one
+        # What may be any int is no dtype, whichever path comes first.
+        return other if one is DTYPE and other is INT else one
     if is_subtype(one, other):
         return other
     if NONE in members_of(one) or NONE in members_of(other):

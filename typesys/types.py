@@ -47,6 +47,7 @@ class TypeKind(enum.Enum):
     InterfaceType = enum.auto()
     NeverType = enum.auto()
     ErrorType = enum.auto()
+    DtypeType = enum.auto()
 
 
 _T = TypeVar("_T", bound="Type")
@@ -150,9 +151,15 @@ class NumberType(_Singleton):
 
 
 class IntType(_Singleton):
-    """A signed integer of 64 bits. A dtype, a layout and a memory format are ints too."""
+    """A signed integer of 64 bits. A layout and a memory format are ints too."""
 
     kind, spelling = TypeKind.IntType, "int"
+
+
+class DtypeType(_Singleton):
+    """A dtype. Its value is torch's number for it, so it and `int` each serve for the other, also in containers."""
+
+    kind, spelling = TypeKind.DtypeType, "torch.dtype"
 
 
 class FloatType(_Singleton):
@@ -513,7 +520,7 @@ class InterfaceType(NamedType):
 
 ANY, NUMBER, NONE, NEVER, ERROR = AnyType(), NumberType(), NoneType(), NeverType(), ErrorType()
 INT, FLOAT, BOOL, COMPLEX, STR = IntType(), FloatType(), BoolType(), ComplexType(), StringType()
-DEVICE, GENERATOR, TENSOR = DeviceType(), GeneratorType(), TensorType()
+DTYPE, DEVICE, GENERATOR, TENSOR = DtypeType(), DeviceType(), GeneratorType(), TensorType()
 NUMBERS: tuple[Type, ...] = (INT, FLOAT, BOOL, COMPLEX)
 
 

@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import common_type, is_subtype
-from ndscript.typesys.types import ERROR, TupleType, Type, UnionType, VariadicTupleType
+from ndscript.typesys.types import ERROR, FLOAT, INT, NUMBER, TENSOR, TupleType, Type, UnionType, VariadicTupleType
 
 # A variable, or a chain of attributes that starts at one: (variable, "a", "b") for `variable.a.b`.
 Place = ir.Variable | tuple[Any, ...]
+NUMBER_OR_TENSOR = UnionType([NUMBER, TENSOR])  # See `totals`.
 
 
 class Binding(NamedTuple):
@@ -28,7 +29,7 @@ class Binding(NamedTuple):
     )
     rival: Binding | None = None  # The other side of a conflict.
     meaning: Any = None  # What the name stands for, where the checker knows: a module, a class, a nested function.
-    origin: Literal["annotated", "unannotated", "shape"] | None = None
+    origin: Literal["annotated", "unannotated", "shape", "power"] | None = None
     just_declared: bool = False  # Neither a test nor an assignment has touched it since its annotation.
 
     @property
@@ -46,6 +47,12 @@ def _grown(start: Type, end: Type) -> Type | None:
     if isinstance(start, TupleType) and not start.parts and isinstance(end, TupleType) and len(set(end.parts)) == 1:
         return VariadicTupleType(end.parts[0])
     return None
+
+
+def either(one: Type, other: Type) -> Type | None:
+    """The type of what is a number on one path and a tensor on the other."""
+    is_mixed = TENSOR in (one, other) and (one in (INT, FLOAT, NUMBER) or other in (INT, FLOAT, NUMBER))
+    return NUMBER_OR_TENSOR if is_mixed else None
 
 
 def _merge(one: Binding, other: Binding) -> Binding:

@@ -171,6 +171,7 @@ def _exception_classes() -> dict[str, ClassType]:
 
 EXCEPTIONS = _exception_classes()
 CLASS = ClassType("builtins.type")  # Of `type(x)`.
+ARRAY = ClassType("numpy.ndarray")  # Of `x.numpy()`: the same memory, on which torch's operators would be wrong.
 SLICE = types.NamedTupleType(
     "builtins.slice", [(name, types.OptionalType(types.INT)) for name in ("start", "stop", "step")]
 )

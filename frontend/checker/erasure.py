@@ -1,0 +1,127 @@
+"""The last step of a check: the types that only the checker tells apart become those that a run has.
+
+A dtype becomes its number, and a numpy array a tensor. Since a number cannot say that it is a dtype, each value that is
+about to become text is first given the places of its dtypes, from its type.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from ndscript.frontend import ir
+from ndscript.frontend.checker import conversion, objects, vocabulary
+from ndscript.frontend.checker.context import Context, literal
+from ndscript.frontend.constants import NamedDtype
+from ndscript.frontend.ir_walk import Node
+from ndscript.typesys import types
+from ndscript.typesys.relations import FIXED_TUPLES, contains
+from ndscript.typesys.types import ANY, DTYPE, Type
+
+if TYPE_CHECKING:
+    from ndscript.frontend.checker.session import Session
+
+_RUN_TIME_TYPES: dict[Type, Type] = {DTYPE: types.INT, vocabulary.ARRAY: types.TENSOR}
+_TEXTS = {
+    *(f"aten::{name}" for name in ("str", "format")),
+    *(f"ndscript::{name}" for name in ("repr", "ascii", "format_value", "format_fields", "percent_format", "print")),
+}
+_CONTAINERS = (types.ListType, types.SetType, types.DictType, types.VariadicTupleType, types.SequenceType)
+_NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses__(), ir.Arm, ir.Handler, ir.Parameter])
+_DEEPEST = 20  # A named tuple may contain itself.
+
+
+def erase(session: Session) -> None:
+    if session.editing:  # An editor shows the types that the author knows.
+        session.editing.expressions = {node: copy(made) for node, made in session.editing.expressions.items()}
+    nodes, cx, eraser = _everything(session.program), session.top_level(session.main), _Eraser()
+    revealed = [(node, node.value.type) for node in nodes if type(node) is ir.Reveal]
+    for node in nodes:
+        if (type(node) is ir.OperatorCall and node.operator.schema.name in _TEXTS) or (
+            type(node) is ir.New and objects.is_exception(node.type)
+        ):
+            node.arguments = [_shown(cx, value) for value in node.arguments]
+    for node in nodes:
+        eraser.node(node)
+    for named in session.program.classes:
+        eraser.members(named)
+    for node, type_ in revealed:
+        if node.value.type is not type_:
+            node.value = ir.Cast(type_, node.value.span, node.value)
+
+
+def _everything(program: ir.Program) -> list[Any]:
+    """Each function, parameter and node, once."""
+    found: list[Node | ir.Function | ir.Parameter] = [*program.functions]
+    seen = set(found)
+    for node in found:
+        for value in vars(node).values() if type(node) is not ir.Constant else ():
+            for part in value if type(value) is list else (value,):
+                if (type(part) in _NODES or type(part) is ir.Function) and part not in seen:
+                    seen.add(part)
+                    found.append(part)
+    return found
+
+
+def _places(type_: Type, depth: int = 0) -> Type:
+    """As much of `type_` as leads to its dtypes, with `Any` for the rest."""
+    if depth > _DEEPEST or not isinstance(type_, (*FIXED_TUPLES, *_CONTAINERS, types.UnionType)):
+        return DTYPE if type_ is DTYPE else ANY
+    is_fixed = isinstance(type_, FIXED_TUPLES)
+    inner = type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts
+    parts = [_places(part, depth + 1) for part in inner]
+    if all(part is ANY for part in parts):
+        return ANY
+    if isinstance(type_, types.UnionType):
+        return types.UnionType(part for part in parts if part is not ANY)
+    return types.TupleType(parts) if is_fixed else type_.with_parts(parts)
+
+
+def _shown(cx: Context, value: ir.Expression) -> ir.Expression:
+    if isinstance(value, ir.Collection | ir.Dictionary) and value.type.parts[-1:] == (ANY,):
+        value.items = [_shown(cx, item) for item in value.items]  # The arguments of `print`, each with its own type.
+        return value
+    if isinstance(value, ir.Spread):
+        return ir.Spread(value.type, value.span, _shown(cx, value.value)) if _places(value.type) is not ANY else value
+    if contains(value.type, lambda part: part is vocabulary.ARRAY):
+        cx.unsupported("the text of a numpy array", value.span, help="show the tensor instead")
+    if (places := _places(value.type)) is ANY:
+        return value
+    return conversion.primitive(cx, "ndscript::named_dtypes", ANY, value.span, value, literal(str(places), value.span))
+
+
+class _Eraser:
+    def __init__(self) -> None:
+        self._types = dict(_RUN_TIME_TYPES)
+        self._values: dict[int, tuple[Any, Any]] = {}  # So that one list stays one list.
+
+    def _type(self, type_: Type) -> Type:
+        if type_ not in self._types:
+            parts = tuple(map(self._type, type_.parts))
+            self._types[type_] = type_ if parts == type_.parts else type_.with_parts(parts)
+        return self._types[type_]
+
+    def _value(self, value: Any) -> Any:
+        kind = type(value)
+        if kind not in (list, tuple, set, dict):
+            return int(value) if kind is NamedDtype else value
+        if id(value) not in self._values:
+            self._values[id(value)] = value, kind(map(self._value, [*value.items()] if kind is dict else value))
+        return self._values[id(value)][1]
+
+    def node(self, node: Any) -> None:
+        fields = vars(node)
+        for name in ("type", "result", "tested", "entered"):
+            if isinstance(type_ := fields.get(name), Type):
+                fields[name] = self._type(type_)
+        if (written := fields.get("annotation")) and self._type(written.type) is not written.type:
+            node.annotation = written._replace(type=self._type(written.type))
+        if type(node) is ir.Constant:
+            node.value = self._value(node.value)
+
+    def members(self, named: Type) -> None:
+        tables = vars(named)
+        for table in (tables.get(name, {}) for name in ("attributes", "fields", "methods")):
+            table.update({name: self._type(type_) for name, type_ in table.items()})
+        if isinstance(named, types.EnumType):
+            tables.update(value_type=self._type(named.value_type), values=self._value(named.values))
