@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from ndscript.typesys import types
+from ndscript.typesys.shapes import nesting
 from ndscript.typesys.sizes import JAXTYPING_KINDS, parse_jaxtyping, parse_tensor_annotation
 from ndscript.typesys.tokens import Tokens, TypeSyntaxError, quoted
 from ndscript.typesys.types import NamedType, Type
@@ -123,10 +124,11 @@ class _Parser(Tokens):
             raise self.unexpected("a string")
         text = self.take()[1:-1]
         if name == "Annotated":
-            return parse_tensor_annotation(text) if base is types.TENSOR else base
-        if base is not types.TENSOR:
+            return nesting.both(parse_tensor_annotation(text), base) if isinstance(base, types.TensorType) else base
+        if not isinstance(base, types.TensorType):
             raise TypeSyntaxError(f"`{name}` describes a Tensor")
-        return parse_jaxtyping(name, text)
+        outer = parse_jaxtyping(name, text)
+        return outer if base is types.TENSOR else nesting.nested(outer, base)
 
     def tuple(self) -> Type:
         if self.accept("("):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker.context import Context, after, held, literal, quoted
+from ndscript.frontend.checker.context import Context, after, failed, held, literal, quoted
 from ndscript.frontend.constants import Device
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.source import Span
@@ -299,4 +299,4 @@ def coerce(
     if help:
         message += f": {help}"
     cx.report(code, message, value.span, label=f"this is `{describe(value.type)}`", **details)
-    return ir.Constant(target, value.span, None)
+    return after([ir.Evaluate(value.span, value)], ir.Cast(target, value.span, failed(value.span)))

@@ -63,6 +63,6 @@ def as_int(cx: Context, value: ir.Expression) -> ir.Expression:
         exact = next(found for found in cx.session.operators.overloads(_name(value)) if found.overload == "int")
         return ir.OperatorCall(INT, value.span, exact, parts)
     base, exponent = (part.value if isinstance(part, ir.Constant) else -1 for part in parts)
-    if 0 <= exponent < 64 and 0 <= base and base**exponent < 2**63:
+    if 0 <= exponent < 64 and base >= 0 and base**exponent < 2**63:
         return ir.Constant(INT, value.span, base**exponent)
     return prelude.call(cx, "whole_power", value.span, *parts)

@@ -1,7 +1,7 @@
 """Values that are a number on one path and a tensor on another, as `total = 0` is once a loop adds tensors to it.
 
-An operation on one is checked for both, and the run chooses. torch.jit converts the tensor to the number's type instead,
-and fails where it cannot. Scripts rely on that, so it is still done wherever it succeeds: see `assigned`.
+An operation on one is checked for both, and the run chooses. torch.jit converts the tensor to the number's type
+instead, and fails where it cannot. Scripts rely on that, so it is still done wherever it succeeds: see `assigned`.
 """
 
 from __future__ import annotations

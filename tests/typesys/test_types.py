@@ -158,7 +158,7 @@ def test_subtypes(narrow, wide, holds):
         ("list[int | None]", "List[Optional[int]]"),
         ("typing.Dict[str, torch.Tensor]", "Dict[str, Tensor]"),
         ("Union[None, str, int, str,]", "Union[int, str, None]"),
-        ("torch.dtype", "int"),
+        ("torch.dtype", "torch.dtype"),
         ("zoo.Cat", "Cat"),
         ("Tuple[values: Tensor, indices: Tensor]", "Tuple[values: Tensor, indices: Tensor]"),
         ('Annotated[Tensor, " long [ n + m , d*2, ] "]', 'Annotated[Tensor, "int64[m+n, 2*d]"]'),
