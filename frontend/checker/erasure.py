@@ -13,6 +13,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, objects, vocabulary
 from ndscript.frontend.checker.context import Context, literal
 from ndscript.frontend.constants import NamedDtype
+from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.ir_walk import Node
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, contains
@@ -31,10 +32,12 @@ _NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses_
 _DEEPEST = 20  # A named tuple may contain itself.
 
 
-def erase(session: Session) -> None:
+def erase(session: Session) -> list[Diagnostic]:
+    """Gives the errors about what cannot be shown."""
     if session.editing:  # An editor shows the types that the author knows.
         session.editing.expressions = {node: copy(made) for node, made in session.editing.expressions.items()}
     nodes, cx, eraser = _everything(session.program), session.top_level(session.main), _Eraser()
+    cx.diagnostics = []
     revealed = [(node, node.value.type) for node in nodes if type(node) is ir.Reveal]
     for node in nodes:
         if (type(node) is ir.OperatorCall and node.operator.schema.name in _TEXTS) or (
@@ -48,6 +51,7 @@ def erase(session: Session) -> None:
     for node, type_ in revealed:
         if node.value.type is not type_:
             node.value = ir.Cast(type_, node.value.span, node.value)
+    return cx.diagnostics
 
 
 def _everything(program: ir.Program) -> list[Any]:

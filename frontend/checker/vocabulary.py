@@ -28,6 +28,9 @@ IMPLICIT = {
 # Never looked for on disk, so that a result does not depend on what is installed.
 OWN_MODULES = {"torch", "ndscript", "jaxtyping", "typing_extensions", "numpy", "math", "typing", "enum", "warnings"}
 
+# Those whose functions may be scripts, in the folder of that name in the prelude.
+PRELUDE_MODULES = ("torch", "torch.nn.functional", "torch.nn.utils.rnn")
+
 # The helpers of torch's that torch.jit replaces, each with its module.
 REPLACED = {
     **dict.fromkeys(["_single", "_pair", "_triple", "_quadruple", "_list_with_default"], "torch.nn.modules.utils"),
