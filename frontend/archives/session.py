@@ -32,6 +32,8 @@ _OPAQUE_TYPES = ("Capsule", "Stream", "Storage", "AnyClassType", "AnyEnumType")
 
 
 class ArchiveSession(Session):
+    is_archive = True
+
     def __init__(self, catalogue: Catalogue, version: int, table: OperatorTable, prelude: Path) -> None:
         super().__init__(CodeFile(Source(catalogue.title, "")), table, prelude)
         self.catalogue = catalogue

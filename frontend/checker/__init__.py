@@ -16,6 +16,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     builtin_values,
     calls,
     classes,
+    erasure,
     exceptions,
     headers,
     inheritance,
@@ -67,7 +68,7 @@ def complete(session: Session) -> list[Diagnostic]:
     """Finishes the check of all that has been entered."""
     session.finish()
     inheritance.check_subclasses(session)
-    found = session.finish() + python_errors.verdicts(session)
+    found = session.finish() + python_errors.verdicts(session) + erasure.erase(session)
     if session.reshapes and not any(item.severity == "error" for item in found):
         from ndscript.frontend.reshaping import refuse_visible_reshapes
 

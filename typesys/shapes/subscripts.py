@@ -90,6 +90,8 @@ def subscripted(shape: Shape, items: Sequence[Any]) -> Shape:
             kept.append(1)
         elif type(item) is slice:
             kept.append(sliced(taken[0], item.start, item.stop, item.step))
+        elif type(item) is TensorFact and item.rank == 0 and not _is_mask(item):
+            continue  # It indexes as an int does.
         elif type(item) is TensorFact:
             picks.append((len(kept), _picked(item, taken)))
         else:
@@ -98,6 +100,7 @@ def subscripted(shape: Shape, items: Sequence[Any]) -> Shape:
         return tuple(kept)
     between = kept[picks[0][0] : picks[-1][0]]
     given(not between or any(type(size) is not Run for size in between))
+    given(not between or all(rank_range(picked)[0] for _, picked in picks))  # Or one of them may be such an int.
     # Indices that stand together give their shape in that place, and any others give it first.
     place = 0 if between else picks[0][0]
     return bounded((*kept[:place], *broadcast(*(picked for _, picked in picks)), *kept[place:]))
