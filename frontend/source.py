@@ -60,10 +60,10 @@ def decode_source(name: str, content: bytes) -> Source:
     """Decodes as Python does: UTF-8, unless the first two lines declare another encoding."""
     if len(content) > MAX_SOURCE_BYTES:
         raise SourceError(f"cannot read {name}: it is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
+    if b"\0" in content:
+        raise SourceError(f"cannot read {name}: it holds NUL bytes, so it is binary or in UTF-16, not UTF-8")
     try:
         text = importlib.util.decode_source(content)
     except (SyntaxError, ValueError, LookupError) as error:
         raise SourceError(f"cannot read {name}: it is not text in UTF-8 or in a declared encoding ({error})") from None
-    if "\0" in text:
-        raise SourceError(f"cannot read {name}: it holds NUL bytes, so it is binary or in UTF-16, not UTF-8")
     return Source(name, text)

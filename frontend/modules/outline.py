@@ -6,6 +6,7 @@ Only what a script reaches is ever parsed, so the rest of a file costs next to n
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,9 @@ _TOKENS = re.compile(
     r"""|'''(?>[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?>[^'\\\n]++|\\.)*+'?""",
     re.DOTALL,
 )
+_FORMATTED = re.compile(r"(?<!\w)(?:[fFtT][rR]?|[rR][fFtT])\Z")
+_PLAIN_FIELDS = re.compile(r"""(?>[^{]++|\{[^{}'"\#]*+\})*+""")
+_QUOTE = r"""(?:\"\"\"|'''|["'])"""
 _DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t]+([^\s(:\[]+)")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 
@@ -55,13 +59,64 @@ def identifier(word: str) -> str:
     return word if word.isascii() else unicodedata.normalize("NFKC", word)
 
 
+def _is_formatted(text: str, start: int) -> bool:
+    return text[start - 1 : start].isalpha() and _FORMATTED.search(text, max(start - 2, 0), start) is not None
+
+
+def _end_of_formatted(text: str, start: int) -> tuple[int, bool]:
+    """How far an f-string or a template string goes, and whether it is closed. Its fields may hold its own quote."""
+    in_text = re.compile(rf"\\[^{{}}]|\{{\{{?|\}}|\n|{_QUOTE}")
+    in_field = re.compile(rf"[()\[\]{{}}:]|\#[^\n]*|\n(?=def |class )|{_QUOTE}")
+    # Each quote and bracket that is open. A field is a `{` straight after a quote or a `:`, its specification.
+    position, opened = start, ["("]
+    while found := (in_field if opened[-1] in "([{" else in_text).search(text, position):
+        word, inner, position = found[0], opened[-1], found.end()
+        if inner in "([{":
+            if word == "\n":
+                break
+            if word[0] in "\"'" and not _is_formatted(text, found.start()):
+                position = (_TOKENS.match(text, found.start()) or found).end()
+            elif word[0] in "\"'([{":
+                opened.append(word)
+            elif word in ")]}":
+                opened.pop()
+            elif word == ":" and opened[-2] not in "([{":
+                opened[-1] = ":"
+        elif word == "{" or (word == "{{" and inner == ":"):
+            opened += word
+        elif word.startswith("}" if inner == ":" else inner):
+            position = found.start() + len(opened.pop())
+        elif word == "\n" and inner in ("'", '"'):
+            break
+        if len(opened) == 1:
+            return position, True
+    return position, False
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    """The brackets and margins that are outside strings and comments."""
+    position = searched = 0
+    while True:
+        for token in _TOKENS.finditer(text, position):
+            if token.lastgroup:
+                yield token
+            elif (start := token.start()) >= searched and text[start] in "\"'" and _is_formatted(text, start):
+                if not _PLAIN_FIELDS.fullmatch(token[0]):
+                    searched, is_closed = _end_of_formatted(text, start)
+                    if is_closed:
+                        position = searched
+                        break
+        else:
+            return
+
+
 def outline(source: Source, *, archive: bool = False) -> list[Piece]:
     text, pieces = source.text, [Piece(source, 0, 0, 1, archive)]
     line = 1
     counted = depth = 0
     if first := _DEFINITION.match(text):
         pieces[0].name = identifier(first[2])
-    for token in _TOKENS.finditer(text):
+    for token in _tokens(text):
         kind = token.lastgroup
         if kind == "open":
             depth += 1

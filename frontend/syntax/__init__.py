@@ -1,7 +1,8 @@
 """From text to Python's own `ast` nodes, by way of `grammar/script.lark`.
 
 The nodes are those that `ast.parse` gives, except that columns count characters rather than bytes. Unlike
-`ast.parse`, this parser reads part of a file, reads the code in archives, never warns and never recurses.
+`ast.parse`, this parser reads part of a file, reads the code in archives, never warns and never recurses. It takes the
+syntax of Python 3.15, whichever Python runs it.
 
     lexer → layout → lark's LALR parser → the builders (expressions, operators, literals, statements, ...)
 """

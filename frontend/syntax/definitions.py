@@ -1,9 +1,9 @@
 """Builds functions, lambdas, classes and type aliases, and gives functions their type comments."""
 
 import ast
-import sys
 from typing import Any, NamedTuple
 
+from ndscript.frontend.syntax import newer_nodes
 from ndscript.frontend.syntax.building import NOTES, Children, as_target, at, builder, end_of
 from ndscript.frontend.syntax.expressions import split_arguments, variable
 from ndscript.frontend.syntax.tokens import Placed, Refusal, Token
@@ -130,20 +130,12 @@ def decorated(children: Children) -> Any:
     return definition
 
 
-# ---- Type parameters, for which `ast` has nodes only from Python 3.12
+# ---- Type parameters
 
 
 def _generic(node: Any, type_parameters: Children | None) -> ast.stmt:
-    if sys.version_info >= (3, 12):
-        node.type_params = type_parameters or []
-    definition: ast.stmt = node
+    definition: ast.stmt = newer_nodes.with_field(node, "type_params", type_parameters or [])
     return definition
-
-
-def _newer_node(kind: str, place: Placed) -> Any:
-    if not hasattr(ast, kind):
-        raise Refusal("type parameters and `type` statements need Python 3.12", place)
-    return getattr(ast, kind)
 
 
 @builder
@@ -152,18 +144,13 @@ def type_parameter(children: Children) -> Any:
     if mark and bound:
         raise Refusal(f"a `{mark.text}` type parameter cannot have a bound", bound)
     if mark:
-        node = _newer_node("TypeVarTuple" if mark.type == "*" else "ParamSpec", name)(name.text)
+        node = (newer_nodes.TypeVarTuple if mark.type == "*" else newer_nodes.ParamSpec)(name.text)
     else:
-        node = _newer_node("TypeVar", name)(name.text, bound)
-    if default:
-        if "default_value" not in node._fields:
-            raise Refusal("the default of a type parameter needs Python 3.13", default)
-        node.default_value = default
-    return at(node, mark or name, default or bound or name)
+        node = newer_nodes.TypeVar(name.text, bound)
+    return at(newer_nodes.with_field(node, "default_value", default), mark or name, default or bound or name)
 
 
 @builder
 def type_alias(children: Children) -> Any:
     keyword, name, type_parameters, _, value = children
-    node = _newer_node("TypeAlias", keyword)(as_target(variable([name])), type_parameters or [], value)
-    return at(node, keyword, value)
+    return at(newer_nodes.TypeAlias(as_target(variable([name])), type_parameters or [], value), keyword, value)

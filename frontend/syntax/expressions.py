@@ -193,6 +193,13 @@ def dictionary_comprehension(children: Children) -> ast.DictComp:
 
 
 @builder
+def unpacking_comprehension(children: Children) -> ast.DictComp:
+    """`{**part for part in parts}` has its operand as the key, and no value."""
+    opening, _, operand, clauses, closing = children
+    return make(ast.DictComp, opening, closing, {"key": operand, "value": None, "generators": clauses})
+
+
+@builder
 def first_clause(children: Children) -> list[ast.comprehension]:
     is_async, _, target, _, iterable = children
     return [ast.comprehension(as_target(target), iterable, [], 1 if is_async else 0)]

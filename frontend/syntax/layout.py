@@ -4,11 +4,16 @@ One token of look-ahead cannot tell `match (x):` from `match(x)`, nor `with (a, 
 types of those tokens are settled here, which keeps the grammar free of conflicts.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import KEYWORDS, MAX_BLOCK_DEPTH, Refusal, Token, too_complex
+
+_DECLARATIONS = {("type", "NAME"), ("lazy", "import"), ("lazy", "from")}
+_MAY_DECLARE = re.compile(r"(?:type|lazy)[ \t\\]")  # Most texts are spared the search for these.
 
 
 class _Block(NamedTuple):
@@ -16,11 +21,11 @@ class _Block(NamedTuple):
     header: str  # the type of the first token of the line that opened it
 
 
-def laid_out(lines: Iterable[tuple[str, list[Token]]], *, archive: bool) -> Iterator[list[Token]]:
+def laid_out(lexer: Lexer, *, archive: bool) -> Iterator[list[Token]]:
     """The lines with their INDENT and DEDENT tokens."""
     blocks: list[_Block] = []
-    header = ""
-    for indentation, tokens in lines:
+    header, may_declare = "", _MAY_DECLARE.search(lexer.text)
+    for indentation, tokens in lexer.lines():
         first = tokens[0]
         if not blocks:
             blocks.append(_Block(indentation, ""))
@@ -31,8 +36,10 @@ def laid_out(lines: Iterable[tuple[str, list[Token]]], *, archive: bool) -> Iter
         )
         if archive:
             _allow_keywords_as_names(tokens, blocks[-1].header)
-        if first.text in ("match", "case", "type", "with", "async"):
+        if first.text in ("match", "case", "with", "async"):
             _settle_soft_keywords(tokens, blocks[-1].header)
+        if may_declare:
+            _settle_declarations(tokens)
         header = first.type
         yield changes + tokens if changes else tokens
     if len(blocks) > 1:
@@ -87,12 +94,17 @@ def _settle_soft_keywords(tokens: list[Token], header: str) -> None:
         first.type = "MATCH"
     elif first.text == "case" and header == "MATCH":
         first.type = "CASE"
-    elif first.text == "type" and tokens[1].type == "NAME":
-        first.type = "TYPE"
     elif first.type in ("with", "async"):
         after = 1 if first.type == "with" else 2
         if tokens[after - 1].type == "with" and tokens[after].type == "(" and _encloses_items(tokens, after):
             tokens[after].type = "WITH_OPEN"
+
+
+def _settle_declarations(tokens: list[Token]) -> None:
+    """`type Name = ...` and `lazy import`, at the start of any statement of the line."""
+    for before, token, following in zip([";", *(token.type for token in tokens)], tokens, tokens[1:]):
+        if before in (";", ":") and (token.text, following.type) in _DECLARATIONS:
+            token.type = token.text.upper()
 
 
 def _encloses_items(tokens: list[Token], opening: int) -> bool:

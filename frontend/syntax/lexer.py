@@ -16,7 +16,7 @@ from ndscript.frontend.syntax.tokens import MAX_BRACKET_DEPTH, TOKEN_TYPES, Refu
 _DIGITS = r"[0-9](?>_?[0-9])*+"
 # As in Python, any non-ASCII character may be in a name, which is judged afterwards. Negated classes compile faster.
 _NAME = r"[^\x00-@\[-^`{-\x7f][^\x00-/:-@\[-^`{-\x7f]*+"
-_PREFIX = r"(?:[uU]|[bBfF][rR]?|[rR][bBfF]?)"
+_PREFIX = r"(?:[uU]|[bBfFtT][rR]?|[rR][bBfFtT]?)"
 _TOKEN = rf"""(?x)[ \t\f]*+(?:
     ( (?!{_PREFIX}["']){_NAME} | [,;~] | \.\.\. | \.(?![0-9]) | -> | (?:\*\*?|//?|<<?|>>?|[-+%&|^@=!:])=? )
   | ( [(\[{{] )
@@ -44,7 +44,7 @@ class Lexer:
 
     def __init__(self, text: str, first_line: int) -> None:
         self.type_comments: dict[int, str] = {}
-        self._text = text if text.endswith("\n") else text + "\n"
+        self.text = text if text.endswith("\n") else text + "\n"
         self._line = first_line
         self._line_start = 0
         self._tokens: list[Token] = []
@@ -54,7 +54,7 @@ class Lexer:
 
     def lines(self) -> Iterator[tuple[str, list[Token]]]:
         """The indentation and the tokens of each line that holds any. The last token is a NEWLINE."""
-        text, tokens, brackets, fstrings = self._text, self._tokens, self._brackets, self._fstrings
+        text, tokens, brackets, fstrings = self.text, self._tokens, self._brackets, self._fstrings
         scan, type_of, is_ascii = re.compile(_TOKEN).finditer, TOKEN_TYPES.get, text.isascii()
         indentation_at = re.compile(r"[ \t\f]*").match
         self._refuse_unreadable()
@@ -115,18 +115,18 @@ class Lexer:
 
     def _refuse_unreadable(self) -> None:
         """NUL and lone surrogates are faults even in strings and comments."""
-        position = self._text.find("\0")
+        position = self.text.find("\0")
         try:
-            self._text.encode()
+            self.text.encode()
         except UnicodeEncodeError as error:
             position = error.start
         if position >= 0:
             self._token("", 0, position)
-            raise _invalid_character(self._text[position], self._line, position - self._line_start)
+            raise _invalid_character(self.text[position], self._line, position - self._line_start)
 
     def _token(self, type: str, start: int, end: int) -> Token:
         """A token that may span lines, past which the count of lines moves."""
-        text = self._text[start:end]
+        text = self.text[start:end]
         line, column = self._line, start - self._line_start
         if "\n" in text:
             self._line += text.count("\n")
@@ -142,14 +142,14 @@ class Lexer:
     # Each method below reads on from `position`, and returns the position at which ordinary tokens resume.
 
     def _string(self, opening: Token, position: int) -> int:
-        quote = opening.text.lstrip("bBfFrRuU")
+        quote = opening.text.lstrip("bBfFrRtTuU")
         prefix = opening.text.lower()
-        if "f" in prefix:
+        if "f" in prefix or "t" in prefix:
             opening.type = "FSTRING_START"
             self._open(opening)
             self._fstrings.append(_FString(opening, quote, "r" in prefix))
             return self._fstring_text(position)
-        rest = re.compile(rf"(?s)(?>{_plain_text(quote, '')}|\\.)*+{quote}").match(self._text, position)
+        rest = re.compile(rf"(?s)(?>{_plain_text(quote, '')}|\\.)*+{quote}").match(self.text, position)
         if rest is None:
             raise self._unterminated(opening, quote)
         self._tokens.append(self._token("STRING", position - len(opening.text), rest.end()))
@@ -163,7 +163,7 @@ class Lexer:
 
     def _fstring_text(self, position: int) -> int:
         """Reads literal text, of the f-string itself or of a format specification, up to a field or the end."""
-        text, (opening, quote, is_raw) = self._text, self._fstrings[-1]
+        text, (opening, quote, is_raw) = self.text, self._fstrings[-1]
         while True:
             in_specification = self._brackets[-1] is not opening
             named = "" if is_raw else r"|\\N\{[-\w ]+\}"
@@ -219,9 +219,13 @@ class Lexer:
         self._field_starts.pop()
 
     def _keep_echo(self, previous: Token, position: int) -> None:
-        """`{x = }` prints its own text, spaces included: the opening token carries it to the parser."""
-        if previous.type == "=":
-            self._brackets[-1].text = self._text[self._field_starts[-1] : position]
+        """`{x = }` prints its own text, spaces included: the opening token carries it to the parser.
+
+        A template string keeps the text of every field.
+        """
+        is_template = "t" in self._fstrings[-1].start.text.lower()
+        if previous.type == "=" or (is_template and self._brackets[-1].text == "{"):
+            self._brackets[-1].text = self.text[self._field_starts[-1] : position]
 
 
 def _plain_text(quote: str, special: str) -> str:

@@ -4,6 +4,7 @@ import ast
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from ndscript.frontend.syntax import newer_nodes
 from ndscript.frontend.syntax.building import Children, at, builder, extent, make
 from ndscript.frontend.syntax.escapes import unescape
 from ndscript.frontend.syntax.tokens import MAX_NUMBER_LENGTH, Placed, Refusal, Token, too_complex
@@ -40,6 +41,7 @@ def number(children: Children) -> ast.Constant:
 
 class _Field(NamedTuple):
     echo: str  # the text that `{x=}` prints before the value
+    text: str  # of the expression, in a template string
     value: ast.expr
     conversion: int
     specification: "list[Token | _Field] | None"
@@ -48,12 +50,13 @@ class _Field(NamedTuple):
 class _FString(NamedTuple):
     place: Token
     pieces: list[Token | _Field]
+    is_template: bool
 
 
 @builder
 def fstring(children: Children) -> _FString:
     opening, pieces, closing = children
-    return _FString(extent(opening, closing), pieces)
+    return _FString(extent(opening, closing), pieces, "t" in opening.text.lower())
 
 
 @builder
@@ -66,7 +69,9 @@ def field(children: Children) -> _Field:
         if letter.text not in ("s", "r", "a") or letter.col_offset != mark.end_col_offset:
             raise Refusal("the conversion of an f-string is `!s`, `!r` or `!a`", extent(mark, letter))
         conversion = ord(letter.text)
-    return _Field(opening.text[1:], value, conversion, specification)
+    text = opening.text[1:]
+    echo, text = (text, text.rpartition("=")[0]) if equals else ("", text)
+    return _Field(echo, text, value, conversion, specification)
 
 
 @builder
@@ -81,6 +86,10 @@ def string(children: Children) -> ast.expr:
     pieces: list[Any] = []
     for literal in literals:
         pieces.extend([_value(literal)] if type(literal) is Token else literal.pieces)
+    if templates := [literal for literal in literals if type(literal) is _FString and literal.is_template]:
+        if len(templates) < len(literals):
+            raise Refusal("cannot join template strings and other strings", place)
+        return _template(pieces, place)
     is_plain = all(type(literal) is Token for literal in literals)
     if any(type(piece) is bytes for piece in pieces):
         if not (is_plain and all(type(piece) is bytes for piece in pieces)):
@@ -99,6 +108,18 @@ def _value(token: Token) -> str | bytes:
     if "r" not in prefix:
         body = unescape(body, token, is_bytes=is_bytes)
     return body.encode("latin-1") if is_bytes else body
+
+
+def _template(pieces: list[Any], place: Placed) -> ast.expr:
+    texts = (piece.text for piece in pieces if type(piece) is _Field)
+    values = [
+        at(newer_nodes.Interpolation(part.value, next(texts), part.conversion, part.format_spec), place, place)
+        if isinstance(part, ast.FormattedValue)
+        else part
+        for part in _joined(pieces, place).values
+    ]
+    made: ast.expr = newer_nodes.TemplateStr(values)
+    return at(made, place, place)
 
 
 def _joined(pieces: list[Any], place: Placed, kind: str | None = None) -> ast.JoinedStr:

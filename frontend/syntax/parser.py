@@ -39,7 +39,7 @@ def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt
     feed = _tables().start().feed_token
     outer_notes = NOTES.set(notes)
     try:
-        for line in laid_out(lexer.lines(), archive=archive):
+        for line in laid_out(lexer, archive=archive):
             for token in line:
                 feed(token)
         result: list[ast.stmt] = feed(_END, True)
@@ -66,7 +66,7 @@ def _unexpected(text: str, first_line: int, archive: bool) -> Exception:
     def accepts(kind: str) -> bool:
         return tables.advance(stack.copy(), kind)
 
-    for line in laid_out(Lexer(text, first_line).lines(), archive=archive):
+    for line in laid_out(Lexer(text, first_line), archive=archive):
         for token in line:
             if not tables.advance(stack, token.type):
                 return explain(token, line, previous_line, accepts)

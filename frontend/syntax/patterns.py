@@ -69,8 +69,6 @@ def literal_pattern(children: Children) -> ast.pattern:
 @builder
 def signed_number(children: Children) -> ast.expr:
     sign, digits = children
-    if sign and sign.text == "+":
-        raise Refusal("a number in a pattern cannot start with `+`", sign)
     return operation([[sign], number([digits])]) if sign else number([digits])
 
 

@@ -15,6 +15,7 @@ from ndscript.frontend.syntax.building import (
     is_bracketed,
     make,
 )
+from ndscript.frontend.syntax.newer_nodes import with_field
 from ndscript.frontend.syntax.operators import INFIX
 from ndscript.frontend.syntax.tokens import Refusal, Token
 
@@ -149,13 +150,13 @@ def name_alias(children: Children) -> ast.alias:
 
 
 @builder
-def import_statement(children: Children) -> ast.Import:
+def import_statement(children: Children) -> Any:
     keyword, aliases = children
-    return at(ast.Import(aliases), keyword, aliases[-1])
+    return at(with_field(ast.Import(aliases), "is_lazy", 0), keyword, aliases[-1])
 
 
 @builder
-def import_from(children: Children) -> ast.ImportFrom:
+def import_from(children: Children) -> Any:
     keyword, (dots, *path), _, names, *bracketed = children
     if bracketed:
         names = bracketed[0]
@@ -163,7 +164,13 @@ def import_from(children: Children) -> ast.ImportFrom:
         names = [at(ast.alias("*"), names, names)]
     module = ".".join(part.text for part in path[0]) if path else None
     level = sum(len(dot.text) for dot in dots or ())
-    return at(ast.ImportFrom(module, names, level), keyword, (bracketed or names)[-1])
+    return at(with_field(ast.ImportFrom(module, names, level), "is_lazy", 0), keyword, (bracketed or names)[-1])
+
+
+@builder
+def lazy_import(children: Children) -> Any:
+    keyword, statement = children
+    return at(with_field(statement, "is_lazy", 1), keyword, statement)
 
 
 # ---- Compound statements
@@ -215,7 +222,13 @@ def bare_handler(children: Children) -> tuple[bool, ast.ExceptHandler]:
 def handler(children: Children) -> tuple[bool, ast.ExceptHandler]:
     """Whether it is an `except*`, and the node."""
     keyword, star, caught, _, name, _, body = children
+    if name and type(caught) is ast.Tuple and (caught.lineno, caught.col_offset) == _start(caught.elts):
+        raise Refusal("several classes of exceptions need brackets before `as`", caught)
     return bool(star), at(ast.ExceptHandler(caught, name and name.text, body), keyword, end_of(body))
+
+
+def _start(items: list[ast.expr]) -> tuple[int, int] | None:
+    return (items[0].lineno, items[0].col_offset) if items else None
 
 
 @builder

@@ -12,8 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ndscript
 from ndscript.frontend.source import Source, Span
 from ndscript.frontend.syntax import ParseError, parse_expression, parse_statements, span_of
+from ndscript.frontend.syntax.newer_nodes import TypeAlias, type_parameters
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -54,7 +56,7 @@ def python_parse(text, **options):
 def dump(statements):
     """Without the positions inside f-strings, which differ from one version of Python to the next."""
     module = ast.Module(statements, [])
-    for string in [node for node in ast.walk(module) if isinstance(node, ast.JoinedStr)]:
+    for string in [node for node in ast.walk(module) if type(node).__name__ in ("JoinedStr", "TemplateStr")]:
         for node in list(ast.walk(string))[1:]:
             node.lineno = node.col_offset = node.end_lineno = node.end_col_offset = 0
             if isinstance(node, ast.JoinedStr):  # Python 3.12.1 leaves empty pieces in a format specification.
@@ -91,12 +93,26 @@ EXPRESSIONS = st.recursive(
 STATEMENTS = st.sampled_from(["{}", "{} = a", "del {}", "with {}: a", "for {} in a: b", "match a:\n case {}: b"])
 
 
+def is_newer(node):
+    """Whether it may be syntax that the running Python lacks, and we have."""
+    match node:
+        case ast.ListComp(ast.Starred()) | ast.SetComp(ast.Starred()) | ast.GeneratorExp(ast.Starred()):
+            return True
+        case ast.DictComp(value=None) | ast.ExceptHandler(ast.Tuple()) | ast.MatchValue(ast.UnaryOp() | ast.BinOp()):
+            return True
+    return bool(type_parameters(node)) or isinstance(node, TypeAlias)
+
+
 def assert_agrees(text):
-    expected = python_parse(text)
-    if expected is None:
-        assert refusal(text).code == "syntax-error"
-    else:
+    if (expected := python_parse(text)) is not None:
         assert dump(parse(text)) == dump(expected)
+        return
+    try:
+        ours = ast.Module(parse(text), [])
+    except ParseError as error:
+        assert error.diagnostic.code == "syntax-error"
+    else:
+        assert sys.version_info < (3, 15) and any(map(is_newer, ast.walk(ours)))
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=500)
@@ -156,12 +172,18 @@ def test_type_comments(text, comments):
     assert [node.type_comment for node in nodes if getattr(node, "type_comment", None)] == comments
 
 
-def test_type_parameters_need_a_python_that_has_nodes_for_them():
-    text = "def f[T: int, *U, **V](a): pass\nclass A[T]: pass\ntype B[T] = list[T]"
-    if sys.version_info >= (3, 12):
-        assert_agrees(text)
-    else:
-        assert "Python 3.12" in refusal(text).message
+@pytest.mark.parametrize(("heading", "text"), cases("newer.txt"))
+def test_takes_the_syntax_of_newer_pythons(heading, text):
+    statements = parse(text)
+    assert statements[-1].end_lineno == text.count("\n")
+    if sys.version_info >= tuple(map(int, heading.split()[0].split("."))):
+        assert dump(statements) == dump(python_parse(text))
+
+
+@pytest.mark.parametrize(("heading", "text"), cases("newer.txt"))
+def test_newer_syntax_hides_nothing_after_it(heading, text):
+    script = "SCALE = 2\n\n@torch.jit.script\ndef double(n: int) -> int:\n    return SCALE * n\n"
+    assert ndscript.compile(text + script).double(4) == 8
 
 
 def test_an_expression_in_a_string_stands_where_the_string_does():
