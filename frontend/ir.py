@@ -333,9 +333,9 @@ class With(Statement):
 @_node
 class Parameter:
     variable: Variable
-    type: Type  # For `*items: T`, `Tuple[T, ...]`.
+    type: Type  # For `*items: T`, `Tuple[T, ...]`, and for `**entries: T`, `Dict[str, T]`.
     span: Span
-    kind: Literal["positional", "either", "keyword", "variadic"] = "either"
+    kind: Literal["positional", "either", "keyword", "variadic", "keywords"] = "either"
     default: Expression | None = None  # Mentions no variable.
     annotation: Annotation | None = None
     length: int | None = None  # The 2 of `BroadcastingList2[int]`.

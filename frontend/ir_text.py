@@ -22,6 +22,7 @@ class _Layout(enum.Enum):
     DEDENT = -1
 
 
+_STARS = {"variadic": "*", "keywords": "**"}
 _Pieces = list[Any]  # Text, layout, variables and nodes.
 
 
@@ -47,8 +48,8 @@ def signature_text(function: ir.Function) -> str:
             parts.append("*")
         previous = each.kind
         declared = (each.annotation or each).type
-        if each.kind == "variadic":
-            parts.append(f"*{each.variable.name}: {each.type.parts[0]}")
+        if each.kind in _STARS:
+            parts.append(f"{_STARS[each.kind]}{each.variable.name}: {each.type.parts[-1]}")
         else:
             parts.append(
                 f"{each.variable.name}: {declared}{f' = {expression_text(each.default)}' if each.default else ''}"
@@ -106,7 +107,7 @@ def _clause(keyword: str, body: ir.Body) -> _Pieces:
 def _function(function: ir.Function) -> _Pieces:
     parameters = [
         [
-            "*" * (each.kind == "variadic"),
+            _STARS.get(each.kind, ""),
             each.variable,
             f": {each.type}",
             *([" = ", each.default] * bool(each.default)),

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion
+from ndscript.frontend.checker import conversion, unpacking
 from ndscript.frontend.checker.context import Context, after, failed, literal, suggestion
 from ndscript.frontend.checker.overloads import Keyword, count_message, in_written_order
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import FIXED_TUPLES
-from ndscript.typesys.types import ERROR, TupleType, Type, describe
+from ndscript.typesys.types import ERROR, STR, DictType, TupleType, Type, describe
 
 
 class Arguments(NamedTuple):
@@ -53,7 +53,13 @@ def check_arguments(cx: Context, call: ast.Call, hint: Callable[[int | str], Typ
             checked.positional.append(cx.expression(node, hint and hint(len(checked.positional))))
     for keyword in call.keywords:
         if keyword.arg is None:
-            checked.positional.append(ir.Spread(ERROR, cx.span(keyword), cx.unsupported("`**` in a call", keyword)))
+            entries, span = cx.expression(keyword.value), cx.span(keyword)
+            if isinstance(entries.type, DictType) and entries.type.key in (STR, ERROR):
+                checked.keywords.append(Keyword(unpacking.UNPACKED, entries, span))
+                continue
+            if entries.type is not ERROR:
+                cx.report("argument-type", f"`**` needs a dict with `str` keys, not `{describe(entries.type)}`", span)
+            checked.positional.append(ir.Spread(ERROR, span, failed(span)))
             continue
         span = cx.span(keyword)._replace(end_line=keyword.lineno, end_column=keyword.col_offset + len(keyword.arg))
         checked.keywords.append(Keyword(keyword.arg, cx.expression(keyword.value, hint and hint(keyword.arg)), span))
@@ -71,6 +77,8 @@ def hints(parameters: Sequence[ir.Parameter]) -> Callable[[int | str], Type | No
         for index, parameter in enumerate(parameters):
             if parameter.kind == "variadic" and isinstance(place, int):
                 return parameter.type.parts[0]
+            if parameter.kind == "keywords":
+                return parameter.type.parts[1]
             if place in (index, parameter.variable.name):
                 return parameter.type
         return ERROR
@@ -83,13 +91,16 @@ def arrange(
 ) -> tuple[ir.Body, list[ir.Expression]]:
     """One argument for each parameter, and what must be evaluated ahead of them. Every misfit is reported."""
     related = [] if defined.source.built_in else [Label(defined, "defined here")]
-    positional = _unspread(cx, parameters, given)
-    slots: dict[int, tuple[int, ir.Expression]] = {}
+    tail = _open_tail(parameters, given)
+    positional = given.positional[:-1] if tail else _unspread(cx, parameters, given)
+    gatherer = parameters[-1] if parameters and parameters[-1].kind == "keywords" else None
+    slots: unpacking.Slots = {}
+    loose: dict[int, Keyword] = {}
     for index, parameter in enumerate(parameters):
-        if parameter.kind == "variadic":
+        if parameter.kind == "variadic" and not tail:
             items = [_fit_item(cx, item, parameter, title) for item in positional[index:]]
             slots[index], positional = (index, ir.Collection(parameter.type, span, items)), positional[:index]
-        elif parameter.kind != "keyword" and index < len(positional):
+        elif parameter.kind in ("positional", "either") and index < len(positional):
             slots[index] = index, _fit(cx, positional[index], parameter, title)
     confused = any(isinstance(value, ir.Spread) for value in positional)
     room = sum(parameter.kind in ("positional", "either") for parameter in parameters)
@@ -98,14 +109,25 @@ def arrange(
         message = f"`{title}` takes {room} positional argument{'s' * (room != 1)}, but is given {len(positional)}"
         cx.report("too-many-arguments", message, positional[room].span, related=related)
     names = {p.variable.name: index for index, p in enumerate(parameters) if p.kind in ("either", "keyword")}
+    seen: set[str] = set()
     for place, keyword in enumerate(given.keywords, len(parameters)):
         found = names.get(keyword.name)
+        if keyword.name == unpacking.UNPACKED:
+            loose[place] = keyword
+            continue
+        if found is None and gatherer and keyword.name not in seen:
+            seen.add(keyword.name)
+            loose[place] = keyword._replace(value=_fit(cx, keyword.value, unpacking.item_of(gatherer), title))
+            continue
         if found is not None and found not in slots:
             slots[found] = place, _fit(cx, keyword.value, parameters[found], title)
             continue
-        confused, code = True, "unknown-keyword" if found is None else "repeated-argument"
+        confused, code = True, "unknown-keyword" if found is None and not gatherer else "repeated-argument"
         details = suggestion(keyword.name, names, keyword.span) if found is None else {}
         cx.report(code, count_message(code, title, keyword.name), keyword.span, related=related, **details)
+    ahead = None
+    if tail or loose or gatherer:
+        ahead = unpacking.Matching(cx, parameters, slots, title, span).run(tail, len(positional), loose)
     missing = [p.variable.name for index, p in enumerate(parameters) if index not in slots and p.default is None]
     if missing and not confused:
         cx.report(
@@ -113,7 +135,20 @@ def arrange(
         )
     chosen = [slots.get(index) or (-1, parameter.default or failed(span)) for index, parameter in enumerate(parameters)]
     arguments = [value for _, value in chosen]
-    return in_written_order(arguments, [place for place, _ in chosen]), arguments
+    return in_written_order(arguments, [place for place, _ in chosen]) if ahead is None else ahead, arguments
+
+
+def _open_tail(parameters: Sequence[ir.Parameter], given: Arguments) -> ir.Spread | None:
+    """The last positional argument, if it is a `*` and only the run can tell which parameters it fills."""
+    last = given.positional[-1] if given.positional else None
+    if not isinstance(last, ir.Spread) or last.type is ERROR or _spreads(given) > 1:
+        return None
+    named = {keyword.name for keyword in given.keywords}
+    left = [p for p in parameters if p.kind in ("positional", "either")][len(given.positional) - 1 :]
+    left = [p for p in left if p.variable.name not in named]
+    if _is_variadic(parameters):
+        return last if left else None
+    return last if unpacking.UNPACKED in named or any(p.default for p in left) else None
 
 
 def _unspread(cx: Context, parameters: Sequence[ir.Parameter], given: Arguments) -> list[ir.Expression]:
@@ -154,7 +189,7 @@ def _spreads(given: Arguments) -> int:
 
 
 def _fit_item(cx: Context, value: ir.Expression, parameter: ir.Parameter, title: str) -> ir.Expression:
-    item = ir.Parameter(parameter.variable, parameter.type.parts[0], parameter.span, annotation=parameter.annotation)
+    item = unpacking.item_of(parameter)
     if isinstance(value, ir.Spread) and not value.type.is_subtype_of(item.type):
         wanted, found = describe(item.type), describe(value.type)
         message = f"argument `{item.variable.name}` of `{title}` must be `{wanted}`, not `{found}`"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import (
@@ -15,15 +16,18 @@ from ndscript.frontend.checker import (
     objects,
     subscripts,
     typing_forms,
+    unpacking,
     variables,
     vocabulary,
 )
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
+from ndscript.frontend.checker.definitions import Rest
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.inference import with_holes, with_inner_holes
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.modules.index import Assigned, Definition, imports
+from ndscript.frontend.syntax import newer_nodes
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, erased
 from ndscript.typesys.types import ERROR, NONE, TENSOR, ListType, Type, describe
@@ -48,6 +52,7 @@ def assign(cx: Context, target: ast.expr, value: ir.Expression) -> None:
 def _unpack(cx: Context, targets: list[ast.expr], value: ir.Expression, node: ast.expr) -> None:
     starred = next((index for index, item in enumerate(targets) if isinstance(item, ast.Starred)), None)
     plain = [item.value if isinstance(item, ast.Starred) else item for item in targets]
+    is_tuple = isinstance(value.type, types.VariadicTupleType) or conversion.is_shape(cx, value)
     if isinstance(value.type, FIXED_TUPLES):
         found = list(value.type.elements)
         if len(found) != len(targets) if starred is None else len(found) < len(targets) - 1:
@@ -73,6 +78,8 @@ def _unpack(cx: Context, targets: list[ast.expr], value: ir.Expression, node: as
             variables.bind(cx, holder, variables.binding_for(cx, holder, type_, cx.span(item)))
         else:
             assign(cx, item, ir.Load(type_, value.span, holder))
+    if starred is not None and is_tuple:
+        _note_rest(cx, plain[starred], None)
 
 
 def _takes(cx: Context, name: str, type_: Type) -> bool:
@@ -96,6 +103,15 @@ def _unpack_known(cx: Context, targets: list[ast.expr], starred: int | None, val
         items[starred:end] = [ir.Collection(type_, value.span, rest)]
     for target, item in zip(targets, items):
         assign(cx, target, _open_if_empty(cx, target, item))
+    if starred is not None:
+        _note_rest(cx, targets[starred], len(written) - len(targets) + 1)
+
+
+def _note_rest(cx: Context, target: ast.expr, length: int | None) -> None:
+    if isinstance(target, ast.Name):
+        variable = variables.variable_for(cx, target.id)
+        if isinstance((binding := cx.flow.bindings[variable]).type, ListType):
+            cx.flow.set(variable, binding._replace(meaning=Rest(length)))
 
 
 def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
@@ -151,8 +167,9 @@ def _assign(cx: Context, node: ast.Assign) -> None:
         if written := _commented_type(cx, node):
             _declare(cx, first, written, node.value)
             return
-    if len(node.targets) == 1 and isinstance(first, ast.Name) and _alias(cx, first, node.value):
-        return
+    if len(node.targets) == 1 and isinstance(first, ast.Name):
+        if _alias(cx, first, node.value) or unpacking.bind_options(cx, first, node.value):
+            return
     hint = _hint(cx, first, node.value)
     value = cx.expression(node.value, hint)
     if hint is None or (
@@ -187,7 +204,7 @@ def _built_in_method(cx: Context, node: ast.Attribute) -> closures.OpenMethod | 
 def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
     """`relu = torch.relu`: the variable stands for the function, module or class, so calls are resolved as usual."""
     entity = names.resolve(cx, node) if isinstance(node, ast.Name | ast.Attribute) else None
-    if isinstance(node, ast.Lambda) and node.args.args:
+    if isinstance(node, ast.Lambda) and (node.args.args or closures.is_early(cx, node)):
         entity, static = closures.OpenLambda(node, cx, list(cx.scopes)), True
     elif entity is None and isinstance(node, ast.Attribute) and (method := _built_in_method(cx, node)):
         entity, static = method, True
@@ -236,6 +253,13 @@ def _declare(cx: Context, target: ast.expr, written: ir.Annotation, node: ast.ex
         objects.set_attribute(cx, cx.expression(target.value), target.attr, value, span, written)
     else:
         assign(cx, target, value)
+
+
+@rule(STATEMENTS, newer_nodes.TypeAlias)
+def _type_alias(cx: Context, node: Any) -> None:
+    typing_forms.refuse_type_parameters(cx, node, "a generic alias inside a function")
+    binding = Binding(ERROR, ERROR, cx.span(node.name), cx.depth, meaning=typing_forms.annotation(cx, node.value).type)
+    variables.bind(cx, variables.variable_for(cx, node.name.id), binding)
 
 
 @rule(STATEMENTS, ast.AugAssign)

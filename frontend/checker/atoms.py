@@ -64,7 +64,7 @@ def _name(cx: Context, node: ast.Name, expected: Type | None) -> ir.Expression:
     found = names.local_owner(cx, node.id)
     if found is None:
         cx.globals_read.add(node.id)
-        return _entity_value(cx, cx.session.global_name(cx, node.id), node, expected)
+        return _entity_value(cx, names.beyond_locals(cx, node.id), node, expected)
     owner, variable = found
     binding = owner.flow.bindings[variable]
     if binding.is_static and not binding.problem:
@@ -78,6 +78,8 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
     span = cx.span(node)
     if isinstance(entity, names.Builtin) and entity.path in vocabulary.CONSTANTS:
         return literal(vocabulary.CONSTANTS[entity.path], span)
+    if isinstance(entity, closures.OpenFunction):
+        return closures.opened(cx, entity)[0]
     info = cx.session.class_named(entity)
     if info and isinstance(info.type, types.EnumType):
         return objects.members(info.type, span)

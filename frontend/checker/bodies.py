@@ -20,6 +20,9 @@ from ndscript.typesys.types import ERROR, NEVER, NONE, ClassType, Type, describe
 if TYPE_CHECKING:
     from ndscript.frontend.checker.session import Session
 
+# A container that takes its type from another costs a further round. Past the first few, rounds share so many lines.
+MIN_ROUNDS, SPARE_LINES = 8, 100_000
+
 
 def check_routine(session: Session, routine: Routine) -> None:
     function = routine.function
@@ -29,7 +32,8 @@ def check_routine(session: Session, routine: Routine) -> None:
         return
     inference = Inference(session.open_constructors[-1] if session.open_constructors else None)
     earlier: list[Diagnostic] = []
-    while True:
+    lines = (routine.node.end_lineno or 0) - routine.node.lineno + 1
+    for _ in range(MIN_ROUNDS + SPARE_LINES // lines):
         finished = len(session.finished)
         cx = _context(session, routine, inference)
         try:
@@ -47,12 +51,14 @@ def check_routine(session: Session, routine: Routine) -> None:
             session.check_methods_for(routine.owner, inference)
         if not inference.needs_another_round():
             # An error may have kept a container's type from being learnt. What its default then causes follows on.
-            lines = {item.line for item in earlier if item.severity == "error"} if inference.guessed else set()
-            routine.diagnostics = [item for item in cx.diagnostics if item.line in lines] or cx.diagnostics
+            faulty = {item.line for item in earlier if item.severity == "error"} if inference.guessed else set()
+            routine.diagnostics = [item for item in cx.diagnostics if item.line in faulty] or cx.diagnostics
             return
         earlier = cx.diagnostics
         if cx.constructing:
             session.check_again(finished)  # The methods that it called saw attributes whose types were still open.
+    message = f"`{function.name}` has too long a chain of containers that take their types from one another"
+    routine.diagnostics = [Diagnostic("too-complex", message, function.span, help="annotate some of them")]
 
 
 def _context(session: Session, routine: Routine, inference: Inference) -> Context:
@@ -81,10 +87,20 @@ def fill(cx: Context, check: Callable[[], ir.Body]) -> None:
         binding = Binding(parameter.type, parameter.type, parameter.span, depth=1)
         cx.flow.set(parameter.variable, binding._replace(origin="annotated" if parameter.annotation else "unannotated"))
     function.body = check()
+    _check_unused(cx)
     if cx.flow.reachable and not function.generator:
         function.body.append(_falls_off(cx))
     if cx.expected_result is None and not function.generator:
         function.result = _inferred(cx)
+
+
+def _check_unused(cx: Context) -> None:
+    """A nested function that nothing has used may still have faults, though no variable is read too early."""
+    reported = len(cx.diagnostics)
+    while cx.unused:
+        cx.unused.popitem()[1]()
+    early = ("possibly-unassigned", "branch-type-mismatch")
+    cx.diagnostics[reported:] = [item for item in cx.diagnostics[reported:] if item.code not in early]
 
 
 def _falls_off(cx: Context) -> ir.Statement:

@@ -12,12 +12,12 @@ from ndscript.frontend.checker import (
     classes,
     closures,
     conversion,
-    data_classes,
     folding,
     names,
     objects,
     overloads,
     tensors,
+    unpacking,
     vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
@@ -46,6 +46,8 @@ _TAKE_ITEMS = {"append", "add", "insert", "extend", "update", "setdefault"}
 
 @rule(EXPRESSIONS, ast.Call)
 def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    if node.keywords and not all(keyword.arg for keyword in node.keywords):
+        node = unpacking.spelled_out(cx, node)
     callee = node.func
     if (entity := names.resolve(cx, callee)) is not None:
         return _call_entity(cx, entity, node, expected)
@@ -93,6 +95,9 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
             return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
     elif isinstance(entity, closures.OpenLambda):
         return closures.call_open(cx, entity, node)
+    elif isinstance(entity, closures.OpenFunction):
+        closure, function = closures.opened(cx, entity)
+        return _call_value(cx, closure, node, function)
     elif isinstance(entity, closures.OpenMethod) and entity.home is cx:
         return _call_method(cx, entity.receiver, entity.node, node, expected)
     elif info := cx.session.class_named(entity):
@@ -111,6 +116,12 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
 def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Span) -> ir.Expression:
     if any(isinstance(value, ir.Spread) and value.type is ERROR for value in given.positional):
         return failed(span)
+    for keyword in given.keywords:
+        if keyword.name == unpacking.UNPACKED:
+            help = "write the dict out in the call, or assign it once to a variable that is only unpacked"
+            return cx.unsupported(
+                f"`**` of keys that only the run knows, in a call of `{title}`,", keyword.span, help=help
+            )
     if (
         len(given.positional) == 2
         and not given.keywords
@@ -158,7 +169,7 @@ def _call_assigned(cx: Context, assigned: Assigned, node: ast.Call, expected: Ty
     return _call_entity(cx, names.resolve(top, chosen), node, expected)
 
 
-def _call_value(cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expression:
+def _call_value(cx: Context, callee: ir.Expression, node: ast.Call, known: ir.Function | None = None) -> ir.Expression:
     span, type_ = cx.span(node), callee.type
     if routine := objects.special(cx, type_, "__call__"):
         return objects.call_written(cx, routine, node, callee, "__call__")
@@ -174,7 +185,7 @@ def _call_value(cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expres
             )
         return abandon(cx, node)
     binding = cx.flow.bindings.get(callee.variable) if isinstance(callee, ir.Load) else None
-    known = binding.meaning if binding and isinstance(binding.meaning, ir.Function) else None
+    known = binding.meaning if binding and isinstance(binding.meaning, ir.Function) else known
     parameters = (
         known.parameters
         if known
@@ -260,6 +271,8 @@ def _call_method(
             swapped = Arguments([*first, receiver, *rest] if first else [], keywords)
             return after(body, call_operator(cx, operator, name, swapped, span))
         made = call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
+        if name in ("get", "pop") and unpacking.takes_anything(cx, receiver):
+            return unpacking.typed_by_default(cx, made)
         # torch's `append` gives the list, where Python's gives None.
         return after([ir.Evaluate(span, made)], literal(None, span)) if operator == "aten::append" else made
     found = atoms.attribute(cx, receiver, name, cx.span(callee))
@@ -303,7 +316,7 @@ def _replace_fields(cx: Context, node: ast.Call, expected: Type | None) -> ir.Ex
     info.used_through_instances.setdefault("replace", span)
     given = {keyword.arg for keyword in node.keywords}
     kept = [
-        name for name, field in info.data_fields.items() if name not in given and data_classes.is_initialised(field)
+        name for name, field in info.data_fields.items() if name not in given and field.init and not field.is_argument
     ]
     keywords = [ast.keyword(name, ast.Attribute(Known(original), name, ast.Load())) for name in kept]
     return after(body, objects.construct(cx, info, placed(ast.Call(node.func, [], [*node.keywords, *keywords]), span)))

@@ -84,7 +84,8 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     info.fields = list(parent.fields) if parent else []
     if isinstance(type_, EnumType):
         info.code.enum_base, info.code.enum_mixin = kind.removeprefix("enum."), "".join(mixins)
-    info.broken = bool(parent and parent.broken) or not cx.session.follows(cx.module)
+    typing_forms.refuse_type_parameters(cx, node, "a generic class")
+    info.broken = bool(cx.type_arguments or (parent and parent.broken)) or not cx.session.follows(cx.module)
     register(info)
     if isinstance(type_, ClassType) and (node.keywords or (bases and not type_.base)):
         info.broken = True
@@ -126,6 +127,8 @@ def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: in
                 _read_method(cx, info, statement)
             case ast.AnnAssign(ast.Name(name), annotation, value) if isinstance(info.type, NamedTupleType):
                 add_field(cx, info, name, annotation, value, cx.span(statement.target))
+            case ast.AnnAssign(ast.Name(), annotation) if data_classes.is_pseudo_field(cx, annotation):
+                pass
             case ast.AnnAssign(ast.Name(name), annotation, value) if not isinstance(info.type, EnumType):
                 if value:
                     info.constants[name] = Assigned(cx.module, name, value, annotation, position)

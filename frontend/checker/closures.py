@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, headers, names, variables
 from ndscript.frontend.checker.arguments import arrange, check_arguments
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, rule
-from ndscript.frontend.checker.definitions import type_of
+from ndscript.frontend.checker.definitions import name_span, type_of
 from ndscript.frontend.checker.flow import Binding
+from ndscript.frontend.checker.scopes import scope_of
 from ndscript.frontend.checker.syntax_nodes import placed
 from ndscript.typesys.relations import without
 from ndscript.typesys.types import ERROR, NONE, FunctionType, Type
@@ -98,19 +100,66 @@ class OpenMethod(NamedTuple):
     home: Context
 
 
-def call_open(cx: Context, target: OpenLambda, node: ast.Call) -> ir.Expression:
-    given, span = check_arguments(cx, node), cx.span(node)
-    # The names in it mean what they meant where it was written.
+class OpenFunction(NamedTuple):
+    """A `def` that reads variables which are assigned only below it. Its closure is made, and checked, at each use."""
+
+    node: ast.FunctionDef
+    home: Context
+    scopes: list[dict[str, ir.Variable]]
+
+
+@contextmanager
+def _as_written(cx: Context, target: OpenLambda | OpenFunction) -> Iterator[None]:
+    """The names in `target` mean what they meant where it was written."""
     hidden = []
     context: Context | None = cx
     while context:
-        hidden.append((context, context.scopes))
-        context.scopes = target.scopes if context is target.home else [{}]
-        context = None if context is target.home else context.outer
+        hidden.append((context, context.scopes, context.is_hidden))
+        context.is_hidden = context is not target.home
+        context.scopes = [{}] if context.is_hidden else target.scopes
+        context = context.outer if context.is_hidden else None
+    yield
+    for context, scopes, is_hidden in hidden:
+        context.scopes, context.is_hidden = scopes, is_hidden
+
+
+def opened(cx: Context, target: OpenFunction) -> tuple[ir.Expression, ir.Function]:
+    """The closure of `target` at this point, and its function."""
+    node, context = target.node, cx
+    while context.outer:
+        if context.opened and context.opened[0] is node:  # It calls itself.
+            variables.capture(cx, context.outer, context.opened[1])
+            return variables.load(cx, context.opened[1], context.function.span), context.function
+        context = context.outer
+    target.home.unused.pop(node, None)
+    variable = ir.Variable(node.name)
+
+    def check(inner: Context) -> ir.Body:
+        inner.opened = node, variable
+        return inner.block(node.body)
+
+    with _as_written(cx, target):
+        function = _announce(cx, node, variable)
+        made = nest(cx, function, node, check)
+    cx.flow.set(variable, None)
+    return after([ir.Assign(made.span, variable, made)], ir.Load(made.type, made.span, variable)), function
+
+
+def is_early(cx: Context, node: ast.FunctionDef | ast.Lambda, announced: Container[str] = ()) -> bool:
+    """Whether a nested function mentions a variable of `cx` that has no value yet."""
+    own = scope_of(cx.syntax, cx.session.scopes).own if cx.syntax else set()
+    for name in scope_of(node, cx.session.scopes).free & own:
+        binding = cx.flow.bindings.get(cx.scopes[0].get(name, ()))
+        if name not in announced and (not binding or binding.problem or isinstance(binding.meaning, OpenFunction)):
+            return True
+    return False
+
+
+def call_open(cx: Context, target: OpenLambda, node: ast.Call) -> ir.Expression:
+    given, span = check_arguments(cx, node), cx.span(node)
     kinds = [value.type for value in given.positional][: len(target.node.args.args)]
-    made = _lambda(cx, target.node, kinds, None, escapes=False, binds_defaults=False)
-    for context, scopes in hidden:
-        context.scopes = scopes
+    with _as_written(cx, target):
+        made = _lambda(cx, target.node, kinds, None, escapes=False, binds_defaults=False)
     assert isinstance(made, ir.FunctionValue)
     body, arguments = arrange(cx, made.function.parameters, given, cx.span(node.func).text, span, made.span)
     return after(body, ir.ValueCall(made.function.result, span, made, arguments))
@@ -142,16 +191,32 @@ def _neighbours(cx: Context, node: ast.FunctionDef) -> list[ast.FunctionDef]:
     return [item for item in following if isinstance(item, ast.FunctionDef) and (item is node or item.returns)]
 
 
+def _announce(cx: Context, node: ast.FunctionDef, variable: ir.Variable) -> ir.Function:
+    function = headers.header(cx, node, node.name)
+    if not (function.annotation or bodies.returns_a_value(node)):  # So that it can call itself.
+        function.annotation, function.result = ir.Annotation(NONE, function.span), NONE
+    binding = Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
+    variables.bind(cx, variable, binding)
+    return function
+
+
 @rule(STATEMENTS, ast.FunctionDef)
 def _nested_function(cx: Context, node: ast.FunctionDef) -> None:
     if node.decorator_list:
         cx.unsupported("a decorator on a nested function", node.decorator_list[0])
-    for item in reversed(_neighbours(cx, node)) if node not in cx.announced else ():
-        cx.announced[item] = function = headers.header(cx, item, item.name)
-        if not (function.annotation or bodies.returns_a_value(item)):  # So that it can call itself.
-            function.annotation, function.result = ir.Annotation(NONE, function.span), NONE
-        binding = Binding(type_of(function), type_of(function), function.span, cx.depth, meaning=function)
-        variables.bind(cx, variables.variable_for(cx, item.name), binding)
+    if node not in cx.announced:
+        group = _neighbours(cx, node)
+        together = {item.name for item in group}
+        if any(is_early(cx, item, together) for item in group):
+            group = [node]
+        if group == [node] and is_early(cx, node, [node.name]):
+            target = OpenFunction(node, cx, list(cx.scopes))
+            binding = Binding(ERROR, ERROR, name_span(cx.module, node), cx.depth, meaning=target)
+            variables.bind(cx, variables.variable_for(cx, node.name), binding)
+            cx.unused[node] = lambda: opened(cx, target)
+            return
+        for item in reversed(group):
+            cx.announced[item] = _announce(cx, item, variables.variable_for(cx, item.name))
     function = cx.announced.pop(node)
     made = nest(cx, function, node, lambda inner: inner.block(node.body))
     variables.assign(cx, variables.variable_for(cx, node.name), made, function.span, function)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import closures, conditions, conversion, displays, loops
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, rule
+from ndscript.frontend.checker.syntax_nodes import placed
 from ndscript.frontend.checker.typing_forms import dict_key, hashable
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, NONE, TENSOR, DictType, ListType, SetType, Type
+
+_C = TypeVar("_C", bound=ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp)
 
 
 def _clauses(
@@ -64,10 +68,31 @@ def _checked(cx: Context, node: ast.expr, hint: Type | None, seen: list[Type]) -
     return converted or value
 
 
+def _flattened(cx: Context, node: _C) -> _C:
+    """`[*row for row in rows]` as `[item for row in rows for item in row]`, and likewise `**` in a dict."""
+    made = copy(node)
+    if isinstance(made, ast.DictComp):
+        if made.value is not None:
+            return node
+        span = cx.span(made.key)
+        source: ast.expr = ast.Call(ast.Attribute(made.key, "items", ast.Load()), [], [])
+        made.key, made.value = (placed(ast.Name(name, ast.Load()), span) for name in ("the key", "the value"))
+        target: ast.expr = ast.Tuple([ast.Name(name, ast.Store()) for name in ("the key", "the value")], ast.Store())
+    elif isinstance(made.elt, ast.Starred):
+        span, source = cx.span(made.elt), made.elt.value
+        made.elt, target = placed(ast.Name("the item", ast.Load()), span), ast.Name("the item", ast.Store())
+    else:
+        return node
+    clause = placed(ast.comprehension(target, source, [], 0), span)
+    made.generators = [*node.generators, clause]
+    return made
+
+
 @rule(EXPRESSIONS, ast.ListComp, ast.SetComp, ast.DictComp)
 def _comprehension(
     cx: Context, node: ast.ListComp | ast.SetComp | ast.DictComp, expected: Type | None
 ) -> ir.Expression:
+    node = _flattened(cx, node)
     span, result = cx.span(node), ir.Variable("")
     kind: Any = {ast.ListComp: ListType, ast.SetComp: SetType, ast.DictComp: DictType}[type(node)]
     parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
@@ -94,6 +119,7 @@ def _comprehension(
 
 def generator(cx: Context, node: ast.GeneratorExp, hint: Type | None, escapes: bool) -> ir.Expression:
     """As in Python, the first source is evaluated at once, and all else when an item is asked for."""
+    node = _flattened(cx, node)
     span, seen = cx.span(node), list[Type]()
     source = loops.source_of(cx, cx.expression(node.generators[0].iter))
     parameter = ir.Parameter(ir.Variable("the source"), source.type, span, annotation=ir.Annotation(source.type, span))

@@ -42,6 +42,7 @@ _CONSTRUCTS = {
     "AsyncWith": "`async with`",
     "ClassDef": "a class inside a function",
     "TryStar": "`except*`",
+    "TemplateStr": "a template string",
     "Starred": "`*` in this place",
     "Slice": "a slice in this place",
 }
@@ -78,6 +79,7 @@ class Context:
         self.owner: ClassInfo | None = outer.owner if outer else None
         self.before: int | None = None  # At the top of a file, only the statements before this one have run.
         self.folded: dict[str, Any] = {}  # The names of a comprehension in a constant.
+        self.type_arguments: dict[str, Type] = outer.type_arguments if outer else {}  # For the `T` of a generic.
         self.syntax: ast.AST | None = None
         self.diagnostics: list[Diagnostic] = outer.diagnostics if outer else []
         self.flow = Flow()
@@ -94,8 +96,12 @@ class Context:
         self.pinned: dict[ir.Variable, Binding] = {}  # Shared with a closure, and so of one type from then on.
         self.volatile: set[ir.Variable] = set()  # Assigned by a closure, and so never narrowed by assignment.
         self.stores: dict[str, int] | None = None  # The last line that assigns each name.
+        self.only_unpacked: set[str] | None = None  # The variables that are read only by `**`.
         self.globals_read: set[str] = set()
         self.announced: dict[ast.AST, ir.Function] = {}  # Nested functions whose bodies are yet to be checked.
+        self.unused: dict[ast.AST, Callable[[], object]] = {}  # Checks those that wait for a use, if none comes.
+        self.opened: tuple[ast.AST, ir.Variable] | None = None  # Of such a function: how it calls itself.
+        self.is_hidden = False  # While a function that was written outside this one is checked inside it.
         self.escapes = True  # Whether this nested function may be called after the statement that makes it.
         self.inference: Inference = outer.inference if outer else Inference()
         self._outermost: Context = outer._outermost if outer else self

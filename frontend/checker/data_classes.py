@@ -3,61 +3,86 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
 
-from ndscript.frontend.checker import typing_forms
-from ndscript.frontend.checker.context import Context
-from ndscript.frontend.checker.definitions import ClassInfo
+from ndscript.frontend import ir
+from ndscript.frontend.checker import conversion, typing_forms
+from ndscript.frontend.checker.context import FORMS, Context, rule
+from ndscript.frontend.checker.definitions import ClassInfo, DataField
 from ndscript.frontend.checker.names import path_of
 from ndscript.frontend.checker.syntax_nodes import Fresh, Known, placed
 from ndscript.typesys import types
-from ndscript.typesys.relations import erased
+from ndscript.typesys.relations import erased, is_subtype
 
-_ORDERINGS = {"__lt__": ast.Lt, "__le__": ast.LtE, "__gt__": ast.Gt, "__ge__": ast.GtE}
+_ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
+_FLAGS = ("init", "repr", "compare", "kw_only")
+
+
+def is_pseudo_field(cx: Context, annotation: ast.expr) -> bool:
+    return _outer(cx, annotation) in ("dataclasses.InitVar", "dataclasses.KW_ONLY")
+
+
+def _outer(cx: Context, annotation: ast.expr) -> str | None:
+    return path_of(cx, annotation.value if isinstance(annotation, ast.Subscript) else annotation)
 
 
 def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
     options = _options(cx, node)
-    info.frozen = options["frozen"]
+    info.frozen, kw_only = options["frozen"], options["kw_only"]
     info.data_fields = dict(info.base.data_fields) if info.base else {}
-    for statement in node.body:
+    for statement in node.body if isinstance(info.type, types.ClassType) else ():
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            outer = statement.annotation.value if isinstance(statement.annotation, ast.Subscript) else None
-            if not (outer and path_of(cx, outer) == "typing.ClassVar") and isinstance(info.type, types.ClassType):
-                name = statement.target.id
-                info.data_fields[name] = statement
-                if info.constants.pop(name, None):
-                    info.declared[name] = typing_forms.annotation(cx, statement.annotation)
-                    info.type.attributes[name] = erased(info.declared[name].type)
-    made = [_initialiser(cx, info), _method("__repr__", [], [ast.Return(_text(info))])]
-    comparisons = {**({"__eq__": ast.Eq} if options["eq"] else {}), **(_ORDERINGS if options["order"] else {})}
-    for name, kind in comparisons.items():
-        compared = ast.Compare(_fields(info, "self"), [kind()], [_fields(info, "other")])
-        classes: list[ast.expr] = [
-            ast.Attribute(_call("type", ast.Name(side, ast.Load())), "__name__", ast.Load())
-            for side in ("self", "other")
-        ]
-        alike = [
-            _call("isinstance", ast.Name("other", ast.Load()), Known(info.type)),
-            ast.Compare(classes[0], [ast.Eq()], classes[1:]),
-        ]
-        other, test = (
-            (types.ANY, ast.BoolOp(ast.And(), [*alike, compared])) if kind is ast.Eq else (info.type, compared)
-        )
-        made.append(_method(name, [ast.arg("other", Known(other))], [ast.Return(test)]))
-    if info.frozen and options["eq"] and all(map(typing_forms.is_hashable, _field_types(info))):
+            outer = _outer(cx, statement.annotation)
+            kw_only |= outer == "dataclasses.KW_ONLY"
+            if outer not in ("typing.ClassVar", "dataclasses.KW_ONLY"):
+                info.data_fields[statement.target.id] = _field(cx, info, statement.target.id, statement, kw_only)
+    made = [_initialiser(cx, info)] if options["init"] else []
+    made += [_method("__repr__", [], [ast.Return(_text(info))])] if options["repr"] else []
+    made += [_method("__eq__", [ast.arg("other", Known(types.ANY))], [ast.Return(_equal(info))])] * options["eq"]
+    for name in _ORDERINGS if options["order"] else ():
+        compared = ast.Call(Known(f"dataclass.{name}"), [_fields(info, "self"), _fields(info, "other")], [])
+        made.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
+    can_hash = all(typing_forms.is_hashable(field.type) for field in _attributes(info).values() if field.compare)
+    if info.frozen and options["eq"] and can_hash:
         made.append(_method("__hash__", [], [ast.Return(_call("hash", _fields(info, "self")))]))
     for method in made:
         if method.name not in info.methods:
             info.methods[method.name] = cx.session.new_routine(cx.module, placed(method, info.span), info, "method")
 
 
-def _field_types(info: ClassInfo) -> list[types.Type]:
-    return [erased(info.find("declared", name).type) for name in info.data_fields]
+def _field(cx: Context, info: ClassInfo, name: str, statement: ast.AnnAssign, kw_only: bool) -> DataField:
+    annotation, value, flags = statement.annotation, statement.value, {"kw_only": kw_only}
+    if isinstance(value, ast.Call) and path_of(cx, value.func) == "dataclasses.field":
+        keywords, value = value.keywords, None
+        for keyword in keywords:
+            if keyword.arg == "default":
+                value = keyword.value
+            elif keyword.arg == "default_factory":
+                factory = keyword.value
+                value = Fresh(factory.body if isinstance(factory, ast.Lambda) else ast.Call(factory, [], []))
+            elif keyword.arg in _FLAGS and isinstance(keyword.value, ast.Constant):
+                flags[keyword.arg] = bool(keyword.value.value)
+            elif keyword.arg not in ("metadata", "doc"):
+                cx.unsupported(f"`{keyword.arg}=` in a field", keyword)
+    if is_pseudo_field(cx, annotation):
+        type_ = typing_forms.plain_type(cx, annotation.slice) if isinstance(annotation, ast.Subscript) else types.ANY
+        return DataField(statement.target, type_, value, True, **flags)
+    if info.constants.pop(name, None):
+        written = typing_forms.annotation(cx, annotation)
+        if isinstance(value, ast.Constant) and value.value is None and not is_subtype(types.NONE, written.type):
+            written = written._replace(type=types.OptionalType(written.type))
+        assert isinstance(info.type, types.ClassType)
+        info.declared[name], info.type.attributes[name] = written, erased(written.type)
+    return DataField(statement.target, erased(info.declared[name].type), value, False, **flags)
 
 
-def _options(cx: Context, node: ast.ClassDef) -> dict[str, Any]:
-    options = {"eq": True, "order": False, "frozen": False, "slots": False}
+def _attributes(info: ClassInfo) -> dict[str, DataField]:
+    return {name: field for name, field in info.data_fields.items() if not field.is_argument}
+
+
+def _options(cx: Context, node: ast.ClassDef) -> dict[str, bool]:
+    options = dict.fromkeys(["init", "repr", "eq"], True) | dict.fromkeys(
+        ["order", "frozen", "slots", "kw_only"], False
+    )
     for decorator in node.decorator_list:
         if isinstance(decorator, ast.Call) and path_of(cx, decorator.func) == "dataclasses.dataclass":
             for keyword in decorator.keywords:
@@ -68,9 +93,28 @@ def _options(cx: Context, node: ast.ClassDef) -> dict[str, Any]:
     return options
 
 
-def _method(name: str, parameters: list[ast.arg], body: list[ast.stmt], defaults: Any = ()) -> ast.FunctionDef:
-    arguments = ast.arguments([], [ast.arg("self"), *parameters], None, [], [], None, list(defaults))
-    return ast.FunctionDef(name, arguments, body or [ast.Pass()], [], None, None)
+def _equal(info: ClassInfo) -> ast.expr:
+    ours, theirs = (
+        ast.Attribute(_call("type", ast.Name(side, ast.Load())), "__name__", ast.Load()) for side in ("self", "other")
+    )
+    tests: list[ast.expr] = [
+        _call("isinstance", ast.Name("other", ast.Load()), Known(info.type)),
+        ast.Compare(ours, [ast.Eq()], [theirs]),
+        ast.Compare(_fields(info, "self"), [ast.Eq()], [_fields(info, "other")]),
+    ]
+    return ast.BoolOp(ast.And(), tests)
+
+
+@rule(FORMS, *(f"dataclass.{name}" for name in _ORDERINGS))
+def _ordered(cx: Context, node: ast.Call, expected: types.Type | None) -> ir.Expression:
+    """A field need have no order: as in Python, only a comparison that the earlier fields leave open fails on it."""
+    name = (path_of(cx, node.func) or "").removeprefix("dataclass.").strip("_")
+    return conversion.primitive(cx, f"ndscript::{name}", types.BOOL, cx.span(node), *map(cx.expression, node.args))
+
+
+def _method(name: str, parameters: list[ast.arg], body: list[ast.stmt]) -> ast.FunctionDef:
+    arguments = ast.arguments([], [ast.arg("self"), *parameters], None, [], [], None, [])
+    return ast.FunctionDef(name, arguments, body, [], None, None)
 
 
 def _call(builtin: str, *arguments: ast.expr) -> ast.Call:
@@ -82,12 +126,14 @@ def _attribute(owner: str, name: str) -> ast.Attribute:
 
 
 def _fields(info: ClassInfo, owner: str) -> ast.expr:
-    return ast.Tuple([_attribute(owner, name) for name in info.data_fields], ast.Load())
+    return ast.Tuple(
+        [_attribute(owner, name) for name, field in _attributes(info).items() if field.compare], ast.Load()
+    )
 
 
 def _text(info: ClassInfo) -> ast.expr:
     parts: list[ast.expr] = [ast.Constant(f"{info.type.name}(")]
-    for index, name in enumerate(info.data_fields):
+    for index, name in enumerate(name for name, field in _attributes(info).items() if field.repr):
         parts += [
             ast.Constant(f"{', ' * bool(index)}{name}="),
             ast.FormattedValue(_attribute("self", name), ord("r"), None),
@@ -96,47 +142,26 @@ def _text(info: ClassInfo) -> ast.expr:
 
 
 def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
-    parameters: list[ast.arg] = []
-    defaults: list[ast.expr] = []
-    body: list[ast.stmt] = []
-    for (name, statement), type_ in zip(info.data_fields.items(), _field_types(info)):
-        default = _default(cx, statement.value) if statement.value else None
-        if not is_initialised(statement):
-            body += (
-                [ast.Assign([_attribute("self", name)], default.value if isinstance(default, Fresh) else default)]
-                if default
-                else []
+    made = _method("__init__", [], [ast.Pass()])
+    arguments, handed = made.args, list[ast.expr]()
+    for name, field in info.data_fields.items():
+        value = field.default.value if isinstance(field.default, Fresh) else field.default
+        if field.init:
+            value, parameter = ast.Name(name, ast.Load()), ast.arg(name, Known(field.type))
+            (arguments.kwonlyargs if field.kw_only else arguments.args).append(
+                ast.copy_location(parameter, field.target)
             )
-            continue
-        parameters.append(ast.copy_location(ast.arg(name, Known(type_)), statement.target))
-        body.append(ast.Assign([_attribute("self", name)], ast.Name(name, ast.Load())))
-        if default:
-            defaults.append(default)
-        elif defaults:
-            cx.report("invalid-class", f"`{name}` has no default, but follows a field that has one", statement.target)
-            defaults.append(Known(types.ERROR))
+            if field.kw_only:
+                arguments.kw_defaults.append(field.default)
+            elif field.default:
+                arguments.defaults.append(field.default)
+            elif arguments.defaults:
+                cx.report("invalid-class", f"`{name}` has no default, but follows a field that has one", field.target)
+                arguments.defaults.append(Known(types.ERROR))
+        if value and field.is_argument:
+            handed.append(value)
+        elif value:
+            made.body.append(ast.Assign([_attribute("self", name)], value))
     if info.find("methods", "__post_init__"):
-        body.append(ast.Expr(ast.Call(_attribute("self", "__post_init__"), [], [])))
-    return _method("__init__", parameters, body, defaults)
-
-
-def is_initialised(field: ast.AnnAssign) -> bool:
-    """False for `field(init=False)`."""
-    keywords = field.value.keywords if isinstance(field.value, ast.Call) else []
-    return not any(item.arg == "init" and getattr(item.value, "value", True) is False for item in keywords)
-
-
-def _default(cx: Context, value: ast.expr) -> ast.expr | None:
-    if not (isinstance(value, ast.Call) and path_of(cx, value.func) == "dataclasses.field"):
-        return value
-    default = None
-    for keyword in value.keywords:
-        if keyword.arg == "default":
-            default = keyword.value
-        elif keyword.arg == "default_factory":
-            factory = keyword.value
-            made = factory.body if isinstance(factory, ast.Lambda) else ast.Call(factory, [], [])
-            default = Fresh(made)
-        elif not (keyword.arg == "init" and isinstance(keyword.value, ast.Constant)):
-            cx.unsupported(f"`{keyword.arg}=` in a field", keyword)
-    return default
+        made.body.append(ast.Expr(ast.Call(_attribute("self", "__post_init__"), handed, [])))
+    return made

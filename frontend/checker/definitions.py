@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Module
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import FunctionType, NamedType
+from ndscript.typesys.types import FunctionType, NamedType, Type
 
 Role = Literal["function", "method", "class method"]
 
@@ -37,6 +37,25 @@ class Routine:
         return self.function.annotation is not None or self.python_only is not None or self.state == "done"
 
 
+class Rest(NamedTuple):
+    """The meaning of a list that `*` took from a tuple. It still serves as one, and the run checks its length."""
+
+    length: int | None
+
+
+class DataField(NamedTuple):
+    """A field of a dataclass, with the options of `dataclasses.field`."""
+
+    target: ast.expr
+    type: Type
+    default: ast.expr | None
+    is_argument: bool  # An `InitVar`, which goes to `__post_init__` and is no attribute.
+    kw_only: bool
+    init: bool = True
+    repr: bool = True
+    compare: bool = True
+
+
 class ClassInfo:
     def __init__(
         self, type_: NamedType, module: Module, span: Span, origin: str, base: ClassInfo | None = None
@@ -55,7 +74,7 @@ class ClassInfo:
         self.declared: dict[str, ir.Annotation] = {}  # Attributes annotated in the body of the class.
         self.assigned_at: dict[str, Span] = {}
         self.fields: list[ir.Parameter] = []  # Of a named tuple.
-        self.data_fields: dict[str, ast.AnnAssign] = {}  # Of a dataclass.
+        self.data_fields: dict[str, DataField] = {}
         self.used_through_instances: dict[str, Span] = {}
         self.denied: dict[str, Span] = {}  # Names for which `hasattr` was found false.
         self.frozen = False

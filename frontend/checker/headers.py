@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from copy import copy
 from typing import Literal
 
@@ -12,15 +13,15 @@ from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.names import path_of, resolve
-from ndscript.frontend.checker.syntax_nodes import Fresh, Known
+from ndscript.frontend.checker.syntax_nodes import Fresh, Known, placed
 from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
-from ndscript.typesys.relations import erased
+from ndscript.typesys.relations import erased, is_subtype
 from ndscript.typesys.types import ERROR, NONE, TENSOR, Type
 
-_Kind = Literal["positional", "either", "keyword", "variadic"]
+_Kind = Literal["positional", "either", "keyword", "variadic", "keywords"]
 
 
 def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> set[str]:
@@ -51,7 +52,8 @@ def _listed(arguments: ast.arguments) -> list[tuple[ast.arg, _Kind, ast.expr | N
     listed = [(item, kind, default) for (item, kind), default in zip(kinds, defaults)]
     if arguments.vararg:
         listed.append((arguments.vararg, "variadic", None))
-    return listed + [(item, "keyword", default) for item, default in zip(arguments.kwonlyargs, arguments.kw_defaults)]
+    listed += [(item, "keyword", default) for item, default in zip(arguments.kwonlyargs, arguments.kw_defaults)]
+    return [*listed, (arguments.kwarg, "keywords", None)] if arguments.kwarg else listed
 
 
 def _type_comment(
@@ -63,14 +65,14 @@ def _type_comment(
         return none, None
     span = _comment_span(cx, node)
     inputs, arrow, output = node.type_comment.partition("->")
-    if not (arrow and inputs.strip().startswith("(") and inputs.strip().endswith(")")):
+    if not (inputs.strip().startswith("(") and inputs.strip().endswith(")")):
         cx.report("invalid-annotation", "a function's type comment reads `# type: (int, str) -> int`", span)
         return none, None
-    inner, result = inputs.strip()[1:-1].strip(), typing_forms.parsed(cx, output, span)
-    listed = None if inner == "..." else typing_forms.parsed(cx, f"[{inner}]", span)
+    inner, result = inputs.strip()[1:-1].strip(), typing_forms.parsed(cx, output, span) if arrow else None
+    listed = None if inner == "..." else typing_forms.parsed(cx, re.sub(r"([\[,]\s*)\*+", r"\1", f"[{inner}]"), span)
     if not isinstance(listed, ast.List):
         return none, result
-    items: list[ast.expr | None] = [item.value if isinstance(item, ast.Starred) else item for item in listed.elts]
+    items: list[ast.expr | None] = [*listed.elts]
     if len(items) not in (count, count - implicit):
         cx.report("invalid-annotation", f"this comment has {len(items)} types for {count - implicit} parameters", span)
         return none, result
@@ -99,8 +101,8 @@ def default_value(cx: Context, node: ast.expr, parameter: ir.Parameter) -> ir.Ex
         cx.diagnostics += _deferred(inner, maker) if parameter.annotation else inner.diagnostics
         cx.session.program.functions.append(maker)
         return ir.Call(parameter.type, maker.span, maker, [])
-    if value.type is NONE and parameter.type is TENSOR:  # torch.jit lets `x: Tensor = None` pass.
-        parameter.type = types.OptionalType(TENSOR)
+    if value.type is NONE and not is_subtype(NONE, parameter.type):  # torch.jit lets only `x: Tensor = None` pass.
+        parameter.type = types.OptionalType(parameter.type)
         if written := parameter.annotation:
             parameter.annotation = ir.Annotation(types.OptionalType(written.type), written.span)
     if parameter.length and (repeated := conversion.broadcast(cx, value, parameter.type, parameter.length)):
@@ -132,8 +134,6 @@ def parameters(
     With `open_`, a parameter that says nothing of its type takes anything, and not only a tensor.
     """
     made = []
-    if arguments.kwarg:
-        cx.unsupported(f"`**{arguments.kwarg.arg}`", arguments.kwarg)
     for index, (item, kind, default) in enumerate(_listed(arguments)):
         span = cx.span(item)._replace(end_line=item.lineno, end_column=item.col_offset + len(item.arg))
         node = item.annotation or (written[index] if written else None)
@@ -152,8 +152,9 @@ def parameters(
             parameter.type, parameter.annotation = types.ANY, ir.Annotation(types.ANY, span)
         elif default is not None:
             _type_from_default(cx, parameter, default)
-        if kind == "variadic":
-            parameter.type = types.VariadicTupleType(parameter.type)
+        if kind in ("variadic", "keywords"):
+            held = parameter.type
+            parameter.type = types.VariadicTupleType(held) if kind == "variadic" else types.DictType(types.STR, held)
             parameter.annotation = parameter.annotation and ir.Annotation(parameter.type, parameter.annotation.span)
         parameter.default = default_value(cx, default, parameter) if default else None
         made.append(parameter)
@@ -170,19 +171,34 @@ def _type_from_default(cx: Context, parameter: ir.Parameter, default: ast.expr) 
         parameter.type, parameter.annotation = found, ir.Annotation(found, cx.span(default))
 
 
+def _reads_items(function: ast.FunctionDef, name: str) -> bool:
+    """Whether a function computes with the items of its `**` parameter, and does not just hand them on."""
+    reads = False
+    for node in ast.walk(function):
+        match node:
+            case ast.keyword(None, ast.Name(found)) if found == name:
+                return False
+            case ast.Subscript(ast.Name(found), _, ast.Load()) | ast.Attribute(ast.Name(found), "values" | "items"):
+                reads |= found == name
+    return reads
+
+
 def header(cx: Context, node: ast.FunctionDef, title: str, receiver: Type | None = None) -> ir.Function:
     """A function without its body. Unless it is declared, its result is not known yet."""
     given = [] if receiver is None else [receiver]
     span = name_span(cx.module, node)
+    typing_forms.refuse_type_parameters(cx, node, "a generic function")
     written, commented = _type_comment(cx, node, len(_listed(node.args)), len(given))
     arguments = node.args
-    if arguments.kwarg and python_only(decorators(cx, node)):
+    if (gatherer := arguments.kwarg) and python_only(decorators(cx, node)):  # Its annotation may be any Python.
         arguments = copy(arguments)
-        arguments.kwarg = None
+        arguments.kwarg = placed(ast.arg(gatherer.arg, Known(types.ANY)), cx.span(gatherer))
     is_error = isinstance(receiver, types.ClassType) and receiver.lineage[-1] is vocabulary.BASE_EXCEPTION
     listed = parameters(
         cx, arguments, written, given, node.name == "__exit__" or (is_error and node.name == "__init__")
     )
+    if arguments.kwarg and not listed[-1].annotation and not _reads_items(node, arguments.kwarg.arg):
+        listed[-1].type = types.DictType(types.STR, types.ANY)
     function = ir.Function(title, span, listed, ERROR, doc=ast.get_docstring(node))
     if given and not (node.args.posonlyargs or node.args.args):
         cx.report("invalid-class", f"the method `{node.name}` needs a first parameter, such as `self`", span)

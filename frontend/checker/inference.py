@@ -15,7 +15,7 @@ from ndscript.frontend.checker.flow import Changes
 from ndscript.typesys.relations import common_type, contains
 from ndscript.typesys.types import ERROR, NONE, STR, TENSOR, DictType, ListType, OptionalType, SetType, Type, members_of
 
-MAX_ROUNDS = 6
+MAX_IDLE_ROUNDS = 6  # Of rounds that complete no type: `xs.append(xs)` would teach something for ever.
 
 
 def _has_hole(type_: Type) -> bool:
@@ -71,7 +71,7 @@ class Inference:
         self._pending: dict[Any, ast.AST] = {}  # By the variable, or by the class and the name of the attribute.
         self._known: dict[ast.AST, Type] = {}
         self._progress = False
-        self._round = 0
+        self._idle_rounds = 0
         self.guessed = False  # Whether a type that no use decided has been given its default.
 
     @property
@@ -123,8 +123,8 @@ class Inference:
     def needs_another_round(self) -> bool:
         if not self._pending:
             return False
-        self._round += 1
-        if not self._progress or self._round >= MAX_ROUNDS:
+        self._idle_rounds += all(_has_hole(self._known[node]) for node in self._pending.values())
+        if not self._progress or self._idle_rounds >= MAX_IDLE_ROUNDS:
             self.guessed = any(known is not ERROR and _has_hole(known) for known in self._known.values())
             self._known = {node: NONE if known is ERROR else _defaulted(known) for node, known in self._known.items()}
         self._pending, self._progress = {}, False

@@ -70,7 +70,7 @@ def _moves_a_name(one: ir.Function, other: ir.Function) -> bool:
 
 def _calling(parameter: ir.Parameter) -> object:
     """A call fills in defaults from the class that it knows of, so an override must not have others."""
-    return parameter.kind == "variadic", parameter.default and parameter.default.span.text
+    return parameter.kind == "variadic", parameter.kind == "keywords", parameter.default and parameter.default.span.text
 
 
 def _add_constant_getters(cx: Context, info: ClassInfo) -> None:

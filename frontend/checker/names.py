@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.checker import vocabulary
 from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
+from ndscript.frontend.checker.scopes import scope_of
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, Unparsed, Variable
 from ndscript.frontend.modules.loader import built_in_modules, locate, package_of
@@ -59,6 +60,17 @@ def local_owner(cx: Context, name: str) -> tuple[Context, ir.Variable] | None:
     return None
 
 
+def beyond_locals(cx: Context, name: str) -> Entity:
+    """What a name means that is no variable here. One that an enclosing function assigns later is not the file's."""
+    context = cx.outer
+    while context:
+        if context.syntax and not context.is_hidden and name in scope_of(context.syntax, cx.session.scopes).own:
+            message = f"`{name}` must be assigned before the function that reads it is called or passed on"
+            return Missing("possibly-unassigned", message)
+        context = context.outer
+    return cx.session.global_name(cx, name)
+
+
 def resolve(cx: Context, node: ast.expr) -> Any:
     """The `Entity` that `node` names, or None if it is a value that exists only at run time."""
     attributes: list[str] = []
@@ -73,7 +85,7 @@ def resolve(cx: Context, node: ast.expr) -> Any:
         known = binding.is_static or (found[0] is cx and isinstance(binding.meaning, Definition))
         entity = binding.meaning if known and not binding.problem else None
     else:
-        entity = cx.session.global_name(cx, node.id)
+        entity = beyond_locals(cx, node.id)
     while attributes and isinstance(entity, Builtin | Package):
         if isinstance(entity, Builtin) and entity.path in vocabulary.CONSTANTS:
             return None

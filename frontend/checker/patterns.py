@@ -128,7 +128,8 @@ def _instance(cx: Context, pattern: ast.MatchClass, subject: Subject) -> list[Th
     info = cx.session.infos.get(tested)
     if info is None and len(pattern.patterns) == 1:
         return [*steps, partial(_test, cx, pattern.patterns[0], subject)]
-    fields = [*getattr(tested, "fields", ()), *(info.data_fields if info else ())]
+    fields = [*getattr(tested, "fields", ())]
+    fields += [name for name, field in info.data_fields.items() if field.init and not field.kw_only] if info else []
     if listed := info and info.find("constants", "__match_args__"):
         fields = [item.value for item in getattr(listed.value, "elts", ()) if isinstance(item, ast.Constant)]
     if len(pattern.patterns) > len(fields) and tested is not ERROR:

@@ -18,6 +18,7 @@ from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
 from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.checker.inference import Inference
+from ndscript.frontend.checker.scopes import Scope
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module
 from ndscript.frontend.modules.loader import Loader
@@ -58,9 +59,10 @@ class Session:
         self.star_searches: set[tuple[Module, str]] = set()
         self.constants: dict[Assigned, Any] = {}
         self.folding_budget = 5_000_000
-        self.aliases: dict[Assigned, Type | None] = {}  # None while it is being read.
+        self.aliases: dict[Hashable, Type | None] = {}  # None while it is being read.
         self.choices: dict[Hashable, tuple[Signature, bool]] = {}
         self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
+        self.scopes: dict[ast.AST, Scope] = {}
         self.receivers: dict[Hashable, bool] = {}
         self._globals: dict[Hashable, names.Entity] = {}
 

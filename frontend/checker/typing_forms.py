@@ -13,7 +13,7 @@ from ndscript.frontend.checker.names import Builtin, Missing, path_of, refuse, r
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span
-from ndscript.frontend.syntax import ParseError, parse_expression
+from ndscript.frontend.syntax import ParseError, newer_nodes, parse_expression
 from ndscript.typesys import sizes, types
 from ndscript.typesys.errors import Error
 from ndscript.typesys.relations import erased
@@ -31,6 +31,8 @@ _GENERICS: dict[str, tuple[int, Callable[..., Type], str]] = {
     "Final": (1, lambda inner: inner, "Final[int]"),
     "ClassVar": (1, lambda inner: inner, "ClassVar[int]"),
 }
+# Nothing can be put into these, so without the type of their items they can take any.
+_READ_ONLY: dict[str, Callable[[Type], Type]] = {"Sequence": types.SequenceType, "Iterable": types.IteratorType}
 _EXAMPLES = {"Tuple": "Tuple[int, int]", "Callable": "Callable[[int], int]", "Union": "Union[int, str]"}
 _BROADCASTING = re.compile(r"torch\.jit\.BroadcastingList(\d)")
 _UNHASHABLE = (types.ListType, types.DictType, types.SetType, types.TensorType, types.SequenceType)
@@ -42,6 +44,13 @@ def annotation(cx: Context, node: ast.expr) -> ir.Annotation:
 
 def plain_type(cx: Context, node: ast.expr) -> Type:
     return erased(_type(cx, node, 0))
+
+
+def refuse_type_parameters(cx: Context, node: ast.AST, construct: str) -> None:
+    """Reports `def f[T]` once. Its `T` then fits everywhere."""
+    if parameters := newer_nodes.type_parameters(node):
+        cx.unsupported(construct, parameters[0])
+        cx.type_arguments = cx.type_arguments | {parameter.name: ERROR for parameter in parameters}
 
 
 def parsed(cx: Context, text: str, span: Span) -> ast.expr | None:
@@ -117,7 +126,11 @@ def _written(cx: Context, node: ast.expr, depth: int) -> Type:
 
 
 def _named(cx: Context, node: ast.expr, depth: int) -> Type:
+    if isinstance(node, ast.Name) and node.id in cx.type_arguments:
+        return cx.type_arguments[node.id]
     entity = resolve(cx, node)
+    if isinstance(entity, Type):  # An alias that the function has made.
+        return entity
     if isinstance(entity, Builtin):
         if found := vocabulary.PLAIN_TYPES.get(entity.path) or vocabulary.EXCEPTIONS.get(entity.path):
             return found
@@ -126,23 +139,47 @@ def _named(cx: Context, node: ast.expr, depth: int) -> Type:
         if entity.path == "typing.Self" and cx.owner:
             return cx.owner.type
         if name := vocabulary.GENERIC_TYPES.get(entity.path):
+            if name in _READ_ONLY:
+                return _READ_ONLY[name](types.ANY)
             example = _GENERICS[name][2] if name in _GENERICS else _EXAMPLES.get(name, f"{name}[int]")
             return _invalid(cx, f"`{name}` needs the types of what it holds, as in `{example}`", node)
     if info := cx.session.class_named(entity):
         return info.type
+    if isinstance(entity, Assigned) and entity.parameters:
+        return _instance(cx, node, entity, [], depth)
     if isinstance(entity, Assigned):
         aliases = cx.session.aliases
         if entity not in aliases:
             aliases[entity] = None
             aliases[entity] = _type(cx.session.top_level(entity.module), entity.value, depth)
-        return aliases[entity] or cx.unsupported("a type alias that mentions itself", node, help="use a class").type
+        return aliases[entity] or _refuse_circle(cx, node)
     if isinstance(entity, Missing) and isinstance(node, ast.Name) and node.id in vocabulary.BARE_TYPES:
         return vocabulary.BARE_TYPES[node.id]
     return refuse(cx, entity, node, "a type").type
 
 
+def _instance(cx: Context, node: ast.expr, alias: Assigned, arguments: list[ast.expr], depth: int) -> Type:
+    """`Pair[int]`, after `type Pair[T] = tuple[T, T]`."""
+    if len(arguments) != len(alias.parameters):
+        return _invalid(cx, f"`{alias.name}` needs a type for each of `{', '.join(alias.parameters)}`", node)
+    given = tuple(_type(cx, item, depth) for item in arguments)
+    aliases, key = cx.session.aliases, (alias, given)
+    if key not in aliases and aliases.get(alias, ERROR):
+        aliases[alias], top = None, cx.session.top_level(alias.module)
+        top.type_arguments = dict(zip(alias.parameters, given))
+        aliases[key] = _type(top, alias.value, depth)
+        del aliases[alias]
+    return aliases.get(key) or _refuse_circle(cx, node)
+
+
+def _refuse_circle(cx: Context, node: ast.expr) -> Type:
+    return cx.unsupported("a type alias that mentions itself", node, help="use a class").type
+
+
 def _applied(cx: Context, node: ast.expr, owner: ast.expr, arguments: list[ast.expr], depth: int) -> Type:
     entity = resolve(cx, owner)
+    if isinstance(entity, Assigned) and entity.parameters:
+        return _instance(cx, node, entity, arguments, depth)
     path = entity.path if isinstance(entity, Builtin) else ""
     name = "List" if _BROADCASTING.fullmatch(path) else vocabulary.GENERIC_TYPES.get(path)
     match name, arguments:

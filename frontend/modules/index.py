@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.outline import Piece, identifier, outline
 from ndscript.frontend.source import Source
+from ndscript.frontend.syntax import newer_nodes
 
 
 class Definition(NamedTuple):
@@ -29,6 +30,7 @@ class Assigned(NamedTuple):
     annotation: ast.expr | None
     position: int
     path: tuple[int, ...] = ()  # Which item of `value`, where the assignment unpacks it.
+    parameters: tuple[str, ...] = ()  # Of a generic alias: `type Pair[T] = tuple[T, T]`.
 
 
 class Imported(NamedTuple):
@@ -137,6 +139,10 @@ class Module:
                         yield from self._assign(target, value, None, position, certain)
                 case ast.AnnAssign(target, annotation, ast.expr() as value):
                     yield from self._assign(target, value, annotation, position, certain)
+                case newer_nodes.TypeAlias(name=ast.Name(name)):
+                    parameters = tuple(parameter.name for parameter in statement.type_params)
+                    alias = Assigned(self, name, statement.value, None, position, (), parameters)
+                    yield name, alias if certain else Variable(name, statement.lineno)
                 case ast.AugAssign(target):
                     yield from ((name, Variable(name, statement.lineno)) for name, _ in _names_in(target))
                 case ast.Expr(ast.Call(ast.Attribute(target, method))) if method in _MUTATORS:
