@@ -366,6 +366,7 @@ class Class:
     doc: str | None = None
     enum_base: str = "Enum"  # With `enum_mixin`, it decides how a member prints, and what the host may do with it.
     enum_mixin: str = ""
+    annotations: dict[str, Annotation] = field(default_factory=dict)  # Of its own attributes that have shapes.
 
 
 @_node

@@ -250,6 +250,11 @@ def _declare(cx: Context, target: ast.expr, written: ir.Annotation, node: ast.ex
         cx.body.append(ir.Assign(value.span, variable, value, written, span))
         variables.declare(cx, variable, declared, value, span)
     elif isinstance(target, ast.Attribute):
+        if cx.owner and _holder(cx, target):
+            cx.owner.with_shapes(target.attr, written)
+        if declared is not written.type:  # It has shapes, which hold here as they would for a variable.
+            cx.body.append(ir.Assign(value.span, variable := ir.Variable(""), value, written, span))
+            value = ir.Load(value.type, value.span, variable)
         objects.set_attribute(cx, cx.expression(target.value), target.attr, value, span, written)
     else:
         assign(cx, target, value)

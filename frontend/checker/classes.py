@@ -82,6 +82,7 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     info = _new(cx, type_, span, definition.position, parent)
     info.code.doc = ast.get_docstring(node)
     info.fields = list(parent.fields) if parent else []
+    info.code.annotations = dict(parent.code.annotations) if parent and info.fields else {}
     if isinstance(type_, EnumType):
         info.code.enum_base, info.code.enum_mixin = kind.removeprefix("enum."), "".join(mixins)
     typing_forms.refuse_type_parameters(cx, node, "a generic class")
@@ -143,7 +144,7 @@ def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: in
 
 
 def declare_attribute(cx: Context, info: ClassInfo, name: str, node: ast.expr) -> None:
-    info.declared[name] = typing_forms.annotation(cx, node)
+    info.declared[name] = info.with_shapes(name, typing_forms.annotation(cx, node))
     if isinstance(info.type, ClassType):
         info.type.attributes[name] = erased(info.declared[name].type)
 
@@ -154,7 +155,7 @@ def add_field(
     assert isinstance(info.type, NamedTupleType)
     field = ir.Parameter(ir.Variable(name), types.TENSOR, span)
     if node:
-        field.annotation = typing_forms.annotation(cx, node)
+        field.annotation = info.with_shapes(name, typing_forms.annotation(cx, node))
         field.type = erased(field.annotation.type)
     if _holds(field.type, info.type, set()):
         field.type = cx.unsupported("a named tuple that contains itself", span, help="use a class").type

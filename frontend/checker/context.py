@@ -35,6 +35,7 @@ EXPRESSIONS: dict[type, Callable[[Context, Any, Type | None], ir.Expression]] = 
 STATEMENTS: dict[type, Callable[[Context, Any], None]] = {}
 # Built-in functions that no schema can describe, by their dotted names.
 FORMS: dict[str, Callable[[Context, ast.Call, Type | None], ir.Expression]] = {}
+_STRICT = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Attribute, ast.Subscript, ast.Tuple, ast.List, ast.Dict)
 _CONSTRUCTS = {
     "Await": "`await`",
     "AsyncFunctionDef": "`async def`",
@@ -106,6 +107,7 @@ class Context:
         self.inference: Inference = outer.inference if outer else Inference()
         self._outermost: Context = outer._outermost if outer else self
         self._work_left = 100_000
+        self._operands: list[ir.Expression] = []  # Those checked so far of the expression in hand.
         self._expression_depth: int = outer._expression_depth if outer else 0
 
     def span(self, node: Any) -> Span:
@@ -133,7 +135,13 @@ class Context:
         if check is None:
             return self.unsupported(_construct(node), node)
         self._descend(node)
+        around, self._operands = self._operands, []
         checked = check(self, node, expected)
+        if checked.type is ERROR and isinstance(checked, ir.Constant) and isinstance(node, _STRICT):
+            # What is sound within it stays in the IR, where its shapes are checked.
+            checked = after([ir.Evaluate(operand.span, operand) for operand in self._operands], checked)
+        self._operands = around
+        around.append(checked)
         self._expression_depth -= 1
         if self.session.editing:
             self.session.editing.expressions[node] = checked
@@ -170,6 +178,7 @@ class Context:
                 check(self, statement)
             else:
                 self.unsupported(_construct(statement), head_of(self.span(statement)))
+                self.evaluate(failed(self.span(statement)))
         self.depth -= 1
         body, self.body = self.body, around
         return body
@@ -185,7 +194,7 @@ class Context:
         while isinstance(value, ir.Block):
             self.body += value.body
             value = value.result
-        if not isinstance(value, ir.Constant | ir.Load):
+        if not isinstance(value, ir.Constant | ir.Load) or value.type is ERROR:  # The shape pass minds what failed.
             self.body.append(ir.Evaluate(value.span, value))
         if value.type is NEVER:
             self.flow.reachable = False

@@ -41,7 +41,9 @@ def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
     for name in _ORDERINGS if options["order"] else ():
         compared = ast.Call(Known(f"dataclass.{name}"), [_fields(info, "self"), _fields(info, "other")], [])
         made.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
-    can_hash = all(typing_forms.is_hashable(field.type) for field in _attributes(info).values() if field.compare)
+    can_hash = all(
+        typing_forms.is_hashable(field.annotation.type) for field in _attributes(info).values() if field.compare
+    )
     if info.frozen and options["eq"] and can_hash:
         made.append(_method("__hash__", [], [ast.Return(_call("hash", _fields(info, "self")))]))
     for method in made:
@@ -64,15 +66,15 @@ def _field(cx: Context, info: ClassInfo, name: str, statement: ast.AnnAssign, kw
             elif keyword.arg not in ("metadata", "doc"):
                 cx.unsupported(f"`{keyword.arg}=` in a field", keyword)
     if is_pseudo_field(cx, annotation):
-        type_ = typing_forms.plain_type(cx, annotation.slice) if isinstance(annotation, ast.Subscript) else types.ANY
-        return DataField(statement.target, type_, value, True, **flags)
+        inner = annotation.slice if isinstance(annotation, ast.Subscript) else placed(Known(types.ANY), info.span)
+        return DataField(statement.target, typing_forms.annotation(cx, inner), value, True, **flags)
     if info.constants.pop(name, None):
         written = typing_forms.annotation(cx, annotation)
         if isinstance(value, ast.Constant) and value.value is None and not is_subtype(types.NONE, written.type):
             written = written._replace(type=types.OptionalType(written.type))
         assert isinstance(info.type, types.ClassType)
-        info.declared[name], info.type.attributes[name] = written, erased(written.type)
-    return DataField(statement.target, erased(info.declared[name].type), value, False, **flags)
+        info.declared[name], info.type.attributes[name] = info.with_shapes(name, written), erased(written.type)
+    return DataField(statement.target, info.declared[name], value, False, **flags)
 
 
 def _attributes(info: ClassInfo) -> dict[str, DataField]:
@@ -147,7 +149,9 @@ def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
     for name, field in info.data_fields.items():
         value = field.default.value if isinstance(field.default, Fresh) else field.default
         if field.init:
-            value, parameter = ast.Name(name, ast.Load()), ast.arg(name, Known(field.type))
+            type_, span = field.annotation
+            written = placed(Known(type_), span if span.source is cx.module.source else info.span)
+            value, parameter = ast.Name(name, ast.Load()), ast.arg(name, written)
             (arguments.kwonlyargs if field.kw_only else arguments.args).append(
                 ast.copy_location(parameter, field.target)
             )

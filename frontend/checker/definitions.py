@@ -10,7 +10,8 @@ from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Module
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import FunctionType, NamedType, Type
+from ndscript.typesys.relations import erased
+from ndscript.typesys.types import FunctionType, NamedType
 
 Role = Literal["function", "method", "class method"]
 
@@ -47,7 +48,7 @@ class DataField(NamedTuple):
     """A field of a dataclass, with the options of `dataclasses.field`."""
 
     target: ast.expr
-    type: Type
+    annotation: ir.Annotation
     default: ast.expr | None
     is_argument: bool  # An `InitVar`, which goes to `__post_init__` and is no attribute.
     kw_only: bool
@@ -90,6 +91,12 @@ class ClassInfo:
     def find(self, table: str, name: str) -> Any:
         """The entry for `name` in one of the tables above, here or in a base class."""
         return next((getattr(info, table)[name] for info in self.lineage() if name in getattr(info, table)), None)
+
+    def with_shapes(self, name: str, written: ir.Annotation) -> ir.Annotation:
+        """Keeps the shapes in the annotation of a field or an attribute, for the shape pass and the host's calls."""
+        if erased(written.type) is not written.type:
+            self.code.annotations.setdefault(name, written)
+        return written
 
     def member_names(self) -> set[str]:
         tables = ("methods", "unread", "statics", "class_methods", "constants", "declared", "assigned_at")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable
 from copy import copy
 from typing import Literal
 
@@ -22,6 +23,10 @@ from ndscript.typesys.relations import erased, is_subtype
 from ndscript.typesys.types import ERROR, NONE, TENSOR, Type
 
 _Kind = Literal["positional", "either", "keyword", "variadic", "keywords"]
+_GATHERED: dict[_Kind, Callable[[Type], Type]] = {
+    "variadic": types.VariadicTupleType,
+    "keywords": lambda item: types.DictType(types.STR, item),
+}
 
 
 def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> set[str]:
@@ -152,10 +157,10 @@ def parameters(
             parameter.type, parameter.annotation = types.ANY, ir.Annotation(types.ANY, span)
         elif default is not None:
             _type_from_default(cx, parameter, default)
-        if kind in ("variadic", "keywords"):
-            held = parameter.type
-            parameter.type = types.VariadicTupleType(held) if kind == "variadic" else types.DictType(types.STR, held)
-            parameter.annotation = parameter.annotation and ir.Annotation(parameter.type, parameter.annotation.span)
+        if gathered := _GATHERED.get(kind):
+            parameter.type = gathered(parameter.type)
+            if each := parameter.annotation:
+                parameter.annotation = ir.Annotation(gathered(each.type), each.span)
         parameter.default = default_value(cx, default, parameter) if default else None
         made.append(parameter)
     return made

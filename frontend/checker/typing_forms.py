@@ -17,6 +17,7 @@ from ndscript.frontend.syntax import ParseError, newer_nodes, parse_expression
 from ndscript.typesys import sizes, types
 from ndscript.typesys.errors import Error
 from ndscript.typesys.relations import erased
+from ndscript.typesys.shapes import nesting
 from ndscript.typesys.types import ERROR, Type
 
 # How many arguments each takes, how to make it, and an example for messages.
@@ -185,8 +186,10 @@ def _applied(cx: Context, node: ast.expr, owner: ast.expr, arguments: list[ast.e
     match name, arguments:
         case "Annotated", [inner, *notes]:
             return _annotated(cx, _type(cx, inner, depth), notes)
-        case None, [_, ast.Constant(str(text))] if path.startswith("jaxtyping."):
-            return _refined(cx, node, lambda: sizes.parse_jaxtyping(path.partition(".")[2], text))
+        case None, [inner, ast.Constant(str(text))] if path.startswith("jaxtyping."):
+            return _refined(
+                cx, node, lambda: _around(cx, sizes.parse_jaxtyping(path.partition(".")[2], text), inner, depth)
+            )
         case None, _:
             return refuse(cx, entity, owner, "a generic type").type
         case "Literal", _:
@@ -212,9 +215,24 @@ def _applied(cx: Context, node: ast.expr, owner: ast.expr, arguments: list[ast.e
 
 def _annotated(cx: Context, inner: Type, notes: list[ast.expr]) -> Type:
     for note in notes:
-        if inner is types.TENSOR and isinstance(note, ast.Constant) and isinstance(text := note.value, str):
-            inner = _refined(cx, note, lambda: sizes.parse_tensor_annotation(text))
+        if isinstance(tensor := inner, types.TensorType) and isinstance(note, ast.Constant):
+            if isinstance(text := note.value, str):
+                inner = _refined(cx, note, lambda: nesting.both(sizes.parse_tensor_annotation(text), tensor))
     return inner
+
+
+def _around(cx: Context, outer: types.TensorType, array: ast.expr, depth: int) -> Type:
+    """In `Float[array, "b"]`, `array` is another such annotation, or else any library's class of arrays."""
+    top, node = cx, array
+    for _ in range(MAX_TYPE_DEPTH):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(alias := resolve(top, node), Assigned):
+            top, node = cx.session.top_level(alias.module), alias.value
+    path = path_of(top, node.value) or "" if isinstance(node, ast.Subscript) else ""
+    is_jaxtyping = path.startswith("jaxtyping.")
+    inner = _type(cx, array, depth) if is_jaxtyping or vocabulary.GENERIC_TYPES.get(path) == "Annotated" else None
+    if isinstance(inner, types.TensorType) and (is_jaxtyping or inner is not types.TENSOR):
+        return nesting.nested(outer, inner)
+    return outer
 
 
 def _refined(cx: Context, node: ast.expr, parse: Callable[[], Type]) -> Type:
