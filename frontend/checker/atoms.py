@@ -6,7 +6,17 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import closures, conversion, folding, names, objects, overloads, variables, vocabulary
+from ndscript.frontend.checker import (
+    closures,
+    conversion,
+    folding,
+    names,
+    objects,
+    overloads,
+    totals,
+    variables,
+    vocabulary,
+)
 from ndscript.frontend.checker.context import EXPRESSIONS, LITERAL_TYPES, Context, failed, literal, rule, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, type_of
 from ndscript.frontend.checker.syntax_nodes import Known
@@ -34,7 +44,7 @@ PYTHON_CLASSES: dict[type[Type], type] = {
     types.ListType: list,
     types.DictType: dict,
     types.SetType: set,
-    types.IntType: int,
+    **dict.fromkeys([types.IntType, types.DtypeType], int),
     types.FloatType: float,
     types.ComplexType: complex,
     **dict.fromkeys([types.TupleType, types.NamedTupleType, types.VariadicTupleType, types.SequenceType], tuple),
@@ -171,6 +181,7 @@ def _class_attribute(cx: Context, info: ClassInfo, node: ast.Attribute, expected
 def attribute(cx: Context, owner: ir.Expression, name: str, span: Span) -> ir.Expression | None:
     if owner.type is ERROR:
         return failed(span)
+    owner = totals.as_tensor(cx, owner) or owner
     if operator := PROPERTIES.get(owner.type, {}).get(name):
         return overloads.apply(cx, operator, [owner], span)
     if operator := cx.session.operators.custom_member(owner.type, f"get {name}"):

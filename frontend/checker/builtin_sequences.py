@@ -89,7 +89,7 @@ def _enumerate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
     source, element = _source(cx, node.args[0], lazy=True)
     written = _keyword(node, "start") or next(iter(node.args[1:]), None)
     start = _integer(cx, written, "enumerate") if written else literal(0, span)
-    if _is_mixed(source) and isinstance(start, ir.Constant) and isinstance(start.value, int):
+    if _is_mixed(source) and isinstance(start, ir.Constant) and isinstance(start.value, int) and start.value < 2**62:
         body: ir.Body = []
         pairs = [
             _tuple_of([literal(index, span), item], span)

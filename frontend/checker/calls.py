@@ -17,6 +17,7 @@ from ndscript.frontend.checker import (
     objects,
     overloads,
     tensors,
+    totals,
     unpacking,
     vocabulary,
 )
@@ -240,6 +241,7 @@ def _call_super(cx: Context, name: str, node: ast.Call) -> ir.Expression:
 def _call_method(
     cx: Context, receiver: ir.Expression, callee: ast.Attribute, node: ast.Call, expected: Type | None
 ) -> ir.Expression:
+    receiver = totals.as_tensor(cx, receiver) or receiver
     type_, name, span = receiver.type, callee.attr, cx.span(node)
     if type_ is TENSOR and name in vocabulary.TENSOR_FORMS:
         return tensors.call_form(cx, receiver, name, node, expected)

@@ -226,7 +226,7 @@ def _member_value(
         return automatic or 1 + max((value for value in earlier.values() if isinstance(value, int)), default=0)
     try:
         value = folding.fold(cx, node)
-        if folding.type_of(value) in (types.INT, types.FLOAT, types.STR):
+        if folding.type_of(value) in (types.INT, types.FLOAT, types.STR, types.DTYPE):
             return value  # type: ignore[no-any-return]
         cx.report("invalid-class", "the value of a member must be an int, a float or a str", node)
     except folding.NotConstantError as error:

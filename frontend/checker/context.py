@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ndscript.frontend import ir
 from ndscript.frontend.checker.flow import Binding, Changes, Flow, Place
 from ndscript.frontend.checker.inference import Inference
+from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.diagnostics import Diagnostic, Edit
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NEVER, NONE, STR, Type
+from ndscript.typesys.types import BOOL, COMPLEX, DTYPE, ERROR, FLOAT, INT, NEVER, NONE, STR, Type
 
 if TYPE_CHECKING:
     from ndscript.frontend.checker.definitions import ClassInfo
@@ -28,6 +29,7 @@ MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
 # for ever, so a function may cost this many visits of expressions for each of its characters.
 WORK_PER_CHARACTER = 40
 LITERAL_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX, str: STR, type(None): NONE}
+LITERAL_TYPES[NamedDtype] = DTYPE
 
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -256,7 +256,7 @@ def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity
     if vocabulary.REPLACED.get(name) == owner.path:
         return _replacement(cx, name, hops)
     home = "torch" if owner.path == "torch.functional" else owner.path
-    if home in ("torch", "torch.nn.functional") and not name.startswith("_") and path not in FORMS:
+    if home in vocabulary.PRELUDE_MODULES and not name.startswith("_") and path not in FORMS:
         if found := _built_in(cx, cx.session.prelude / home, name, hops):
             return found
     if not path.startswith("torch.") or exists(cx, path) or owner.path in _CLOSED or path.startswith("torch.ops."):
@@ -300,7 +300,7 @@ def _siblings(cx: Context, module: str) -> set[str]:
     if prefix := vocabulary.operator_prefix(module):
         listed = (name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix))
         found.update(vocabulary.torch_functions() if module == "torch" else listed)
-    if module in ("torch", "torch.nn.functional"):
+    if module in vocabulary.PRELUDE_MODULES:
         for part in built_in_modules(cx.session.prelude / module):
             found |= {name for piece in part.pieces for name in ([piece.name] if piece.name else part.bound_by(piece))}
     return found | vocabulary.MATH_FUNCTIONS if module == "math" else found

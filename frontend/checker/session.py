@@ -17,6 +17,7 @@ from ndscript.frontend.checker import bodies, classes, headers, names
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
 from ndscript.frontend.checker.editing import Editing
+from ndscript.frontend.checker.guesses import Guesses
 from ndscript.frontend.checker.inference import Inference
 from ndscript.frontend.checker.scopes import Scope
 from ndscript.frontend.diagnostics import Diagnostic
@@ -31,6 +32,8 @@ MAX_FOREIGN_FAULTS = 50
 
 
 class Session:
+    is_archive = False  # Where eager torch and torch.jit differ, source follows the one and an archive the other.
+
     def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
         self.main = main
         self.operators = operators
@@ -50,6 +53,7 @@ class Session:
         # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
         self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}
         self.on_trial = self.has_handlers = False
+        self.guesses = Guesses()
         self.reshapes = False  # Whether any call changes a shape in place.
         self._foreign_faults: set[Span] = set()
         self._counted = 0
@@ -209,10 +213,21 @@ class Session:
         if routine.state == "waiting":
             routine.state = "checking"
             if self.follows(routine.module):
-                bodies.check_routine(self, routine)
+                self._check(routine)
                 self._count_faults(routine.diagnostics)
             routine.state = "done"
             self.finished.append(routine)
+
+    def _check(self, routine: Routine) -> None:
+        finished = len(self.finished)
+
+        def attempt() -> list[Diagnostic]:
+            if routine.node.name == "__init__":  # The methods that an earlier attempt called saw its attributes.
+                self.check_again(finished)
+            bodies.check_routine(self, routine)
+            return routine.diagnostics
+
+        self.guesses.settle(attempt)
 
     def follows(self, module: Module) -> bool:
         """Whether the definitions of a file are still looked into."""

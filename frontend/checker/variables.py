@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion
+from ndscript.frontend.checker import conversion, powers, totals
 from ndscript.frontend.checker.context import Context, failed
 from ndscript.frontend.checker.flow import Binding, Place
 from ndscript.frontend.diagnostics import Edit, Label
@@ -95,6 +95,8 @@ def fitted(cx: Context, variable: ir.Variable, value: ir.Expression) -> ir.Expre
         if value.type is ERROR and not cx.inference.pending and not is_subtype(types.NONE, old.wide):
             # What failed was presumably meant to have that type, so the variable's other uses are still checked.
             return value if isinstance(old.wide, UnionType) else ir.Cast(old.wide, value.span, value)
+        if total := totals.assigned(cx, old, value):
+            return total
         is_float = value.type is NUMBER and FLOAT in members_of(old.wide)
         if (is_float or not common_type(old.wide, value.type)) and (value.type is not INT or old.origin == "annotated"):
             return conversion.convert(cx, value, old.wide) or value
@@ -117,6 +119,8 @@ def assign(cx: Context, variable: ir.Variable, value: ir.Expression, target: Spa
         binding = binding._replace(meaning=meaning)
     if conversion.is_shape(cx, value):
         binding = binding._replace(origin="shape")
+    elif binding.origin is None and powers.can_be_kept(cx, value):
+        binding = binding._replace(origin="power")
     cx.body.append(ir.Assign(value.span, variable, value, target=target))
     bind(cx, variable, binding)
 
