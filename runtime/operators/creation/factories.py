@@ -1,5 +1,6 @@
 """New tensors of one value, or of the numbers in a list. An `empty` tensor is zeroed, to show no old memory."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.operators.creation.filling import fill
 from ndscript.runtime.operators.creation.modes import without_gradients
+from ndscript.runtime.operators.creation.numbers import fitted, item
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, chosen
 from ndscript.runtime.operators.views.memory import unwritten, zeroed, zeroed_in_format, zeroed_in_order, zeroed_like
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array, Device, Scalar
-from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES
+from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES, DType, category, promote
 
 
 @operator(f"zeros(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
@@ -143,6 +145,13 @@ _KINDS = ("bool", "float", "int", "complex")
 _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
 
 
+def _exactly(numbers: Any) -> Array:
+    try:
+        return np.array(numbers)
+    except ValueError:
+        raise RuntimeError("cannot make a tensor from nested lists of different lengths") from None
+
+
 @operator(
     *(f"tensor.{kind}({kind} t, *, {_DATA_OPTIONS}, bool requires_grad=False) -> Tensor" for kind in _KINDS),
     *(f"as_tensor.{kind}({kind} t, *, {_DATA_OPTIONS}) -> Tensor" for kind in _KINDS),
@@ -161,12 +170,40 @@ def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad
         first = first[0]
     if type(first) not in (*SCALAR_DTYPES, list, tuple):
         raise RuntimeError("a tensor is made from numbers or nested lists of numbers: use torch.stack for tensors")
-    try:
-        exact = np.array(data)
-    except ValueError:
-        raise RuntimeError("cannot make a tensor from nested lists of different lengths") from None
+    exact = _exactly(data)
     default = FLOAT32 if exact.dtype.kind == "f" else COMPLEX64 if exact.dtype.kind == "c" else exact.dtype
     result: Array = converted(exact, chosen(default, dtype, None, device, None))
+    return result
+
+
+def _item_dtypes(data: Any) -> set[DType]:
+    if type(data) in (list, tuple):
+        return set().union(*map(_item_dtypes, data))
+    return {data.dtype if isinstance(data, np.ndarray) else SCALAR_DTYPES[type(data)]}
+
+
+def _numbers(data: Any, dtype: DType) -> Any:
+    if type(data) in (list, tuple):
+        return [_numbers(part, dtype) for part in data]
+    if not isinstance(data, np.ndarray):
+        return data
+    if category(dtype) < 2 <= category(data.dtype):
+        raise RuntimeError(f"a tensor of {dtype} cannot be made from a list that holds a tensor of {data.dtype}")
+    return fitted(item(data), dtype) if 0 < category(dtype) < 2 or category(data.dtype) == 3 else item(data)
+
+
+@operator(
+    f"ndscript::tensor_of_tensors(t[] data, *, {_DATA_OPTIONS}, bool requires_grad=False) -> Tensor",
+    dtypes=EVERY,
+    result=irregular,
+)
+def from_tensors(data: Any, dtype: int | None, device: Device | None, requires_grad: bool) -> Array:
+    """`torch.tensor` of lists that hold tensors. Each stands for its one element, and keeps its say in the dtype."""
+    if requires_grad:
+        without_gradients("requires_grad=True")
+    found = sorted(_item_dtypes(data), key=str) if dtype is None else []
+    wanted = chosen(reduce(promote, found) if found else FLOAT32, dtype, None, device, None)
+    result: Array = converted(_exactly(_numbers(data, wanted)), wanted)
     return result
 
 
