@@ -84,3 +84,9 @@ def test_distances_in_several_blocks():
 )
 def test_factors_give_back_what_they_were_made_from(code, dtype):
     assert_same(*run(code, a=normal(3, 21, 21, dtype=dtype), b=normal(3, 21, 2, dtype=dtype, seed=1)))
+
+
+def test_a_large_half_precision_image_is_sampled_as_in_single_precision():
+    """torch reads outside such an image, so it has no answer to follow."""
+    x, grid = normal(1, 1, 300, 400, dtype=np.float16), np.tanh(normal(1, 5, 5, 2, dtype=np.float16))
+    assert_same(*run("F.grid_sample(x, grid), F.grid_sample(x.float(), grid.float()).half()", x=x, grid=grid))

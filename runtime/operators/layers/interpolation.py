@@ -104,16 +104,19 @@ def _worth_bands(tensor: Array, axis: int, positions: Array) -> bool:
     return tensor.size >= _MANY_LINES * size and positions.size >= size and not is_slow
 
 
-def _blend(tensor: Array, axis: int, positions: Array, weights: Array) -> Array:
+def _blend(tensor: Array, axis: int, positions: Array, weights: Array, is_ragged: bool = False) -> Array:
+    """Where `is_ragged`, an output with fewer taps repeats its last. Even with no weight, that must not meet an inf."""
     if _worth_bands(tensor, axis, positions) and suits_bands(tensor):
         return blend_by_bands(tensor, axis, positions, weights)
     spread = weights.T.reshape(weights.shape[::-1] + (1,) * (tensor.ndim - 1 - axis))
     total = tensor.take(positions[:, 0], axis)
     total *= spread[0]
-    term = np.empty_like(total)
+    term, has_fillers = np.empty_like(total), is_ragged and not isfinite(np.vdot(tensor, tensor))
     for tap in range(1, len(spread)):
         tensor.take(positions[:, tap], axis, term, "clip")  # In its default mode, `take` buffers `out`.
         term *= spread[tap]
+        if has_fillers:
+            term.swapaxes(0, axis)[positions[:, tap] == positions[:, tap - 1]] = 0
         total += term
     return total
 
@@ -135,7 +138,7 @@ def _blend_bytes(tensor: Array, axis: int, positions: Array, weights: Array) -> 
 
 def _filtered(filter_: _Filter, tensor: Array, sizes: list[int], aligned: bool, scales: Scales) -> Array:
     in_bytes = tensor.dtype == UINT8
-    blend, dtype = (_blend_bytes, FLOAT64) if in_bytes else (_blend, tensor.dtype)
+    dtype = FLOAT64 if in_bytes else tensor.dtype
     passes = list(zip(range(2, tensor.ndim), tensor.shape[2:], sizes, scales))
     # Gathering along the last dimension is the slow pass, so it is made where the tensor is smallest.
     if in_bytes or prod(sizes[:-1]) >= prod(tensor.shape[2:-1]):
@@ -152,7 +155,8 @@ def _filtered(filter_: _Filter, tensor: Array, sizes: list[int], aligned: bool, 
             matrix = _matrix(filter_, size, steps, aligned, scale, dtype)
             result = matmul(result, matrix.T) if axis == tensor.ndim - 1 else matmul(matrix, result)
         else:
-            result = blend(result, axis, *_taps(filter_, size, steps, aligned, scale, dtype))
+            taps = _taps(filter_, size, steps, aligned, scale, dtype)
+            result = _blend_bytes(result, axis, *taps) if in_bytes else _blend(result, axis, *taps, filter_.antialiased)
     return tensor.copy() if result is tensor else result
 
 

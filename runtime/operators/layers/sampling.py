@@ -1,4 +1,8 @@
-"""Sampling an image at the points of a grid, whose coordinates run from -1 to 1 and name the last dimension first."""
+"""Sampling an image at the points of a grid, whose coordinates run from -1 to 1 and name the last dimension first.
+
+Like torch, this finds the place of a point in the grid's own precision, even a half one: the rounding decides which
+pixel is the nearest. The pixels are blended in single precision at least.
+"""
 
 from functools import partial, reduce
 from itertools import product
@@ -17,24 +21,37 @@ from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.operators.reductions.axes import has_nan
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import INT32, INT64, DType
+from ndscript.typesys.dtypes import INT32, INT64, DType, name_of, widened
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
 _MARGIN = 2  # Of zeros around the image, where two neighbouring taps fit.
+_MOST_PIXELS = {"float16": 2048, "bfloat16": 256}  # Along a dimension. Beyond, these types cannot name each pixel.
 _BLOCK = 1 << 15  # Points, whose offsets and weights stay in the cache.
 
 
+def _suits_half(sizes: list[int], dtype: DType) -> bool:
+    """Whether torch has an answer to follow. It counts the pixels of a plane in 16 bits, and reads garbage beyond."""
+    return max(sizes) <= _MOST_PIXELS[name_of(dtype)] and (len(sizes) == 3 or prod(sizes) <= 2**15)
+
+
+def _places(grid: Array, size: int, aligned: bool) -> Array:
+    """In pixels."""
+    dtype = grid.dtype
+    points: Array = (grid + constant(1, dtype)) * constant((size - aligned) / 2, dtype)
+    return points if aligned else points - constant(0.5, dtype)
+
+
 def _brought_inside(points: Array, size: int, padding: int, aligned: bool) -> Array:
-    if padding == _ZEROS:
-        return points
+    """The result is in single precision at least."""
     if padding == _REFLECTION and size > 1:
-        edge, span = (0, size - 1) if aligned else (-0.5, size)
+        edge, period = constant(0 if aligned else -0.5, points.dtype), constant(2 * (size - aligned), points.dtype)
         travelled = abs(points - edge)
-        if not travelled.max(initial=0) < 2 * span:  # A remainder is slow, and seldom needed.
-            travelled %= 2 * span
-        points = np.minimum(travelled, 2 * span - travelled) + edge
-    return _within(points, 0, size - 1)
+        if not travelled.max(initial=0) < period:  # A remainder is slow, and seldom needed.
+            travelled %= period
+        points = np.minimum(travelled, period - travelled) + edge
+    points = points.astype(widened(points.dtype), copy=False)
+    return points if padding == _ZEROS else _within(points, 0, size - 1)
 
 
 def _within(points: Array, low: int, high: int) -> Array:
@@ -56,8 +73,9 @@ def _taps(
         result *= stride
         return result
 
-    points = (grid + 1) * ((size - 1) / 2) if aligned else (grid + 1) * (size / 2) - 0.5
+    points = _places(grid, size, aligned)
     if mode == _CUBIC:
+        points = points.astype(widened(points.dtype), copy=False)
         lower = np.floor(points)
         return [
             (offsets(_brought_inside(lower + step, size, padding, aligned)), cubic(abs(points - lower - step)))
@@ -80,6 +98,8 @@ def _sample(ranks: tuple[int, ...], tensor: Array, grid: Array, mode: int, paddi
         raise RuntimeError(f"grid_sample: the modes are numbered from 0 to 2, but got {mode} and {padding}")
     if mode == _CUBIC and len(sizes) != 2:
         raise RuntimeError("grid_sample: bicubic interpolation needs a 4D input")
+    if (wide := widened(tensor.dtype)) != tensor.dtype:
+        tensor, grid = tensor.astype(wide), grid if _suits_half(sizes, grid.dtype) else grid.astype(wide)
     strides = [prod(size + 2 * _MARGIN for size in sizes[axis:]) for axis in range(len(sizes) + 1)]
     planes = padded(tensor, [(_MARGIN, _MARGIN)] * len(sizes)).reshape(batch, channels, strides[0])
     points = grid.reshape(batch, prod(grid.shape[1:-1]), len(sizes))
@@ -112,7 +132,7 @@ for _suffix, _ranks in (("", (4, 5)), ("_2d", (4,)), ("_3d", (5,))):
         f"grid_sampler{_suffix}(Tensor input, Tensor grid, int interpolation_mode, int padding_mode,"
         " bool align_corners) -> Tensor",
         dtypes=FLOATS,
-        result=matching,
+        result=matching._replace(widens=False),
         shape=window_rules.sampled,
     )(partial(_sample, _ranks))
 

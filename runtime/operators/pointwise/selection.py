@@ -38,8 +38,9 @@ def _against_row(ufunc: np.ufunc, tensor: Array, bound: Any, out: Array) -> Arra
     """Between two runs of memory, `maximum` is in turn twice as quick as `clip`. `out` is laid out like `tensor`."""
     source, target, row = tensor.reshape(-1), out.reshape(-1, copy=False), np.full(_ROW, bound, tensor.dtype)
     whole = tensor.size - tensor.size % _ROW
-    ufunc(source[:whole].reshape(-1, _ROW), row, out=target[:whole].reshape(-1, _ROW))
-    ufunc(source[whole:], row[: tensor.size - whole], out=target[whole:])
+    # Of two zeros, x86 gives the second. So -0.0 stays, as it does in a small tensor.
+    ufunc(row, source[:whole].reshape(-1, _ROW), out=target[:whole].reshape(-1, _ROW))
+    ufunc(row[: tensor.size - whole], source[whole:], out=target[whole:])
     return out
 
 

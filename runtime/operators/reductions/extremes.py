@@ -37,6 +37,17 @@ def extreme(fold: np.ufunc, tensor: Array, dims: Sequence[int] | None, keepdim: 
     return folded(fold, tensor, axes, keepdim)
 
 
+def _has_signed_zero(best: Array) -> bool:
+    """A fold may give either of 0.0 and -0.0, but an extreme that has an index must be the element there."""
+    return best.dtype.kind == "f" and not best.all()
+
+
+def _picked(locate: Callable[..., Array], tensor: Array, axis: int, keepdim: bool) -> tuple[Array, Array]:
+    found = locate(tensor, axis, keepdims=True)
+    picked = gathered(tensor, found, axis)
+    return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
+
+
 def _by_comparison(fold: np.ufunc, tensor: Array, axis: int, keepdim: bool) -> tuple[Array, Array] | None:
     """The extremes and their indices. numpy's search goes line by line, and first transposes what is not in rows."""
     length, after = tensor.shape[axis], prod(tensor.shape[axis + 1 :])
@@ -50,6 +61,8 @@ def _by_comparison(fold: np.ufunc, tensor: Array, axis: int, keepdim: bool) -> t
         return None
     countdown = np.arange(length, dtype=np.min_scalar_type(length))[::-1, None]
     found = length - 1 - ((lines == best) * countdown).max(1).astype(INT64)
+    if _has_signed_zero(best):
+        best = gathered(lines, found[:, None], 1)
     shape = tensor.shape[:axis] + (1,) * keepdim + tensor.shape[axis + 1 :]
     return best.reshape(shape), found.reshape(shape)
 
@@ -93,16 +106,18 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         if tensor.size > _PICK_ABOVE:
             if tensor.size > _COMPARE_ABOVE and (pair := _by_comparison(fold, tensor, axis, keepdim)):
                 return pair
-            found = locate(tensor, axis, keepdims=True)
-            picked = gathered(tensor, found, axis)
-            return (picked, found) if keepdim else (picked.squeeze(axis), found.squeeze(axis))
+            return _picked(locate, tensor, axis, keepdim)
         if not tensor.size:
             require_elements(tensor, axes_of(tensor, [dim]), name)
         elif tensor.ndim == 2 and not keepdim:
             return searched(fold, tensor, axis)
         elif tensor.ndim == 1 and not keepdim:
             return tensor[(found := locate(tensor))], found
+        elif axis == tensor.ndim - 1:
+            return _picked(locate, tensor, axis, keepdim)
         best = in_rows(fold.reduce(tensor, axis, keepdims=keepdim))
+        if tensor.ndim and _has_signed_zero(best):
+            return _picked(locate, tensor, axis, keepdim)
         return best, np.asarray(locate(tensor, axis, keepdims=keepdim))
 
 
@@ -120,4 +135,11 @@ _extremes("min", np.minimum, np.ndarray.argmin)
 )
 def aminmax(tensor: Array, dim: int | None = None, keepdim: bool = False) -> tuple[Array, Array]:
     dims = None if dim is None else [dim]
-    return extreme(np.minimum, tensor, dims, keepdim, "aminmax"), extreme(np.maximum, tensor, dims, keepdim, "aminmax")
+
+    def one(fold: np.ufunc, locate: Callable[..., Array]) -> Array:
+        best = extreme(fold, tensor, dims, keepdim, "aminmax")
+        if dim is not None and tensor.ndim and _has_signed_zero(best):
+            return _picked(locate, tensor, wrap_dim(dim, tensor.ndim), keepdim)[0]
+        return best
+
+    return one(np.minimum, np.ndarray.argmin), one(np.maximum, np.ndarray.argmax)
