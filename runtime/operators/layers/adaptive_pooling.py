@@ -11,6 +11,7 @@ from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input, divided, locate_maxima, pool, with_indices
 from ndscript.runtime.operators.layers.windows import padded, per_axis, slide
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 
@@ -46,7 +47,7 @@ def adaptive_average(rank: int, tensor: Array, sizes: list[int]) -> Array:
     _check_sizes(name, rank, tensor, sizes)
     lead, given = tensor.shape[:-rank], tensor.shape[-rank:]
     if prod(sizes) == 1:
-        sums = tensor.reshape(prod(lead), prod(given)) @ np.ones(prod(given), tensor.dtype)
+        sums = total(tensor.reshape(prod(lead), prod(given)), (1,))
         return divided(sums, prod(given)).reshape(*lead, *sizes)
     require_rank(name, tensor, rank + 1, rank + 2)
     if 0 in sizes:

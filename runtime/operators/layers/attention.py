@@ -15,6 +15,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, require_expandable
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.pointwise.softmax import safe_softmax
 from ndscript.runtime.operators.reductions.axes import all_between
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
@@ -43,7 +44,7 @@ def _attend_block(queries: Array, keys: Array, values: Array, mask: Array | None
     """
     weights = scores_of(queries, keys, mask)
     np.exp(weights, weights)
-    totals = weights @ np.ones((weights.shape[-1], 1), weights.dtype)
+    totals = total(weights, (weights.ndim - 1,), True)
     mixed = weights @ values
     if all_between(totals, _LEAST_TOTAL, np.inf) and all_between(mixed, -np.inf, np.inf):
         np.divide(mixed, totals, out)

@@ -10,7 +10,7 @@ from ndscript.runtime.operators.layers.common import FLOATS, require_rank, requi
 from ndscript.runtime.operators.layers.losses import MEAN, reduced
 from ndscript.runtime.operators.pointwise.softmax import log_softmax
 from ndscript.runtime.operators.reductions.axes import all_between, gathered
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.summation import sum_of_all, total
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT32, INT64, UINT8, DType, is_floating, result_type, widened
@@ -56,7 +56,7 @@ def _negative_log_likelihood(
         chosen = (1 - smoothing) * chosen - everything * smoothing / scores.shape[-1]
     losses = np.zeros(target.shape, scores.dtype)
     losses[counted] = chosen
-    return reduced(losses, reduction, scores.dtype.type(len(labels)) if weight is None else weight[labels].sum())
+    return reduced(losses, reduction, scores.dtype.type(len(labels)) if weight is None else sum_of_all(weight[labels]))
 
 
 _LABELLED = "(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100"
@@ -100,7 +100,7 @@ def cross_entropy(
     if smoothing:
         shares = shares * (1 - smoothing) + smoothing / max(scores.shape[-1], 1)
     terms = scores * shares if weight is None else scores * shares * weight
-    return reduced(-terms.sum(axis=-1), reduction).astype(dtype, copy=False)
+    return reduced(-total(terms, (terms.ndim - 1,)), reduction).astype(dtype, copy=False)
 
 
 def _as_rows(name: str, scores: Array) -> Array:
@@ -131,7 +131,7 @@ def multi_margin_loss(
     right = np.arange(len(rows)), labels
     shortfalls = np.fmax(margin - rows[right][:, None] + rows, 0) ** power
     shortfalls[right] = 0
-    losses = shortfalls.sum(axis=1) / rows.shape[1]
+    losses = total(shortfalls, (1,)) / rows.shape[1]
     return reduced((losses if weight is None else losses * weight[labels]).reshape(target.shape), reduction)
 
 
@@ -153,7 +153,7 @@ def multilabel_margin_loss(scores: Array, target: Array, reduction: int) -> Arra
     listed = samples, labels[samples, places]
     others = rows.copy()
     others[listed] = -np.inf
-    shortfalls = np.fmax(1 - rows[listed][:, None] + others[samples], 0).sum(axis=1)
+    shortfalls = total(np.fmax(1 - rows[listed][:, None] + others[samples], 0), (1,))
     losses = np.bincount(samples, shortfalls, len(rows)) / rows.shape[1]
     return reduced(losses.reshape(scores.shape[:-1]), reduction)
 

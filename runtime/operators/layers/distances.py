@@ -3,15 +3,17 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import promoted
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS
 from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.operators.reductions.summation import row_products
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape
-from ndscript.runtime.operators.views.memory import expanded, in_rows
+from ndscript.runtime.operators.views.memory import expanded
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype
+from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype, result_type, widened
 
 
 def _measure_dtype(dtype: DType) -> DType:
@@ -41,7 +43,7 @@ def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepd
 @operator(
     "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
     dtypes=FLOATS,
-    result=promoted,
+    result=promoted._replace(converts=False),  # Each operand becomes a unit vector in its own precision.
     shape=reduction_rules.reduced_pair,
 )
 def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
@@ -49,13 +51,16 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
         raise RuntimeError(f"cosine_similarity needs an eps that is not negative, but got {eps}")
     shape = broadcast_shape(left.shape, right.shape) or (1,)
     along = axis(dim, len(shape)) - len(shape)
+    dtype = left.dtype if left.dtype == right.dtype else result_type([left, right])
 
     def direction(vectors: Array) -> Array:
         """Broadcasts only the dimension that is measured, so that a query against a table costs one norm."""
+        vectors = converted(vectors, widened(vectors.dtype if category(vectors.dtype) == 2 else dtype))
         sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
         sizes[along] = shape[along]
         vectors = vectors if list(vectors.shape) == sizes else expanded(vectors, sizes)
         units: Array = vectors / np.maximum(p_norm(vectors, 2, [along], True), eps)
+        units = converted(units, widened(dtype))
         return units if along == -1 else np.moveaxis(units, along, -1)
 
-    return in_rows(np.vecdot(direction(left), direction(right)))
+    return np.asarray(row_products(direction(left), direction(right)), dtype)

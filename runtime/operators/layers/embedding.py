@@ -7,6 +7,7 @@ from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
@@ -120,7 +121,8 @@ def embedding_bag(
     bags = np.zeros((count, weight.shape[1]), rows.dtype)
     combine = np.maximum if mode == _MAX else np.add
     if len(rows) and sizes.min() == sizes.max():  # Several times as fast.
-        combine.reduce(rows.reshape(count, sizes[0], rows.shape[1]), axis=1, out=bags)
+        alike = rows.reshape(count, sizes[0], rows.shape[1])
+        bags = alike.max(1) if mode == _MAX else total(alike, (1,))
     else:
         bags[filled] = combine.reduceat(rows, starts)
     sources = sizes

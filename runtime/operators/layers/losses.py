@@ -12,7 +12,7 @@ from ndscript.runtime.operators.layers.distances import as_float, measured, pair
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
 from ndscript.runtime.operators.pointwise.selection import where
 from ndscript.runtime.operators.reductions.axes import all_between
-from ndscript.runtime.operators.reductions.sums import sum_of_all
+from ndscript.runtime.operators.reductions.summation import sum_of_all, total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
@@ -28,8 +28,8 @@ def reduced(losses: Array, reduction: int, total_weight: Array | None = None) ->
         return in_rows(losses)
     if reduction not in (MEAN, SUM):
         raise RuntimeError(f"the reduction is 0 (none), 1 (mean) or 2 (sum), not {reduction}")
-    total = sum_of_all(losses)
-    return np.asarray(total if reduction == SUM else total / (losses.size if total_weight is None else total_weight))
+    whole = sum_of_all(losses)
+    return np.asarray(whole if reduction == SUM else whole / (losses.size if total_weight is None else total_weight))
 
 
 def _errors(tensor: Array, target: Array) -> Array:
@@ -218,7 +218,7 @@ def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: fl
     broadcast_shape(first.shape, second.shape, (*target.shape, 1))
 
     def dot(left: Array, right: Array) -> Array:
-        return as_float((left * right).sum(axis=-1))
+        return as_float(total(left * right, (target.ndim,)))
 
     cosines = dot(first, second) / np.sqrt((dot(first, first) + 1e-12) * (dot(second, second) + 1e-12))
     unlike = np.where(_is_unlike(target), np.maximum(cosines - margin, 0), 0)

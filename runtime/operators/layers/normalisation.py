@@ -1,6 +1,7 @@
 """Normalisation. Layer, group and instance norm differ only in how the input is cut into rows, each standardised alone.
 
 The variance is that of the centred values: the mean of squares less the squared mean cancels badly in float32.
+Dividing by a small deviation magnifies the rounding of a large mean, so such values are centred a second time.
 """
 
 from math import prod
@@ -11,18 +12,19 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
-from ndscript.runtime.dispatch.shortcuts import constant, ones
+from ndscript.runtime.dispatch.shortcuts import constant, ones, remembered
 from ndscript.runtime.operators.layers.common import FLOATS, by_rows, require_shape
-from ndscript.runtime.operators.reductions.axes import MANY
+from ndscript.runtime.operators.reductions.axes import MANY, Axes, count_along
 from ndscript.runtime.operators.reductions.norms import norm_except_dim
+from ndscript.runtime.operators.reductions.summation import average, row_products, sum_of_squares, total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.values import Array
-from ndscript.typesys.dtypes import COMPLEX, widened
+from ndscript.typesys.dtypes import COMPLEX, DType, widened
 
 Triple = tuple[Array, Array, Array]
-_LONG_ROW = 4096  # BLAS sums shorter rows three times as fast, but loses precision on long ones.
+_NEAR = 16  # A squared mean of up to so many variances is near enough to zero that its rounding does not show.
 
 
 def _parameter(name: str, given: Array, tensor: Array) -> Array:
@@ -52,17 +54,35 @@ def _inverse_deviation(variance: Array, eps: float) -> Array:
     return result
 
 
-def _centred(rows: Array) -> Triple:
-    """A new array in which each row has mean zero, and the mean and variance of each row."""
-    width = rows.shape[-1]
-    count, is_small = constant(width, rows.dtype), rows.ndim == 2 and 0 < rows.size <= MANY
-    if width > _LONG_ROW:
-        mean = np.add.reduce(rows, axis=-1, keepdims=True) / count
+@remembered
+def _shares(dtype: DType, width: int) -> Array:
+    """For averaging by a product."""
+    return np.full((width, 1), 1 / width, dtype)
+
+
+def _variance(centred: Array, axes: Axes) -> Array:
+    if centred.shape[-1] == 1:
+        squares = sum_of_squares(centred, axes, True)
     else:
-        summing = ones(rows.dtype, width, 1)
-        mean = (rows.dot(summing) if is_small else rows @ summing) / (count if width else 1)
-    centred = by_rows(np.subtract, rows, mean)
-    variance = ((centred * centred).dot(summing) if is_small else np.vecdot(centred, centred)[..., None]) / count
+        squares = row_products(centred, centred)[..., None]
+        squares = total(squares, axes[:-1], True) if axes[:-1] else squares
+    return squares / constant(count_along(centred, axes), centred.dtype)
+
+
+def _centred(tensor: Array, axes: Axes) -> Triple:
+    """A new array with mean zero along `axes`, of which the last dimension is one, and the mean and the variance."""
+    if tensor.ndim == 2 and 0 < tensor.size <= MANY:  # Centring twice costs less than asking whether to.
+        width = tensor.shape[1]
+        mean = tensor.dot(shares := _shares(tensor.dtype, width))
+        centred = np.subtract(tensor, mean, order="C")
+        centred -= centred.dot(ones(tensor.dtype, width, 1)) / constant(width, tensor.dtype)  # Exact for equal values.
+        return centred, mean, (centred * centred).dot(shares)
+    mean = (average if tensor.size else total)(tensor, axes, True)  # Here torch takes the mean of nothing for 0.
+    centred = by_rows(np.subtract, tensor, mean)
+    variance = _variance(centred, axes)
+    if not (variance * _NEAR - mean * mean >= 0).all():
+        by_rows(np.subtract, centred, rest := average(centred, axes, True), centred)
+        mean, variance = np.where(np.isfinite(rest), mean + rest, mean), _variance(centred, axes)
     return centred, mean, variance
 
 
@@ -74,7 +94,7 @@ def _trailing_rows(name: str, tensor: Array, shape: list[int]) -> Array:
 
 
 def _layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
-    result, mean, variance = _centred(_trailing_rows("layer_norm", tensor, shape))
+    result, mean, variance = _centred(_trailing_rows("layer_norm", tensor, shape), (1,))
     scale = _inverse_deviation(variance, eps)
     result *= scale
     result = result.reshape(tensor.shape)
@@ -121,7 +141,7 @@ def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bia
 )
 def rms_norm(tensor: Array, shape: list[int], weight: Array | None, eps: float | None) -> Array:
     rows = _trailing_rows("rms_norm", tensor, shape)
-    squares = np.vecdot(rows.conj(), rows)[:, None]  # vecdot conjugates, and torch squares even complex numbers.
+    squares = row_products(rows.conj(), rows)[:, None]  # That conjugates, and torch squares even complex numbers.
     scale = 1 / np.sqrt(squares / rows.shape[1] + (np.finfo(tensor.dtype).eps if eps is None else eps))
     result: Array = np.multiply(rows, scale, order="C").reshape(tensor.shape)
     if weight is not None:
@@ -144,7 +164,7 @@ def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | 
     batch, channels, positions = planes.shape
     if groups < 1 or channels % groups:
         raise RuntimeError(f"group_norm: the channels of {list(tensor.shape)} cannot be split into {groups} groups")
-    result, mean, variance = _centred(planes.reshape(batch, groups, channels // groups * positions))
+    result, mean, variance = _centred(planes.reshape(batch, groups, channels // groups * positions), (2,))
     scale = _inverse_deviation(variance, eps)
     _scale_and_shift("group_norm", result.reshape(planes.shape), scale.repeat(channels // groups, 1), weight, bias)
     return result.reshape(tensor.shape), mean[..., 0], scale[..., 0]
@@ -237,15 +257,13 @@ def _batch_norm(
         return result, np.empty(0, tensor.dtype), np.empty(0, tensor.dtype)
     planes = _planes("batch_norm", tensor)
     count = len(planes) * planes.shape[2]
-    mean = (planes.sum(axis=(0, 2), dtype=np.float64) / count).astype(tensor.dtype)[:, None]
-    result = np.subtract(planes, mean, order="C")
-    squares = np.vecdot(result, result).sum(axis=0, dtype=np.float64).astype(tensor.dtype)[:, None]
-    variance = squares / count + eps
-    scale = np.where(variance == 0, 0, variance**-0.5)
+    result, means, variances = _centred(planes, (0, 2))
+    mean, variance = means[0], variances[0]
+    scale = np.where(variance + eps == 0, 0, _inverse_deviation(variance, eps))
     _scale_and_shift("batch_norm", result, scale, weight, bias)
     if count:
         _track("batch_norm", running_mean, mean, momentum, planes)
-        _track("batch_norm", running_variance, squares / (count - 1), momentum, planes)
+        _track("batch_norm", running_variance, variance * count / (count - 1), momentum, planes)
     return result.reshape(tensor.shape), mean[:, 0], scale[:, 0]
 
 
@@ -290,12 +308,12 @@ def instance_norm(
     if not use_input_statistics:
         return _with_running_statistics("instance_norm", tensor, weight, bias, running_mean, running_variance, eps)
     planes = _planes("instance_norm", tensor)
-    result, mean, variance = _centred(planes)
+    result, mean, variance = _centred(planes, (2,))
     _scale_and_shift("instance_norm", result, _inverse_deviation(variance, eps), weight, bias)
     if tensor.size:
-        batch, _, positions = planes.shape
-        _track("instance_norm", running_mean, mean.sum(axis=0) / batch, momentum, planes)
-        unbiased = variance.sum(axis=0) * positions / (batch * (positions - 1))
+        positions = planes.shape[2]
+        _track("instance_norm", running_mean, average(mean, (0,)), momentum, planes)
+        unbiased = average(variance, (0,)) * positions / (positions - 1)
         _track("instance_norm", running_variance, unbiased, momentum, planes)
     return result.reshape(tensor.shape)
 

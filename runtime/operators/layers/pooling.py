@@ -12,6 +12,7 @@ from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide, windows
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64, INTEGRAL
@@ -47,7 +48,8 @@ def _slides(
 
 def _pool_along(tensor: Array, axis: int, along: Slide, combine: np.ufunc, neutral: Any) -> Array:
     if along.kernel > max(along.steps, _FEW_TAPS):
-        pooled = combine.reduce(windows(tensor.swapaxes(axis, -1), [along], neutral), axis=-2)
+        view = windows(tensor.swapaxes(axis, -1), [along], neutral)
+        pooled = total(view, (view.ndim - 2,)) if combine is np.add else combine.reduce(view, axis=-2)
         return np.ascontiguousarray(pooled.swapaxes(axis, -1))
     lead = (slice(None),) * axis
     taps = [(steps, tensor[(*lead, positions)]) for steps, positions in map(along.tap, range(along.kernel))]

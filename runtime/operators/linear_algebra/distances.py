@@ -8,6 +8,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.linear_algebra.matrices import common_batch, require_matrices
 from ndscript.runtime.operators.reductions.norms import p_norm
+from ndscript.runtime.operators.reductions.summation import row_products
 from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING
@@ -26,8 +27,8 @@ def _require_order(name: str, order: float) -> None:
 
 def _by_product(left: Array, right: Array) -> Array:
     squares: Array = np.matmul(-2 * left, right.mT, order="C")
-    squares += np.vecdot(left, left)[..., :, None]
-    squares += np.vecdot(right, right)[..., None, :]
+    squares += row_products(left, left)[..., :, None]
+    squares += row_products(right, right)[..., None, :]
     np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
     return squares
 

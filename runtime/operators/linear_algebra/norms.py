@@ -13,7 +13,7 @@ from ndscript.runtime.operators.pointwise.families import INEXACT
 from ndscript.runtime.operators.reductions.axes import axes_of, require_elements
 from ndscript.runtime.operators.reductions.moments import Dims
 from ndscript.runtime.operators.reductions.norms import measuring, norm_operand, p_norm, vector_norm
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array

@@ -11,7 +11,7 @@ from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS, fitted
 from ndscript.runtime.operators.reductions.axes import axes_of, reduced_axes
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.summation import product_in_runs, total
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import products as product_rules
@@ -22,14 +22,27 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, wide
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
 TINY = 4096
+_LONG = 1 << 14  # Terms in each sum of a product.
 _MANY_VECTORS = 4096  # Elements of a batch.
 _FOLLOWING, _PRECEDING = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 def multiplied(left: Array, right: Array) -> Array:
     """Of matrices and vectors. `dot` would take a single element for a number."""
-    result: Array = left.dot(right) if 1 < left.size <= TINY and right.size > 1 else left @ right
+    result: Array
+    if 1 < left.size <= TINY and right.size > 1:
+        result = left.dot(right)
+    else:
+        result = product_in_runs(left, right) if _is_long(left, right) else left @ right
     return result
+
+
+def _is_long(left: Array, right: Array) -> bool:
+    """And one factor is a vector. BLAS cuts a product of matrices into blocks, but adds these terms all in a row."""
+    if left.size <= _LONG or left.shape[-1] <= _LONG or left.dtype.char not in "fF" or not right.size:
+        return False
+    rows, (inner, columns) = (1, *left.shape)[-2], right.shape[-2:] if right.ndim > 1 else (right.size, 1)
+    return inner == left.shape[-1] and min(rows, columns) == 1
 
 
 def _are_tiny(left: Array, right: Array) -> bool:
@@ -55,7 +68,7 @@ def matmul(left: Array, right: Array) -> Array:
         if right.ndim > 2 and left.size > _MANY_VECTORS and _are_tiny(left, right):
             result = np.einsum("...ij,...jk->...ik", left, right, order="C")
         elif right.ndim > 2:
-            result = np.matmul(left, right, order="C")
+            result = product_in_runs(left, right) if _is_long(left, right) else np.matmul(left, right, order="C")
         elif left.ndim > 2 and right.ndim and left.size:  # One large product is quicker than one for each batch.
             result = multiplied(left.reshape(-1, left.shape[-1]), right).reshape(left.shape[:-1] + right.shape[1:])
         else:

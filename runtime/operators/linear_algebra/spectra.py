@@ -24,7 +24,7 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
 from ndscript.runtime.operators.linear_algebra.orthogonal import qr
 from ndscript.runtime.operators.linear_algebra.routines import directly
 from ndscript.runtime.operators.reductions.axes import MANY, all_between
-from ndscript.runtime.operators.reductions.moments import sum_of_squares
+from ndscript.runtime.operators.reductions.summation import sum_of_squares
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.values import Array

@@ -7,12 +7,11 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
-from ndscript.runtime.dispatch.shortcuts import ones
 from ndscript.runtime.operators.layers.common import by_rows
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
 from ndscript.runtime.operators.reductions.axes import all_between, extreme_of_all, folded
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views import axes
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.values import Array
@@ -44,13 +43,7 @@ def _shifted(tensor: Array, axis: int | None) -> Array:
 
 
 def _sums(tensor: Array, axis: int | None) -> Any:
-    """Of a contiguous tensor. BLAS sums short rows five times as fast as numpy does."""
-    if tensor.size < _LARGE and axis is not None:
-        return total(tensor, (axis,), True)
-    if axis != tensor.ndim - 1 or tensor.shape[-1] > _LARGE:
-        return np.add.reduce(tensor, axis, keepdims=True)
-    length = tensor.shape[-1]
-    return (tensor.reshape(-1, length) @ ones(tensor.dtype, length)).reshape(*tensor.shape[:-1], 1)
+    return total(tensor, () if axis is None else (axis,), True)
 
 
 def _unshifted_softmax(rows: Array) -> Array:

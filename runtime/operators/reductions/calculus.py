@@ -12,7 +12,7 @@ from ndscript.runtime.dispatch.dtype_rules import floating, irregular, promoted
 from ndscript.runtime.operators.pointwise.families import NUMBERS
 from ndscript.runtime.operators.reductions.axes import axes_of, sliced
 from ndscript.runtime.operators.reductions.scans import running
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.axes import existing_axis, resized
 from ndscript.runtime.operators.views.memory import in_rows

@@ -10,33 +10,18 @@ from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
 from ndscript.runtime.operators.reductions.axes import (
-    MANY,
-    Axes,
     all_between,
     applied,
     count_along,
-    in_ones,
     reduced_axes,
 )
-from ndscript.runtime.operators.reductions.sums import average, total
+from ndscript.runtime.operators.reductions.summation import average, sum_of_squares, total
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dtype, widened
 
 Dims = Sequence[int] | None
 _TINY = 1e-30
-_SHORTEST, _LONGEST = 16, 4096  # A dot product for each row is slow on shorter rows, and inexact on longer ones.
-
-
-def sum_of_squares(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
-    if tensor.dtype.kind == "c":
-        return total(tensor.real**2 + tensor.imag**2, axes, keepdim)
-    if tensor.ndim == 1 and axes and 1 < tensor.size <= MANY:
-        return in_ones(tensor.dot(tensor), keepdim)
-    if tensor.size > MANY and axes == (tensor.ndim - 1,) and _SHORTEST <= tensor.shape[-1] <= _LONGEST:
-        sums = np.asarray(np.vecdot(tensor, tensor), order="C")
-        return sums[..., None] if keepdim else sums
-    return total(tensor * tensor, axes, keepdim)
 
 
 def variance(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> Array:

@@ -10,8 +10,8 @@ from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, promoted, same
 from ndscript.runtime.operators.pointwise.families import INEXACT
 from ndscript.runtime.operators.reductions.axes import applied, count_along, folded, reduced_axes
-from ndscript.runtime.operators.reductions.moments import Dims, sum_of_squares
-from ndscript.runtime.operators.reductions.sums import total
+from ndscript.runtime.operators.reductions.moments import Dims
+from ndscript.runtime.operators.reductions.summation import sum_of_squares, total
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules

@@ -99,7 +99,7 @@ def _complex_logaddexp(left: Array, right: Array) -> Array:
 
 def _scan_in_order(combine: Callable[[Array, Array], Array], tensor: Array, axis: int) -> Array:
     """For a step that is no ufunc and not associative: a complex logarithm's branch depends on the order."""
-    result = tensor.copy()
+    result = tensor.astype(COMPLEX128, order="C")
     lines = np.moveaxis(result, axis, 0)
     for index in range(1, len(lines)):
         lines[index] = combine(lines[index - 1], lines[index])

@@ -1,27 +1,23 @@
 """Sums, means, products and counts."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from math import prod
-from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
-from ndscript.runtime.dispatch.shortcuts import ones
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
 from ndscript.runtime.operators.reductions.axes import (
+    MANY,
     Axes,
     all_between,
     applied,
     axes_of,
-    count_along,
     folded,
-    in_ones,
     reduced_axes,
 )
+from ndscript.runtime.operators.reductions.summation import average, mean_of_all, sum_of_all, total
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
@@ -29,7 +25,6 @@ from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     BOOL,
     EVERY,
-    FLOAT64,
     INT64,
     UINT8,
     DType,
@@ -37,86 +32,8 @@ from ndscript.typesys.dtypes import (
     widened,
 )
 
-# Up to this many terms, adding them one after another in float32 loses little.
-_SHORT = 1024
-_FEW = 8
+_SMALL = 4096
 _accumulating_itself = accumulating._replace(converts=False)
-
-
-def _block_sums(block: Array) -> Array:
-    """Sums the middle one of three dimensions, as a product with ones: BLAS is quick however short the rows are."""
-    before, count, after = block.shape
-    units = ones(block.dtype, min(count, _SHORT))
-    if after == 1:
-        return np.asarray(block[..., 0] @ units if count <= _SHORT else np.add.reduce(block, 1))
-    whole = count - count % len(units)
-    sums: Array = units @ block[:, :whole].reshape(before, -1, len(units), after)
-    if count > _SHORT:
-        sums = (np.add.reduce(sums, 1, FLOAT64) + units[: count - whole] @ block[:, whole:]).astype(block.dtype)
-    return sums
-
-
-def _contiguous_total(tensor: Array, axes: Axes) -> Array:
-    """Takes each run of neighbouring axes as one, from the innermost, and keeps the dimensions."""
-    for is_summed, run in groupby(reversed(range(tensor.ndim)), axes.__contains__):
-        if is_summed:
-            inside = list(run)
-            before, after = tensor.shape[: inside[-1]], tensor.shape[inside[0] + 1 :]
-            sums = _block_sums(tensor.reshape(prod(before), -1, prod(after)))
-            tensor = sums.reshape(before + (1,) * len(inside) + after)
-    return tensor
-
-
-def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
-    """A product with ones starts three times as quickly as a fold. None for dimensions that it does not suit."""
-    rank, dtype, count, kept = tensor.ndim, tensor.dtype, count_along(tensor, axes), (1,) * keepdim
-    sums: Array | None = None
-    if len(axes) == rank:
-        sums = in_ones(sum_of_all(tensor), rank * keepdim)
-    elif rank == 2:
-        sums = tensor.dot(ones(dtype, count, *kept)) if axes[0] else np.dot(ones(dtype, *kept, count), tensor)
-    elif min(axes) == rank - len(axes):
-        sums = tensor.reshape(-1, count).dot(ones(dtype, count)).reshape(tensor.shape[: -len(axes)] + kept * len(axes))
-    elif max(axes) == len(axes) - 1:
-        shape = kept * len(axes) + tensor.shape[len(axes) :]
-        sums = np.dot(ones(dtype, count), tensor.reshape(count, -1)).reshape(shape)
-    elif axes == (rank - 2,):
-        sums = np.matmul(ones(dtype, *kept, count), tensor, order="C")
-    return sums
-
-
-def sum_of_all(tensor: Array) -> Any:
-    """A numpy scalar."""
-    if tensor.size > _SHORT:
-        return total(tensor, tuple(range(tensor.ndim)))[()]
-    if tensor.dtype.char not in "fd" or not tensor.ndim:
-        return np.add.reduce(tensor, None)
-    return (tensor if tensor.ndim == 1 else tensor.ravel()).dot(ones(tensor.dtype, tensor.size))
-
-
-def mean_of_all(tensor: Array) -> Any:
-    return sum_of_all(tensor) / tensor.size
-
-
-def total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
-    """A sum that stays accurate over many terms. numpy's adds pairwise only along memory, and is slow on short rows."""
-    if tensor.dtype.char in "fd" and axes and 0 < tensor.size <= 4 * _SHORT and count_along(tensor, axes) <= _SHORT:
-        if (sums := _small_total(tensor, axes, keepdim)) is not None:
-            return sums
-    if tensor.size > 4 * _SHORT and tensor.dtype.kind in "fc" and axes:
-        if tensor.flags.c_contiguous and tensor.dtype.kind == "f":
-            sums = _contiguous_total(tensor, axes)
-            return sums if keepdim else sums.squeeze(axes)
-        if tensor.shape[-1] <= _FEW and axes == (tensor.ndim - 1,):
-            return folded(np.add, tensor, axes, keepdim)
-        if count_along(tensor, axes) > _SHORT:
-            precise = np.add.reduce(tensor, axes, np.promote_types(tensor.dtype, FLOAT64), out=..., keepdims=keepdim)
-            return np.asarray(precise, tensor.dtype, order="C")
-    return np.asarray(np.add.reduce(tensor, axes, out=..., keepdims=keepdim), order="C")
-
-
-def average(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
-    return applied(np.divide, total(tensor, axes, keepdim), count_along(tensor, axes))
 
 
 @operator(
@@ -201,7 +118,7 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     shape=reduction_rules.reduced,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
-    if tensor.size > 4 * _SHORT and dim in (-1, tensor.ndim - 1):
+    if tensor.size > _SMALL and dim in (-1, tensor.ndim - 1):
         return folded(np.multiply, tensor, (tensor.ndim - 1,), keepdim)
     return in_rows(np.multiply.reduce(tensor, axes_of(tensor, [dim]), out=..., keepdims=keepdim))
 
@@ -246,7 +163,7 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)
     if not tensor.size:
         return np.asarray(np.log(total(tensor, axes, keepdim)))
-    if tensor.size <= 4 * _SHORT and tensor.dtype.kind == "f":
+    if tensor.size <= _SMALL and tensor.dtype.kind == "f":
         # The shift is needed only against overflow and underflow, and for the digits of a result near 0.
         unshifted = applied(np.log, total(np.exp(tensor, out=...), axes, keepdim))
         if all_between(np.abs(unshifted), 0.7, 45 if tensor.itemsize == 4 else 570):
@@ -303,7 +220,7 @@ def _quantifier(name: str, fold: np.ufunc) -> None:
     )
     def over(tensor: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Array:
         axes = None if dims is None else axes_of(tensor, dims)  # Here alone, an empty list reduces nothing.
-        if axes is None and not keepdim and tensor.size <= _SHORT:
+        if axes is None and not keepdim and tensor.size <= MANY:
             count = np.count_nonzero(truth(tensor))
             return np.array(count == tensor.size if fold is np.logical_and else count > 0, _truth_dtype(tensor.dtype))
         return folded(fold, truth(tensor), axes, keepdim).view(_truth_dtype(tensor.dtype))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.operators.reductions.sums import sum_of_all
+from ndscript.runtime.operators.reductions.summation import sum_of_all
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
 from ndscript.runtime.operators.views.memory import copied, impossible_shape, unwritten
