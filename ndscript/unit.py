@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
@@ -66,12 +66,12 @@ def analyse(
     decorated_only: bool = False,
     libraries: Iterable[Library] | Table = (),
     editing: Editing | None = None,
+    ignored: Collection[str] = (),
 ) -> tuple[ir.Program, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
     session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)
-    if not any(item.severity == "error" for item in found):
-        found += tidy(check_shapes(session.program))  # There is code to run, so a comment can silence these for good.
-    return session.program, found
+    # A line with a wrong shape still has code to run, so a comment can silence these for good.
+    return session.program, found + tidy(check_shapes(session.program, ignored))
 
 
 def check(
@@ -81,17 +81,20 @@ def check(
     functions: Iterable[str] | None = None,
     decorated_only: bool = False,
     libraries: Iterable[Library] = (),
+    ignore: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """Every error and warning in a script, in the order of their places. Nothing of it is run.
 
     The definitions in `functions` are checked, with all that they reach. By default they are those that are decorated
     for scripting or, if there are none and `decorated_only` is false, all that the file has. `libraries` add the
-    host's own operators and classes.
+    host's own operators and classes. The codes in `ignore` are not reported.
     """
+    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     try:
-        return tidy(analyse(module_of(source, filename), functions, decorated_only, libraries)[1])
+        found = analyse(module_of(source, filename), functions, decorated_only, libraries, ignored=ignored)[1]
     except CheckError as error:
         return error.diagnostics
+    return [item for item in tidy(found) if item.code not in ignored]
 
 
 def compile(

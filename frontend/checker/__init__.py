@@ -7,8 +7,8 @@ which fits everywhere. `session` decides the order of the work, and `context` ho
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of rules registers them.
@@ -31,10 +31,10 @@ from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module, Unparsed
 from ndscript.frontend.signatures import OperatorTable
+from ndscript.frontend.silencing import is_silenced
 from ndscript.frontend.source import Span
 
 _SCRIPTED = {"torch.jit.script", "torch.jit.script_if_tracing", "torch.jit.interface"}
-_IGNORE = re.compile(r"#\s*ndscript:\s*ignore(?:\[([^\]]*)\])?")
 
 
 def check_module(
@@ -50,18 +50,32 @@ def check_module(
     if editing:
         session.editing, editing.session = editing, session
         session.loader.prefer(editing.open_modules)
-    try:
+    chosen: Iterable[str] = ()
+    with _within_limits(session):
         _report_syntax(session, everywhere=functions is None)
-        for name in _chosen(session, decorated_only) if functions is None else functions:
+        chosen = _chosen(session, decorated_only) if functions is None else functions
+    for name in chosen:
+        with _within_limits(session):
             enter(session, name)
-        found = complete(session)
+    while True:  # Each failure takes one body off the queue.
+        with _within_limits(session):
+            session.finish()
+            break
+    with _within_limits(session):
+        return session, complete(session)
+    return session, session.finish()
+
+
+@contextmanager
+def _within_limits(session: Session) -> Iterator[None]:
+    """A definition that is too complex hides nothing of the others."""
+    try:
+        yield
     except TooComplexError as error:
-        found = [error.diagnostic]
+        session.diagnostics.append(error.diagnostic)
     except RecursionError:
-        found = [
-            Diagnostic("too-complex", "definitions depend on one another too deeply", Span(module.source, 1, 0, 1, 0))
-        ]
-    return session, found
+        start = Span(session.main.source, 1, 0, 1, 0)
+        session.diagnostics.append(Diagnostic("too-complex", "definitions depend on one another too deeply", start))
 
 
 def complete(session: Session) -> list[Diagnostic]:
@@ -154,9 +168,4 @@ def tidy(found: Iterable[Diagnostic], honour_comments: bool = True) -> list[Diag
             if cause in causes:
                 del kept[key]
             causes.add(cause)
-    return [kept[key] for key in sorted(kept) if not (honour_comments and _is_ignored(kept[key]))]
-
-
-def _is_ignored(item: Diagnostic) -> bool:
-    comment = _IGNORE.search(item.span.source.line(item.line))
-    return comment is not None and (comment[1] is None or item.code in comment[1].replace(",", " ").split())
+    return [kept[key] for key in sorted(kept) if not (honour_comments and is_silenced(kept[key]))]

@@ -5,9 +5,11 @@ Operators answer by the rules in their declarations. A test that the facts decid
 run and joined, and a loop is run until nothing changes. A call is followed with the facts of its arguments, so helpers
 and `torch.nn.functional` need no annotations.
 
-Not knowing is never an error. What has failed is unknown from there on, so that one bug gives one message.
+Not knowing is never an error. What has failed is unknown from there on, so that one bug gives one message. That goes
+for what failed to check, too: the rest of a program with type errors is run like any other.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ndscript.frontend import ir
@@ -18,14 +20,14 @@ from ndscript.frontend.source import Span
 __all__ = ["Inference", "check_shapes", "infer_shapes"]
 
 
-def check_shapes(program: ir.Program) -> list[Diagnostic]:
-    """The errors of shape and dtype in a program without type errors, and the answers to `reveal_type`."""
+def check_shapes(program: ir.Program, ignored: Collection[str] = ()) -> list[Diagnostic]:
+    """The errors of shape and dtype, but for those with an `ignored` code, and the answers to `reveal_type`."""
     relevant = relevance(program)
     if not relevant.checked:
         return []
     from ndscript.frontend.shapes.analysis import analysed
 
-    return analysed(relevant, recording=False).diagnostics()
+    return analysed(relevant, recording=False, ignored=ignored).diagnostics()
 
 
 class Inference(NamedTuple):
@@ -37,7 +39,7 @@ class Inference(NamedTuple):
 
 
 def infer_shapes(program: ir.Program) -> Inference:
-    """Like `check_shapes`, but it also says what is known where. What failed to check is unknown."""
+    """Like `check_shapes`, but it also says what is known where."""
     from ndscript.frontend.shapes.analysis import analysed
     from ndscript.frontend.shapes.messages import described, is_telling
 

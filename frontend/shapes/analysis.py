@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 
 import ndscript.frontend.shapes.loops  # noqa: F401 (it registers the rules for statements, and through them all others)
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.shapes import messages
+from ndscript.frontend.shapes import members, messages
 from ndscript.frontend.shapes.calls import Outcome
 from ndscript.frontend.shapes.frame import Failure, Frame
 from ndscript.frontend.shapes.relevance import Relevance, is_annotated
 from ndscript.frontend.shapes.statements import assign
+from ndscript.frontend.silencing import is_silenced
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.shapes.annotated import Bindings
@@ -22,12 +22,13 @@ from ndscript.typesys.types import Type
 
 Seen = dict[Span, tuple[Fact, Type]]
 _FIRST_BUDGET = 10_000
+_LEAST_BUDGET = 1_000  # Each function starts with this much, whatever those before it have used up.
 _DEEPEST_CALL = 16
 
 
 class Analysis:
-    def __init__(self, relevant: Relevance, recording: bool, changeable: set[int]) -> None:
-        self.recording = recording
+    def __init__(self, relevant: Relevance, recording: bool, ignored: Collection[str], changeable: set[int]) -> None:
+        self.recording, self._ignored, self.classes = recording, ignored, relevant.classes
         self.expressions: Seen = {}
         self.names: Seen = {}
         self.revealed: Seen = {}
@@ -38,6 +39,8 @@ class Analysis:
         self.informative = relevant.informative
         self.budget = _FIRST_BUDGET  # How many expressions may yet be run in following calls.
         self._calls: list[ir.Function] = []
+        self._cuts = 0  # How often a limit has been reached.
+        self._unfinished: dict[ir.Function, str] = {}
         self._outcomes: dict[object, Outcome] = {}
         self._annotated: dict[ir.Function, bool] = {}
 
@@ -45,9 +48,15 @@ class Analysis:
         while self._waiting:
             function = self._waiting.pop()
             if function not in self.failures:
-                self.failures[function] = []
-                with suppress(RecursionError):  # The checker bounds nesting, but not together with that of calls.
-                    self.failures[function] = self._check(function)
+                self.failures[function] = self._check(function)
+
+    def is_silenced(self, diagnostic: Diagnostic) -> bool:
+        return diagnostic.code in self._ignored or is_silenced(diagnostic)
+
+    def cut_short(self, reason: str) -> None:
+        """A limit keeps shapes from being checked in full, which the author must not take for a clean bill."""
+        self._cuts += 1
+        self._unfinished.setdefault(self._calls[0], reason)
 
     def wait_for(self, function: ir.Function) -> None:
         if not function.span.source.built_in:
@@ -69,36 +78,46 @@ class Analysis:
         seen[span] = joined(earlier[0], fact) if earlier and earlier[1] is type_ else fact, type_
 
     def _check(self, function: ir.Function) -> list[Failure]:
-        self._calls = [function]
+        self._calls, self.budget = [function], max(self.budget, _LEAST_BUDGET)
         frame = Frame(self, function, Bindings(), followed=False)
         for parameter in function.parameters:
             frame.bindings.adopt((parameter.annotation or parameter).type)
+        objects = members.given_objects(frame) if self.classes.members else {}
         for parameter in function.parameters:
             written = parameter.annotation or parameter
-            fact = frame.bindings.informed(written.type, UNKNOWN)
+            fact = frame.bindings.informed(written.type, objects.get(parameter, UNKNOWN))
             if parameter.type is types.INT:
                 fact = symbol(parameter.variable.name, rigid=False)
             assign(frame, parameter.variable, fact, parameter.type, written.span, parameter.span)
-        frame.path(frame.state, frame.run, function.body)
+        try:
+            frame.path(frame.state, frame.run, function.body)
+        except RecursionError:  # The checker bounds nesting, but not together with that of calls.
+            self.cut_short("it is nested too deeply, together with what it calls")
         return frame.findings()
 
     def follow(self, function: ir.Function, facts: Sequence[Fact], bindings: Bindings) -> Outcome:
         key = (function, *facts, *map(type, facts))  # 1, 1.0 and True are equal.
         if key in self._outcomes:
             return self._outcomes[key]
-        if function.generator or function in self._calls or len(self._calls) > _DEEPEST_CALL or self.budget < 0:
+        if function.generator or function in self._calls or _has_no_code(function):
             return Outcome()
-        frame = Frame(self, function, bindings, followed=True)
+        if not function.span.source.built_in and (self.budget < 0 or len(self._calls) > _DEEPEST_CALL):
+            self.cut_short(
+                "it leads to too many calls" if self.budget < 0 else f"its calls go over {_DEEPEST_CALL} deep"
+            )
+            return Outcome()
+        frame, cuts = Frame(self, function, bindings, followed=True), self._cuts
         for parameter, fact in zip(function.parameters, facts):
             assign(frame, parameter.variable, fact, parameter.type, parameter.span, None)
         self._calls.append(function)
-        frame.path(frame.state, frame.run, function.body)
+        is_unfinished = frame.path(frame.state, frame.run, function.body) is not None
         self._calls.pop()
+        if is_unfinished:  # The checker gave up on it.
+            return Outcome()
         # An operator's complaint says more than that of a `raise` on another path.
         failure = None if frame.exit else min(frame.failures.values(), key=lambda found: found.raised, default=None)
-        return self._outcomes.setdefault(
-            key, Outcome(frame.result, frame.exit, failure, frame.changed_lists, frame.changed_shapes)
-        )
+        outcome = Outcome(frame.result, frame.exit, failure, frame.changed_lists, frame.changed_shapes)
+        return self._outcomes.setdefault(key, outcome) if cuts == self._cuts else outcome
 
     def diagnostics(self) -> list[Diagnostic]:
         # A function that is wrong by itself is not blamed again for each call of it.
@@ -117,13 +136,28 @@ class Analysis:
             )
             for span, seen in self.revealed.items()
         ]
-        return [*errors.values(), *revealed]
+        unfinished = [
+            Diagnostic(
+                "too-complex",
+                f"shapes are checked only in part in `{function.name}`: {reason}",
+                function.span,
+                severity="warning",
+                help="split it up, and annotate the parameters and the results of the parts",
+            )
+            for function, reason in self._unfinished.items()
+        ]
+        return [*errors.values(), *revealed, *unfinished]
 
 
-def analysed(relevant: Relevance, recording: bool) -> Analysis:
-    analysis = Analysis(relevant, recording, set())
+def _has_no_code(function: ir.Function) -> bool:
+    """Such as one marked `@torch.jit.ignore`. A call fails here, but the author has written on as if it returned."""
+    return all(isinstance(statement, ir.Raise) and statement.span == function.span for statement in function.body)
+
+
+def analysed(relevant: Relevance, recording: bool, ignored: Collection[str] = ()) -> Analysis:
+    analysis = Analysis(relevant, recording, ignored, set())
     analysis.run()
     if analysis.trusted & analysis.changeable:
-        analysis = Analysis(relevant, recording, analysis.changeable)
+        analysis = Analysis(relevant, recording, ignored, analysis.changeable)
         analysis.run()
     return analysis

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import expressions, messages, primitives
+from ndscript.frontend.shapes.classes import is_constructor, variable_of
 from ndscript.frontend.shapes.expressions import as_item, evaluate_all, kept, may_be_list
 from ndscript.frontend.shapes.frame import EXPRESSIONS, Failure, Frame, PathEnds, rule
+from ndscript.frontend.shapes.members import with_fields
 from ndscript.frontend.shapes.state import Derived, State, Values, shared
 from ndscript.frontend.signatures import Signature
 from ndscript.typesys import types
@@ -161,7 +163,7 @@ def _change_list(
 class Outcome(NamedTuple):
     """What following a call has shown."""
 
-    result: Fact = UNKNOWN
+    result: Fact = UNKNOWN  # Of an `__init__`, the object.
     exit: State | None = State()  # None if it cannot return.
     failure: Failure | None = None
     changed_lists: bool = True
@@ -183,12 +185,18 @@ def _tells_nothing(facts: Sequence[Fact]) -> bool:
     return any(type(fact) is TensorFact for fact in facts) and not any(sized)
 
 
+@rule(EXPRESSIONS, ir.MethodCall)
+def _method_call(frame: Frame, node: ir.MethodCall) -> Fact:
+    call = frame.classes.resolved(node)
+    return _call(frame, call) if call else expressions.unknown_call(frame, node)
+
+
 @rule(EXPRESSIONS, ir.Call)
 def _call(frame: Frame, node: ir.Call) -> Fact:
     function, analysis = node.function, frame.analysis
     built_in, annotated = function.span.source.built_in, analysis.is_annotated(function)
     facts = evaluate_all(frame, node.arguments, [built_in] * len(node.arguments))
-    facts = [_passed(fact, given, built_in) for fact, given in zip(facts, node.arguments)]
+    facts = [_passed(with_fields(frame, one.type, fact), one, built_in) for fact, one in zip(facts, node.arguments)]
     state, bindings = frame.state, Bindings()
 
     def hold(values: Values) -> Fact:
@@ -224,8 +232,7 @@ def _call(frame: Frame, node: ir.Call) -> Fact:
 
 def _failed_call(frame: Frame, node: ir.Call, facts: list[Fact], bindings: Bindings, failure: Failure) -> Outcome:
     function, follow = node.function, frame.analysis.follow
-    doubts = ((_replaced(facts, values), bindings.under(values)) for values in frame.state.alternatives())
-    if any(follow(function, *doubt).failure is None for doubt in doubts):
+    if frame.is_doubtful(lambda values: not follow(function, _replaced(facts, values), bindings.under(values)).failure):
         frame.passed.add(node)
         return Outcome()
     if failure.diagnostic is not None:
@@ -255,6 +262,10 @@ def _returned(frame: Frame, node: ir.Call, facts: list[Fact], bindings: Bindings
             state.tie(outcome.exit.ties)
     if outcome.changed_shapes:
         forget_shapes(frame, [*facts, *(item for fact in facts for item in items_of(fact))])
+    if is_constructor(function):
+        if (made := variable_of(node.arguments[0])) and made not in frame.untracked:
+            state.write(made, outcome.result)
+        return None
     result = shared(outcome.result) if may_be_list(node.type) else outcome.result
     if function.annotation is not None and frame.analysis.is_annotated(function):
         return bindings.informed(function.annotation.type, result)

@@ -62,7 +62,7 @@ def truth(state: State, fact: Fact, generic: bool) -> Sides:
     return other, zero
 
 
-def _loosened(state: State, facts: Iterable[Fact]) -> None:
+def loosened(state: State, facts: Iterable[Fact]) -> None:
     facts = list(facts)
     if any(type(fact) is Derived for fact in facts):
         for fact in facts:
@@ -105,7 +105,7 @@ def equality(state: State, left: Fact, right: Fact, generic: bool) -> Sides:
         return state, None
     if generic:
         return sides(state, None)
-    _loosened(state, (left, right))
+    loosened(state, (left, right))
     holds, fails = sides(state, None)
     for one, other in pairs:
         _assume_equal(state, present(one), present(other))
@@ -130,7 +130,7 @@ def ordering(state: State, name: str, left: Fact, right: Fact, generic: bool) ->
         return sides(state, ORDERINGS[name](left, right))
     if type(left) not in _SIZES or type(right) not in _SIZES:
         if not generic:
-            _loosened(state, (left, right))
+            loosened(state, (left, right))
         return sides(state, None)
     # The test holds where `margin` is not negative.
     margin: Size = (left - right if name in ("gt", "ge") else right - left) - (name in ("gt", "lt"))

@@ -12,17 +12,19 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import bound_by, children, walk
-from ndscript.frontend.shapes import conditions, messages
+from ndscript.frontend.shapes import conditions, members, messages
 from ndscript.frontend.shapes.conditions import Sides
+from ndscript.frontend.shapes.failed import failed_at
 from ndscript.frontend.shapes.frame import EXPRESSIONS, Frame, PathEnds, rule
 from ndscript.frontend.shapes.primitives import item_at, sequence_items
-from ndscript.frontend.shapes.state import State, Values, joined_on_paths, merged, shared
+from ndscript.frontend.shapes.state import State, Values, joined_on_paths, merged, shared, without_lists
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import DtypeError
 from ndscript.typesys.shapes.dimensions import Unknowable, given
 from ndscript.typesys.shapes.facts import (
     CONSTANTS,
     MOST_ITEMS,
+    Attributes,
     Fact,
     Items,
     Maybe,
@@ -61,7 +63,7 @@ def _narrowed(fact: Fact, type_: Type) -> Fact:
 def _constant(frame: Frame, node: ir.Constant, borrowing: bool = False) -> Fact:
     value = node.value
     if type(value) in CONSTANTS:
-        return UNKNOWN if node.type is types.ERROR else value
+        return failed_at(frame, node.span) if node.type is types.ERROR else value
     if node.type.depth > _DEEPEST_ITEMS or (isinstance(value, list | tuple) and len(value) > MOST_ITEMS):
         return UNKNOWN
     if type(value) is list and not frame.analysis.trusts(value, borrowing or frame.built_in):
@@ -104,14 +106,22 @@ def evaluate_all(frame: Frame, nodes: Sequence[ir.Expression], borrowing: Sequen
         for index, node in enumerate(nodes)
     ]
     if frame.changes != changes:  # A later operand may have changed a list among the earlier ones.
-        return [UNKNOWN if may_be_list(node.type) and isinstance(node, ir.Load) else f for node, f in zip(nodes, facts)]
+        return list(map(_after_changes, nodes, facts))
     return facts
+
+
+def _after_changes(node: ir.Expression, fact: Fact) -> Fact:
+    if type(present(fact)) is Attributes:
+        return without_lists(fact)
+    return UNKNOWN if may_be_list(node.type) and isinstance(node, ir.Load) else fact
 
 
 @rule(EXPRESSIONS, ir.Cast)
 def _cast(frame: Frame, node: ir.Cast) -> Fact:
     fact = _narrowed(frame.evaluate(node.value), node.type)
-    return UNKNOWN if node.value.type is types.STR and node.type.parts else fact
+    if node.value.type is types.ERROR or (node.value.type is types.STR and node.type.parts):
+        return UNKNOWN
+    return fact
 
 
 @rule(EXPRESSIONS, ir.Block)
@@ -130,7 +140,7 @@ def _reveal(frame: Frame, node: ir.Reveal) -> Fact:
     return fact
 
 
-@rule(EXPRESSIONS, ir.New, ir.GetAttribute, ir.Dictionary, ir.Spread, ir.Slice, ir.Expression)
+@rule(EXPRESSIONS, ir.New, ir.Dictionary, ir.Spread, ir.Slice, ir.Expression)
 def _opaque(frame: Frame, node: ir.Expression) -> Fact:
     for child in children(node):
         assert isinstance(child, ir.Expression)
@@ -138,8 +148,8 @@ def _opaque(frame: Frame, node: ir.Expression) -> Fact:
     return UNKNOWN
 
 
-@rule(EXPRESSIONS, ir.MethodCall, ir.ValueCall)
-def _unknown_call(frame: Frame, node: ir.Expression) -> Fact:
+@rule(EXPRESSIONS, ir.ValueCall)
+def unknown_call(frame: Frame, node: ir.Expression) -> Fact:
     _opaque(frame, node)
     frame.lists_may_change()
     return UNKNOWN
@@ -172,12 +182,12 @@ def assigned_in(nodes: Sequence[Any], deeply: bool = False) -> set[ir.Variable]:
 
 @rule(EXPRESSIONS, ir.TupleItem)
 def _tuple_item(frame: Frame, node: ir.TupleItem) -> Fact:
-    return item_at(frame.evaluate(node.owner), node.index)
+    return item_at(members.with_fields(frame, node.owner.type, frame.evaluate(node.owner)), node.index)
 
 
 def as_item(fact: Fact, type_: Type) -> Fact:
     """A list within a list or a tuple can be reached without reading any variable that holds it."""
-    return shared(fact) if may_be_list(type_) else fact
+    return UNKNOWN if type_ is types.ERROR else shared(fact) if may_be_list(type_) else fact
 
 
 @rule(EXPRESSIONS, ir.Collection)
@@ -188,7 +198,7 @@ def _collection(frame: Frame, node: ir.Collection) -> Fact:
             items += sequence_items(borrowed(frame, item.value))
         else:
             items.append(as_item(frame.evaluate(item), item.type))
-    return kept(Items(bounded(items)), node.type)
+    return kept(members.constructed(frame, node, Items(bounded(items))), node.type)
 
 
 def kept(fact: Fact, type_: Type) -> Fact:
@@ -306,6 +316,7 @@ def test(frame: Frame, node: ir.Expression) -> Sides:
             return fails, holds
         return _comparison(frame, name, node.arguments)
     fact = frame.evaluate(node)
+    conditions.loosened(frame.state, [fact])
     return conditions.sides(frame.state, fact if type(fact) is bool else None)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.ir_walk import Node
+from ndscript.frontend.ir_walk import Node, walk
 from ndscript.frontend.shapes.causes import first_symptoms
+from ndscript.frontend.shapes.messages import is_telling
 from ndscript.frontend.shapes.state import State, Values
 from ndscript.typesys.shapes.annotated import Bindings
 from ndscript.typesys.shapes.dimensions import ShapeError
@@ -23,6 +25,7 @@ EXPRESSIONS: dict[type, Callable[[Frame, Any], Fact]] = {}
 STATEMENTS: dict[type, Callable[[Frame, Any], None]] = {}
 # Each expression that is checked pays for following this many in calls, so the pass stays linear.
 _FOLLOWED_PER_CHECKED = 20
+MOST_VARIABLES = 512
 
 
 def rule(table: dict[type, Any], *kinds: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -59,10 +62,13 @@ class Frame:
 
     def __init__(self, analysis: Analysis, function: ir.Function, bindings: Bindings, followed: bool) -> None:
         self.analysis, self.function, self.bindings, self.followed = analysis, function, bindings, followed
+        self.classes = analysis.classes
         self.built_in = function.span.source.built_in
         self.recording = analysis.recording and not followed
         self.income = -1 if followed else _FOLLOWED_PER_CHECKED
         self.state = State()
+        # Where the names of several objects meet: for each of them, those of all the others as any size.
+        self.readings: list[Values] = []
         self.loops: list[Loop] = []
         self.repeats = 1  # About how often the loops around this point run it.
         self.jumps = 0  # How many `break`, `continue` and `return` have been run.
@@ -104,6 +110,25 @@ class Frame:
             raise PathEnds
         self.state = state
 
+    def make_room(self, line: int) -> None:
+        """Keeps the variables few, so that a branch costs the same in a function of any length."""
+        state = self.state
+        needed = {variable for variable in state.facts if self._last_reads.get(variable, 0) >= line}
+        # Of those that are read again, the newest are kept, and tensors before all else.
+        order = sorted(state.facts, key=lambda one: (one in needed, is_telling(state.facts[one])))
+        for variable in order[: MOST_VARIABLES // 4]:
+            if variable in needed and is_telling(state.facts[variable]):
+                self.analysis.cut_short(f"it keeps over {MOST_VARIABLES} values at once")
+            state.write(variable, UNKNOWN)
+
+    @cached_property
+    def _last_reads(self) -> dict[ir.Variable, int]:
+        lines: dict[ir.Variable, int] = {}
+        for node in walk(self.function.body):
+            if isinstance(node, ir.Load):
+                lines[node.variable] = max(node.span.line, lines.get(node.variable, 0))
+        return lines
+
     def lists_may_change(self) -> None:
         self.changes += 1
         self.changed_lists = True
@@ -114,16 +139,23 @@ class Frame:
         try:
             fact = work({})
         except ShapeError as error:
-            if not any(_succeeds(work, values) for values in self.state.alternatives()):
+            if not self.is_doubtful(partial(_succeeds, work)):
                 self.fail(node, Failure(error, None if self.built_in else blame(error), self.function))
                 return UNKNOWN
-            fact = UNKNOWN
+            fact = work(self.readings[0]) if self.readings and not self.state.ties else UNKNOWN
         if self.loops:
             self.passed.add(node)
         return fact
 
+    def is_doubtful(self, succeeds: Callable[[Values], bool]) -> bool:
+        """Whether a failure rests on two names being different that may well be equal."""
+        return any(map(succeeds, self.state.alternatives())) or (
+            bool(self.readings) and all(map(succeeds, self.readings))
+        )
+
     def fail(self, node: Node, failure: Failure) -> None:
-        if self.guarded:
+        # What is silenced has not happened, or it would end this path and pass for the cause of later failures.
+        if self.guarded or (failure.diagnostic and self.analysis.is_silenced(failure.diagnostic)):
             return
         if self.state.sure and node not in self.certain:
             self.certain.add(node)

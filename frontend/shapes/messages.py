@@ -14,6 +14,7 @@ from ndscript.typesys.shapes.dimensions import ShapeError
 from ndscript.typesys.shapes.facts import (
     ANY_TENSOR,
     CONSTANTS,
+    Attributes,
     Fact,
     Items,
     Maybe,
@@ -39,6 +40,8 @@ def is_telling(fact: Fact) -> bool:
     """Whether `fact` says something about a tensor or a size."""
     if type(fact) is Items:
         return any(map(is_telling, fact.items))
+    if type(fact) is Attributes:
+        return any(is_telling(held) for _, held in fact.known)
     if type(fact) in (Maybe, Run):
         return is_telling(fact[-1])
     return fact != ANY_TENSOR if type(fact) is TensorFact else type(fact) is Symbolic and fact is not UNKNOWN

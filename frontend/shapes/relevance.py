@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
+from ndscript.frontend.shapes.classes import Classes
 from ndscript.frontend.signatures import Signature
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import TENSOR, OptionalType
@@ -18,6 +19,7 @@ _NODES = (ir.Expression, ir.Statement, ir.Arm, ir.Handler)
 class Relevance(NamedTuple):
     checked: list[ir.Function]  # In the program's order.
     informative: set[ir.Function]  # Those that know shapes whatever their arguments are.
+    classes: Classes
 
 
 @lru_cache(maxsize=4096)
@@ -40,7 +42,7 @@ def is_annotated(function: ir.Function) -> bool:
     return _is_refined(function.annotation) or any(_is_refined(given.annotation) for given in function.parameters)
 
 
-def _survey(function: ir.Function) -> tuple[bool, bool, list[ir.Function]]:
+def _survey(function: ir.Function, classes: Classes) -> tuple[bool, bool, list[ir.Function]]:
     """Whether it knows a shape by itself; if not, whether it may change a constant list, and what it calls."""
     if is_annotated(function):
         return True, False, []
@@ -48,6 +50,8 @@ def _survey(function: ir.Function) -> tuple[bool, bool, list[ir.Function]]:
     waiting: list[Any] = list(function.body)
     for node in waiting:
         kind = type(node)
+        if classes.members and getattr(node, "type", None) in classes.members:
+            return True, False, []
         if kind is ir.Load:
             continue
         if kind is ir.Constant:
@@ -67,6 +71,8 @@ def _survey(function: ir.Function) -> tuple[bool, bool, list[ir.Function]]:
         else:
             if kind is ir.Call or kind is ir.FunctionValue:
                 callees.append(node.function)
+            elif kind is ir.MethodCall and (call := classes.resolved(node)):
+                callees.append(call.function)
             for value in vars(node).values():
                 if type(value) is not list:
                     if isinstance(value, _NODES):
@@ -78,11 +84,12 @@ def _survey(function: ir.Function) -> tuple[bool, bool, list[ir.Function]]:
 
 def relevance(program: ir.Program) -> Relevance:
     functions = [function for function in program.functions if not function.span.source.built_in]
+    classes = Classes(program)
     informative: list[ir.Function] = []
     changing: set[ir.Function] = set()
     callers: dict[ir.Function, list[ir.Function]] = {}
     for function in (surveyed := list(functions)):
-        knows, changes, callees = _survey(function)
+        knows, changes, callees = _survey(function, classes)
         informative += [function] * knows
         changing.update([function] * changes)
         for callee in callees:
@@ -92,5 +99,6 @@ def relevance(program: ir.Program) -> Relevance:
         informative += callers.pop(function, ())
     wanted = set(informative)
     if not wanted:
-        return Relevance([], wanted)
-    return Relevance([function for function in surveyed if function in wanted or function in changing], wanted)
+        return Relevance([], wanted, classes)
+    checked = [function for function in surveyed if function in wanted or function in changing]
+    return Relevance(checked, wanted, classes)

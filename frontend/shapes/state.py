@@ -7,15 +7,13 @@ that goes away once they are equal is not reported.
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
-from itertools import islice
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
-from ndscript.typesys.shapes.facts import Fact, Items, Maybe, joined, optional, with_sizes
+from ndscript.typesys.shapes.facts import Attributes, Fact, Items, Maybe, Run, joined, optional, with_sizes
 from ndscript.typesys.symbolic import UNKNOWN, Atom, Size, symbol
 
 Values = Mapping[Atom, Size]
-_MOST_VARIABLES = 512  # The oldest are forgotten, so that a branch costs the same in a function of any length.
 _MOST_TIES = 32
 
 
@@ -48,9 +46,6 @@ class State:
             self.facts.pop(variable, None)
             self.origins.pop(variable, None)
             return
-        if len(self.facts) >= _MOST_VARIABLES:
-            for old in list(islice(self.facts, _MOST_VARIABLES // 4)):
-                self.write(old, UNKNOWN)
         self.facts[variable] = fact
         if origin is not None:
             self.origins[variable] = origin
@@ -76,8 +71,8 @@ class State:
 
     def forget_lists(self, only_shared: bool = True) -> None:
         for variable, fact in list(self.facts.items()):
-            if type(fact) in (Items, Maybe):
-                self.write(variable, without_lists(fact) if only_shared else UNKNOWN)
+            if type(fact) in (Items, Maybe, Attributes):
+                self.write(variable, without_lists(fact) if only_shared or type(fact) is Attributes else UNKNOWN)
 
 
 @lru_cache(maxsize=64)
@@ -89,7 +84,12 @@ def _alternatives(ties: tuple[tuple[Atom, Size], ...]) -> list[Values]:
 
 
 def without_lists(fact: Fact) -> Fact:
-    """What is left of `fact` once any list that has a second name may have changed."""
+    """What is left of `fact` once any list that has a second name, or any object, may have changed."""
+    if type(fact) is Attributes:
+        kept = ((name, without_lists(held)) for name, held in fact.known if name not in fact.changeable)
+        return Attributes(tuple(kept), fact.changeable)
+    if type(fact) is Run:
+        return Run(fact.name, without_lists(fact.each))
     if type(fact) is Items:
         return UNKNOWN if fact.shared else Items(tuple(map(without_lists, fact.items)))
     return optional(without_lists(fact.value)) if type(fact) is Maybe else fact

@@ -7,10 +7,11 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.shapes import conditions, messages
+from ndscript.frontend.shapes import conditions, members, messages
 from ndscript.frontend.shapes.calls import is_of_tensors, raised_text
+from ndscript.frontend.shapes.classes import is_constructor
 from ndscript.frontend.shapes.expressions import assigned_in, borrowed, indexed, may_be_list, subscript_items, test
-from ndscript.frontend.shapes.frame import STATEMENTS, Failure, Frame, PathEnds, rule
+from ndscript.frontend.shapes.frame import MOST_VARIABLES, STATEMENTS, Failure, Frame, PathEnds, rule
 from ndscript.frontend.shapes.primitives import sequence_items, spread_over
 from ndscript.frontend.shapes.state import State, Values, joined_on_paths, merged, shared
 from ndscript.frontend.source import Span
@@ -30,6 +31,8 @@ def assign(frame: Frame, variable: ir.Variable, fact: Fact, type_: Type, origin:
     elif variable in frame.captured and may_be_list(type_):
         fact = shared(fact)
     frame.state.write(variable, fact, origin)
+    if len(frame.state.facts) > MOST_VARIABLES:
+        frame.make_room(origin.line)
     if frame.recording and target is not None:
         frame.analysis.note(frame.analysis.names, target, fact, type_)
 
@@ -38,7 +41,7 @@ def _held_to(
     frame: Frame, annotation: ir.Annotation, subject: str, node: ir.Statement, value: ir.Expression, fact: Fact
 ) -> Fact:
     """Checks a value against an annotation of the function that it stands in, and adds what that promises."""
-    state = frame.state
+    state, fact = frame.state, UNKNOWN if value.type is types.ERROR else fact
 
     def work(values: Values) -> Fact:
         bindings = frame.bindings.under(state.assumed).under(values)
@@ -63,7 +66,8 @@ def _evaluate(frame: Frame, node: ir.Evaluate | ir.Yield) -> None:
 def _assign(frame: Frame, node: ir.Assign) -> None:
     fact = frame.evaluate(node.value)
     if node.annotation is not None and has_shapes(node.annotation.type):
-        fact = _held_to(frame, node.annotation, f"`{node.variable.name}`", node, node.value, fact)
+        name = node.variable.name or (node.target or node.span).text
+        fact = _held_to(frame, node.annotation, f"`{name}`", node, node.value, fact)
     origin = node.value.span
     if isinstance(node.value, ir.Load) and not (node.variable.name and node.value.variable.name):
         origin = frame.state.origins.get(node.value.variable, origin)
@@ -73,7 +77,7 @@ def _assign(frame: Frame, node: ir.Assign) -> None:
 @rule(STATEMENTS, ir.Unpack)
 def _unpack(frame: Frame, node: ir.Unpack) -> None:
     source, count = node.value, len(node.variables)
-    items = sequence_items(borrowed(frame, source))
+    items = sequence_items(members.with_fields(frame, source.type, borrowed(frame, source)))
     if node.starred is not None:
         facts = _around_star(items, node.starred, count - node.starred - 1)
     else:
@@ -115,12 +119,6 @@ def _has_count(frame: Frame, node: ir.Unpack, items: tuple[Fact, ...]) -> bool:
 
     frame.attempt(node, work, blame)
     return fits
-
-
-@rule(STATEMENTS, ir.SetAttribute)
-def _set_attribute(frame: Frame, node: ir.SetAttribute) -> None:
-    frame.evaluate(node.value)
-    frame.evaluate(node.owner)
 
 
 @rule(STATEMENTS, ir.SetSubscript)
@@ -171,6 +169,8 @@ def _return(frame: Frame, node: ir.Return) -> None:
     if function.annotation is not None and frame.analysis.is_annotated(function):
         _held_to(frame, function.annotation, "the result", node, node.value, fact)
     frame.jumps += 1
+    if is_constructor(function):
+        fact = frame.state.read(function.parameters[0].variable)
     if frame.followed:
         leaving = State()
         leaving.assumed, leaving.ties = frame.state.assumed, frame.state.ties

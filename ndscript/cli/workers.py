@@ -32,10 +32,16 @@ class Outcome(NamedTuple):
 def _diagnostics(job: Job) -> list[Diagnostic]:
     added = libraries.imported(job.libraries)
     if archives.is_archive(job.path):
-        return archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
+        found = archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
+        return [diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes]
     source = read_script(job.path, job.input_name)
     return ndscript.check(
-        source.text, source.name, functions=job.functions, decorated_only=job.decorated_only, libraries=added
+        source.text,
+        source.name,
+        functions=job.functions,
+        decorated_only=job.decorated_only,
+        libraries=added,
+        ignore=job.ignored_codes,
     )
 
 
@@ -46,7 +52,7 @@ def check_file(job: Job) -> Outcome:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
         return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")
-    return Outcome([diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes])
+    return Outcome(found)
 
 
 def check_files(jobs: list[Job], processes: int | None) -> Iterator[Outcome]:

@@ -54,7 +54,9 @@ class Analysis:
     def __init__(self, module: Module, policy: Policy, open_modules: Mapping[Path, Module]) -> None:
         self.module, self._policy = module, policy
         self.editing = Editing(open_modules)
-        self._program, found = analyse(module, None, policy.decorated_only, policy.libraries, self.editing)
+        self._program, found = analyse(
+            module, None, policy.decorated_only, policy.libraries, self.editing, policy.ignored_codes
+        )
         self.session = self.editing.session
         self.diagnostics = [item for item in tidy(found) if item.code not in policy.ignored_codes]
 

@@ -65,7 +65,38 @@ def test_what_could_explode_is_forgotten(body):
 def test_calls_that_could_explode_are_not_all_followed():
     level = "def f{0}(x):\n    return f{1}(torch.cat([x, x[:1]])).sum() + f{1}(torch.cat([x, x, x])).sum()\n"
     levels = "".join(level.format(depth, depth + 1) for depth in range(30))
-    assert ndscript.check(f"{levels}def f30(x):\n    return x\ndef main():\n    return f0(torch.ones(2))\n") == []
+    later = "def square(x):\n    return x @ x\ndef later():\n    return square(torch.ones(2, 3))\n"
+    found = ndscript.check(f"{levels}def f30(x):\n    return x\ndef main():\n    return f0(torch.ones(2))\n{later}")
+    assert [(one.severity, one.code) for one in found] == [("warning", "too-complex"), ("error", "shape-mismatch")]
+    assert "only in part in `main`" in found[0].message
+
+
+@pytest.mark.parametrize(("kept", "codes"), [(False, ["shape-mismatch"]), (True, ["too-complex"])])
+def test_a_long_function_is_checked_to_its_end_or_says_that_it_is_not(kept, codes):
+    made = "".join(f"    v{index} = x + {index}\n" for index in range(700))
+    used = "".join(f"    print(v{index})\n" for index in range(700 * kept))
+    source = f'{HEADER}def f(x: Float[Tensor, "n m"], y: Float[Tensor, "n m"]):\n{made}{used}    return y @ y\n'
+    assert [one.code for one in ndscript.check(source)] == codes
+
+
+def test_an_ignored_code_hides_no_other():
+    body = "    y = x + 1\n    print(y @ y.t().long())\n    return y.sum(2)\n"
+    source = f'{HEADER}def f(x: Float32[Tensor, "n m"]):\n{body}'
+    assert [one.code for one in ndscript.check(source)] == ["dtype-mismatch"]
+    assert [one.code for one in ndscript.check(source, ignore=["dtype-mismatch"])] == ["shape-mismatch"]
+
+
+def test_a_definition_that_is_too_complex_hides_no_other():
+    chain = "".join(f"class C{index}:\n    inner: 'C{index + 1}'\n" for index in range(1000)) + "class C1000: pass\n"
+    assert "shape-mismatch" in {one.code for one in ndscript.check(chain + MISMATCH, ignore=["too-complex"])}
+
+
+def test_shapes_are_checked_beside_faulty_imports(tmp_path):
+    (tmp_path / "broken.py").write_text("def helper(x:\n")
+    (tmp_path / "faulty.py").write_text("".join(f"def f{n}(x) -> Tensor:\n    return absent\n" for n in range(60)))
+    calls = "".join(f"    faulty.f{n}(keys)\n" for n in range(60)) + "    broken.helper(missing.value)\n"
+    source = "import broken, faulty, missing\n" + MISMATCH.replace("    return", f"{calls}    return")
+    assert "shape-mismatch" in {one.code for one in ndscript.check(source, tmp_path / "main.py")}
 
 
 def ones(*shape, dtype=np.float32):

@@ -35,7 +35,7 @@ from ndscript.typesys.shapes.facts import (
     written,
 )
 from ndscript.typesys.sizes import is_variadic, parse_size
-from ndscript.typesys.symbolic import UNKNOWN, Atom, Size, as_atom, names_in, substituted
+from ndscript.typesys.symbolic import UNKNOWN, Atom, Size, as_atom, names_in, substituted, symbol
 from ndscript.typesys.types import (
     TENSOR,
     ListType,
@@ -114,16 +114,25 @@ class Bindings:
         made.sources = dict(self.sources)
         return made
 
-    def adopt(self, type_: Type) -> None:
-        """Lets each name in `type_` stand for itself, as it does inside the function."""
+    def adopt(self, type_: Type, owner: str = "") -> None:
+        """Lets each name in `type_` stand for itself, as it does inside the function. `owner` is such as `batch.`."""
         if isinstance(type_, TensorType):
             for size in promised(type_).shape:
                 if not isinstance(size, Run):
-                    self.sizes.update({name: parse_size(name.text) for name in names_in(size)})
+                    self.sizes.update({name: symbol(owner + name.text) for name in names_in(size)})
                 elif size.name:
-                    self.runs[size.name] = (size,)
+                    self.runs[size.name] = (Run(f"*{owner}{size.name[1:]}"),)
         for part in type_.parts:
-            self.adopt(part)
+            self.adopt(part, owner)
+
+    def shares_a_name_with(self, other: "Bindings") -> bool:
+        return bool(self.sizes.keys() & other.sizes.keys() or self.runs.keys() & other.runs.keys())
+
+    def learn(self, source: str, type_: Type, fact: Fact) -> None:
+        """Binds the open names by a value that has been held to its annotation before."""
+        with suppress(ShapeError):
+            for pair in annotated_tensors(type_, fact):
+                self._bind(*pair, source)
 
     def hold(self, values: Sequence[tuple[str, Type, Fact]]) -> None:
         """Holds each value, which has a name for messages, to its annotation. Names that are still open are bound."""

@@ -67,6 +67,13 @@ class Items(NamedTuple):
     shared: bool = False  # A list that may have a second name, through which it could change.
 
 
+class Attributes(NamedTuple):
+    """An object, of which the attributes that have shapes are followed."""
+
+    known: tuple[tuple[str, Fact], ...]
+    changeable: frozenset[str]  # Those that may be assigned through another name of the object.
+
+
 class Maybe(NamedTuple):
     """An optional: None, or else `value`."""
 
@@ -183,7 +190,7 @@ def _joined_items(one: tuple[Fact, ...], other: tuple[Fact, ...], reconciled: _R
 def joined(one: Fact, other: Fact, reconciled: _Reconciler = None) -> Fact:
     """What is known of a value that is either. `reconciled` may find one formula for two sizes that differ."""
     kind = type(one)
-    if one is other or (kind is type(other) and kind not in (Items, Maybe) and one == other):
+    if one is other or (kind is type(other) and kind not in (Items, Maybe, Attributes) and one == other):
         return one
     if one is None or other is None:
         return optional(other if one is None else one)
@@ -195,6 +202,10 @@ def joined(one: Fact, other: Fact, reconciled: _Reconciler = None) -> Fact:
     if kind is Items and type(other) is Items:
         items = _joined_items(one.items, other.items, reconciled)
         return Items(items, one.shared or other.shared)
+    if kind is Attributes and type(other) is Attributes:
+        theirs = dict(other.known)
+        known = tuple((name, joined(fact, theirs[name], reconciled)) for name, fact in one.known if name in theirs)
+        return Attributes(known, one.changeable | other.changeable)
     if reconciled and kind in (int, Symbolic) and type(other) in (int, Symbolic):
         return reconciled(one, other)
     return UNKNOWN
@@ -212,7 +223,16 @@ def with_sizes(fact: Fact, values: Mapping[Atom, Size]) -> Fact:
         return Items(tuple([with_sizes(item, values) for item in fact.items]), fact.shared)
     if kind is Run:
         return Run(fact.name, with_sizes(fact.each, values))
+    if kind is Attributes:
+        return Attributes(tuple([(name, with_sizes(held, values)) for name, held in fact.known]), fact.changeable)
     return Maybe(with_sizes(fact.value, values)) if kind is Maybe else fact
+
+
+def names_within(fact: Fact) -> frozenset[Atom]:
+    """The names in all the sizes of `fact`."""
+    if isinstance(fact, tuple):  # Each fact that has parts is one.
+        return frozenset().union(*map(names_within, fact))
+    return fact.names if type(fact) is Symbolic else frozenset()
 
 
 def fact_of(value: object) -> Fact:
