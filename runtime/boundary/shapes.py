@@ -1,15 +1,17 @@
-"""Holding the host's arguments to the shapes and dtypes that a function's annotations give."""
+"""Holding what the host passes, assigns or constructs to the shapes and dtypes that annotations give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
+from ndscript.runtime.instances import attribute_key
 from ndscript.typesys.shapes.annotated import Bindings, Contradiction, has_shapes
 from ndscript.typesys.shapes.facts import Fact, Items, fact_of
 from ndscript.typesys.symbolic import UNKNOWN
-from ndscript.typesys.types import OptionalType, TensorType, TupleType, Type
+from ndscript.typesys.types import ClassType, NamedTupleType, OptionalType, TensorType, TupleType, Type
 
 _MOST_REMEMBERED = 256
+Complaint = tuple[str, str]  # Whose shape is wrong, and the rest of a sentence about it.
 
 
 def _annotated_fact(type_: Type, value: Any) -> Fact:
@@ -23,33 +25,72 @@ def _annotated_fact(type_: Type, value: Any) -> Fact:
     return Items(tuple(map(_annotated_fact, parts, value)))
 
 
-class ShapeCheck:
-    """The shapes that have passed are remembered, since a host tends to call with the same ones again."""
+class _Together:
+    """Values whose annotations share their names. The shapes that have passed are remembered, since they recur."""
 
-    def __init__(self, function: ir.Function) -> None:
-        self._title = function.name
+    def __init__(self, named: Iterable[tuple[str, ir.Annotation | None]]) -> None:
         self._annotated = [
-            (index, f"`{parameter.variable.name}`", parameter.annotation.type)
-            for index, parameter in enumerate(function.parameters)
-            if parameter.annotation and has_shapes(parameter.annotation.type)
+            (index, name, written.type)
+            for index, (name, written) in enumerate(named)
+            if written and has_shapes(written.type)
         ]
         self._plain = all(isinstance(type_, TensorType) for _, _, type_ in self._annotated)
         self._passed: set[tuple[Any, ...]] = set()
 
-    def complaint(self, arguments: Sequence[Any]) -> str | None:
+    def complaint(self, values: Sequence[Any]) -> Complaint | None:
         if self._plain:
-            key = tuple([(arguments[index].dtype, arguments[index].shape) for index, _, _ in self._annotated])
+            key = tuple([(values[index].dtype, values[index].shape) for index, _, _ in self._annotated])
         else:
-            key = tuple([_annotated_fact(type_, arguments[index]) for index, _, type_ in self._annotated])
+            key = tuple([_annotated_fact(type_, values[index]) for index, _, type_ in self._annotated])
         if key in self._passed:
             return None
         try:
             Bindings().hold(
-                [(name, type_, _annotated_fact(type_, arguments[at])) for at, name, type_ in self._annotated]
+                [(f"`{name}`", type_, _annotated_fact(type_, values[at])) for at, name, type_ in self._annotated]
             )
         except Contradiction as error:
-            return f"argument {self._annotated[error.index][1]} of `{self._title}` {error.problem}"
+            return self._annotated[error.index][1], error.problem
         if len(self._passed) >= _MOST_REMEMBERED:
             self._passed.clear()
         self._passed.add(key)
         return None
+
+
+class ShapeCheck:
+    """Of the arguments of a function."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self._title = function.name
+        self._check = _Together((given.variable.name, given.annotation) for given in function.parameters)
+
+    def complaint(self, arguments: Sequence[Any]) -> str | None:
+        found = self._check.complaint(arguments)
+        return found and f"argument `{found[0]}` of `{self._title}` {found[1]}"
+
+
+class MemberCheck:
+    """Of the fields of a named tuple, or the attributes of an object. Each object has the names to itself."""
+
+    def __init__(self, type_: Type, written: dict[str, ir.Annotation]) -> None:
+        names = list(type_.fields if isinstance(type_, NamedTupleType) else written)
+        self._keys = None if isinstance(type_, NamedTupleType) else list(map(attribute_key, names))
+        self._whole = _Together((name, written.get(name)) for name in names)
+        self._alone = {name: _Together([(name, annotation)]) for name, annotation in written.items()}
+
+    def of_whole(self, value: Any) -> Complaint | None:
+        if self._keys is None:
+            return self._whole.complaint(value)
+        is_whole = all(hasattr(value, key) for key in self._keys)  # An `__init__` may leave some to other methods.
+        return self._whole.complaint([getattr(value, key) for key in self._keys]) if is_whole else None
+
+    def of_one(self, name: str, value: Any) -> Complaint | None:
+        """It need not agree with the other attributes, since they can only be assigned in turn."""
+        return self._alone[name].complaint([value]) if name in self._alone else None
+
+
+def member_check(program: ir.Program, type_: Type) -> MemberCheck | None:
+    """None for a type that has no shapes on its own members."""
+    owners = type_.lineage[::-1] if isinstance(type_, ClassType) else [type_]
+    codes = (program.classes[owner] for owner in owners if owner in program.classes)
+    written = {name: annotation for code in codes for name, annotation in code.annotations.items()}
+    return MemberCheck(type_, written) if written else None
