@@ -2,7 +2,8 @@
 
 torch works in two steps, and numpy in one. First the ints, slices and Nones make a view; then the tensors and lists
 index that view. So `x[0, :, [0, 1]]` keeps its dimensions in order, where numpy would move the last to the front.
-As in TorchScript, a 0-d index tensor is a tensor and gives a copy, though eager torch takes it for an int.
+As in eager torch, an integer tensor without dimensions is an int. torch.jit leaves it a tensor, so the code of an
+archive hands it over as a numpy scalar.
 """
 
 from typing import Any
@@ -82,7 +83,7 @@ def _require_forward(part: slice) -> None:
 
 
 def _with_tensors(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Array | None]]:
-    parts = [_as_tensor(item) if type(item) in (list, tuple, bool) else item for item in items]
+    parts = [*map(_as_part, items)]
     basic: list[Any] = []
     indices: list[Array | None] = []
     for part in parts:
@@ -101,7 +102,7 @@ def _with_tensors(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Ar
                 _require_forward(part)
             if type(part) is not int:
                 indices.append(None)
-    while indices[-1] is None:
+    while indices and indices[-1] is None:
         indices.pop()
     return tensor[(*basic, ...)], indices
 
@@ -111,6 +112,13 @@ def _width(part: Any) -> int:
     if isinstance(part, ndarray) and part.dtype in (BOOL, UINT8):
         return part.ndim
     return 0 if part is None or part is ... else 1
+
+
+def _as_part(item: Any) -> Any:
+    if isinstance(item, ndarray):
+        is_position = not item.ndim and item.dtype.kind in "iu" and item.dtype != UINT8
+        return item.item() if is_position else item
+    return _as_tensor(item) if isinstance(item, list | tuple | bool | np.generic) else item
 
 
 def _as_tensor(item: Any) -> Array:

@@ -6,12 +6,12 @@ import ast
 from functools import partial
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import atoms, conditions, conversion, names, objects, overloads, vocabulary
+from ndscript.frontend.checker import atoms, conditions, conversion, names, objects, overloads, totals, vocabulary
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
-from ndscript.typesys.relations import FIXED_TUPLES, common_type, contains, is_subtype
+from ndscript.typesys.relations import FIXED_TUPLES, common_type, contains, is_same, is_subtype
 from ndscript.typesys.types import BOOL, ERROR, INT, NONE, NUMBER, STR, TENSOR, ListType, Type, describe, members_of
 
 # The symbol, the operator, the name of Python's special method, and the operator that writes in place.
@@ -30,6 +30,7 @@ _BINARY: dict[type, tuple[str, str, str, str]] = {
     ast.LShift: ("<<", "__lshift__", "lshift", "__ilshift__"),
     ast.RShift: (">>", "__rshift__", "rshift", "__irshift__"),
 }
+BY_SPECIAL_NAME = {special: kind for kind, (_, _, special, _) in _BINARY.items()}
 # The symbol, the operator, and the operator with its operands swapped.
 _COMPARISONS: dict[type, tuple[str, str, str]] = {
     ast.Eq: ("==", "eq", "eq"),
@@ -122,6 +123,8 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
         return failed(span)
     if left.type in _ARITHMETIC and right.type in _ARITHMETIC and (usual := _apply(cx, name, left, right, span)):
         return usual
+    if made := totals.for_both([left, right], lambda sides: binary(cx, kind, sides[0], sides[1], span)):
+        return made
     if kind is ast.Mod and left.type is STR:
         return conversion.primitive(cx, "ndscript::percent_format", STR, span, left, right)
     made = objects.call_special(cx, left, f"__{special}__", [right], span)
@@ -169,6 +172,9 @@ def _on_tuples(cx: Context, kind: type, left: ir.Expression, right: ir.Expressio
 def in_place(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, span: Span) -> ir.Expression:
     """The value that `left OP= right` assigns."""
     symbol, name, special, writer = _BINARY[kind]
+    if totals.is_total(left.type) or (left.type is TENSOR and totals.is_total(right.type)):
+        if made := totals.for_both([left, right], lambda sides: in_place(cx, kind, sides[0], sides[1], span)):
+            return made
     if made := objects.call_special(cx, left, f"__i{special}__", [right], span):
         return made
     if (
@@ -254,7 +260,11 @@ def compare(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, 
         return failed(span)
     if kind is ast.Is:
         return _identity(cx, left, right, span)
+    if made := totals.for_both([left, right], lambda sides: compare(cx, kind, sides[0], sides[1], span)):
+        return made
     symbol, name, mirrored = _COMPARISONS[kind]
+    if vocabulary.ARRAY in (left.type, right.type) and NONE not in (left.type, right.type):
+        return _refuse(cx, symbol, name, [left, right], span)
     if kind in (ast.Eq, ast.NotEq) and NONE in (left.type, right.type):
         return compare(cx, ast.Is if kind is ast.Eq else ast.IsNot, left, right, span)
     if made := objects.call_special(cx, left, f"__{name}__", [right], span):
@@ -299,7 +309,7 @@ def is_ordered(cx: Context, type_: Type) -> bool:
 
 def holds_tensors(type_: Type) -> bool:
     def test(part: Type) -> bool:
-        return part in (TENSOR, types.ANY) or (
+        return part in (TENSOR, types.ANY, vocabulary.ARRAY) or (
             isinstance(part, types.NamedTupleType) and any(map(holds_tensors, part.elements))
         )
 
@@ -335,7 +345,8 @@ def _identity(cx: Context, left: ir.Expression, right: ir.Expression, span: Span
         if other.type is NONE and isinstance(other, ir.Constant | ir.Load):
             return conditions.instance_test(value, NONE, span)
     # Two equal ints need not be one object, and `x.dtype is torch.int64` compares ints.
-    by_value = left.type is right.type and left.type in (INT, STR, types.FLOAT, types.DEVICE, vocabulary.CLASS)
+    kinds = (INT, types.DTYPE, STR, types.FLOAT, types.DEVICE, vocabulary.CLASS)
+    by_value = is_same(left.type, right.type) and left.type in kinds
     return conversion.primitive(cx, "ndscript::eq" if by_value else "aten::__is__", BOOL, span, left, right)
 
 
@@ -354,7 +365,7 @@ def _membership(cx: Context, item: ir.Expression, container: ir.Expression, span
         cx, item
     ):
         item = conversion.convert(cx, item, types.VariadicTupleType(INT)) or item  # `x.shape in [(2, 3), (6,)]`
-    if item.type is TENSOR and element and is_subtype(element, NUMBER):
+    if (item.type is TENSOR or totals.is_total(item.type)) and element and is_subtype(element, NUMBER):
         item = conversion.convert(cx, item, NUMBER) or item
     is_empty = isinstance(container, ir.Collection) and not container.items
     if (

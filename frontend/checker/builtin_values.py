@@ -5,10 +5,23 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import arithmetic, conditions, conversion, displays, names, objects, overloads
+from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of rules registers them.
+    arithmetic,
+    conditions,
+    conversion,
+    displays,
+    dunders,
+    legacy,
+    names,
+    objects,
+    overloads,
+    totals,
+    vocabulary,
+)
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
 from ndscript.frontend.checker.reflection import takes
+from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ANY, BOOL, COMPLEX, FLOAT, INT, NONE, STR, ListType, Type
@@ -46,12 +59,20 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
             or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))
         ):
             return conversion.primitive(cx, "aten::len.t", INT, span, value)
+        if value.type is vocabulary.ARRAY and result:
+            values = [ir.Cast(types.TENSOR, value.span, value)]
         if title == "abs":
-            operator, values = "aten::abs" if value.type is types.TENSOR else operator, [arithmetic.as_int(cx, value)]
+            return _absolute(cx, value, span)
         if title == "float" and isinstance(value, ir.Constant) and value.value in ("inf", "-inf", "nan"):
             return literal(float(value.value), span)
     made = overloads.call(cx, operator, title, values, span, given.keywords)
     return ir.Cast(result, span, made) if result and made.type is types.ERROR else made
+
+
+def _absolute(cx: Context, value: ir.Expression, span: Span) -> ir.Expression:
+    operator = "aten::abs" if value.type is types.TENSOR else "prim::abs"
+    either = totals.for_both([value], lambda sides: _absolute(cx, sides[0], span))
+    return either or overloads.call(cx, operator, "abs", [arithmetic.as_int(cx, value)], span)
 
 
 def _is_sized(type_: Type) -> bool:

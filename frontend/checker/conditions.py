@@ -13,13 +13,13 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects, variables
+from ndscript.frontend.checker import conversion, names, objects, totals, variables, vocabulary
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
-from ndscript.frontend.checker.flow import Binding, Changes
+from ndscript.frontend.checker.flow import Binding, Changes, either
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
-from ndscript.typesys.relations import common_type, is_subtype, without
+from ndscript.typesys.relations import common_type, is_same, is_subtype, without
 from ndscript.typesys.types import ANY, BOOL, ERROR, NEVER, NONE, TENSOR, Type, UnionType, describe, members_of
 
 _EQUALITIES = ("ndscript::eq", "ndscript::ne", "ndscript::is_in")
@@ -42,9 +42,15 @@ def truth(cx: Context, value: ir.Expression) -> ir.Expression:
         return literal(bool(value.value), span)
     if type_ is TENSOR:
         return conversion.primitive(cx, "aten::Bool.Tensor", BOOL, span, value)
+    if without(type_, NONE) is types.DTYPE:  # Every dtype is true, although the number of `torch.uint8` is 0.
+        return negation(cx, instance_test(value, NONE, span), span)
+    if totals.is_total(type_) and (made := totals.for_both([value], lambda sides: truth(cx, sides[0]))):
+        return made
     for name, result in (("__bool__", BOOL), ("__len__", types.INT)):
         if made := objects.call_special(cx, value, name, [], span):
             return truth(cx, conversion.coerce(cx, made, result, "return-type", f"the result of `{name}`"))
+    if vocabulary.ARRAY in members_of(type_):
+        return cx.unsupported("the truth of a numpy array", span)
     if type_ is ANY:
         return cx.report("operand-type", "a value of type `Any` cannot be tested: narrow it with `isinstance`", span)
     name = "ndscript::truth.tensors" if TENSOR in members_of(type_) else "ndscript::truth"
@@ -210,9 +216,13 @@ def _operand(cx: Context, word: str, values: list[ir.Expression], span: Span) ->
         return failed(span)
     base = next((without(value.type, NONE) for value in values if value.type is not NONE), NONE)
     result = values[-1]
-    if without(result.type, NONE) not in (base, NEVER):
+
+    def differs(value: ir.Expression) -> bool:
+        return not (value.type is NONE or value.type is NEVER or is_same(without(value.type, NONE), base))
+
+    if differs(result):
         result = conversion.convert(cx, result, base, implicit=False) or result
-    if len(values) > 30 or any(without(value.type, NONE) not in (base, NEVER) for value in [*values[:-1], result]):
+    if len(values) > 30 or any(map(differs, [*values[:-1], result])):
         return None
     for value in reversed(values[:-1]):
         body: ir.Body = []
@@ -258,6 +268,8 @@ def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expr
         return ir.Conditional(met[0], span, test, met[1], met[2])
     if expected and (converted := conversion.convert(cx, made, expected)):
         return converted
+    if mixed := either(sides[0].type, sides[1].type):
+        return ir.Conditional(mixed, span, test, *sides)
     details: dict[str, Any] = {"related": [Label(sides[0].span, f"`{describe(sides[0].type)}` here")]}
     message = f"this is `{describe(sides[0].type)}` on one path and `{describe(sides[1].type)}` on the other"
     return cx.report(

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
+from ndscript.frontend.checker import powers, prelude, totals, vocabulary
 from ndscript.frontend.checker.context import Context, after, failed, held, literal, quoted
+from ndscript.frontend.checker.definitions import Rest
 from ndscript.frontend.constants import Device
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.source import Span
@@ -30,6 +32,7 @@ _IMPLICIT: dict[tuple[Type, Type], str] = {
     (INT, types.COMPLEX): "aten::Complex.Scalar",
     (FLOAT, types.COMPLEX): "aten::Complex.Scalar",
 }
+_OPTIONAL_DEVICE = types.OptionalType(types.DEVICE)
 _ITERABLES = (ListType, types.SetType, types.VariadicTupleType, types.SequenceType, types.IteratorType)
 
 
@@ -98,7 +101,8 @@ def is_shape(cx: Context, value: ir.Expression) -> bool:
     """`x.shape` is a list to TorchScript and a tuple to Python, so it serves as either."""
     if isinstance(value, ir.OperatorCall) and value.type is ListType(INT):
         name = value.operator.schema.name
-        return name in ("aten::size", "aten::Size") or (name == "aten::slice" and is_shape(cx, value.arguments[0]))
+        is_derived = name in ("aten::slice", "aten::add") and is_shape(cx, value.arguments[0])
+        return is_derived or name in ("aten::size", "aten::Size")
     binding = cx.flow.bindings.get(value.variable) if isinstance(value, ir.Load) else None
     return binding is not None and binding.origin == "shape"
 
@@ -184,6 +188,9 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
     source, span = value.type, value.span
     if isinstance(source, types.UnionType) and target is FLOAT and set(source.members) == {INT, FLOAT}:
         source = NUMBER
+    source, target = (INT if type_ is types.DTYPE else type_ for type_ in (source, target))
+    if not cx.session.is_archive and (made := _as_in_python(cx, value, target)):
+        return made
     if name := _IMPLICIT.get((source, target)):
         if isinstance(value, ir.Constant) and target is FLOAT:
             return literal(float(value.value), span)
@@ -204,7 +211,45 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
         if all(is_subtype(INT, part) for part in target.parts):
             length = len(target.parts) if isinstance(target, types.TupleType) else None
             return primitive(cx, "ndscript::tuple", target, span, value, literal(length, span))
+    binding = cx.flow.bindings.get(value.variable) if isinstance(value, ir.Load) else None
+    if binding and isinstance(binding.meaning, Rest) and isinstance(source, ListType):
+        return _from_rest(cx, value, binding.meaning, target)
     return None
+
+
+def _as_in_python(cx: Context, value: ir.Expression, target: Type) -> ir.Expression | None:
+    """The conversions that source has and torch.jit lacks, and the one in which torch.jit drops a fraction."""
+    source = value.type
+    if target is INT and source is NUMBER:
+        return prelude.call(cx, "whole_number", value.span, value)
+    if target is INT and powers.is_whole(cx, value):
+        return powers.as_int(cx, value)
+    if totals.is_total(source) and target is TENSOR:
+        return totals.as_tensor(cx, value)
+    if source is totals.TEST_OR_TENSOR and target is types.BOOL:
+        return primitive(cx, "ndscript::truth.tensors", target, value.span, value)
+    if totals.is_total(source) and (target in (FLOAT, NUMBER) or (target is INT and totals.is_settled(cx))):
+        return totals.for_both([value], lambda sides: convert(cx, sides[0], target))
+    if isinstance(source, types.UnionType) and target in (types.DEVICE, _OPTIONAL_DEVICE):
+        return _as_device(cx, value, target)
+    return None
+
+
+def _as_device(cx: Context, value: ir.Expression, target: Type) -> ir.Expression | None:
+    members = set(types.members_of(value.type))
+    if members.isdisjoint({STR, types.DEVICE}) or not members <= {STR, INT, *types.members_of(target)}:
+        return None
+    return ir.Cast(target, value.span, prelude.call(cx, "named_device", value.span, value))
+
+
+def _from_rest(cx: Context, value: ir.Expression, rest: Rest, target: Type) -> ir.Expression | None:
+    item, span = value.type.parts[0], value.span
+    if isinstance(target, types.VariadicTupleType) and is_subtype(item, target.element):
+        return primitive(cx, "ndscript::tuple", target, span, value, literal(None, span))
+    if not isinstance(target, types.TupleType) or rest.length not in (None, length := len(target.parts)):
+        return None
+    made = primitive(cx, "ndscript::tuple", types.TupleType([item] * length), span, value, literal(length, span))
+    return convert(cx, made, target)
 
 
 def mixed_in(cx: Context, value: ir.Expression) -> ir.Expression:
@@ -289,6 +334,8 @@ def coerce(
     """`value` as a `target`. If it is none, that is reported, and the check goes on as though it were."""
     if not (code == "assignment-type" and changes_kind(value, target)) and (converted := convert(cx, value, target)):
         return converted
+    if code == "return-type" and (value.type, target) == (vocabulary.ARRAY, TENSOR):  # The host gets an array anyway.
+        return ir.Cast(TENSOR, value.span, value)
     details = explanation(cx, value)
     if value.type is TENSOR and target in (INT, FLOAT, types.BOOL) and not details:
         details["help"] = f"`{target}(...)` gives the value of a tensor with one element"

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _RUN_TIME_TYPES: dict[Type, Type] = {DTYPE: types.INT, vocabulary.ARRAY: types.TENSOR}
 _TEXTS = {
     *(f"aten::{name}" for name in ("str", "format")),
-    *(f"ndscript::{name}" for name in ("repr", "ascii", "format_value", "format_fields", "percent_format", "print")),
+    *(f"ndscript::{name}" for name in ("repr", "ascii", "format_value", "format_fields", "print")),
 }
 _CONTAINERS = (types.ListType, types.SetType, types.DictType, types.VariadicTupleType, types.SequenceType)
 _NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses__(), ir.Arm, ir.Handler, ir.Parameter])
@@ -40,7 +40,9 @@ def erase(session: Session) -> list[Diagnostic]:
     cx.diagnostics = []
     revealed = [(node, node.value.type) for node in nodes if type(node) is ir.Reveal]
     for node in nodes:
-        if (type(node) is ir.OperatorCall and node.operator.schema.name in _TEXTS) or (
+        if type(node) is ir.OperatorCall and node.operator.schema.name == "ndscript::percent_format":
+            node.arguments[1] = _each_shown(cx, node.arguments[1])
+        elif (type(node) is ir.OperatorCall and node.operator.schema.name in _TEXTS) or (
             type(node) is ir.New and objects.is_exception(node.type)
         ):
             node.arguments = [_shown(cx, value) for value in node.arguments]
@@ -92,6 +94,14 @@ def _shown(cx: Context, value: ir.Expression) -> ir.Expression:
     if (places := _places(value.type)) is ANY:
         return value
     return conversion.primitive(cx, "ndscript::named_dtypes", ANY, value.span, value, literal(str(places), value.span))
+
+
+def _each_shown(cx: Context, values: ir.Expression) -> ir.Expression:
+    """The right side of `%`, where a tuple that is written out stays one."""
+    if not (isinstance(values, ir.Collection) and type(values.type) is types.TupleType):
+        return _shown(cx, values)
+    items = [_shown(cx, item) for item in values.items]
+    return ir.Collection(types.TupleType(item.type for item in items), values.span, items)
 
 
 class _Eraser:

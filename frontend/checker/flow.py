@@ -62,6 +62,7 @@ def _merge(one: Binding, other: Binding) -> Binding:
     wide = one.wide if is_subtype(other.wide, one.wide) else other.wide
     if joined is None and is_subtype(one.type, wide) and is_subtype(other.type, wide):
         joined = UnionType([one.type, other.type])
+    joined = joined or either(one.type, other.type)
     if joined is None or (one.meaning != other.meaning and (one.is_static or other.is_static)):
         return one._replace(problem="conflict", rival=other)
     return one._replace(

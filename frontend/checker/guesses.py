@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 
 from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.source import Span
 
-MAX_ATTEMPTS = 16
+MAX_ATTEMPTS = 30
+_LIKELY_READINGS = 2  # So many are tried of every choice, before any further one.
 
 
 class Guesses:
@@ -39,21 +41,33 @@ class Guesses:
         found = check()
         if not self._counts or any(item.code == "too-complex" for item in found):
             return
-        fewest, is_stale = _errors(found), False
+        faults, is_stale = _errors(found), False
         tried: set[tuple[Hashable, int]] = set()
-        while fewest and len(tried) < MAX_ATTEMPTS:
-            changes = ((choice, reading) for choice, count in self._counts.items() for reading in range(1, count))
+        for _ in range(MAX_ATTEMPTS if faults else 0):
+            choices = sorted(self._counts, key=lambda choice: (_distance(choice, faults), self._counts[choice]))
+            changes = [(choice, reading) for choice in choices for reading in range(1, self._counts[choice])]
+            changes.sort(key=lambda change: change[1] > _LIKELY_READINGS)
             if (change := next((pair for pair in changes if pair not in tried), None)) is None:
                 break
             tried.add(change)
             choice, reading = change
             before, self._taken[choice] = self._taken[choice], reading
-            if is_stale := (errors := _errors(check())) >= fewest:
+            if is_stale := len(errors := _errors(check())) >= len(faults):
                 self._taken[choice] = before
-            fewest = min(fewest, errors)
+            elif not (faults := errors):
+                break
+            else:
+                tried = {change}  # The error that is gone may have hidden what another change does.
         if is_stale:
             check()
 
 
-def _errors(found: list[Diagnostic]) -> int:
-    return sum(item.severity == "error" for item in found)
+def _errors(found: list[Diagnostic]) -> list[Diagnostic]:
+    return [item for item in found if item.severity == "error"]
+
+
+def _distance(choice: Hashable, faults: list[Diagnostic]) -> tuple[int, int]:
+    """How far a choice that has a place in the text is from an error. The nearest is likeliest to be its cause."""
+    if not isinstance(choice, Span):
+        return 0, 0
+    return min((abs(item.span.line - choice.line), abs(item.span.column - choice.column)) for item in faults)

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, folding, overloads, variables, vocabulary
+from ndscript.frontend.checker import conversion, dtypes, folding, overloads, variables, vocabulary
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
@@ -20,6 +20,8 @@ from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import common_type, contains, erased
 from ndscript.typesys.types import NONE, ClassType, EnumType, NamedTupleType, Type, describe
+
+_ARRAY_PROPERTIES = {"shape": "aten::size", "ndim": "aten::dim", "size": "aten::numel"}
 
 
 def forget_after_call(cx: Context, arguments: list[ir.Expression]) -> None:
@@ -202,6 +204,10 @@ def get_attribute(cx: Context, owner: ir.Expression, name: str, span: Span) -> i
     if isinstance(type_, EnumType) and name in ("name", "value"):
         operator, result = ("prim::EnumName", types.STR) if name == "name" else ("prim::EnumValue", type_.value_type)
         return conversion.primitive(cx, operator, result, span, owner)
+    if type_ is types.DTYPE:
+        return dtypes.attribute(cx, owner, name, span)
+    if type_ is vocabulary.ARRAY and name in _ARRAY_PROPERTIES:
+        return overloads.apply(cx, _ARRAY_PROPERTIES[name], [ir.Cast(types.TENSOR, owner.span, owner)], span)
     if info and info.broken:
         return failed(span)
     if getter := call_special(cx, owner, f"get {name}", [], span):

@@ -5,12 +5,12 @@ As in TorchScript, every overload is first tried with the arguments as they are,
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from operator import is_
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion
+from ndscript.frontend.checker import conversion, totals
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.folding import constant
 from ndscript.frontend.checker.inference import with_holes
@@ -23,6 +23,17 @@ from ndscript.typesys.types import ERROR, NONE, TENSOR, ListType, Type, describe
 
 # As methods, these take their receiver as the second argument: `x.where(c, y)` is `torch.where(c, x, y)`.
 SELF_IS_SECOND = ("aten::where", "aten::polygamma", "aten::searchsorted")
+
+# Eager torch also takes numpy's names for these parameters.
+_OTHER_NAMES = {
+    "self": ("input", "x", "a", "x1"),
+    "input": ("x", "a", "x1"),
+    "other": ("x2",),
+    "dim": ("axis",),
+    "keepdim": ("keepdims",),
+}
+# They keep a number whose kind only the run knows as Python would. To torch.jit, and so in an archive, there are none.
+_ONLY_IN_SOURCE = {"Scalar_digits", "Scalars"}
 
 
 class Keyword(NamedTuple):
@@ -124,13 +135,14 @@ def _bind(
     missing = ""
     used = fitted = 0
     for index, parameter in enumerate(parameters):
-        name = "input" if parameter.name == "self" and "input" in named else parameter.name
+        name = _written_name(schema, parameter, named) if named else parameter.name
         if used < len(positional) and not parameter.keyword_only:
             place, value = used, positional[used]
             converted = _fit(cx, value, parameter, bindings, implicit)
             used += 1
             is_last = index + 1 == len(parameters) or parameters[index + 1].keyword_only
-            if converted is None and is_last and _gathers(parameter):
+            # A dtype serves as a size only if no overload takes it for what it is, as in `x.view(kind)`.
+            if converted is None and is_last and _gathers(parameter) and (implicit or value.type is not types.DTYPE):
                 converted = _gathered(cx, positional[place:], parameter.type, implicit)
                 used = len(positional) if converted or used < len(positional) else used
         elif name in named:
@@ -165,7 +177,23 @@ def _bind(
         return wrong._replace(rank=(3, fitted))
     arguments += positional[used:]
     order += range(used, len(positional))
-    return Match(signature, substitute(schema.result, bindings) if bindings else schema.result, arguments, order)
+    result = substitute(schema.result, bindings) if bindings else schema.result
+    if result is types.INT and not cx.session.is_archive and _gives_a_dtype(schema):
+        result = types.DTYPE
+    return Match(signature, result, arguments, order)
+
+
+def _written_name(schema: Schema, parameter: Parameter, named: Container[str]) -> str:
+    """The keyword under which a call gives `parameter`, if it does."""
+    for name in _OTHER_NAMES.get(parameter.name, ()) if parameter.name not in named else ():
+        is_known = name == "input" or schema.name.startswith("aten::")
+        if name in named and is_known and all(other.name != name for other in schema.parameters):
+            return name
+    return parameter.name
+
+
+def _gives_a_dtype(schema: Schema) -> bool:
+    return schema.name == "prim::dtype" or schema.returns[0].spelling == "ScalarType"
 
 
 def _gathers(parameter: Parameter) -> bool:
@@ -195,6 +223,8 @@ def find(
         return found
     for converting in (False, True) if implicit else (False,):
         for signature in cx.session.operators.overloads(name):
+            if cx.session.is_archive and signature.overload in _ONLY_IN_SOURCE:
+                continue
             if isinstance(found := _bind(cx, signature, positional, keywords, converting, span), Match):
                 cx.session.choices[key] = signature, converting
                 return found
@@ -228,6 +258,8 @@ def apply(
     if known := cx.session.plain_calls.get(plain):
         defaults = [ir.Constant(type_, span, value) for type_, value in known[2]]
         return ir.OperatorCall(known[1], span, known[0].instance(), [*positional, *defaults])
+    if made := _on_totals(cx, name, positional, span, keywords, implicit):
+        return made
     found = find(cx, name, positional, keywords, span, implicit)
     if found is None:
         return None
@@ -253,6 +285,21 @@ def apply(
             )
     body = in_written_order(found.arguments, found.order) if keywords else []
     return after(body, ir.OperatorCall(found.result, span, signature.instance(), found.arguments))
+
+
+def _on_totals(
+    cx: Context, name: str, positional: Sequence[ir.Expression], span: Span, keywords: Sequence[Keyword], implicit: bool
+) -> ir.Expression | None:
+    """Where an argument is a number or a tensor, and no overload takes it as it is, each gets its own overload."""
+    values, count = [*positional, *(keyword.value for keyword in keywords)], len(positional)
+    if not any(totals.is_total(value.type) for value in values) or find(cx, name, positional, keywords, span, False):
+        return None
+
+    def one_way(given: list[ir.Expression]) -> ir.Expression | None:
+        named = [keyword._replace(value=value) for keyword, value in zip(keywords, given[count:])]
+        return apply(cx, name, given[:count], span, named, implicit)
+
+    return totals.for_both(values, one_way)
 
 
 def _with_unknowns(

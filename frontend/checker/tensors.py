@@ -1,23 +1,52 @@
-"""The methods of tensors that no schema describes, and changes of shape in place."""
+"""The functions and methods of tensors that no schema describes, and changes of shape in place."""
 
 from __future__ import annotations
 
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, overloads, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, prelude, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
-from ndscript.frontend.checker.context import Context, failed, held, literal
+from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR
+from ndscript.frontend.checker.reflection import takes
+from ndscript.frontend.checker.syntax_nodes import Known, placed
+from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES
-from ndscript.typesys.relations import FIXED_TUPLES, without
-from ndscript.typesys.types import BOOL, COMPLEX, ERROR, FLOAT, INT, NONE, TENSOR, ListType, TupleType, Type
+from ndscript.typesys.relations import FIXED_TUPLES, contains, without
+from ndscript.typesys.types import (
+    ANY,
+    BOOL,
+    COMPLEX,
+    ERROR,
+    FLOAT,
+    INT,
+    NONE,
+    NUMBER,
+    TENSOR,
+    ListType,
+    TupleType,
+    Type,
+)
 
 _RENAMED = {"nelement": "aten::numel", "ndimension": "aten::dim"}
+# What a bare `tolist()` may give, the likeliest first.
+_LISTS: tuple[Type, ...] = (
+    ListType(NUMBER),
+    ListType(ListType(NUMBER)),
+    *(type_ for kind in (INT, FLOAT, BOOL) for type_ in (ListType(kind), ListType(ListType(kind)))),
+    ListType(ListType(ListType(NUMBER))),
+    NUMBER,
+)
 
 
 def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, expected: Type | None) -> ir.Expression:
-    span, given = cx.span(node), check_arguments(cx, node)
+    span = cx.span(node)
+    if name == "type" and node.args and (path := names.path_of(cx, node.args[0])) in vocabulary.TYPED_TENSORS:
+        dtype = placed(Known(literal(vocabulary.TYPED_TENSORS[path], span)), span)
+        node = ast.copy_location(ast.Call(node.func, [dtype, *node.args[1:]], node.keywords), node)
+    given = check_arguments(cx, node)
     if name in _RENAMED or (name == "type" and (given.positional or given.keywords)):
         return overloads.call(
             cx, _RENAMED.get(name, "aten::to"), name, [tensor, *given.positional], span, given.keywords
@@ -30,31 +59,151 @@ def call_form(cx: Context, tensor: ir.Expression, name: str, node: ast.Call, exp
         )
     if name == "type" or given.keywords:
         return cx.unsupported("`type()` without a dtype" if name == "type" else "a keyword of `tolist`", span)
-    wanted = element = without(expected, NONE) if expected else None
+    return _to_list(cx, tensor, node.func, span, expected)
+
+
+def _nesting(type_: Type) -> tuple[Type, int]:
+    """What the innermost lists hold, and how many lists are around that."""
     depth = 0
-    while isinstance(element, ListType):
-        element, depth = element.element, depth + 1
-    if element is ERROR:
+    while isinstance(type_, ListType):
+        type_, depth = type_.element, depth + 1
+    return type_, depth
+
+
+def _to_list(cx: Context, tensor: ir.Expression, method: ast.expr, span: Span, expected: Type | None) -> ir.Expression:
+    """The type is the one that is declared for it, or else the first that suits the rest of the function."""
+    wanted = without(expected, NONE) if expected else ANY
+    if isinstance(wanted, types.SequenceType | types.IteratorType):
+        wanted = ListType(wanted.element)
+    if _nesting(wanted)[0] is ERROR and not wanted.parts:
         return failed(span)
-    if wanted is None or element not in (INT, FLOAT, BOOL, COMPLEX):
-        help = "annotate the variable, as in `xs: List[int] = x.tolist()`"
-        return cx.report("needs-annotation", "the type of `tolist()` depends on the tensor", span, help=help)
+    if _nesting(wanted)[0] not in (*types.NUMBERS, NUMBER):
+        readings = (ANY, *_LISTS) if _is_only_handed_on(cx, method) else _LISTS
+        wanted = readings[cx.session.guesses.pick(span, len(readings))]
+    element, depth = _nesting(wanted)
     return conversion.primitive(
         cx, "ndscript::tolist", wanted, span, tensor, literal(depth, span), literal(str(element), span)
     )
 
 
+def _is_only_handed_on(cx: Context, method: ast.expr) -> bool:
+    """Whether it is returned or shown as it is, so that a tensor of any shape will do."""
+    for node in ast.walk(cx.syntax) if cx.syntax else ():
+        match node:
+            case ast.Return(ast.Tuple(values)) | ast.Call(ast.Name("print" | "str" | "repr"), values):
+                if any(getattr(value, "func", None) is method for value in values):
+                    return True
+            case ast.Return(ast.Call(callee)) | ast.FormattedValue(ast.Call(callee)) if callee is method:
+                return True
+    return False
+
+
+@rule(FORMS, "TensorType.numpy")
+def _to_numpy(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span, given = cx.span(node), check_arguments(cx, node)
+    others = [keyword for keyword in given.keywords if keyword.name != "force"]
+    return ir.Cast(vocabulary.ARRAY, span, overloads.call(cx, "aten::alias", "numpy", given.positional, span, others))
+
+
+@rule(FORMS, "ArrayType.tolist", "ArrayType.item")
+def _of_array(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    """The methods that mean the same to numpy and to torch."""
+    assert isinstance(node.func, ast.Attribute)
+    span, array = cx.span(node), cx.expression(node.args[0])
+    if node.args[1:] or node.keywords:
+        return cx.unsupported(f"an argument of `{node.func.attr}` of a numpy array", span)
+    tensor = ir.Cast(TENSOR, array.span, array)
+    if node.func.attr == "item":
+        return overloads.call(cx, "aten::item", "item", [tensor], span)
+    return _to_list(cx, tensor, node.func, span, expected)
+
+
+@rule(FORMS, "torch.device")
+def _device(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span, given = cx.span(node), check_arguments(cx, node)
+    if len(given.positional) == 1 and not given.keywords and given.positional[0].type is not types.STR:
+        return conversion.coerce(cx, given.positional[0], types.DEVICE, "argument-type", "the argument of `device`")
+    return overloads.call(cx, "aten::device", "torch.device", given.positional, span, given.keywords)
+
+
+@rule(FORMS, "torch.from_numpy")
+def _from_numpy(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span = cx.span(node)
+    if not takes(cx, node, 1):
+        return failed(span)
+    subject = "the argument of `from_numpy`"
+    array = conversion.coerce(cx, cx.expression(node.args[0]), vocabulary.ARRAY, "argument-type", subject)
+    return overloads.call(cx, "aten::alias", "from_numpy", [ir.Cast(TENSOR, span, array)], span)
+
+
+@rule(FORMS, "torch.nonzero", "TensorType.nonzero")
+def _nonzero(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    span, given = cx.span(node), check_arguments(cx, node)
+    flag = next((keyword.value for keyword in given.keywords if keyword.name == "as_tuple"), literal(False, span))
+    keywords = [keyword for keyword in given.keywords if keyword.name != "as_tuple"]
+    if not (isinstance(flag, ir.Constant) and flag.type in (BOOL, ERROR)):
+        message = "the result of `nonzero` depends on `as_tuple`, which must be written as `True` or `False`"
+        return cx.report("not-constant", message, flag.span)
+    if not flag.value:
+        return rebound(cx, overloads.call(cx, "aten::nonzero", "nonzero", given.positional, span, keywords))
+    columns = overloads.call(cx, "aten::nonzero_numpy", "nonzero", given.positional, span, keywords)
+    count = len(expected.parts) if isinstance(expected, TupleType) else None
+    type_ = types.VariadicTupleType(TENSOR) if count is None else TupleType([TENSOR] * count)
+    return conversion.primitive(cx, "ndscript::tuple", type_, span, columns, literal(count, span))
+
+
+@rule(FORMS, "torch.tensor", "torch.as_tensor")
+def _tensor(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
+    """torch.jit makes a float32 of whatever is not known to be an int, a bool or a list. Source keeps its kind."""
+    title, span, given = names.path_of(cx, node.func) or "", cx.span(node), check_arguments(cx, node)
+    name, body = title.replace("torch.", "aten::"), list[ir.Statement]()
+    if any(isinstance(value, ir.Spread) and value.type is ERROR for value in given.positional):
+        return failed(span)
+    kinds = [value.type for value in given.positional if not isinstance(value, ir.Spread)]
+    if kinds == [vocabulary.ARRAY]:
+        given.positional[0], kinds = ir.Cast(TENSOR, span, given.positional[0]), [TENSOR]
+    if kinds != [NUMBER] and kinds != [NUMBER_OR_TENSOR] and (name, kinds) != ("aten::tensor", [TENSOR]):
+        return from_data(cx, overloads.call(cx, name, title, given.positional, span, given.keywords))
+    data = held(given.positional[0], body)
+    keywords = [keyword._replace(value=held(keyword.value, body)) for keyword in given.keywords]
+
+    def of_kind(kind: Type) -> ir.Expression:
+        value = ir.Cast(kind, data.span, data)
+        if kind is not TENSOR:
+            return overloads.call(cx, name, title, [value], span, keywords)
+        return _copied(cx, name, value, keywords, span)
+
+    *others, last = [kind for kind in (TENSOR, INT, FLOAT, COMPLEX, BOOL) if kind.is_subtype_of(data.type)]
+    made = of_kind(last)
+    for kind in others if made.type is not ERROR else ():
+        made = ir.Conditional(TENSOR, span, ir.IsInstance(BOOL, span, data, kind), of_kind(kind), made)
+    return after(body, made)
+
+
+def _copied(
+    cx: Context, name: str, tensor: ir.Expression, keywords: list[overloads.Keyword], span: Span
+) -> ir.Expression:
+    """`torch.tensor` or `torch.as_tensor` of a tensor."""
+    title, taken = (
+        name.replace("aten::", "torch."),
+        [keyword for keyword in keywords if keyword.name != "requires_grad"],
+    )
+    made = overloads.call(cx, "aten::as_tensor", title, [tensor], span, taken)
+    made = overloads.call(cx, "aten::clone", title, [made], span) if name == "aten::tensor" else made
+    for flag in (keyword.value for keyword in keywords if keyword not in taken):
+        if getattr(flag, "value", None) is not False:
+            made = overloads.call(cx, "aten::requires_grad_", title, [made, flag], span)
+    return made
+
+
 def is_dtype(cx: Context, node: ast.expr) -> bool:
-    """A dtype is an int, so only its spelling tells `x.view(torch.int32)` from `x.view(3)`."""
-    path = names.path_of(cx, node) or ""
-    is_named = path.startswith("torch.") and type(vocabulary.CONSTANTS.get(path)) is int
-    return is_named or (isinstance(node, ast.Attribute) and node.attr == "dtype")
+    return False
 
 
 def _is_data(type_: Type) -> bool:
     if isinstance(type_, (*FIXED_TUPLES, types.VariadicTupleType, ListType, types.UnionType)):
         return all(map(_is_data, type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts))
-    return type_ is TENSOR or type_.is_subtype_of(types.NUMBER)  # Like torch.jit, we refuse tensors only at run time.
+    return type_ is TENSOR or type_.is_subtype_of(types.NUMBER)
 
 
 def from_data(cx: Context, call: ir.Expression) -> ir.Expression:
@@ -70,10 +219,47 @@ def from_data(cx: Context, call: ir.Expression) -> ir.Expression:
                 f"a tensor is made from numbers or lists of numbers, not `{types.describe(call.arguments[0].type)}`"
             )
             cx.report("argument-type", message, call.arguments[0].span)
+        # torch.jit, which may get to run this, takes neither a mixed list nor `[]`.
+        if element is types.UnionType([INT, FLOAT]) or (element is TENSOR and _is_empty(call.arguments[0])):
+            floats: Type = FLOAT
+            for _ in range(_nesting(call.arguments[0].type)[1]):
+                floats = ListType(floats)
+            call.arguments[0] = conversion.convert(cx, call.arguments[0], floats) or call.arguments[0]
         index = [parameter.name for parameter in call.operator.schema.parameters].index("dtype")
         if element in (INT, BOOL) and call.arguments[index].type is NONE:
             call.arguments[index] = literal(CODES["int64" if element is INT else "bool"], call.span)
+        if not cx.session.is_archive and _is_data(element) and _holds_tensors(call.arguments[0]):
+            return _from_tensors(cx, call)
     return call
+
+
+def _is_empty(data: ir.Expression) -> bool:
+    return isinstance(data, ir.Collection) and all(isinstance(data.type, ListType) and _is_empty(i) for i in data.items)
+
+
+def _holds_tensors(data: ir.Expression) -> bool:
+    return contains(data.type, lambda part: part is TENSOR)
+
+
+def _from_tensors(cx: Context, call: ir.OperatorCall) -> ir.Expression:
+    """Eager torch takes a tensor with one element for a number of its dtype."""
+    body: ir.Body = []
+    span, parameters = call.span, call.operator.schema.parameters
+    data, dtype, *rest = (held(value, body) for value in call.arguments)
+
+    def stacked(value: ir.Expression) -> ir.Expression:
+        if value.type.is_subtype_of(NUMBER_OR_TENSOR):
+            return prelude.call(cx, "element_of_data", span, value, dtype)
+        if (element := conversion.element_of(value.type)) is None:
+            return cx.report("argument-type", "the lists that make a tensor must all be equally deep", data.span)
+        loop: ir.Body = []
+        rows, item = held(ir.Collection(ListType(TENSOR), span, []), loop), ir.Load(element, span, ir.Variable(""))
+        step = conversion.primitive(cx, "aten::append.t", rows.type, span, rows, stacked(item))
+        loop.append(ir.For(span, item.variable, value, [ir.Evaluate(span, step)], []))
+        return after(loop, prelude.call(cx, "rows_of_data", span, rows, dtype))
+
+    keywords = [overloads.Keyword(parameter.name, value, span) for parameter, value in zip(parameters[2:], rest)]
+    return after(body, _copied(cx, "aten::as_tensor", stacked(data), keywords, span))
 
 
 def _written_variable(value: ir.Expression) -> ir.Variable | None:

@@ -39,6 +39,8 @@ def assigned(cx: Context, old: Binding, value: ir.Expression) -> ir.Expression |
     if old.wide not in (INT, FLOAT, NUMBER, NUMBER_OR_TENSOR):
         return None
     reading = cx.session.guesses.pick(_Reading, len(_Reading))
+    if old.wide is INT and cx.session.guesses.pick((_Reading, old.span.text), 2):  # This variable alone is a count.
+        return None
     if reading == _Reading.KEPT:
         return value
     if reading == _Reading.CONVERTED or old.wide in (FLOAT, NUMBER):
@@ -46,11 +48,17 @@ def assigned(cx: Context, old: Binding, value: ir.Expression) -> ir.Expression |
     return prelude.call(cx, "counted", value.span, value) if value.type is TENSOR else value
 
 
+def is_settled(cx: Context) -> bool:
+    """Whether a total may be converted to an int or a tensor.
+
+    Under the usual reading it may not, so that the error leads to a better one: a count is quicker as a plain int, and
+    a tensor that has been a number on the way has lost its dtype.
+    """
+    return cx.session.guesses.taken(_Reading) != _Reading.USUAL
+
+
 def as_tensor(cx: Context, value: ir.Expression) -> ir.Expression | None:
-    """None while a tensor may have been turned into a number on the way here, which loses its dtype."""
-    if not is_total(value.type) or cx.session.guesses.taken(_Reading) == _Reading.USUAL:
-        return None
-    return prelude.call(cx, "total_as_tensor", value.span, value)
+    return prelude.call(cx, "total_as_tensor", value.span, value) if is_total(value.type) and is_settled(cx) else None
 
 
 def for_both(
@@ -71,4 +79,4 @@ def for_both(
     found = [side.type for side in sides]
     type_ = TEST_OR_TENSOR if set(found) == {BOOL, TENSOR} else common_type(*found) or either(*found)
     test = ir.IsInstance(BOOL, total.span, total, TENSOR)
-    return type_ and after(body, ir.Conditional(type_, sides[0].span, test, *sides))
+    return after(body, ir.Conditional(type_, sides[0].span, test, *sides)) if type_ else None

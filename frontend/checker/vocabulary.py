@@ -8,8 +8,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from ndscript.frontend.constants import NamedDtype
 from ndscript.typesys import types
-from ndscript.typesys.dtypes import CODES
+from ndscript.typesys.dtypes import ATEN_NAMES, CODES
 from ndscript.typesys.types import ClassType, Type
 
 
@@ -90,8 +91,8 @@ _SCHEMES = (
     "per_channel_affine_float_qparams",
 )
 CONSTANTS: dict[str, Any] = {
-    **{f"torch.{name}": code for name, code in CODES.items()},
-    **{f"torch.{alias}": CODES[name] for alias, name in _DTYPE_ALIASES.items()},
+    **{f"torch.{name}": NamedDtype(code) for name, code in CODES.items()},
+    **{f"torch.{alias}": NamedDtype(CODES[name]) for alias, name in _DTYPE_ALIASES.items()},
     **{f"torch.{name}": code for names in (_FORMATS, _LAYOUTS, _SCHEMES) for code, name in enumerate(names)},
     **{
         f"{home}.{name}": getattr(math, name)
@@ -112,6 +113,14 @@ CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(_within("torch.backends.cudnn", "benchmark deterministic"), False),
 }
 
+
+class ArrayType(ClassType):
+    """Of `x.numpy()`: the same memory as a tensor, on which torch's operators would give other results than numpy's."""
+
+
+ARRAY = ArrayType("numpy.ndarray")
+# `torch.FloatTensor` and its like, with the dtype of each.
+TYPED_TENSORS = {f"torch.{ATEN_NAMES[code]}Tensor": code for code in (*range(8), CODES["bool"], CODES["bfloat16"])}
 PLAIN_TYPES: dict[str, Type] = {
     "builtins.int": types.INT,
     "builtins.float": types.FLOAT,
@@ -119,18 +128,18 @@ PLAIN_TYPES: dict[str, Type] = {
     "builtins.complex": types.COMPLEX,
     "builtins.str": types.STR,
     "types.NoneType": types.NONE,
+    "torch.dtype": types.DTYPE,
     "torch.device": types.DEVICE,
+    "torch.types.Device": types.UnionType([types.DEVICE, types.STR, types.INT, types.NONE]),
+    "numpy.ndarray": ARRAY,
     "torch.Generator": types.GENERATOR,
     "torch.Size": types.ListType(types.INT),
     **dict.fromkeys(["typing.Any", "builtins.object"], types.ANY),
     **dict.fromkeys(["typing.NoReturn", "typing.Never"], types.NEVER),
     **dict.fromkeys(["numbers.Number", "torch.types.Number"], types.NUMBER),
-    **dict.fromkeys(_within("torch", "dtype layout memory_format qscheme SymInt"), types.INT),
+    **dict.fromkeys(_within("torch", "layout memory_format qscheme SymInt"), types.INT),
     **dict.fromkeys(_within("torch", "Tensor nn.Parameter nn.parameter.Parameter"), types.TENSOR),
-    **{
-        f"torch.{kind}Tensor": types.TENSOR
-        for kind in ["Float", "Double", "Half", "Long", "Int", "Short", "Char", "Byte", "Bool"]
-    },
+    **dict.fromkeys(TYPED_TENSORS, types.TENSOR),
 }
 # torch.jit knows these in annotations without any import.
 BARE_TYPES: dict[str, Type] = {
@@ -174,7 +183,6 @@ def _exception_classes() -> dict[str, ClassType]:
 
 EXCEPTIONS = _exception_classes()
 CLASS = ClassType("builtins.type")  # Of `type(x)`.
-ARRAY = ClassType("numpy.ndarray")  # Of `x.numpy()`: the same memory, on which torch's operators would be wrong.
 SLICE = types.NamedTupleType(
     "builtins.slice", [(name, types.OptionalType(types.INT)) for name in ("start", "stop", "step")]
 )

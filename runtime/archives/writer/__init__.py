@@ -45,6 +45,8 @@ def _forward(script: Script, function: ir.Function) -> tuple[str, str]:
     for name, parameter in zip(names, function.parameters):
         if not is_free(name, called=False):
             refuse(f"a parameter named `{name}`", parameter.span)
+        if parameter.kind == "keywords":
+            refuse(f"the parameter `**{name}`", parameter.span)
         if parameter.kind == "keyword" and "*" not in parameters:
             parameters.append("*")
         default = f"={script.default(parameter.default, parameter.type)}" if parameter.default else ""

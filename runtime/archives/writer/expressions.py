@@ -9,7 +9,7 @@ from ndscript.runtime.archives.writer.body import EXPRESSIONS, Body, Value
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, without
-from ndscript.typesys.types import ANY, BOOL, INT, NONE, TENSOR, ListType, Type
+from ndscript.typesys.types import ANY, BOOL, NONE, ListType, Type
 
 _BARE: dict[Type, str] = {ListType(ANY): "list", types.VariadicTupleType(ANY): "tuple"}
 
@@ -128,46 +128,6 @@ def _dictionary(body: Body, node: ir.Dictionary) -> Value:
     items = _arguments(body, node.items, list(node.type.parts) * len(node.items))
     pairs = ", ".join(f"{key}: {value}" for key, value in zip(items[::2], items[1::2]))
     return Value(f"annotate({body.script.spelled(node.type, body.span)}, {{{pairs}}})", node.type)
-
-
-def subscript(body: Body, leading: list[ir.Expression], items: list[ir.Expression]) -> tuple[list[Value], str]:
-    """Evaluates `leading` and then `items`, which it gives as the text between the brackets."""
-    parts = [
-        part
-        for item in items
-        for part in ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item])
-        if not _is_ellipsis(part)
-    ]
-    beyond = items[next((index for index, item in enumerate(items) if _is_ellipsis(item)), len(items)) :]
-    if any(item.type is TENSOR or isinstance(item.type, ListType) for item in beyond):
-        refuse("a tensor or a list as an index after `...`", body.span)
-    values = body.operands([*leading, *parts])
-    rest, written = iter(values[len(leading) :]), []
-    for item in items:
-        if isinstance(item, ir.Slice):
-            start, stop, step = next(rest), next(rest), iteration.or_else(body, next(rest), Value("1", INT))
-            written.append(":".join("" if bound.type is NONE else bound.text for bound in (start, stop, step)))
-        else:
-            written.append("..." if _is_ellipsis(item) else _index(body, next(rest)).text)
-    return values[: len(leading)], ", ".join(written) or "..."
-
-
-def _is_ellipsis(item: ir.Expression) -> bool:
-    return isinstance(item, ir.Constant) and item.value is Ellipsis
-
-
-def _index(body: Body, item: Value) -> Value:
-    if not isinstance(element := item.type, ListType):
-        return item if item.type in (INT, NONE, TENSOR) else refuse(f"`{item.type}` as an index of a tensor", body.span)
-    while isinstance(element, ListType):
-        element = element.element
-    return body.apply("tensor", TENSOR, item, "dtype=11" if element is BOOL else "dtype=4")
-
-
-@rule(EXPRESSIONS, ir.Subscript)
-def _subscript(body: Body, node: ir.Subscript) -> Value:
-    (tensor,), index = subscript(body, [node.tensor], node.items)
-    return Value(f"{tensor.text}[{index}]", TENSOR)
 
 
 @rule(EXPRESSIONS, ir.Conditional)

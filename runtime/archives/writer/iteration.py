@@ -140,6 +140,15 @@ def _row(body: Body, items: list[Value]) -> Value:
     return Value(f"({''.join(f'{item.text}, ' for item in items)})", TupleType(item.type for item in items))
 
 
+@rule(_SOURCES, "ndscript::tuple")
+def _tuple(body: Body, arguments: list[ir.Expression]) -> Source:
+    """torch has no tuple of any length, so one that is only gone through stays a list."""
+    items = sequence(body, listed(body, opened(body, arguments[0])))
+    if (count := getattr(arguments[1], "value", None)) is not None:
+        body.require(body.apply("eq", BOOL, items.length, str(count)), f"expected {count} values", "ValueError")
+    return items
+
+
 @rule(_SOURCES, "ndscript::enumerate")
 def _enumerate(body: Body, arguments: list[ir.Expression]) -> Source:
     source, start = indexed(body, arguments[0]), body.copy(body.expression(arguments[1]))

@@ -12,7 +12,7 @@ from ndscript.runtime.archives.writer.body import EXPRESSIONS, NOTHING, Body, Va
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.runtime.dispatch.table import torch_schemas_of
 from ndscript.typesys import types
-from ndscript.typesys.relations import match, substitute
+from ndscript.typesys.relations import contains, match, substitute
 from ndscript.typesys.schema import REQUIRED, Parameter, Schema, parse_schema
 from ndscript.typesys.types import BOOL, FLOAT, INT, NONE, NUMBER, STR, TENSOR, ListType, Type
 
@@ -236,7 +236,50 @@ def _rows(body: Body, node: ir.OperatorCall) -> Value:
 
 @rule(SPELLED_OUT, "ndscript::tolist")
 def _to_list(body: Body, node: ir.OperatorCall) -> Value:
+    if node.type is types.ANY:
+        refuse("`tolist()` without a declared type", body.span)
+    if contains(node.type, lambda part: part is NUMBER):
+        return _numbers(body, body.atom(node.arguments[0]), node.type)
     return Value(f"annotate({body.script.spelled(node.type)}, {body.atom(node.arguments[0]).text}.tolist())", node.type)
+
+
+def _numbers(body: Body, tensor: Value, type_: Type) -> Value:
+    """torch's `tolist` must know the kind of the numbers."""
+    if type_ is NUMBER:
+        is_number = body.apply("eq", BOOL, body.apply("dim", INT, tensor), "0")
+        body.require(is_number, "tolist() is not of the type that it was taken for", "RuntimeError")
+        return body.apply("item", NUMBER, tensor)
+    made, rows = (
+        body.copy(iteration.list_of(body, [], type_.parts[0])),
+        body.apply("unbind", ListType(TENSOR), tensor, "0"),
+    )
+    iteration.each(
+        body,
+        iteration.sequence(body, rows),
+        lambda row: iteration.append(body, made, _numbers(body, row, type_.parts[0])),
+    )
+    return made
+
+
+@rule(SPELLED_OUT, "aten::divmod.Scalars")
+def _quotient_and_remainder(body: Body, node: ir.OperatorCall) -> Value:
+    operands = body.operands(node.arguments)
+    dividend, divisor = (body.apply("Int", INT, value) if value.type is BOOL else value for value in operands)
+    body.require(body.apply("ne", BOOL, divisor, "0"), "division by zero", "ZeroDivisionError")
+    numbers = [body.hold(body.fitted(value, NUMBER)) for value in (dividend, divisor)]
+    quotient, rest = (body.apply(name, NUMBER, *numbers) for name in ("floordiv", "remainder"))
+    return Value(f"({quotient.text}, {rest.text})", node.type)
+
+
+@rule(SPELLED_OUT, "aten::round.Scalar_digits")
+def _rounded_to_digits(body: Body, node: ir.OperatorCall) -> Value:
+    refuse("`round` to a number of digits", body.span)
+
+
+@rule(SPELLED_OUT, "aten::pow.Scalars")
+def _power(body: Body, node: ir.OperatorCall) -> Value:
+    """Of two floats, since only there does torch refuse a negative power of zero."""
+    return body.apply("pow", FLOAT, *(body.apply("Float", FLOAT, value) for value in body.operands(node.arguments)))
 
 
 @rule(SPELLED_OUT, "prim::EnumName", "prim::EnumValue")

@@ -24,6 +24,7 @@ _PLAIN = {
     **{type_: str(type_) for type_ in (*types.NUMBERS, types.STR, types.TENSOR, types.ANY, types.DEVICE)},
     **dict.fromkeys([types.NONE, types.NEVER], "NoneType"),
     types.NUMBER: "number",
+    types.DTYPE: "int",
     types.GENERATOR: "Generator",
 }
 _GENERIC = {types.ListType: "List", types.DictType: "Dict", types.FutureType: "Future", types.UnionType: "Union"}

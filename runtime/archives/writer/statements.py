@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
-from ndscript.runtime.archives.writer import expressions, iteration, text
+from ndscript.runtime.archives.writer import expressions, iteration, subscripts, text  # noqa: F401  # Rules.
 from ndscript.runtime.archives.writer.body import STATEMENTS, Body, Value, unpacked_types
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
@@ -68,15 +68,6 @@ def _set_attribute(body: Body, node: ir.SetAttribute) -> None:
     value, owner = body.operands([node.value, node.owner])
     assert isinstance(owner.type, types.ClassType)
     body.assign(Value(f"{owner.text}.{node.name}", owner.type.attributes[node.name]), value)
-
-
-@rule(STATEMENTS, ir.SetSubscript)
-def _set_subscript(body: Body, node: ir.SetSubscript) -> None:
-    (value, tensor), index = expressions.subscript(body, [node.value, node.tensor], node.items)
-    if value.type not in (types.TENSOR, *types.NUMBERS):
-        dtype = body.apply("ops.prim.dtype", INT, tensor)
-        value = body.apply("scalar_tensor", types.TENSOR, body.fitted(value, types.NUMBER), f"dtype={dtype.text}")
-    body.line(f"{tensor.text}[{index}] = {value.text}")
 
 
 @rule(STATEMENTS, ir.If)

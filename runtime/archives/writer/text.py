@@ -12,8 +12,12 @@ from ndscript.runtime.archives.writer.body import NOTHING, Body, Value
 from ndscript.runtime.archives.writer.operators import SPELLED_OUT, called
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
+from ndscript.typesys.dtypes import NAMES
+from ndscript.typesys.parsing import parse_type
 from ndscript.typesys.relations import FIXED_TUPLES, contains
 from ndscript.typesys.types import BOOL, INT, NONE, STR, ListType
+
+_DTYPE_NAMES = {code: f"torch.{name}" for code, name in NAMES.items()}
 
 
 def text_of(body: Body, value: Value) -> Value:
@@ -32,6 +36,38 @@ def _shown(body: Body, value: Value) -> Value:
     if contains(type_, lambda part: isinstance(part, types.ClassType | types.EnumType)):
         refuse(f"the text of a `{types.describe(type_)}`", body.span)
     return value
+
+
+@rule(SPELLED_OUT, "ndscript::named_dtypes")
+def _named_dtypes(body: Body, node: ir.OperatorCall) -> Value:
+    value, places = node.arguments
+    assert isinstance(places, ir.Constant)
+    return _with_names(body, body.atom(value), parse_type(places.value))
+
+
+def _with_names(body: Body, value: Value, places: types.Type) -> Value:
+    """The text of `value`, whose dtypes stand at `places`."""
+    type_ = value.type
+    if isinstance(type_, types.OptionalType):
+        made = body.copy(Value('"None"', STR))
+        with body.block(f"if {body.apply('__isnot__', BOOL, value, 'None').text}"):
+            body.assign(made, _with_names(body, body.hold(body.fitted(value, type_.element)), places))
+        return made
+    if type_ is INT and places is types.DTYPE:
+        names = body.script.constant(_DTYPE_NAMES, types.DictType(INT, STR), body.span)
+        return body.apply("get", STR, names, value, body.apply("str", STR, value))
+    if type_ in (INT, BOOL, NONE):
+        return text_of(body, value)
+    if isinstance(type_, ListType) and places.parts:
+        texts, source = body.copy(iteration.list_of(body, [], STR)), iteration.sequence(body, value)
+        iteration.each(body, source, lambda item: iteration.append(body, texts, _with_names(body, item, *places.parts)))
+        return body.apply("format", STR, '"[{}]"', body.apply("join", STR, '", "', texts))
+    if isinstance(type_, types.TupleType) and places.parts:
+        items = [
+            _with_names(body, body.hold(item), part) for item, part in zip(iteration.tuple_items(value), places.parts)
+        ]
+        return body.apply("format", STR, f'"({", ".join(["{}"] * len(items))}{"," * (len(items) == 1)})"', *items)
+    return refuse("the text of this container of dtypes", body.span)
 
 
 @rule(SPELLED_OUT, "aten::str")

@@ -1,9 +1,11 @@
 """What only the code in an archive calls."""
 
+from typing import Any
+
 import numpy as np
 
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.values import CPU, Device
+from ndscript.runtime.values import CPU, Array, Device
 
 _RECORD = "__torch__.torch.classes.profiler._RecordFunction"
 
@@ -21,3 +23,9 @@ operator(
 def local_device(device: Device | None) -> Device | None:
     """Where a tensor goes that the author put on `device`. `meta` holds no data, so the CPU cannot stand in for it."""
     return device if device is None or device.type == "meta" else CPU
+
+
+@operator("ndscript::index_tensor(Tensor(a) index) -> Any")
+def index_tensor(index: Array) -> Any:
+    """`index`, in a form that a subscript does not take for an int."""
+    return index if index.ndim else index[()]

@@ -132,14 +132,15 @@ def rows(tensor: Array) -> list[Array]:
     return list(tensor) if tensor.ndim > 1 else [tensor[index, ...] for index in range(len(tensor))]
 
 
-_TAKEN = {"int": "iu", "float": "fiuV", "bool": "b", "complex": "c"}
+_TAKEN = {"int": "iu", "float": "fiuV", "bool": "b", "complex": "c", "Scalar": "biufcV"}
 
 
 @operator("ndscript::tolist(Tensor self, int depth, str element) -> Any")
 def to_list(tensor: Array, depth: int, element: str) -> Any:
-    if tensor.ndim != depth or tensor.dtype.kind not in _TAKEN[element]:
+    if element != "Any" and (tensor.ndim != depth or tensor.dtype.kind not in _TAKEN[element]):
         wanted = "List[" * depth + element + "]" * depth
-        raise RuntimeError(f"tolist() of {tensor.dtype}{list(tensor.shape)} is not the `{wanted}` that was declared")
+        source = "it was taken for: declare its type" if element == "Scalar" else "was declared"
+        raise RuntimeError(f"tolist() of {tensor.dtype}{list(tensor.shape)} is not the `{wanted}` that {source}")
     return (tensor.astype(np.float64) if element == "float" else tensor).tolist()
 
 

@@ -1,18 +1,22 @@
 """Going through sequences: ranges, `zip` and its like, sorting, and summing up."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import helper, primitive
 from ndscript.runtime.operators.python.containers import truth
+from ndscript.runtime.operators.python.numbers import wrap
 
 primitive("ndscript::range(int start, int stop, int step) -> Iterable(int)", "range(start, stop, step)")
 primitive("__range_length(int lo, int hi, int step) -> int", "len(range(lo, hi, step))")
 primitive("__derive_index(int index, int start, int step) -> int", "start + index * step")
 primitive("prim::rangelist(int n) -> int[]", "[*range(n)]")
-primitive("ndscript::enumerate(Iterable(t) items, int start) -> Iterable((int, t))", "enumerate(fixed(items), start)")
+primitive(
+    "ndscript::enumerate(Iterable(t) items, int start) -> Iterable((int, t))",
+    f"enumerate(fixed(items), start) if start < {2**62} else numbered(fixed(items), start)",
+)
 primitive("ndscript::zip(Any sources, bool strict) -> Iterable(Any)", "zip(*map(fixed, sources), strict=strict)")
 primitive("ndscript::map(Any function, Any sources) -> Iterable(Any)", "map(function, *sources)")
 primitive("ndscript::iter(Iterable(t) items) -> Iterable(t)", "iter(items)")
@@ -52,6 +56,12 @@ operator("any.str(str[] self) -> bool")(any)
 def fixed(items: Iterable[Any]) -> Iterable[Any]:
     """A loop takes the length of a list once, so that appending to it cannot make the loop endless."""
     return islice(items, len(items)) if type(items) is list else items
+
+
+@helper
+def numbered(items: Iterable[Any], start: int) -> Iterator[tuple[int, Any]]:
+    """`enumerate` from so high a start that its counter may wrap."""
+    return zip(map(wrap, count(start)), items)
 
 
 @operator("ndscript::reversed(Iterable(t) items) -> Iterable(t)")

@@ -51,12 +51,18 @@ class Zero:
         return divide(dividend, self._divisor)
 
 
+def _unusual_power(base: float, exponent: float) -> Scalar:
+    if base == 0 and exponent < 0:
+        raise ZeroDivisionError("zero cannot be raised to a negative power") from None
+    return by_numpy(np.power, base * 1.0, exponent * 1.0)
+
+
 @helper
 def real_power(base: float, exponent: float) -> Scalar:
     try:
         return math.pow(base, exponent)
     except (ArithmeticError, ValueError):
-        return by_numpy(np.power, base * 1.0, exponent * 1.0)
+        return _unusual_power(base, exponent)
 
 
 @helper
@@ -66,6 +72,15 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
     try:
         return base**exponent
     except (ArithmeticError, ValueError):
+        return by_numpy(np.power, base * 1.0, exponent * 1.0)
+
+
+@helper
+def archived_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """Only where neither kind is known does torch.jit give inf for zero to a negative power."""
+    try:
+        return power(base, exponent)
+    except ZeroDivisionError:
         return by_numpy(np.power, base * 1.0, exponent * 1.0)
 
 
@@ -139,7 +154,9 @@ for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
 for _name, _symbol in {**ORDERINGS, "eq": "==", "ne": "!="}.items():
     primitive(f"{_name}{_SCALARS} -> bool", f"a {_symbol} b")
 primitive(f"div{_SCALARS} -> float", "divide(a, b)")
-primitive(f"pow.Scalar_Scalar{_SCALARS} -> float", "power(a, b)")
+primitive(f"pow.Scalars{_SCALARS} -> float", "power(a, b)")
+primitive(f"pow.Scalar_Scalar{_SCALARS} -> float", "archived_power(a, b)")
+primitive("divmod.Scalars(Scalar x, Scalar y) -> (Scalar, Scalar)", "(floor_divide(x, y), x % y)")
 primitive(f"floordiv{_SCALARS} -> Scalar", "floor_divide(a, b)")
 primitive(f"remainder{_SCALARS} -> Scalar", "remainder(a, b)")
 primitive(f"prim::min{_SCALARS} -> Scalar", "min(a, b) if type_of(a) is type_of(b) else float(min(a, b))")
@@ -179,6 +196,7 @@ primitive("round.float(float a) -> float", "rounded(a, 0)")
 primitive("round.Scalar(Scalar a) -> Scalar", "rounded(float(a), 0)")
 primitive("round.int_digits(int number, int ndigits) -> int", "wrap(rounded(number, ndigits))")
 primitive("round.float_digits(float number, int ndigits) -> float", "rounded(number, ndigits)")
+primitive("round.Scalar_digits(Scalar a, int ndigits) -> Scalar", "number(rounded(a, ndigits))")
 
 primitive("Bool.int(int a) -> bool", "a != 0")
 primitive("Bool.float(float a) -> bool", "a != 0")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.frontend.constants import NamedDtype
 from ndscript.runtime.context import Context
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
@@ -19,7 +20,18 @@ from ndscript.runtime.limits.meter import joined, reserve
 from ndscript.runtime.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.typesys.dtypes import name_of, widened
 
-_OWN_CLASSES = (ScriptObject, enum.Enum, BaseException, tuple, str, np.ndarray, np.generic, Future, ClassName)
+_OWN_CLASSES = (
+    ScriptObject,
+    enum.Enum,
+    BaseException,
+    tuple,
+    str,
+    np.ndarray,
+    np.generic,
+    Future,
+    ClassName,
+    NamedDtype,
+)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 
 
@@ -164,7 +176,7 @@ def percent_format(template: str, values: Any) -> str:
     formatter = _Formatter()
 
     def shown(value: Any) -> Any:
-        return value if type(value) in (int, float, bool, str) else _Shown(value, formatter)
+        return value if type(value) in (int, float, bool, str, NamedDtype) else _Shown(value, formatter)
 
     if type(values) is dict and "%(" in template:
         return template % {key: shown(value) for key, value in values.items()}
