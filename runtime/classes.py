@@ -70,13 +70,12 @@ class Classes:
             return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)
         if type_ not in self._made:
             code = self._linker.program.classes[type_]
-            self._made[type_] = made = (
-                self._object_class(type_, code) if isinstance(type_, ClassType) else value_class(code)
-            )
+            made = self._object_class(type_, code) if isinstance(type_, ClassType) else value_class(code)
             for name, function in code.methods.items():
                 self._linker.when_emitted(function, partial(self._attach, made, name, function))
             if self.on_made:
                 self.on_made(made, code)
+            self._made[type_] = made  # Only now, in case of Ctrl-C.
         return self._made[type_]
 
     def type_of(self, made: type) -> Type | None:
@@ -116,8 +115,8 @@ class Classes:
         if id(value) not in self._values:
             items = map(self.materialised, value)
             made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
-            self._values[id(value)] = value, made
             self.constants.append(made)
+            self._values[id(value)] = value, made
         return self._values[id(value)][1]
 
     def tester(self, type_: Type) -> Test:

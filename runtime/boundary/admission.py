@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.boundary.fitting import USUAL_DTYPES, predicate
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
 from ndscript.runtime.values import Array, Device, Future, Sealed
@@ -146,7 +147,7 @@ class Admission:
         self._made: dict[Type, Admit] = dict(_SIMPLE)
 
     def of(self, type_: Type) -> Admit:
-        with self._linker.lock:
+        with unforked(), self._linker.lock:
             if type_ not in self._made:
                 self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
                 self._made[type_] = self._build(type_)
@@ -157,7 +158,7 @@ class Admission:
 
         @cache
         def written() -> Callable[[Any], bool]:
-            with self._linker.lock:
+            with unforked(), self._linker.lock:
                 return predicate(self._linker, type_) or (lambda value: False)
 
         return lambda value: written()(value)

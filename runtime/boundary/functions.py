@@ -8,6 +8,7 @@ from operator import attrgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.boundary.admission import COPIES, ENDLESS, Copies, MisfitError, write_back
@@ -66,7 +67,7 @@ class ScriptFunction(_Entry):
 
     def link(self) -> None:
         """Generates the code. That waits for the first call, since most functions of a large script get none."""
-        with uncharged(), self._host.linker.lock:
+        with uncharged(), unforked(), self._host.linker.lock:
             if not self._is_linked:
                 self._prepare(self._host.linker, self._function)
                 self._is_linked = True

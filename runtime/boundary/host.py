@@ -7,6 +7,7 @@ from enum import Enum
 from functools import cache, partial
 from typing import Any
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary.admission import ENDLESS, Admission, MisfitError
 from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
@@ -64,14 +65,14 @@ class Host:
             self.linker.classes.provide(listed[place], made)
 
     def entry(self, name: str) -> Any:
-        with self.linker.lock:
+        with unforked(), self.linker.lock:
             if name not in self._entries:
                 self._entries[name] = self._made_entry(name)
             return self._entries[name]
 
     def class_at(self, key: Any) -> Any:
         """The class that `key_of` gave `key` for, ready for use."""
-        with self.linker.lock:
+        with unforked(), self.linker.lock:
             made = self.linker.classes.of(list(self.program.classes)[key])
             self.linker.link()
             return made
@@ -126,7 +127,7 @@ class Host:
 
     def _set(self, name: str, type_: Type, owner: Any, value: Any) -> None:
         try:
-            with self.linker.lock:
+            with unforked(), self.linker.lock:
                 admit = self.admission.of(type_)
                 self.linker.link()
             setattr(owner, attribute_key(name), admit(value))

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.declaration import Operator
@@ -36,7 +37,7 @@ def _version() -> str:
 
 
 def token_of(host: Host) -> str:
-    with _lock:
+    with unforked(), _lock:
         if not host.token:
             host.token = f"{_version()} {os.urandom(16).hex()}"
             _hosts[host.token] = host
@@ -46,7 +47,7 @@ def token_of(host: Host) -> str:
 def received(token: str, make: Callable[[], _H]) -> _H:
     if (version := token.partition(" ")[0]) != _version():
         raise Error(f"this was pickled by ndscript {version}, and cannot be read by {_version()}")
-    with _lock:
+    with unforked(), _lock:
         if (host := _hosts.get(token)) is None:
             host = _hosts[token] = make()
             host.token = token
@@ -105,7 +106,7 @@ class _Reader(pickle.Unpickler):
 def reduced(host: Host) -> tuple[Any, ...]:
     """The libraries and the host's own classes are left to the caller's pickler, which may know more ways than ours."""
     linker = host.linker
-    with linker.lock:
+    with unforked(), linker.lock:
         if not host.pickled:
             writer = _Writer(file := io.BytesIO(), host.table)
             writer.dump(host.program)

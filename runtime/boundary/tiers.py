@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
 from ndscript.runtime.classes import PROTOCOL
@@ -139,13 +140,13 @@ class Tiers:
     def _note(self, arguments: Sequence[Any]) -> Sequence[Any]:
         from ndscript.runtime.passes.pipeline import Profile
 
-        with self._linker.lock:
+        with unforked(), self._linker.lock:
             self._profile = self._profile or Profile(self._function, self._survey)
             return self._profile.note(arguments)
 
     def _optimise(self, arguments: Sequence[Any]) -> Code:
         """Adds a version that suits `arguments`, and gives it."""
-        with uncharged(), self._linker.lock:
+        with uncharged(), unforked(), self._linker.lock:
             from ndscript.runtime.passes.walker import UnsuitableError
 
             earlier, made = self._otherwise, self._plain

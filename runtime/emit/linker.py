@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import threading
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.classes import Classes
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class Linker:
-    """Emits a function, with all that it can call, when the host first asks for it."""
+    """Emits a function, with all that it can call, when the host first asks for it.
+
+    Ctrl-C may come at any point. So work is listed before its name is given out, and struck off only once it is done.
+    """
 
     def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
         self.program, self.optimize = program, optimize
@@ -38,8 +43,8 @@ class Linker:
         self._globals: dict[int, str] = {}
         self._functions: dict[ir.Function, str] = {}
         self._marked: dict[ir.Function, ir.Function] = {}
-        self._waiting: list[ir.Function] = []
-        self._afterwards: list[Callable[[], None]] = []
+        self._waiting: dict[ir.Function, None] = {}
+        self._afterwards: deque[Callable[[], None]] = deque()
 
     @cached_property
     def optimiser(self) -> Optimiser:
@@ -66,15 +71,15 @@ class Linker:
 
     def global_name(self, value: Any, hint: str) -> str:
         if id(value) not in self._globals:
-            self._globals[id(value)] = name = self._fresh_name(hint)
-            self.namespace[name] = value
+            name = self._fresh_name(hint)
+            self.namespace[name], self._globals[id(value)] = value, name
         return self._globals[id(value)]
 
     def function_name(self, function: ir.Function) -> str:
         if function not in self._functions:
-            self._functions[function] = name = self._fresh_name(function.name)
-            self.namespace[name] = None
-            self._waiting.append(function)
+            name = self._fresh_name(function.name)
+            self.namespace[name], self._waiting[function] = partial(self._define_late, function), None
+            self._functions[function] = name
         return self._functions[function]
 
     def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None:
@@ -112,28 +117,32 @@ class Linker:
         self.namespace[GENERATED] = self._places
         failed = None
         while self._waiting or self._afterwards:
-            while self._waiting:
-                function = self._waiting.pop()
-                try:
-                    self._define(function)
-                except (RecursionError, SyntaxError):  # CPython has limits of its own, and the host may be near them.
-                    failed, self.namespace[self._functions[function]] = function, partial(self._define_late, function)
-            waiting, self._afterwards = self._afterwards, []
-            for action in waiting:
-                action()
+            if not self._waiting:
+                self._afterwards[0]()
+                self._afterwards.popleft()
+                continue
+            function = next(reversed(self._waiting))
+            try:
+                self._define(function)
+            except (RecursionError, SyntaxError):  # CPython has limits of its own, and the host may be near them.
+                failed = function
+            except Exception:
+                del self._waiting[function]
+                raise
+            del self._waiting[function]
         if isinstance(failed, Optimised):
             raise RecursionError("the optimised code is nested too deeply")
         if failed:
             raise CheckError([Diagnostic("too-complex", f"`{failed.name}` is nested too deeply", failed.span)])
 
     def _define_late(self, function: ir.Function, *arguments: Any) -> Any:
-        with self.lock:
+        with unforked(), self.lock:
             if type(self.namespace[self._functions[function]]) is partial:
                 self._define(function)
         return self.compiled(function)(*arguments)
 
     def compiled(self, function: ir.Function) -> Callable[..., Any]:
-        with self.lock:
+        with unforked(), self.lock:
             name = self.function_name(function)
             self.link()
             made: Callable[..., Any] = self.namespace[name]

@@ -141,7 +141,7 @@ def applied(call: Call) -> Item:
     is_overridden = call.operator.name.startswith("aten::") and call.operator not in BUILT_IN.get(
         call.operator.name, ()
     )
-    for applies, function in () if is_overridden else RULES.get(call.operator.name, ()):
+    for applies, function in () if is_overridden else RULES.get(call.operator.name, {}).values():
         try:
             if applies(call) and not any(taken.is_output for taken in call.operator.schema.parameters):
                 return function(call, *call.arguments)

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ndscript.runtime.native.translator import Translator
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-RULES: dict[str, list[tuple[Callable[[Call], bool], Callable[..., Item]]]] = {}
+# The rules of a name are kept by their place, so that an import that was interrupted leaves none behind.
+RULES: dict[str, dict[object, tuple[Callable[[Call], bool], Callable[..., Item]]]] = {}
 
 
 class Declined(Exception):
@@ -56,7 +57,8 @@ def rule(names: str, applies: Callable[[Call], bool] = lambda call: True) -> Cal
 
     def register(function: _F) -> _F:
         for name in names.split():
-            RULES.setdefault(name if "::" in name else f"aten::{name}", []).append((applies, function))
+            place = function.__module__, function.__code__.co_firstlineno
+            RULES.setdefault(name if "::" in name else f"aten::{name}", {})[place] = applies, function
         return function
 
     return register

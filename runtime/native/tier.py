@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary import tiers
 from ndscript.runtime.boundary.tiers import Code, Tiers
@@ -106,7 +107,7 @@ class NativeTier:
         if obstacle() or self._has_retired:
             self._retire()
             return self._bytecode
-        with uncharged(), self._linker.lock:
+        with uncharged(), unforked(), self._linker.lock:
             from ndscript.runtime.native.regions import Regions
             from ndscript.runtime.native.versions import Versions
 
@@ -144,7 +145,7 @@ class NativeTier:
         return result
 
     def _keep_compiled_regions(self, regions: Regions) -> None:
-        with uncharged(), self._linker.lock:
+        with uncharged(), unforked(), self._linker.lock:
             if not (regions.close() and self._outline(regions)):
                 self._retire()
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.limits.meter import METER, uncharged
@@ -45,7 +46,7 @@ class Versions:
         title, began = harmless(f"{self._function.name} ({span.source.name}:{span.line})"), perf_counter()
         self._attempts += 1
         try:
-            with uncharged(), self._linker.lock, COMPILING:
+            with uncharged(), unforked(), self._linker.lock, COMPILING:
                 self._versions.append(self._loaded(assemble(self._linker, self._function, arguments)))
         except Unsupported as refusal:
             LOG.info("%s stays on bytecode: %s", title, harmless(f"line {refusal.line}: {refusal}"))

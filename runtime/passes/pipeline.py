@@ -112,8 +112,8 @@ class Optimiser:
         unknown = shared.union(parameter.variable for parameter in function.parameters)
         body = forwarding.forwarded(function, releasing.released(function, liveness), shared)
         records.unname(function, body)
-        function.bounds = intervals.refined(body, counters.bounds_in(body, unknown, self.effects), shared)
-        function.body = body
+        bounds = intervals.refined(body, counters.bounds_in(body, unknown, self.effects), shared)
+        function.body, function.bounds = body, bounds
         if self.linker.context.limits is None:
             function.body = stretches.stretched(function, shared, self.linker)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, rebuilt, walk
 from ndscript.runtime.boundary.tiers import is_eager
@@ -218,7 +219,7 @@ def _end_of_run(body: ir.Body, start: int, shared: set[ir.Variable]) -> int:
 
 
 def _emitted(linker: Linker, function: Optimised) -> Generated:
-    with linker.lock:
+    with unforked(), linker.lock:
         return Generated(Writer(linker, function).definition("stretch"), linker.namespace)
 
 
