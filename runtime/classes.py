@@ -137,7 +137,8 @@ class Classes:
             )
         if isinstance(type_, types.DictType):
             return lambda value: (
-                type(value) in (dict, TensorKeyed) and all(map(parts[0], value)) and all(map(parts[1], value.values()))
+                isinstance(value, dict | TensorKeyed)
+                and all(parts[0](key) and parts[1](item) for key, item in [*value.items()])
             )
         if isinstance(type_, ClassType) and type_ in self._linker.program.classes:
             origin = self._linker.program.classes[type_].origin

@@ -1,25 +1,28 @@
 """Checking a value from the host against a type. Generated code trusts its types, so everything is checked here.
 
 A container whose items all fit as they are is passed on itself, so that the host sees what the script writes to it.
+For any other, `loans` has a stand-in that passes the writes on.
 """
 
 from __future__ import annotations
 
 import enum
+import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import cache
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndscript.runtime.forking import unforked
 from ndscript.runtime.boundary.fitting import USUAL_DTYPES, predicate
+from ndscript.runtime.boundary.loans import stand_in
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
+from ndscript.runtime.mirrors import DictMirror, ListMirror, SetMirror, plain_class
 from ndscript.runtime.values import Array, Device, Future, Sealed
 from ndscript.typesys import types
-from ndscript.typesys.dtypes import DtypeError, code_of, name_of
+from ndscript.typesys.dtypes import CODES, DtypeError, code_of, dtype_of, name_of
 from ndscript.typesys.types import Type, describe
 
 if TYPE_CHECKING:
@@ -27,10 +30,6 @@ if TYPE_CHECKING:
 
 Admit = Callable[[Any], Any]
 ENDLESS = "contains itself, or is nested too deeply"
-# An array that is unaligned or has the other byte order is copied. By the argument's id: the array, its copy, itself.
-Copies = dict[int, tuple[Array, Array, object]]
-COPIES: ContextVar[Copies | None] = ContextVar("copies", default=None)
-LATEST_COPY = [object()]  # Changes with each copy, so that the quick entry can leave such a call to the general one.
 
 
 class MisfitError(Exception):
@@ -54,31 +53,30 @@ def admit_tensor(value: Any) -> Array:
     ):
         raise _misfit("Tensor", value)
     try:
-        array: Array = np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+        array: Array = _as_array(value)
         name_of(array.dtype)
     except Exception as error:
         raise MisfitError(f"is no tensor: {error}") from None
     if array.dtype.isnative and array.flags.aligned:
         return array
-    copies = COPIES.get()
-    if copies is not None and id(value) in copies:
-        return copies[id(value)][1]
-    copy, LATEST_COPY[0] = array.astype(array.dtype.newbyteorder("=")), object()
-    copy.flags.writeable = copies is not None and array.flags.writeable  # Outside a call, a write would be lost.
-    if copies is not None:
-        for other, twin, _ in copies.values():
-            if np.may_share_memory(array, other):  # Neither copy would see a write to the other.
-                copy.flags.writeable = twin.flags.writeable = False
-        copies[id(value)] = array, copy, value
-    return copy
+    copy = array.astype(array.dtype.newbyteorder("="))
+    copy.flags.writeable = False  # Outside a call, a write would be lost.
+    lent: Array = stand_in(value, types.TENSOR, copy, lambda loans: loans.note_array(array, copy))
+    return lent
 
 
-def write_back(copies: Copies) -> None:
-    """Gives the host what a call wrote to the copies of its arrays. A later write would be lost, so none is allowed."""
-    for array, copy, _ in copies.values():
-        if copy.flags.writeable and copy.astype(array.dtype).tobytes() != array.tobytes():
-            array[...] = copy
-        copy.flags.writeable = False
+def _as_array(value: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.dtype is torch.bfloat16:  # It gives numpy no such array.
+        return np.asarray(value.view(torch.int16)).view(dtype_of(CODES["bfloat16"]))
+    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def _unboxed(value: Any) -> Any:
+    """As in torch.jit, a tensor without dimensions may stand for a number."""
+    if isinstance(value, np.generic) or getattr(value, "ndim", None) != 0:
+        return value
+    return admit_tensor(value).item()
 
 
 def _admit_int(value: Any) -> int:
@@ -87,9 +85,9 @@ def _admit_int(value: Any) -> int:
             return code_of(np.dtype(value))
         except (DtypeError, TypeError) as error:
             raise MisfitError(f"is no dtype of a tensor: {error}") from None
-    if type(value) is bool or not isinstance(value, int | np.integer):
+    if type(number := _unboxed(value)) is bool or not isinstance(number, int | np.integer):
         raise _misfit("int", value)
-    if not -(2**63) <= (number := int(value)) < 2**63:
+    if not -(2**63) <= (number := int(number)) < 2**63:
         raise MisfitError("does not fit the 64 bits of an int")
     return number
 
@@ -98,10 +96,10 @@ def _converting(wanted: type, accepted: Any) -> Admit:
     def admit(value: Any) -> Any:
         if type(value) is wanted:
             return value
-        if not isinstance(value, accepted) or (type(value) is bool and wanted is not bool):
+        if not isinstance(given := _unboxed(value), accepted) or (type(given) is bool and wanted is not bool):
             raise _misfit(wanted.__name__, value)
         try:
-            return wanted(str.__str__(value) if isinstance(value, str) else value)
+            return wanted(str.__str__(given) if isinstance(given, str) else given)
         except (OverflowError, RuntimeError) as error:
             raise MisfitError(f"is no `{wanted.__name__}`: {error}") from None
 
@@ -114,7 +112,7 @@ def _admit_none(value: Any) -> None:
 
 
 def _admit_number(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    value = value.item() if isinstance(value, np.number | np.bool_) else _unboxed(value)
     if type(value) not in (int, float, bool, complex):
         raise _misfit("Scalar", value)
     return _admit_int(value) if type(value) is int else value
@@ -125,7 +123,7 @@ _SIMPLE: dict[Type, Admit] = {
     types.INT: lambda value: value if type(value) is int and -(2**63) <= value < 2**63 else _admit_int(value),
     types.FLOAT: _converting(float, (int, float, np.integer, np.floating)),
     types.COMPLEX: _converting(complex, (int, float, complex, np.number)),
-    types.BOOL: _converting(bool, np.bool_),
+    types.BOOL: _converting(bool, (bool, np.bool_)),
     types.STR: _converting(str, str),
     types.DEVICE: _converting(Device, str),
     types.NONE: _admit_none,
@@ -149,9 +147,15 @@ class Admission:
     def of(self, type_: Type) -> Admit:
         with unforked(), self._linker.lock:
             if type_ not in self._made:
-                self._made[type_] = lambda value: self._made[type_](value)  # For a class that contains itself.
                 self._made[type_] = self._build(type_)
             return self._made[type_]
+
+    def linked(self, type_: Type) -> Admit:
+        """`of`, with the methods of the classes in `type_` ready."""
+        with unforked(), self._linker.lock:
+            admit = self.of(type_)
+            self._linker.link()
+            return admit
 
     def _fitting(self, type_: Type) -> Callable[[Any], bool]:
         """The quick test, which is written when a value first needs it."""
@@ -232,9 +236,8 @@ class Admission:
                     return value
             if not converted:
                 raise _misfit(describe(type_), value)
-            return min(
-                converted, key=lambda made: not isinstance(value, np.generic) or type(made) is not type(value.item())
-            )
+            closest = type(value.item()) if isinstance(value, np.generic) else np.ndarray
+            return min(converted, key=lambda made: type(made) is not closest)
 
         return admit
 
@@ -249,8 +252,15 @@ class Admission:
                 raise _misfit(describe(type_), value)
             if type(value) in kept and fits(value if type(value) is list else [*value]):
                 return value
-            items = [_within(index, item, part) for index, part in enumerate(value)]
-            return value if type(value) in kept and all(map(is_, items, value)) else kind(items)
+            given = list(value)
+            items = [_within(index, item, part) for index, part in enumerate(given)]
+            if plain_class(value) in kept and all(map(is_, items, given)):
+                return value
+            if kind is tuple or not isinstance(value, list | set):  # Nothing can write to one of the two.
+                return kind(items)
+            if isinstance(value, set):
+                return stand_in(value, type_, set(items), lambda loans: SetMirror(value, dict(zip(items, given))))
+            return stand_in(value, type_, items, lambda loans: ListMirror(value, items))
 
         return admit
 
@@ -276,9 +286,11 @@ class Admission:
                 raise _misfit(describe(type_), value)
             if fits(value):
                 return value
-            made = {_within(name, key, name): _within(name, item, part) for name, part in value.items()}
-            same = all(a is b and made[a] is value[b] for a, b in zip(made, value))
-            return value if type(value) is dict and same else made
+            entries = list(value.items())  # At once, since another thread may be adding its own.
+            made = {_within(name, key, name): _within(name, item, part) for name, part in entries}
+            if plain_class(value) is dict and all(a is b and made[a] is part for a, (b, part) in zip(made, entries)):
+                return value
+            return stand_in(value, type_, made, lambda loans: DictMirror(value, entries, made, key, item))
 
         return admit
 
@@ -298,20 +310,21 @@ class Admission:
 
     def _object(self, type_: types.ClassType) -> Admit:
         fits, made = self._linker.classes.tester(type_), self._linker.classes.of(type_)
-        attributes = {name: self.of(found) for owner in type_.lineage for name, found in owner.attributes.items()}
+        declared = {name: found for owner in type_.lineage for name, found in owner.attributes.items()}
 
         def admit(value: Any) -> Any:
             if fits(value):
                 return value
             if isinstance(value, ScriptObject) or type(value).__name__ != type_.name or issubclass(made, BaseException):
                 raise _misfit(type_.name, value)
-            # An object of the host's own class of this name is copied, as torch.jit copies it.
-            copy = object.__new__(made)
-            for name, attribute in attributes.items():
+            # An object of the host's own class of this name is copied.
+            copy, attributes = object.__new__(made), {}
+            for name, found in declared.items():
                 if not hasattr(value, name):
                     raise MisfitError(f"has no attribute `{name}`")
-                setattr(copy, attribute_key(name), _within(name, attribute, getattr(value, name)))
-            return copy
+                attributes[name] = _within(name, self.linked(found), getattr(value, name))
+                setattr(copy, attribute_key(name), attributes[name])
+            return stand_in(value, type_, copy, lambda loans: loans.note_object(value, copy, attributes))
 
         return admit
 

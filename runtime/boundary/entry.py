@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.boundary.admission import LATEST_COPY
 from ndscript.runtime.boundary.fitting import Tests, indented
+from ndscript.runtime.boundary.loans import LATEST_COPY
 from ndscript.runtime.errors import RunError
 
 if TYPE_CHECKING:

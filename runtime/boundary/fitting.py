@@ -111,7 +111,8 @@ class Tests:
                 misfits = (f"({_MISFITS.get(member, '{0} is not None').format(name)})" for member in type_.members)
                 return self.refusing(" and ".join(misfits))
             case types.ListType():
-                return self.refusing(f"type({name}) is not list") + self._items(type_.element, name, name, depth)
+                items = self._items(type_.element, name, name, depth, is_list=True)
+                return self.refusing(f"type({name}) is not list") + items
             case types.DictType() if type_.key is not types.TENSOR:
                 keys = self._items(type_.key, name, name, depth)
                 values = self._items(type_.value, name, f"{name}.values()", depth)
@@ -128,8 +129,10 @@ class Tests:
                 return self.refusing(f"type({name}) is not {self._class(type_)}")
         raise _UntestedError
 
-    def _items(self, element: Type, name: str, items: str, depth: int) -> list[str]:
-        loop = [f"for {name}_ in {items}:", *indented(self._value(element, f"{name}_", depth - 1))]
+    def _items(self, element: Type, name: str, items: str, depth: int, is_list: bool = False) -> list[str]:
+        # A dict is copied first, or a key that another thread adds would end the loop with an error.
+        source = items if is_list else f"[*{items}]"
+        loop = [f"for {name}_ in {source}:", *indented(self._value(element, f"{name}_", depth - 1))]
         if element not in _IN_BULK:
             return loop
         at_once = self.refusing(_IN_BULK[element].format(items))

@@ -8,14 +8,18 @@ from operator import attrgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from ndscript.runtime.forking import unforked
+import numpy as np
+
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
-from ndscript.runtime.boundary.admission import COPIES, ENDLESS, Copies, MisfitError, write_back
+from ndscript.runtime.boundary.admission import ENDLESS, MisfitError
 from ndscript.runtime.boundary.entry import entry
+from ndscript.runtime.boundary.loans import Loans
 from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
 from ndscript.runtime.errors import ArgumentError, RunError
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import uncharged
+from ndscript.runtime.mirrors import unmirrored
 from ndscript.runtime.native import tier
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
@@ -106,17 +110,14 @@ class ScriptFunction(_Entry):
 
     def _call_generally(self, /, *positional: Any, **named: Any) -> Any:
         try:
-            copies: Copies = {}
-            outer = COPIES.set(copies)
-            try:
+            with Loans() as loans:
                 arguments = self.admitted(positional, named)
-            finally:
-                COPIES.reset(outer)
-            try:
+            if not loans.stand_ins:
                 return self._run(*arguments)
+            try:
+                return unmirrored(self._run(*arguments), {})
             finally:
-                if copies:
-                    write_back(copies)
+                loans.write_back()
         except RunError:
             raise
         except Exception as error:
@@ -218,18 +219,25 @@ def _shown_default(host: Host, default: ir.Expression) -> Any:
 
 
 class Overloaded(_Entry):
-    """A function with `_overload`s: the first that takes the arguments is called."""
+    """A function with `_overload`s: the first that takes the arguments is called, if it can without unboxing."""
 
     def __init__(self, candidates: list[ScriptFunction]) -> None:
         self._candidates = candidates
         self.__name__, self.__doc__ = candidates[0].__name__, candidates[0].__doc__
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        for candidate in self._candidates[:-1]:
+        fitting = []
+        for candidate in self._candidates:
             candidate.link()
             try:
-                candidate.admitted(positional, named)
+                admitted = candidate.admitted(positional, named)
             except ArgumentError:
                 continue
-            return candidate(*positional, **named)
-        return self._candidates[-1](*positional, **named)
+            fitting.append(candidate)
+            if _count_arrays(admitted) >= _count_arrays([*positional, *named.values()]):
+                return candidate(*positional, **named)
+        return (fitting[0] if fitting else self._candidates[-1])(*positional, **named)
+
+
+def _count_arrays(values: list[Any]) -> int:
+    return sum(isinstance(value, np.ndarray) for value in values)

@@ -7,14 +7,15 @@ from enum import Enum
 from functools import cache, partial
 from typing import Any
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary.admission import ENDLESS, Admission, MisfitError
 from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
+from ndscript.runtime.boundary.loans import Loans
 from ndscript.runtime.classes import PROTOCOL, value_class
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.emit.linker import Linker
 from ndscript.runtime.errors import ArgumentError
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.instances import attribute_key
 from ndscript.runtime.limits.settings import Limits
 from ndscript.runtime.native.tier import require_native
@@ -127,10 +128,9 @@ class Host:
 
     def _set(self, name: str, type_: Type, owner: Any, value: Any) -> None:
         try:
-            with unforked(), self.linker.lock:
-                admit = self.admission.of(type_)
-                self.linker.link()
-            setattr(owner, attribute_key(name), admit(value))
+            with Loans() as loans:
+                setattr(owner, attribute_key(name), self.admission.linked(type_)(value))
+            loans.write_back()
         except RecursionError:
             raise ArgumentError(f"the attribute `{name}` {ENDLESS}") from None
         except MisfitError as error:

@@ -16,11 +16,11 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.settings import Limits
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import ClassType

@@ -64,11 +64,11 @@ def exported(value: Any, linker: Linker) -> Any:
         return from_either_side(lambda *arguments: exported(value(*arguments), linker), linker)
     if isinstance(value, Iterator):
         return _drawn(from_either_side(lambda: exported(next(value, _END), linker), linker))
-    if type(value) is dict:
+    if isinstance(value, dict):
         return {key: exported(item, linker) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [exported(item, linker) for item in value])
-    return [exported(item, linker) for item in value] if type(value) is list else value
+    return [exported(item, linker) for item in value] if isinstance(value, list) else value
 
 
 def _drawn(following: Run) -> Iterator[Any]:

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
 from ndscript.runtime.classes import PROTOCOL
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import uncharged
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
@@ -88,7 +88,7 @@ class Survey:
 
 
 def _length(value: Any) -> int:
-    return len(value) if type(value) in (list, str, dict) or (type(value) is np.ndarray and value.ndim) else 0
+    return len(value) if isinstance(value, list | str | dict) or (type(value) is np.ndarray and value.ndim) else 0
 
 
 def _quietly(code: Code) -> Code:

@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.classes import Classes
@@ -19,6 +18,7 @@ from ndscript.runtime.emit import statements  # noqa: F401  # Importing the rule
 from ndscript.runtime.emit.nodes import Optimised
 from ndscript.runtime.emit.writer import Writer, readable
 from ndscript.runtime.errors import GENERATED, Frame
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.settings import Limits
 from ndscript.runtime.limits.steps import with_steps
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_or
 import numpy as np
 
 from ndscript.runtime.extension.views import TensorView
+from ndscript.runtime.mirrors import plain_class
 from ndscript.runtime.values import Device
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import dtype_of
@@ -136,6 +137,6 @@ def conversion_for(annotation: Any) -> Conversion | None:
             return {key: convert(item) for key, item in value.items()}
         if origin is tuple and ... not in arguments and isinstance(value, tuple):
             return tuple(part(item) if part else item for part, item in zip(parts, value))
-        return type(value)(map(convert, value)) if type(value) in (list, tuple) else value
+        return kind(map(convert, value)) if (kind := plain_class(value)) in (list, tuple) else value
 
     return converted

@@ -13,6 +13,7 @@ import numpy as np
 
 from ndscript.runtime.extension.kernels import Binding
 from ndscript.runtime.extension.schemas import holds_tensors, is_output
+from ndscript.runtime.mirrors import plain_class
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.relations import without
 from ndscript.typesys.schema import Schema, SchemaError
@@ -86,7 +87,7 @@ def _shapes_in(value: Any) -> Any:
     """An argument as a rule gets it in a call."""
     if isinstance(value, np.ndarray):
         return value.shape
-    return type(value)(map(_shapes_in, value)) if type(value) in (list, tuple) else value
+    return kind(map(_shapes_in, value)) if (kind := plain_class(value)) in (list, tuple) else value
 
 
 class ShapeRule:

@@ -153,7 +153,7 @@ def on_tensors(operator: Operator, count: int) -> Kernel:
         if (
             size is not None
             and shapes
-            and not any(type(part) in (list, str) and len(part) > _LONGEST_KEY for part in given)
+            and not any(isinstance(part, list | str) and len(part) > _LONGEST_KEY for part in given)
         ):
             if len(needs) >= _MOST_REMEMBERED:
                 needs.clear()
@@ -213,7 +213,7 @@ def _bound(tensor: Array, items: tuple[Any, ...]) -> int:
     for item in items:
         if type(item) is np.ndarray:
             bound *= item.size
-        elif type(item) is list or type(item) is tuple:
+        elif isinstance(item, list) or type(item) is tuple:
             return 0
     return bound
 

@@ -112,7 +112,7 @@ def _result(operator: Operator, arguments: Sequence[Any], tensors: list[Array]) 
 
 def _fail_early(meter: Meter, operator: Operator, arguments: Sequence[Any], tensors: list[Array]) -> None:
     """A kernel may allocate before it finds that a call is wrong. Where that could be much, the rule says why."""
-    parts = (part for argument in arguments for part in (argument if type(argument) is list else [argument]))
+    parts = (part for argument in arguments for part in (argument if isinstance(argument, list) else [argument]))
     sizes = [*(size for tensor in tensors for size in tensor.shape), *(abs(n) for n in parts if type(n) is int)]
     if prod(sorted(filter(None, sizes))[-8:]) > meter.modest:
         try:

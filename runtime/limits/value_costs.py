@@ -124,7 +124,7 @@ def _percent_formatted(template: str, values: Any) -> int:
     """The widths and the strings. Other values are charged for as they are shown."""
     fields = re.findall(r"[%)]([-+ #.*\d]+)" if "%(" in template else r"%%|%([-+ #.*\d]+)", template)
     size = sum(float(digits) for field in fields for digits in re.findall(r"\d+", field))
-    is_named = type(values) is dict and "%(" in template
+    is_named = isinstance(values, dict) and "%(" in template
     shown = list(values.values() if is_named else values if isinstance(values, tuple) else [values])
     if "*" in "".join(fields):
         size += sum(abs(value) for value in shown if type(value) is int)

@@ -52,7 +52,7 @@ def _value(node: ir.Expression, known: Known, depth: int = 0) -> Any:
         return _ARITHMETIC[name](*given) if name in _ARITHMETIC else None
     if name == "aten::size" and type(given[0]) is np.ndarray and given[1:] in ([axis] for axis in range(given[0].ndim)):
         return given[0].shape[given[1]]
-    return len(given[0]) if name == "aten::len" and type(given[0]) in (list, str) else None
+    return len(given[0]) if name == "aten::len" and isinstance(given[0], list | str) else None
 
 
 def _seconds(nodes: Sequence[Any], known: Known, depth: int, budget: Iterator[int]) -> float:

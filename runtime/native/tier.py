@@ -16,10 +16,10 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.runtime.boundary import tiers
 from ndscript.runtime.boundary.tiers import Code, Tiers
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import uncharged
 from ndscript.runtime.native.forecast import forecast, repeats
 from ndscript.typesys.errors import Error

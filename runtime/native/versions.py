@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import METER, uncharged
 from ndscript.runtime.native.entry import Assembly, assemble
 from ndscript.runtime.native.journal import GAVE_UP, MISFIT, GiveUp, Journal

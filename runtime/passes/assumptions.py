@@ -55,7 +55,7 @@ def described(value: Any, type_: Type, lasting: bool = False) -> Fact:
         return value if value and value == value else UNKNOWN  # `==` can test neither for nan nor for the sign of 0.
     if isinstance(type_, types.TupleType | types.NamedTupleType) and len(value) <= _MOST_ITEMS:
         return Items(tuple(described(item, part, lasting) for item, part in zip(value, type_.elements)))
-    if type(type_) is types.ListType and type(value) is list and type_.depth < 4:
+    if type(type_) is types.ListType and isinstance(value, list) and type_.depth < 4:
         if len(value) <= _MOST_ITEMS:
             return Lent(type_, contents_of(tuple(described(item, type_.element, lasting) for item in value)))
         if has_tensors(type_) and not lasting:

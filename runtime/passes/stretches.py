@@ -9,13 +9,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ndscript.runtime.forking import unforked
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, rebuilt, walk
 from ndscript.runtime.boundary.tiers import is_eager
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.emit.nodes import HIDDEN, Direct, Optimised, Stretch
 from ndscript.runtime.emit.writer import Writer
+from ndscript.runtime.forking import unforked
 from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.blocks import with_blocks
 from ndscript.runtime.passes.facts import count_in, tensor_of
