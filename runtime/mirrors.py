@@ -189,7 +189,7 @@ class DictMirror(Mirror, dict[Any, Any]):
         for key, value in dict(entries).items():
             self[key] = value
 
-    def __ior__(self, entries: Any) -> Self:  # type: ignore[override, misc]
+    def __ior__(self, entries: Any) -> Self:  # type: ignore[misc]
         self.update(entries)
         return self
 

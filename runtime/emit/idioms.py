@@ -195,9 +195,6 @@ def _quantified(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
 
 def items_of(writer: Writer, node: ir.Expression) -> ast.expr:
     """What a loop goes through. It takes the length of a list once, so that appending cannot make it endless."""
-    if type(node) is Steady and node.is_view and type(view := node.value) is ir.OperatorCall:
-        method = view.operator.schema.name.removeprefix("aten::")
-        return writer.call(writer.attribute(writer.expression(view.arguments[0]), method))
     made = writer.expression(node)
     if is_steady(node) or not isinstance(node.type, ListType):
         return made

@@ -37,8 +37,6 @@ class Known(ir.Constant):
 class Steady(ir.Cast):
     """A list that stays as it is while a loop goes through it."""
 
-    is_view = False  # It is the keys, values or items of a dict that stays as it is too, and so need not be made.
-
 
 class Direct(ir.Expression):
     """Python code in place of an operator call or a subscript.

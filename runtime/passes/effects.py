@@ -22,6 +22,10 @@ from ndscript.typesys.types import TENSOR, Type
 # A change is the name of an attribute, the type of a container, or one of these.
 EVERYTHING: Any = object()
 TENSORS: Any = object()
+# Another thread may write to what the host can reach. A loop must see a flag that it sets, and after a loop that may
+# have waited for it, all else that it has written too.
+FLAGS: Any = object()
+SHARED: Any = object()
 Changes = set[Any]
 
 _ACTIVE = (types.NamedType, types.AnyType, types.FunctionType, types.IteratorType, types.VarType)
@@ -72,6 +76,12 @@ def affects(changes: Changes, what: Type | str) -> bool:
         return True
     alike = [change for change in changes if type(change) is type(what)] if isinstance(what, Type) else []
     return bool(alike) and any(map(_is_loose, [what, *alike]))  # type: ignore[arg-type]
+
+
+def may_wait(node: Node) -> bool:
+    """Whether it is a loop whose end may depend on what it reads."""
+    jumps = (ir.Break, ir.Continue, ir.Return)
+    return type(node) is ir.While or (type(node) is ir.For and any(type(n) in jumps for n in walk(node.body)))
 
 
 def key_of(node: ir.OperatorCall) -> str:
@@ -204,6 +214,8 @@ def _own_changes(nodes: list[Node]) -> Changes:
     for node in nodes:
         if type(node) is ir.OperatorCall:
             changes |= of_operator(node)
+        elif type(node) is ir.While:
+            changes |= {FLAGS, SHARED}
         elif type(node) is ir.SetAttribute:
             changes.add(node.name)
         elif type(node) is ir.SetSubscript or (type(node) is Direct and node.writes):

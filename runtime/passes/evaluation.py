@@ -114,11 +114,11 @@ def _get_attribute(walker: Walker, node: ir.GetAttribute) -> ir.Expression:
     if type(owner) is not Held:
         return made
     if (place := (node.name, id(owner.value))) in state.attributes:
-        return walker.settled(made, state.attributes[place])
+        return walker.settled(made, state.still_true(state.attributes[place]))
     declared = _declared(walker, owner.value, node.name)
     if walker.assumptions is None or declared is None or state.has_changed(node.name):
         return made
-    return walker.settled(made, walker.assumptions.attribute(owner.value, node.name, declared))
+    return walker.settled(made, state.still_true(walker.assumptions.attribute(owner.value, node.name, declared)))
 
 
 def item_of(walker: Walker, owner: ir.Expression, index: int, like: ir.Expression) -> ir.Expression | None:

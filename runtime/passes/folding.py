@@ -116,7 +116,7 @@ def _of_container(walker: Walker, node: ir.OperatorCall, key: str, site: Any) ->
         return node if type(facts[0]) is Maybe else walker.settled(node, (facts[0] is None) is (key == "aten::__is__"))
     if key == "aten::__getitem__.dict" and type(facts[0]) is Keyed and type(facts[1]) is str and walker.assumptions:
         walker.assumptions.keys.add(facts[1])
-        entry = dict(facts[0].entries).get(facts[1])
+        entry = walker.state.still_true(dict(facts[0].entries).get(facts[1]))
         return noted(node, entry if type(entry) in SHAPELY and not walker.state.has_changed(facts[0].type) else UNKNOWN)
     if key == "ndscript::rows" and (tensor := as_tensor(facts[0])).rank:
         walker.state.store(node.type, site, Contents(None, TensorFact(tensor.dtype, tensor.shape[1:])))

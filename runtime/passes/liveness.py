@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, walk
-from ndscript.runtime.passes.effects import is_idle
+from ndscript.runtime.passes.effects import is_idle, may_wait
 
 Live = frozenset[ir.Variable]
 
@@ -21,6 +21,7 @@ class Liveness:
     def __init__(self, body: ir.Body, shared: Iterable[ir.Variable], prunes: bool = True) -> None:
         self._prunes = prunes
         self.after: dict[ir.Statement, Live] = {}
+        self.while_waiting: set[ir.Variable] = set()  # Those that are live at the head of a loop that may wait.
         self._always = frozenset(shared)  # Closures and exception handlers may read them at any time.
         self._jumps: list[tuple[Live, Live]] = []  # What is live after the loop, and at its head.
         self._heads: dict[ir.Statement, Live] = {}
@@ -86,6 +87,7 @@ class Liveness:
                 break
             head |= needed
         self._heads[node] = head
+        self.while_waiting |= head if may_wait(node) else set()
         if isinstance(node, ir.While):
             return ir.While(node.span, node.test, body, otherwise), head
         return ir.For(node.span, node.variable, node.source, body, otherwise), head | self._read(node.source)

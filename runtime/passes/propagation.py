@@ -11,10 +11,19 @@ from ndscript.frontend.ir_walk import Node, bound_by, rebuilt, walk
 from ndscript.runtime.emit.nodes import Steady
 from ndscript.runtime.passes import unrolling
 from ndscript.runtime.passes.calls import method_of
-from ndscript.runtime.passes.effects import EVERYTHING, Changes, affects, is_idle, is_quiet_source
+from ndscript.runtime.passes.effects import (
+    EVERYTHING,
+    FLAGS,
+    SHARED,
+    Changes,
+    affects,
+    is_idle,
+    is_quiet_source,
+    may_wait,
+)
 from ndscript.runtime.passes.evaluation import item_of, moved
 from ndscript.runtime.passes.facts import LITERALS, NOTHING, Contents, Held, Lent, Listed, Made, general, known, noted
-from ndscript.runtime.passes.state import State, Value
+from ndscript.runtime.passes.state import ANY_CONTENTS, State, Value
 from ndscript.runtime.passes.walker import MOST_WORK, STATEMENTS, Loop, UnsuitableError, Walker
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact, Items
@@ -77,7 +86,10 @@ def _unpack(walker: Walker, node: ir.Unpack) -> None:
 def _set_attribute(walker: Walker, node: ir.SetAttribute) -> None:
     value, owner = walker.operands([node.value, node.owner])
     walker.out.append(moved(walker, node, value=value, owner=owner))
-    if type(held := known(owner)) is Held:
+    if type(held := known(owner)) is not Made and type(stored := known(value)) is Listed:  # The host can reach it now.
+        for site in stored.sites:
+            walker.state.store(stored.type, site, ANY_CONTENTS)
+    if type(held) is Held:
         walker.state.attributes[node.name, id(held.value)] = known(value)
     elif type(held) is Made:
         for site in held.sites:
@@ -127,6 +139,7 @@ def _repeated(walker: Walker, node: ir.For | ir.While, start: Callable[[], State
 
     `start` walks the beginning of a round, and gives the state in which the loop ends there, if it can.
     """
+    walker.suffer({FLAGS, SHARED} if may_wait(node) else {FLAGS})
     head = walker.state
     for variable in _assigned(walker, [node.test, *node.body] if isinstance(node, ir.While) else [node]):
         if variable in head.values:  # A number that the loop assigns hardly ever stays the same.
@@ -179,20 +192,15 @@ def _may_change(node: ir.Expression, changes: Changes) -> bool:
 
 
 def _steadied(source: ir.Expression, changes: Changes) -> ir.Expression:
-    """Marks what a loop leaves as it is, which then needs neither its length taken nor a copy."""
+    """Marks what a loop leaves as it is, which then needs no length taken."""
     name = source.operator.schema.name if type(source) is ir.OperatorCall else ""
     if name == "ndscript::enumerate":
         return rebuilt(source, lambda part: _steadied(part, changes))
     if name == "ndscript::zip":
         return rebuilt(source, lambda part: _each_steadied(part, changes))
-    watched = source
-    if type(source) is ir.OperatorCall and name in ("aten::keys", "aten::values", "aten::items"):
-        watched = source.arguments[0]
-    if not isinstance(source.type, types.ListType) or type(source) is ir.Spread or _may_change(watched, changes):
+    if not isinstance(source.type, types.ListType) or type(source) is ir.Spread or _may_change(source, changes):
         return source
-    made = Steady(source.type, source.span, source)
-    made.is_view = watched is not source
-    return noted(made, known(source))
+    return noted(Steady(source.type, source.span, source), known(source))
 
 
 def _each_steadied(sources: ir.Expression, changes: Changes) -> ir.Expression:

@@ -74,7 +74,9 @@ class _Sharing:
     def _upset_by(self, statement: ir.Statement) -> tuple[set[ir.Variable], set[ir.Variable]]:
         """The variables that it assigns, and the families that it writes to."""
         nodes = list(walk([statement]))
-        return set[ir.Variable]().union(*map(bound_by, nodes)), self._aliases.written_by(nodes, self._effects)
+        written = self._aliases.written_by(nodes, self._effects)
+        written.update([OUTSIDE] * any(map(effects.may_wait, nodes)))  # By another thread.
+        return set[ir.Variable]().union(*map(bound_by, nodes)), written
 
     def _depends(self, value: ir.Expression, assigned: set[ir.Variable], written: set[ir.Variable]) -> bool:
         loads = [node for node in walk([value]) if type(node) is ir.Load]

@@ -6,13 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.passes.effects import Changes, affects
-from ndscript.runtime.passes.facts import NOTHING, Contents, Lent, Listed, Made, Stream, each_of, joined
+from ndscript.runtime.passes.effects import FLAGS, SHARED, Changes, affects
+from ndscript.runtime.passes.facts import LITERALS, NOTHING, Contents, Lent, Listed, Made, Stream, each_of, joined
 from ndscript.typesys.shapes.facts import Fact, Items
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
 
 ANY_CONTENTS = Contents(None, UNKNOWN)
+
+
+def _is_flag(fact: Fact) -> bool:
+    return type(fact) in LITERALS or (type(fact) is Items and any(map(_is_flag, fact.items)))
 
 
 class Value:
@@ -42,6 +46,12 @@ class State:
     def has_changed(self, what: Type | str) -> bool:
         return affects(self.changes, what)
 
+    def still_true(self, fact: Fact) -> Fact:
+        """What is left of a fact about a place that the host can write to."""
+        if SHARED in self.changes or (FLAGS in self.changes and _is_flag(fact)):
+            return UNKNOWN
+        return fact
+
     def suffer(self, changes: Changes) -> None:
         """Forgets whatever `changes` may have made untrue."""
         if changes:
@@ -58,8 +68,9 @@ class State:
         if type(fact) is Listed:
             found: Contents = each_of(tuple(self.lists.get((fact.type, site), ANY_CONTENTS) for site in fact.sites))
             return found
-        if type(fact) is Lent and not self.has_changed(fact.type):
-            return fact.contents
+        if type(fact) is Lent and not self.has_changed(fact.type) and SHARED not in self.changes:
+            items, each = fact.contents
+            return Contents(items and tuple(map(self.still_true, items)), self.still_true(each))
         return Contents(fact.items, each_of(fact.items)) if type(fact) is Items else ANY_CONTENTS
 
     def attribute(self, owner: Made, name: str) -> Fact:

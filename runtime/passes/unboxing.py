@@ -99,7 +99,7 @@ def _is_copy(node: Node) -> bool:
 def _live_at_writes(
     nodes: list[Node], liveness: Liveness, changes_of: Callable[[list[Node]], effects.Changes]
 ) -> set[ir.Variable]:
-    live: set[ir.Variable] = set()
+    live = set(liveness.while_waiting)  # Another thread may write.
     for node in nodes:
         if not isinstance(node, ir.Statement | ir.Arm):
             continue

@@ -134,7 +134,7 @@ def test_the_last_item_of_a_list_is_checked_like_the_first(annotation, usual, co
     shorten = ndscript.compile(f"def f(items: List[{annotation}]) -> int:\n    items.pop(0)\n    return len(items)\n").f
     fitting, mixed = [usual] * count, [usual] * count + [converted]
     assert (shorten(fitting), len(fitting)) == (count - 1, count - 1)
-    assert (shorten(mixed), len(mixed)) == (count, count + 1)
+    assert (shorten(mixed), len(mixed)) == (count, count)
     for item in wrong:
         with pytest.raises(ndscript.RunError, match=rf"argument `items\[{count}\]"):
             shorten([usual] * count + [item])
