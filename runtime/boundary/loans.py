@@ -57,7 +57,7 @@ LATEST_COPY = [object()]  # Changes with each copy, so that the quick entry can 
 
 
 def stand_in(value: object, type_: object, copy: Any, lend: Callable[[Loans], Any]) -> Any:
-    """`copy`, or the mirror that `lend` gives. It is called where `value` is first met as a `type_` in some arguments."""
+    """`copy`, or the mirror that `lend` gives. `lend` is called once for a value and a type, and only in a call."""
     LATEST_COPY[0] = object()
     if (loans := LOANS.get()) is None:
         return copy

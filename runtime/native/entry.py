@@ -1,7 +1,7 @@
 """A whole function as one LLVM module, whose `entry` Python calls like any function that is written in C.
 
 It takes a `Journal` or None, and then the arguments. It gives the result; or `MISFIT` if they are of other kinds than
-it was compiled for; or `GAVE_UP`.
+it was compiled for; or `GAVE_UP`; or `OVERDUE`, if it gave up for having been out of step with the host too long.
 """
 
 from __future__ import annotations
@@ -11,11 +11,14 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.runtime.native.crossing.copying import given, taken, write_back
+from ndscript.runtime.native import journal
+from ndscript.runtime.native.crossing.committing import commit
+from ndscript.runtime.native.crossing.copying import given, taken
 from ndscript.runtime.native.crossing.observing import Observer
+from ndscript.runtime.native.crossing.undoing import undo
 from ndscript.runtime.native.items import Group, Item, Maybe, scope
-from ndscript.runtime.native.journal import GAVE_UP, MISFIT, PLENTY, Journal
-from ndscript.runtime.native.kinds import FROM_HOST, Again, Hopeless, Kind, Knowledge, Unsupported
+from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, PLENTY, Journal
+from ndscript.runtime.native.kinds import FROM_HOST, Again, Hopeless, Kind, Knowledge, Unsupported, may_be_written
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -55,7 +58,6 @@ class Assembly(NamedTuple):
     text: str
     symbols: frozenset[str]
     objects: tuple[Any, ...]
-    writes: bool  # To tensors.
     calls_back: bool
 
 
@@ -70,6 +72,7 @@ def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) ->
     knowledge = Knowledge(linker.program.classes)
     observer = Observer(knowledge, linker.classes)
     found = [observer.kind(value, parameter.type) for value, parameter in zip(arguments, function.parameters)]
+    knowledge.may_share |= any(map(may_be_written, found))
     for _ in range(_MOST_PASSES):
         lessons, translator = knowledge.lessons, Translator(linker, knowledge, function.span)
         try:
@@ -83,8 +86,7 @@ def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) ->
                 refusal.line = translator.span.line
                 raise
         if knowledge.lessons == lessons:
-            facts = (made.writes_tensors, made.calls_back)
-            return Assembly("\n".join(made.parts), frozenset(made.symbols), tuple(made.objects), *facts)
+            return Assembly("\n".join(made.parts), frozenset(made.symbols), tuple(made.objects), made.calls_back)
     raise Unsupported("it is too intricate")
 
 
@@ -107,10 +109,10 @@ def _run(translator: Translator, function: ir.Function, found: list[Kind], vecto
         for identity, (value, kind) in knowledge.constants.items():
             translator.constants[identity] = taken(classes, python.known(value), kind)
     store(1, STATE, python.STARTED)
-    journal = load(POINTER, STATE, python.JOURNAL)
-    with when(has_journal := journal.differs(python.built_in("_Py_NoneStruct"))):
-        for name, offset in (("steps", python.STEPS), ("room", python.ROOM)):
-            number = python.made("PyObject_GetAttr", journal, python.known(name))
+    limits = load(POINTER, STATE, python.JOURNAL)
+    with when(has_journal := limits.differs(python.built_in("_Py_NoneStruct"))):
+        for name, offset in (("steps", python.STEPS), ("room", python.ROOM), ("slice", python.SLICE)):
+            number = python.made("PyObject_GetAttr", limits, python.known(name))
             store(external("PyLong_AsLongLong", INT, number), STATE, offset)
             python.decref(number)
 
@@ -128,7 +130,7 @@ def _run(translator: Translator, function: ir.Function, found: list[Kind], vecto
     python.hold_gil()
     require(load(INT, STATE, python.STEPS) >= 0)
     stores = dict.fromkeys(knowledge.stores.values())
-    write_back(classes, [kind for kind in stores if kind.contents.changed])
+    commit(classes, [kind for kind in stores if kind.contents.changed])
     with when(has_journal):
         python.tell_journal(Journal.finish, python.made("PyLong_FromLongLong", load(INT, STATE, python.STEPS)))
     return []
@@ -151,6 +153,7 @@ def _write_entry(translator: Translator, function: ir.Function, found: list[Kind
             python.WORK: python.FIRST_FUEL,
             python.ROOM: PLENTY,
             python.STEPS: PLENTY,
+            python.SLICE: journal.SLICE_NANOSECONDS,
         }
         for offset, value in initial.items():
             store(value, STATE, offset)
@@ -158,6 +161,7 @@ def _write_entry(translator: Translator, function: ir.Function, found: list[Kind
             end(f"ret {python.incref(python.known(GAVE_UP))}")
         succeeded = part(call(run.name, "{i1}", [STATE, vector]), 0, BIT)
         python.hold_gil()
+        undo()
         blocks.free_all()
         python.decref(load(POINTER, STATE, python.IDENTITIES))
         work = load(INT, STATE, python.WORK) - load(INT, STATE, python.FUEL)
@@ -167,6 +171,8 @@ def _write_entry(translator: Translator, function: ir.Function, found: list[Kind
         python.decref(load(POINTER, STATE, python.RESULT))
         with when(external("PyErr_Occurred", POINTER).to(BIT)):
             end(f"ret {NULL}")
-        answer = select(load(INT, STATE, python.STARTED).to(BIT), python.known(GAVE_UP), python.known(MISFIT))
+        is_late = load(INT, STATE, python.LATENESS).equals(python.LATE)
+        answer = select(is_late, python.known(OVERDUE), python.known(GAVE_UP))
+        answer = select(load(INT, STATE, python.STARTED).to(BIT), answer, python.known(MISFIT))
         end(f"ret {python.incref(answer)}")
     module().parts.append(routine.text("ptr @entry(ptr %objects, ptr %vector, i64 %count) nounwind", "unreachable"))

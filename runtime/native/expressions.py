@@ -54,6 +54,7 @@ def _literal(translator: Translator, value: Any, type_: types.Type) -> Item:
     knowledge = translator.knowledge
     if id(value) not in knowledge.constants:
         knowledge.constants[id(value)] = value, translator.observer.kind(value, type_)
+        knowledge.may_share = True
         knowledge.lessons += 1
         raise Again
     if id(value) not in translator.constants:

@@ -142,6 +142,12 @@ def sites_in(kind: Kind) -> frozenset[Hashable]:
     return sites_in(kind.present) if isinstance(kind, Optional) else frozenset()
 
 
+def may_be_written(kind: Kind) -> bool:
+    if isinstance(kind, Grouped | Optional):
+        return any(map(may_be_written, kind.items if isinstance(kind, Grouped) else [kind.present]))
+    return isinstance(kind, Array) or (isinstance(kind, Store) and kind.type is not types.STR)
+
+
 def holds_tensors(type_: types.Type) -> bool:
     inner = type_.elements if isinstance(type_, types.NamedTupleType) else type_.parts
     return type_ is types.TENSOR or any(map(holds_tensors, inner))
@@ -154,6 +160,7 @@ class Knowledge:
         self._classes = classes
         self.lessons = self.effort = 0
         self.has_large_tensors = False
+        self.may_share = False  # Whether the code is given anything that it or the host could write to.
         self.stores: dict[Hashable, Store] = {}
         self.real_lists: set[Hashable] = set()  # The sites whose lists need a block.
         self.settled: dict[Hashable, Any] = {}  # The kinds at the top of each loop, and of each recursive function.

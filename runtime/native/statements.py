@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
@@ -10,10 +12,10 @@ from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime.native.items import Group, Item, Reference, Walk, own, retain, scope, settled, unwrapped
 from ndscript.runtime.native.kinds import Hopeless, Unsupported
 from ndscript.runtime.native.machine import python
-from ndscript.runtime.native.machine.assembly import Value, constant
-from ndscript.runtime.native.machine.control import branch, cell, label, require
+from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, load
+from ndscript.runtime.native.machine.control import Cell, branch, cell, label, require
 from ndscript.runtime.native.tensors import indexing
-from ndscript.runtime.native.translator import STATEMENTS, Jumps, Translator
+from ndscript.runtime.native.translator import STATEMENTS, Jumps, Resumable, Translator
 from ndscript.runtime.native.values import objects
 from ndscript.runtime.native.values.walks import walk_of
 from ndscript.runtime.native.variables import Edge
@@ -114,10 +116,37 @@ def _turn(translator: Translator, body: ir.Body, jumps: Jumps) -> list[Edge]:
     return onward
 
 
-def _loop(translator: Translator, node: ir.For | ir.While, begin: Callable[[], list[Edge]]) -> None:
+def _resumable(translator: Translator, node: ir.For | ir.While) -> Resumable | None:
+    function = translator.frames[-1].function
+    return function if isinstance(function, Resumable) and function.body[0] is node else None
+
+
+def _pause_if_due(translator: Translator, function: Resumable, position: Value, is_possible: Value) -> None:
+    onward = split(translator, is_possible & load(INT, STATE, python.LATENESS).differs(0))
+    translator.variables.set(function.position, position)
+    translator.statements([function.pause])
+    translator.variables.meet(onward)
+
+
+def _loop(
+    translator: Translator,
+    node: ir.For | ir.While,
+    begin: Callable[[], list[Edge]],
+    position: Cell | None = None,
+    sources: Sequence[Item] = (),
+) -> None:
     variables, site, jumps = translator.variables, translator.site(node), Jumps()
+    function = _resumable(translator, node) if translator.knowledge.may_share else None
+    # A loop takes the length of a list once, and would take it again where it goes on.
+    lengths = [(source, source.length) for source in sources if function and isinstance(source, Reference)]
+    has_turned = cell(False) if function else None
     top = variables.open_loop(site, {variable for inner in walk([node]) for variable in bound_by(inner)})
     python.spend(2)
+    if function and has_turned:
+        is_possible = reduce(and_, (source.length.equals(length) for source, length in lengths), has_turned.get())
+        _pause_if_due(translator, function, position.get() if position else constant(0), is_possible)
+        has_turned.set(True)
+    translator.require_timely()
     finished = begin()
     variables.close_loop(site, top, _turn(translator, node.body, jumps))
     variables.meet(finished)
@@ -141,7 +170,8 @@ def _for(translator: Translator, node: ir.For) -> None:
     with scope():
         source = walk_of(translator, translator.expression(node.source))
         variables.set(holder, Group(source.sources, types.ANY))
-    counter = cell(0)
+    function = None if source.unrolled else _resumable(translator, node)
+    counter = cell(variables.get(function.position) if function else 0)
 
     def step(index: Value) -> list[Edge]:
         finished = split(translator, (index < source.count) & ~source.is_over(index))
@@ -157,7 +187,7 @@ def _for(translator: Translator, node: ir.For) -> None:
     if source.unrolled:
         _unroll(translator, node, source, step)
     else:
-        _loop(translator, node, lambda: step(counter.get()))
+        _loop(translator, node, lambda: step(counter.get()), counter, source.sources)
     if variables.is_reached:
         variables.drop(holder)
 

@@ -113,12 +113,23 @@ class NativeTier:
 
             versions = Versions(self._linker, self._linker.source_of(self._function), self._is_forced)
             if versions.add(arguments):
-                self._native = versions.with_fallback(lambda *given: self._bytecode(*given), self._retire)
+                self._native = versions.with_fallback(lambda *given: self._bytecode(*given), self._retire, self._sliced)
             elif not (self._repeats and self._outline(Regions(self._linker, self._function, self._is_forced))):
                 self._retire()
                 return self._bytecode
             self._install(self._tried)
             return self._tried
+
+    def _sliced(self, *arguments: Any) -> Any:
+        """For a function that has run too long to be one transaction. Each of its loops can be many."""
+        from ndscript.runtime.native.regions import Regions
+
+        with uncharged(), unforked(), self._linker.lock:
+            if self._regions is None and not self._has_retired:
+                self._trial = []
+                is_outlined = self._outline(Regions(self._linker, self._function, self._is_forced))
+                self._install(self._tried) if is_outlined else self._retire()
+        return (self._bytecode if self._has_retired else self._native)(*arguments)
 
     def _outline(self, regions: Regions) -> bool:
         self._regions = regions

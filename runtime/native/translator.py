@@ -25,7 +25,7 @@ from ndscript.runtime.native.items import (
 )
 from ndscript.runtime.native.kinds import Again, Hopeless, Kind, Knowledge, Unsupported, machine_types, plain
 from ndscript.runtime.native.machine import python
-from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, increase, module
+from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, increase, load, module
 from ndscript.runtime.native.machine.control import Subroutine, give_up, require, scratch
 from ndscript.runtime.native.values import lists
 from ndscript.runtime.native.variables import Edge, Variables
@@ -45,6 +45,16 @@ _MOST_STACK = 1 << 18  # Bytes. A thread may have little more.
 _LONGEST_ROW = 64
 _CALLS = (ir.Call, ir.MethodCall, ir.ValueCall, ir.Block)
 _CONSTRUCTS = {ir.Yield: "a generator", ir.Spread: "`*` in a display"}
+
+
+class Resumable(ir.Function):
+    """A function that starts with a loop, between two turns of which it may stop and run `pause` instead.
+
+    Called with the values that `pause` gives, it goes on from there. A `for` skips the first `position` items.
+    """
+
+    position: ir.Variable
+    pause: ir.Return
 
 
 @dataclass
@@ -119,6 +129,10 @@ class Translator:
     def abandon(self) -> None:
         give_up()
         self.variables.is_reached = False
+
+    def require_timely(self) -> None:
+        if self.knowledge.may_share:
+            require(load(INT, STATE, python.LATENESS).differs(python.LATE))
 
     def new_list(self, node: object, type_: types.Type, items: list[Item]) -> Item:
         """A list needs no block until it is seen to be changed, stored or indexed by a variable."""
@@ -203,6 +217,7 @@ class Translator:
         require(increase(STATE, python.DEPTH, len(self.frames)) < DEEPEST)
         require(STATE.to(INT) - scratch(8).to(INT) < _MOST_STACK)
         python.spend(4)
+        self.require_timely()
         parts = module().defined[key](flattened(given))
         increase(STATE, python.DEPTH, -len(self.frames))
         return own(assembled(result, iter(parts)))

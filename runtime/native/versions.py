@@ -16,7 +16,7 @@ from ndscript.frontend.rendering import harmless
 from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import METER, uncharged
 from ndscript.runtime.native.entry import Assembly, assemble
-from ndscript.runtime.native.journal import GAVE_UP, MISFIT, GiveUp, Journal
+from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, Journal
 from ndscript.runtime.native.kinds import Unsupported
 from ndscript.runtime.native.tier import HOT_SECONDS, SWITCH
 
@@ -65,29 +65,20 @@ class Versions:
 
         entry = load(assembly.text, assembly.symbols, assembly.objects)
         entry = np.errstate(all="ignore")(entry) if assembly.calls_back else entry
-        is_limited = self._linker.context.limits is not None
-        if not (is_limited or assembly.writes):
+        if self._linker.context.limits is None:
             return lambda arguments: entry(None, *arguments)
 
-        def journalled(arguments: Sequence[Any]) -> Any:
-            journal, result = Journal(METER.get() if is_limited else None), GAVE_UP
-            try:
-                result = entry(journal, *arguments)
-            except GiveUp:
-                pass
-            finally:
-                if result is GAVE_UP:
-                    journal.undo()
-            if is_limited and result is not GAVE_UP and result is not MISFIT:
-                METER.get().adopt(result, arguments)
+        def metered(arguments: Sequence[Any]) -> Any:
+            result = entry(Journal(meter := METER.get()), *arguments)
+            meter.adopt(result, arguments)
             return result
 
-        return journalled
+        return metered
 
-    def attempt(self, arguments: Sequence[Any]) -> Any:
-        """The result, or `MISFIT`, or `GAVE_UP`."""
+    def attempt(self, arguments: Sequence[Any], is_hot: bool = False) -> Any:
+        """The result, or `MISFIT`, `GAVE_UP` or `OVERDUE`."""
         for version in self._versions:
-            if (result := version(arguments)) is GAVE_UP:
+            if (result := version(arguments)) is GAVE_UP or result is OVERDUE:
                 LOG.debug("%s gave a call up to the bytecode", self._function.name)
                 self._credit -= 1
                 self.is_refused = self._credit < 0 and not self._is_forced
@@ -96,17 +87,19 @@ class Versions:
                 if self._credit < _PATIENCE:
                     self._credit += 1
                 return result
-        is_hot = self._is_forced or self._missed > HOT_SECONDS * self._attempts or not self._attempts
+        is_hot = is_hot or self._is_forced or self._missed > HOT_SECONDS * self._attempts or not self._attempts
         if is_hot and self._attempts < MOST_VERSIONS and self.add(arguments):
             return self._versions[-1](arguments)
         return MISFIT
 
-    def with_fallback(self, bytecode: Code, retire: Callable[[], None]) -> Code:
+    def with_fallback(self, bytecode: Code, retire: Callable[[], None], in_slices: Code) -> Code:
         attempt = self.attempt
 
         def call(*arguments: Any) -> Any:
-            if (result := attempt(arguments)) is not GAVE_UP and result is not MISFIT:
+            if type(result := attempt(arguments)) is not object:
                 return result
+            if result is OVERDUE:
+                return in_slices(*arguments)
             if self.is_refused:
                 retire()
             began = perf_counter()

@@ -1,6 +1,5 @@
 """Runs a function on both back ends, and compares all that the host can see: results, arguments, aliases and errors."""
 
-import copy
 import logging
 import math
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 import ndscript
+from tests.optimiser.comparing import copied
 
 HEADER = """import math
 from typing import *
@@ -18,9 +18,9 @@ from torch import Tensor
 
 
 @contextmanager
-def logged(on_line=lambda: None):
+def logged(on_first_line=lambda: None):
     lines, logger, handler = [], logging.getLogger("ndscript.native"), logging.Handler()
-    handler.emit = lambda record: (lines.append(logging.Formatter().format(record)), on_line())
+    handler.emit = lambda record: (lines.append(logging.Formatter().format(record)), lines[1:] or on_first_line())
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
@@ -31,10 +31,15 @@ def logged(on_line=lambda: None):
         logger.setLevel(level)
 
 
+def _strides(array):
+    return [stride for size, stride in zip(array.shape, array.strides) if size > 1 and array.size]
+
+
 def assert_alike(got, want, where="result", exact=True):
     """Without `exact`, a float may have come out of a tensor, and so differ by rounding."""
     assert type(got).__name__ == type(want).__name__, where
     if isinstance(want, np.ndarray):
+        assert _strides(got) == _strides(want), where
         tolerance = 2e-5 if want.dtype == np.float32 else 1e-11
         if want.dtype.kind == "f":
             np.testing.assert_allclose(got, want, tolerance, tolerance / 10, err_msg=where, strict=True)
@@ -56,7 +61,7 @@ def assert_alike(got, want, where="result", exact=True):
 
 
 def _outcome(function, arguments):
-    arguments = copy.deepcopy(arguments)
+    arguments = copied(arguments)
     try:
         return function(*arguments), arguments
     except ndscript.RunError as error:

@@ -29,10 +29,8 @@ def stopped(source, error, match=None, **options):
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_the_limit_on_time(name):
-    xs, t, lines = stopped(ENDLESS[name], ndscript.LimitError, "second", limits=ndscript.Limits(seconds=0.05))
-    assert len(lines) == 1  # It was the machine code that stopped.
-    assert xs == [1]
-    assert not t.any()
+    xs, t, _ = stopped(ENDLESS[name], ndscript.LimitError, "second", limits=ndscript.Limits(seconds=0.2))
+    assert (xs != [1], t.any()) == (name == "numbers", name == "tensors")  # What it had written is there.
 
 
 @pytest.mark.parametrize("name", ENDLESS)
@@ -72,7 +70,7 @@ def test_ctrl_c(name):
     main = ndscript.compile(HEADER + ENDLESS[name], functions=["main"], native=True).main
     sender = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    with logged(on_line=sender.start) as lines, pytest.raises(KeyboardInterrupt):
+    with logged(on_first_line=sender.start) as lines, pytest.raises(KeyboardInterrupt):
         main([1], np.zeros(20))
     signal.signal(signal.SIGINT, inherited)
     assert "is native" in lines[0]
@@ -82,7 +80,7 @@ def test_cancelling():
     main = ndscript.compile(HEADER + ENDLESS["numbers"], functions=["main"], native=True, limits=ndscript.Limits()).main
     with (
         ndscript.Cancellation() as cancellation,
-        logged(on_line=threading.Timer(0.05, cancellation.cancel).start),
+        logged(on_first_line=threading.Timer(0.05, cancellation.cancel).start),
         pytest.raises(ndscript.LimitError, match="cancel"),
     ):
         main([1], np.zeros(20))

@@ -43,17 +43,22 @@ def _seen(value, arrays):
 
 def _with_its_strides(array):
     if min(array.strides) < 0:
-        return array.copy()
+        backwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
+        return _with_its_strides(array[backwards])[backwards]
     extent = sum((size - 1) * step for size, step in zip(array.shape, array.strides)) + array.itemsize
     made = np.ndarray(array.shape, array.dtype, bytearray(extent), 0, array.strides)
     made[...] = array
     return made
 
 
+def copied(arguments):
+    strided = [given for given in arguments if isinstance(given, np.ndarray) and not given.flags.forc]
+    return copy.deepcopy(arguments, {id(given): _with_its_strides(given) for given in strided})
+
+
 def outcome(function, arguments):
     """All that the host can see of a call."""
-    strided = [given for given in arguments if isinstance(given, np.ndarray) and not given.flags.forc]
-    arguments = copy.deepcopy(arguments, {id(given): _with_its_strides(given) for given in strided})
+    arguments = copied(arguments)
     try:
         result = function(*arguments)
     except ndscript.RunError as error:

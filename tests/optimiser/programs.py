@@ -145,6 +145,25 @@ def calls(seed):
         yield a, b, u, r, rng.permutation(4), int(rng.integers(1, 4)), float(rng.normal()), bool(rng.integers(2))
 
 
+def strided_calls(seed):
+    """Transposed, with gaps, and backwards."""
+    a, b, u, *rest = next(calls(seed))
+    yield a.T, b.T, u, *rest
+    yield np.repeat(a, 2, 1)[:, ::2].T, b[::-1], np.repeat(u, 3)[::3], *rest
+    yield a[:, ::-1], np.repeat(b, 2, 0)[::2], u[::-1], *rest
+
+
+class LoopGenerator(Generator):
+    """Programs that have no machine code as a whole, since they print, but whose loops have."""
+
+    def block(self, count, depth, in_loop=False):
+        if depth < 2:
+            return super().block(count, depth, in_loop)
+        heads = ["for _ in range(3):", "for k, c in enumerate([a, b]):", "for u in b:", "while (n := n + 1) < 6:"]
+        loops = ([self.random.choice(heads), *(f"    {line}" for line in self.block(3, 1, True))] for _ in range(2))
+        return ["print(end='')", *next(loops), *super().block(2, 0), *next(loops)]
+
+
 INTS = """<i> + <i>; <i> - <i>; <i> * <i>; <i> + 1; <i> - 1; 2 * <i> + 1; <i> // 2; <i> % 7; <i> >> 1; <i> & 1023; -<i>
     min(<i>, <i>); max(<i>, 0); len(xs); xs[<i> % 3]; (<i> if <b> else <i>); 0; 3; 4611686018427387904"""
 TESTS = "<i> < <i>; <i> <= <i>; <i> > <i>; <i> >= <i>; <i> == <i>; <i> != <i>; <b> and <b>; <b> or <b>; not <b>"

@@ -6,7 +6,7 @@ import pytest
 
 import ndscript
 from tests.optimiser.comparing import assert_alike
-from tests.optimiser.programs import Generator, IntGenerator, calls, int_calls
+from tests.optimiser.programs import Generator, IntGenerator, calls, int_calls, strided_calls
 
 COUNT, BATCHES = int(os.environ.get("NDSCRIPT_PROGRAMS", "60")), 6
 
@@ -14,7 +14,9 @@ COUNT, BATCHES = int(os.environ.get("NDSCRIPT_PROGRAMS", "60")), 6
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_views_and_writes_in_place(batch):
     seeds = range(batch, COUNT, BATCHES)
-    succeeded = sum(assert_alike(Generator(seed).program(), *calls(seed), functions=["f"]) for seed in seeds)
+    succeeded = sum(
+        assert_alike(Generator(seed).program(), *calls(seed), *strided_calls(seed), functions=["f"]) for seed in seeds
+    )
     assert succeeded > len(seeds)  # Programs that fail at once would show nothing.
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ndscript.runtime.native.items import Tensor
-from ndscript.runtime.native.journal import Journal
 from ndscript.runtime.native.kinds import ELEMENTS, Array
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import (
@@ -14,14 +13,11 @@ from ndscript.runtime.native.machine.assembly import (
     INT,
     NULL,
     POINTER,
-    STATE,
     WIDTHS,
     Value,
     call,
     constant,
     external,
-    increase,
-    lifted,
     load,
     module,
     select,
@@ -53,7 +49,7 @@ def _owner_of(array: Value, kind: Array, is_new: bool) -> Value:
     with when(found.differs(wanted)):
         require(_numpy(_EQUIVALENT_TYPES, "i8", found, wanted).to(BIT))
     store(python.incref(array), owner := blocks.allocate(0), blocks.ORIGIN)
-    store(select((flags & _WRITABLE).to(BIT), 0 if is_new else blocks.UNSAVED, blocks.FROZEN), owner, blocks.FLAGS)
+    store(select((flags & _WRITABLE).to(BIT), 0 if is_new else blocks.BORROWED, blocks.FROZEN), owner, blocks.FLAGS)
     return owner
 
 
@@ -109,25 +105,3 @@ def _array(dtype: str, rank: int, owner: Value, data: Value, *layout: Value) -> 
 
 def array_of(tensor: Tensor) -> Value:
     return _array(tensor.dtype, len(tensor.sizes), tensor.owner, tensor.data, *tensor.sizes, *tensor.strides)
-
-
-@subroutine
-def _save(owner: Value) -> None:
-    require(~blocks.has_flag(owner, blocks.FROZEN))
-    python.hold_gil()
-    origin = load(POINTER, owner, blocks.ORIGIN)
-    python.tell_journal(Journal.save, python.incref(origin))
-    store(load(INT, owner, blocks.FLAGS) & ~blocks.UNSAVED, owner, blocks.FLAGS)
-    count = python.made("PyObject_GetAttr", origin, python.known("size"))
-    increase(STATE, python.COPIED, external("PyLong_AsLongLong", INT, count) >> 4)
-    python.decref(count)
-
-
-def prepare_to_write(tensor: Tensor) -> None:
-    module().writes_tensors = True
-    with when(blocks.has_flag(tensor.owner, blocks.UNSAVED | blocks.FROZEN), rarely=True):
-        _save(tensor.owner)
-    distinct = lifted(True)
-    for size, stride in zip(tensor.sizes, tensor.strides):
-        distinct &= (size <= 1) | stride.differs(0)
-    require(distinct)

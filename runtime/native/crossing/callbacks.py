@@ -165,6 +165,7 @@ def call_back(
     with python.pinned():
         made = own(taken(linker.classes, result, kind, is_new=True))
     python.decref(result)
+    python.watch_clock()
     if not is_new:
         _distrust(made)
     for tensor in _tensors_in([made]):
@@ -182,7 +183,7 @@ def _tensors_in(items: list[Item]) -> list[Tensor]:
 def _distrust(item: Any) -> None:
     """What may be a view of the host's tensors is saved before it is written to."""
     if isinstance(item, Tensor):
-        blocks.add_flag(item.owner, blocks.UNSAVED)
+        blocks.add_flag(item.owner, blocks.BORROWED)
     elif isinstance(item, Maybe):
         with when(item.present):
             _distrust(item.value)

@@ -1,7 +1,7 @@
 """Copying values from Python and to it. Every object's class is checked on the way in: nothing is taken on trust.
 
-A host's list, dict or object has one copy, however it is reached. The copy remembers its origin, to which `write_back`
-applies the changes once the call has succeeded.
+A host's list, dict or object has one copy, however it is reached. The copy remembers its origin, to which `committing`
+applies the changes once the run has succeeded.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from sys import intern
 from typing import TYPE_CHECKING
 
 from ndscript.runtime.instances import attribute_key
+from ndscript.runtime.mirrors import DictMirror, ListMirror
 from ndscript.runtime.native import kinds
 from ndscript.runtime.native.crossing.arrays import array_of, tensor_of
 from ndscript.runtime.native.items import (
@@ -25,6 +26,7 @@ from ndscript.runtime.native.items import (
     attribute_offsets,
     converted,
     flattened,
+    is_counted,
     item_kind,
     read,
     retain,
@@ -49,7 +51,7 @@ from ndscript.runtime.native.machine.assembly import (
     select,
     store,
 )
-from ndscript.runtime.native.machine.control import Cell, cell, choose, loop, repeat, require, scratch, subroutine, when
+from ndscript.runtime.native.machine.control import Cell, choose, loop, require, scratch, subroutine, when
 from ndscript.runtime.native.machine.python import built_in, decref, done, has_class, incref, known, made
 from ndscript.runtime.native.values import dicts, lists, objects, strings
 from ndscript.typesys import types
@@ -58,7 +60,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.classes import Classes
 
 
-def _length(value: Value) -> Value:
+def length_of(value: Value) -> Value:
     return load(INT, value, 16)  # Of a list, tuple or dict.
 
 
@@ -83,7 +85,7 @@ def taken(classes: Classes, value: Value, kind: Kind, is_new: bool = False) -> I
         case kinds.Grouped():
             wanted = list if kind.sites else tuple if kind.type is types.ANY else classes.of(kind.type)
             require(has_class(value, known(wanted)))
-            require(_length(value).equals(len(kind.items)))
+            require(length_of(value).equals(len(kind.items)))
             getter = "PyList_GetItem" if kind.sites else "PyTuple_GetItem"
             items = [taken(classes, made(getter, value, at), inner, is_new) for at, inner in enumerate(kind.items)]
             return Group(items, kind.type, kind.sites)
@@ -127,6 +129,8 @@ def _shared(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
     def first_met() -> Value:
         block = _copied(classes, value, kind, is_new)
         store(incref(value), block, blocks.ORIGIN)
+        if kind.contents.changed:
+            store(_snapshot(Reference(kind, block), value), block, blocks.SNAPSHOT)
         store(kind.contents.number, block, blocks.TAG)
         done("PyDict_SetItem", identities, *(pair := [made("PyLong_FromVoidPtr", side) for side in (value, block)]))
         for address in pair:
@@ -136,6 +140,26 @@ def _shared(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
     block = choose(found.to(BIT), lambda: external("PyLong_AsVoidPtr", POINTER, found), first_met)
     require(load(INT, block, blocks.TAG).equals(kind.contents.number))
     return retain(Reference(kind, block)).block  # Its first reference is never released.
+
+
+def _snapshot(container: Reference, value: Value) -> Value:
+    """A block with the items of `container`, whose origin has the host's own objects for them."""
+    kind, before = container.store, lists.blank(container.store)
+    if isinstance(kind.type, types.ClassType):
+        hosts = made("PyList_New", len(kind.contents.parts))
+        for index, name in enumerate(kind.contents.parts):
+            done("PyList_SetItem", hosts, index, made("PyObject_GetAttr", value, known(intern(attribute_key(name)))))
+    else:
+        is_list = isinstance(kind.type, types.ListType)
+        hosts = made("PyList_GetSlice", value, 0, container.length) if is_list else made("PyDict_Copy", value)
+    store(hosts, before.block, blocks.ORIGIN)
+    if item_kind(kind) and not isinstance(kind.type, types.ClassType):
+        lists.push_run(before, container, constant(0), container.length)
+    return before.block
+
+
+def snapshot_of(container: Reference) -> Reference:
+    return Reference(container.store, load(POINTER, container.block, blocks.SNAPSHOT))
 
 
 @subroutine
@@ -152,10 +176,12 @@ def _copied(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
         increase(STATE, python.COPIED, 8 * len(offsets))
         return block
     is_list = isinstance(kind.type, types.ListType)
-    require(has_class(value, built_in("PyList_Type" if is_list else "PyDict_Type")))
-    container, inner, count = lists.blank(kind), item_kind(kind), _length(value)
+    plain, mirror = ("PyList_Type", ListMirror) if is_list else ("PyDict_Type", DictMirror)
+    require(has_class(value, built_in(plain)) | has_class(value, known(mirror)))
+    if not is_list:
+        python.refresh(value)
+    container, inner, count = lists.blank(kind), item_kind(kind), length_of(value)
     increase(STATE, python.COPIED, 16 + count * (1 if is_list else 8))
-    store(count, container.block, blocks.SPARE)
     if inner is None:
         require(count.equals(0))
         return container.block
@@ -183,9 +209,10 @@ def given(classes: Classes, item: Item, for_now: bool = False) -> Value:
         case Value():
             return made("PyFloat_FromDouble" if item.is_real else "PyLong_FromLongLong", item)
         case Tensor():
+            require(~blocks.has_flag(item.owner, blocks.UNSURE) | for_now)
             return array_of(item)
         case Maybe():
-            return choose(item.present, lambda: given(classes, item.value, for_now), lambda: given(classes, None))
+            return choose(item.present, lambda: _kept(classes, item.value, for_now), lambda: given(classes, None))
         case Group():
             prefix = "PyList" if item.sites else "PyTuple"
             result = made(f"{prefix}_New", len(item.items))
@@ -201,6 +228,11 @@ def given(classes: Classes, item: Item, for_now: bool = False) -> Value:
     if isinstance(item, objects.Closure | Walk):
         raise Unsupported("a function or an iterator is passed to Python")
     return incref(known(item))
+
+
+def _kept(classes: Classes, item: Item, for_now: bool) -> Value:
+    """`given`, for a place where a callback would not look for tensors whose layout is unsure."""
+    return given(classes, item, for_now and not isinstance(item, Tensor))
 
 
 @subroutine
@@ -236,20 +268,14 @@ def _new_list(classes: Classes, container: Reference, for_now: bool = False) -> 
     increase(STATE, python.COPIED, container.length)
     if item_kind(container.store):
         with loop(container.length) as index:
-            done("PyList_SetItem", result, index, given(classes, container.item(index), for_now))
+            done("PyList_SetItem", result, index, _kept(classes, container.item(index), for_now))
     return result
 
 
 def _fill(classes: Classes, container: Reference, target: Value) -> None:
-    """Sets all the entries of a dict, or those attributes of an object that the code has assigned."""
+    """Sets all the entries of a new dict, or the attributes of a new object."""
     if isinstance(container.store.type, types.ClassType):
-        offsets = attribute_offsets(container.store)
-        for name, kind in container.store.contents.parts.items():
-            with when(load(INT, container.block, offsets[name]).equals(objects.ASSIGNED)):
-                if not kinds.sites_in(kind):
-                    value = given(classes, read(kind, container.block.at(offsets[name] + 8)))
-                    done("PyObject_SetAttr", target, known(intern(attribute_key(name))), value)
-                    decref(value)
+        set_attributes(classes, container, target)
     elif item_kind(container.store):
         increase(STATE, python.COPIED, 8 * container.length)
         with loop(container.length) as index:
@@ -259,27 +285,13 @@ def _fill(classes: Classes, container: Reference, target: Value) -> None:
                 decref(part)
 
 
-def write_back(classes: Classes, changed: list[Store]) -> None:
-    """First makes sure that no other thread has resized any of them: the bytecode would not lose its items."""
-    changed = [kind for kind in changed if not isinstance(kind.type, types.SetType)]
-    for checking in (True, False) if changed else ():
-        cursor = cell(load(POINTER, STATE, blocks.NEXT))
-        with repeat() as leave:
-            leave((block := cursor.get()).equals(STATE))
-            for kind in changed:
-                is_one = load(INT, block, blocks.TAG).equals(kind.contents.number)
-                with when(is_one & blocks.has_flag(block, blocks.CHANGED)):
-                    origin = load(POINTER, block, blocks.ORIGIN)
-                    if not checking:
-                        _update(classes, Reference(kind, block), origin)
-                    elif not isinstance(kind.type, types.ClassType):
-                        require(_length(origin).equals(load(INT, block, blocks.SPARE)))
-            cursor.set(load(POINTER, block, blocks.NEXT))
-
-
-def _update(classes: Classes, container: Reference, origin: Value) -> None:
-    if isinstance(container.store.type, types.ListType):
-        done("PyList_SetSlice", origin, 0, _length(origin), items := _new_list(classes, container))
-        decref(items)
-    else:
-        _fill(classes, container, origin)
+def set_attributes(classes: Classes, container: Reference, target: Value | None) -> None:
+    """Those that the code has assigned. Without a `target`, they are only converted."""
+    offsets = attribute_offsets(container.store)
+    for name, kind in container.store.contents.parts.items():
+        with when(load(INT, container.block, offsets[name]).equals(objects.ASSIGNED)):
+            if not kinds.sites_in(kind) and (target is not None or is_counted(kind)):
+                value = given(classes, read(kind, container.block.at(offsets[name] + 8)))
+                if target is not None:
+                    done("PyObject_SetAttr", target, known(intern(attribute_key(name))), value)
+                decref(value)

@@ -47,9 +47,9 @@ class Observer:
         if isinstance(value, tuple) and len(value) <= _SAMPLES:
             declared_items = getattr(type_, "elements", None) or [getattr(type_, "element", types.ANY)] * len(value)
             return kinds.Grouped(tuple(map(self.kind, value, declared_items)), self._class_of(value) or types.ANY)
-        if type(value) is list and isinstance(type_, types.ListType | types.SequenceType):
+        if isinstance(value, list) and isinstance(type_, types.ListType | types.SequenceType):
             return self._list(value, types.ListType(type_.element))
-        if type(value) is dict and isinstance(type_, types.DictType):
+        if isinstance(value, dict) and isinstance(type_, types.DictType):
             made = self._sampled(self._knowledge.store(type_, id(value)), value)
             for key, item in islice(value.items(), _SAMPLES):
                 self._knowledge.admit(made, KEY, self.kind(key, type_.key), from_host=True)

@@ -213,7 +213,7 @@ class Module:
         self.objects: list[Any] = []  # The Python objects that the code uses, which it is handed at each call.
         self.routine = Routine()
         self.instructions = 0
-        self.writes_tensors = self.calls_back = False
+        self.calls_back = False
         self.favours_large = False  # Whether code for large tensors is worth the time that it takes to compile.
         self._names = 0
 

@@ -27,14 +27,15 @@ REFERENCES, PREVIOUS, NEXT = 0, 8, 16
 ORIGIN = 24  # The Python object that the block stands for, to which it holds a reference.
 FLAGS, SIZE = 32, 40
 TAG = 48  # For a copy of a host's container, the number of its kind.
-SPARE = 56
+SNAPSHOT = 56  # For such a copy that may be changed, the block that has its items as they were.
 BODY = 64
 
 GIVEN_AWAY = 1  # Python frees it.
 CHANGED = 2  # It must be written back.
-UNSAVED = 4  # Elements of the host's, which must be saved before they are first written to.
+BORROWED = 4  # Elements that may be the host's, which must be saved before they are written to.
 FROZEN = 8  # Elements that must not be written to.
-UNSURE = 16  # Elements that the bytecode might have laid out in another order.
+UNSURE = 16  # Elements that the bytecode might have laid out in another order, so that they must not leave.
+LOGGED = 32  # The undo log has some of its elements.
 
 LARGEST = 1 << 46
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ndscript.runtime.mirrors import DictMirror
 from ndscript.runtime.native.journal import Journal
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -16,10 +18,12 @@ from ndscript.runtime.native.machine.assembly import (
     STATE,
     Operand,
     Value,
+    constant,
     external,
     increase,
     load,
     module,
+    select,
     store,
 )
 from ndscript.runtime.native.machine.control import give_up, require, scratch, subroutine, when
@@ -38,7 +42,16 @@ IDENTITIES = 96  # A dict from the address of a host's list or object to that of
 STARTED = 104  # Whether the arguments fitted.
 RESULT = 112
 PINNED = 120  # Whether Python's objects are being read, so that the GIL must be kept.
-STATE_SIZE = 128
+UNDO_LOG = 128  # Null until a tensor of the host's is written to.
+SLICE = 136  # In nanoseconds.
+SHARING_SINCE = 144  # When the run was first seen to share something with the host.
+LATENESS = 152  # 0, `DUE` or `LATE`.
+STATE_SIZE = 160
+
+DUE = 1  # The run should commit and start again, if it can.
+LATE = -1  # It has not, for many slices.
+_SLICES_UNTIL_LATE = 5
+_SLICE_PER_COPY = 200  # Nanoseconds for each item that has crossed, so that copying takes little of a slice.
 
 FIRST_FUEL = 50_000  # A short call keeps the GIL: to get it back from a busy thread takes 5 ms.
 _FUEL = 2_000_000
@@ -113,6 +126,26 @@ def hold_gil() -> None:
         store(NULL, STATE, THREAD)
 
 
+def refresh(container: Value) -> None:
+    """Brings the mirror of a dict up to date."""
+    with when(has_class(container, known(DictMirror)), rarely=True):
+        forgive(result := called(known(DictMirror.refresh), [incref(container)]))
+        decref(result)
+
+
+@subroutine
+def watch_clock() -> None:
+    """While a run has copies of the host's containers, or writes that it may undo, neither side sees the other's."""
+    with when(load(POINTER, STATE, IDENTITIES).to(BIT) | load(POINTER, STATE, UNDO_LOG).to(BIT)):
+        external("clock_gettime", I32, constant(time.CLOCK_MONOTONIC, I32), moment := scratch(16))
+        now = load(INT, moment) * 10**9 + load(INT, moment, 8)
+        with when(load(INT, STATE, SHARING_SINCE).equals(0)):
+            store(now, STATE, SHARING_SINCE)
+        elapsed, length = now - load(INT, STATE, SHARING_SINCE), load(INT, STATE, SLICE)
+        length += load(INT, STATE, COPIED) * _SLICE_PER_COPY
+        store(select(elapsed > length * _SLICES_UNTIL_LATE, LATE, select(elapsed > length, DUE, 0)), STATE, LATENESS)
+
+
 @subroutine
 def _poll_unless_pinned() -> None:
     with when(load(INT, STATE, PINNED).equals(0)):
@@ -125,6 +158,7 @@ def _poll() -> None:
     require(load(INT, STATE, STEPS) >= 0)
     with when(load(POINTER, STATE, JOURNAL).differs(built_in("_Py_NoneStruct"))):
         tell_journal(Journal.poll)
+    watch_clock()
     increase(STATE, WORK, _FUEL - load(INT, STATE, FUEL))
     store(_FUEL, STATE, FUEL)
     store(external("PyEval_SaveThread", POINTER), STATE, THREAD)

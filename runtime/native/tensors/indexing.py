@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.runtime.native.crossing.arrays import prepare_to_write
+from ndscript.runtime.native.crossing.undoing import prepare_to_write, prepare_to_write_parts
 from ndscript.runtime.native.items import Item, Tensor, settled
 from ndscript.runtime.native.kinds import Hopeless, Unsupported
 from ndscript.runtime.native.machine import python
@@ -21,7 +21,6 @@ from ndscript.runtime.native.tensors.sweeps import (
     combined,
     copy,
     is_tensor,
-    note_layout,
 )
 from ndscript.runtime.native.tensors.views import axis_in, selected, slice_of, unsqueezed
 from ndscript.runtime.native.tensors.writing import write
@@ -140,7 +139,6 @@ class _Picking:
         with every_index(self.picked) as at:
             source, target = self.parts(made, at)
             copy(target, source)
-        note_layout(made, [self._tensor, *self._indices.values()])
         return made
 
 
@@ -162,9 +160,11 @@ def set_item(tensor: Tensor, items: list[Item], value: Item) -> None:
     # The indices are copied too: they may be elements of the target.
     picking = _Picking(view, {axis: as_dtype(index, index.dtype).settled() for axis, index in indices.items()})
     source = write(allocate(view.dtype, picking.sizes), value)
-    prepare_to_write(view)
+    prepare_to_write_parts(view)
     with every_index(picking.picked) as at:
-        copy(*picking.parts(source, at))
+        target, part = picking.parts(source, at)
+        prepare_to_write(target)
+        copy(target, part)
 
 
 @rule("index_select")

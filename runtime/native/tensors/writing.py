@@ -8,8 +8,8 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.native.crossing.arrays import prepare_to_write
 from ndscript.runtime.native.crossing.callbacks import call_operator
+from ndscript.runtime.native.crossing.undoing import prepare_to_scatter, prepare_to_write
 from ndscript.runtime.native.items import Tensor, kind_of, settled
 from ndscript.runtime.native.kinds import Hopeless
 from ndscript.runtime.native.machine.assembly import Value, constant
@@ -51,7 +51,10 @@ def functional_form(call: Call) -> Call | None:
     """For `x.add_(y)`, the call `x.add(y)`."""
     if (functional := functional_of(call.operator)) is None or not on_tensor(call):
         return None
-    return replace(call, operator=functional, arguments=[settled(call.arguments[0]), *call.arguments[1:]])
+    target = settled(call.arguments[0])
+    if call.name == "masked_fill_":
+        prepare_to_scatter(target)
+    return replace(call, operator=functional, arguments=[target, *call.arguments[1:]])
 
 
 def writes_its_first(operator: Operator) -> bool:
@@ -66,7 +69,7 @@ def writes_its_first(operator: Operator) -> bool:
 def in_python(call: Call) -> Tensor:
     call.arguments[:] = map(settled, call.arguments)
     target: Tensor = call.arguments[0]
-    prepare_to_write(target)
+    prepare_to_scatter(target)
     call_operator(call, kind_of(target), is_safe=True)
     return target
 
