@@ -10,7 +10,7 @@ from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime import instances
 from ndscript.runtime.dispatch.primitives import Primitive
-from ndscript.runtime.emit import attempts, direct, expressions, idioms, integers, templates
+from ndscript.runtime.emit import attempts, cleanups, direct, expressions, idioms, integers, templates
 from ndscript.runtime.emit.nodes import Direct, Stretch
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
@@ -204,7 +204,8 @@ def _try(writer: Writer, node: ir.Try) -> None:
     otherwise, final = writer.block(node.otherwise, required=False), writer.block(node.final, required=not handlers)
     if node.final:
         final.insert(0, ast.Expr(writer.call(writer.known(raise_if_fatal, "raise_if_fatal")), **writer.at))
-    writer.out.append(ast.Try(body, handlers, otherwise, final, **writer.at))
+    made = ast.Try(body, handlers, otherwise, final, **writer.at)
+    writer.out += cleanups.without_jumps(writer, made) if node.final else [made]
 
 
 @rule(STATEMENTS, ir.With)
