@@ -221,7 +221,7 @@ _BY_DATA: dict[str, Callable[[Meter, Operator, Named], int]] = {
         ["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl", "_index_put_impl_"], _indexed
     ),
     **dict.fromkeys(["nonzero", "nonzero_numpy", "argwhere"], _coordinates),
-    **dict.fromkeys(["tensor", "as_tensor"], _from_data),
+    **dict.fromkeys(["tensor", "as_tensor", "ndscript::tensor_of_tensors"], _from_data),
     "repeat_interleave": _interleaved,
     "bincount": _bin_counts,
     "one_hot": _one_hot,

@@ -3,6 +3,7 @@
 Each line of `sums.txt` is run in float32 and in float64, whose rounding is too small to matter here.
 """
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,19 @@ NORMALISATIONS = [
 ]
 
 
+@pytest.fixture(params=["plain", "optimised", "native"])
+def tier(request, monkeypatch):
+    if request.param == "native":
+        pytest.importorskip("llvmlite")
+    monkeypatch.setenv("NDSCRIPT_CACHE", "")
+    monkeypatch.setenv("NDSCRIPT_OPTIMIZE", "always" if request.param == "optimised" else "0")
+    monkeypatch.setenv("NDSCRIPT_NATIVE", "always" if request.param == "native" else "0")
+
+
+def compiled(code):
+    return ndscript.compile(script(code, {"x": np.ones(1), "y": np.ones(1)})).f
+
+
 def two_values(length, seed):
     """Terms that are alike round alike, so that their errors add up instead of cancelling."""
     return np.random.default_rng(seed).choice(np.float32([2.3, 2.4]), (3, length))
@@ -36,9 +50,9 @@ def error(found, exact):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_long_sum_keeps_its_digits(case):
+def test_a_long_sum_keeps_its_digits(case, tier):
     code, _, allowed = case.partition("  within ")
-    function = ndscript.compile(script(code, {"x": np.ones(1), "y": np.ones(1)})).f
+    function = compiled(code)
     for length in (1300, 70_001):
         x, y = two_values(length, 0), two_values(length, 1)
         exact = function(x.astype(np.float64), y.astype(np.float64))
@@ -54,21 +68,20 @@ def test_a_mean_of_equal_terms_is_that_term(layout, dtype):
         assert error(mean, x[0, 0]) <= 32 * min(np.finfo(dtype).eps, 1e-6)
 
 
-@pytest.mark.parametrize("code", NORMALISATIONS)
+@pytest.mark.parametrize("code", [*NORMALISATIONS, "x.std(1)"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("length", [7, 300, 768, 20_000])
-def test_equal_values_are_normalised_to_zero(code, dtype, length):
-    x = np.array([[3.3], [12345.678], [-7.7e9]], dtype).repeat(length, 1)
-    for lay in LAYOUTS.values():
-        assert not run(code, x=lay(x)).any()
+def test_equal_values_have_no_spread(code, dtype, tier):
+    function, column = compiled(code), np.array([[3.3], [12345.678], [-7.7e9]], dtype)
+    for length, lay in product([7, 300, 768, 20_000], LAYOUTS.values()):
+        assert not function(x := lay(column.repeat(length, 1)), x).any()
 
 
 @pytest.mark.parametrize("code", NORMALISATIONS)
-@pytest.mark.parametrize("length", [40, 300, 20_000])
-def test_an_offset_does_not_change_what_is_normalised(code, length):
-    x = np.random.default_rng(0).integers(-50, 50, (3, length)).astype(np.float32) / 16
-    for lay in LAYOUTS.values():
-        assert error(run(code, x=lay(x + 100_000)), run(code, x=x.astype(np.float64))) < 4e-6
+def test_an_offset_does_not_change_what_is_normalised(code, tier):
+    function = compiled(code)
+    for length, lay in product([40, 300, 20_000], LAYOUTS.values()):
+        x = np.random.default_rng(0).integers(-50, 50, (3, length)) / 16
+        assert error(function(moved := lay(np.float32(x + 100_000)), moved), function(x, x)) < 4e-6
 
 
 @pytest.mark.parametrize("left", [(), (1,), (3,), (2, 1), (2, 1, 3)])

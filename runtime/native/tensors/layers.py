@@ -25,7 +25,7 @@ from ndscript.runtime.native.tensors.elementwise import fitted, greater
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
 from ndscript.runtime.native.tensors.products import multiply_in_tiles, suits_tiles
-from ndscript.runtime.native.tensors.reductions import mean, reusable, variance
+from ndscript.runtime.native.tensors.reductions import deviations, mean_square, reusable
 from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, expecting, is_in_rows, is_tensor
 from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
 
@@ -63,9 +63,9 @@ def _layer_norm(call: Call, tensor: Item, shape: Item, weight: Item, bias: Item,
         for size, wanted in zip(found.sizes[-len(sizes) :], sizes) if found is not None else ():
             require(size.equals(wanted))
     axes, tensor = range(rank - len(sizes), rank), reusable(tensor)
-    spread = variance(tensor, centre := mean(tensor, axes), axes)
-    scale = _reciprocal_deviation(spread, epsilon)
-    scaled = combined(dtype, lambda x, middle, factor: (x - middle) * factor, tensor, centre, settled(scale))
+    centred = deviations(tensor, axes)
+    scale = _reciprocal_deviation(mean_square(centred, axes), epsilon)
+    scaled = combined(dtype, lambda x, factor: x * factor, centred, settled(scale))
     return _affine(dtype, scaled, weight, bias)
 
 

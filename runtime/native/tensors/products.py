@@ -45,6 +45,7 @@ from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, 
 _RANKS = {"mm": (2, 2), "mv": (2, 1), "dot": (1, 1), "bmm": (3, 3)}
 _FEW_PRODUCTS = 16_000  # Multiplications, for which calling BLAS takes longer than it saves.
 _FEW_FOR_A_VECTOR = 200_000  # Here memory is the limit, and BLAS has little to gain.
+_MOST_TERMS = 1024  # Of a sum in float32. These loops add them in a row, which loses the digits of a longer one.
 _LARGEST_INVERSE = 12
 _COLUMNS = 4
 _TILE_ROWS, _TILE_BYTES = 6, 64  # Twelve of the sixteen registers of AVX2.
@@ -190,7 +191,8 @@ def _product(call: Call, left: Tensor, right: Tensor) -> Item:
     for size in broadcast(left.sizes[:-2], right.sizes[:-2]):
         work *= size.to(DOUBLE)
     limit = select(least(rows, columns) < 2, float(_FEW_FOR_A_VECTOR), float(_FEW_PRODUCTS))
-    return natively_if(call, (work <= limit) | _is_tiled(left, right), lambda: _matmul(left, right))
+    is_short = left.sizes[-1] <= _MOST_TERMS if left.dtype == "float32" else lifted(True)
+    return natively_if(call, ((work <= limit) & is_short) | _is_tiled(left, right), lambda: _matmul(left, right))
 
 
 @rule("matmul mm mv dot bmm")

@@ -149,15 +149,31 @@ def reusable(item: Source) -> Source:
     return item.settled() if isinstance(item, Formula) and item.operations > 1 else item
 
 
-def mean(tensor: Source, axes: Sequence[int], correction: Value | None = None) -> Source:
+def mean(tensor: Source, axes: Sequence[int], dtype: str | None = None) -> Source:
+    count = size_along(tensor, axes).to(DOUBLE)
+    return reduced(tensor, axes, SUM, dtype or _float(tensor), lambda total: total / count)
+
+
+def deviations(tensor: Source, axes: Sequence[int]) -> Source:
+    """From the mean, which is taken off in two parts: its rounding would show beside a small spread."""
+    dtype = _float(tensor)
+    if dtype == "float32":
+        exact = mean(tensor, axes, "float64")
+        centre: Source = settled(as_dtype(exact, dtype))
+        rest: Source = settled(as_dtype(combined("float64", lambda x, y: x - y.to(DOUBLE), exact, centre), dtype))
+    else:
+        centre = mean(tensor, axes)
+        rest = mean(combined(dtype, operator.sub, tensor, centre), axes)
+    return combined(dtype, lambda x, first, second: x - first - second, tensor, centre, rest)
+
+
+def mean_square(tensor: Source, axes: Sequence[int], correction: Value | None = None, root: bool = False) -> Source:
+    """The squares are doubles, since their root may fit a float32 where they do not."""
     count = size_along(tensor, axes).to(DOUBLE)
     if correction is not None:
         require((count := count - correction.to(DOUBLE)) > 0)
-    return reduced(tensor, axes, SUM, _float(tensor), lambda total: total / count)
-
-
-def variance(tensor: Source, centre: Source, axes: Sequence[int], correction: Value | None = None) -> Source:
-    return mean(combined(tensor.dtype, lambda x, middle: (x - middle) * (x - middle), tensor, centre), axes, correction)
+    squares = combined("float64", lambda x: x.to(DOUBLE) * x.to(DOUBLE), tensor)
+    return reduced(squares, axes, SUM, tensor.dtype, lambda x: intrinsic("sqrt", x / count) if root else x / count)
 
 
 @rule("sum prod", on_tensor)
@@ -177,9 +193,8 @@ def _mean(call: Call, tensor: Source, *options: Item) -> Item:
 @rule("var std")
 def _variance(call: Call, tensor: Source, *options: Item) -> Item:
     axes, tensor, correction = _axes(call), reusable(tensor), call.named("unbiased", call.named("correction"))
-    result = variance(tensor, mean(tensor, axes), axes, constant(1) if correction is None else correction)
-    result = _shaped(call, result, axes)
-    return result if call.name == "var" else combined(result.dtype, lambda x: intrinsic("sqrt", x), result)
+    correction = constant(1) if correction is None else correction
+    return _shaped(call, mean_square(deviations(tensor, axes), axes, correction, call.name == "std"), axes)
 
 
 @rule("norm linalg_vector_norm")
@@ -217,10 +232,19 @@ def _extreme(call: Call, tensor: Source, *options: Item) -> Item:
         return index
 
     indices = Formula("int64", sizes, flat_index, is_positional=True)
-    hits = combined(
-        "int64", lambda x, top, at: select(x.equals(top) | x.is_nan(), at, 2**63 - 1), tensor, best, indices
-    )
-    first = _shaped(call, reduced(hits, axes, extreme("min", "int64"), "int64"), axes)
+    is_signed = not call.name.startswith("arg") and tensor.dtype.startswith("float")
+
+    def hit(x: Value, top: Value, at: Value) -> Value:
+        """Of 0.0 and -0.0 the first is wanted, so a sign rides in the lowest bit of the index."""
+        if is_signed:
+            at = select(intrinsic("copysign", constant(1, x.type, x.lanes), x) < 0, at * 2 + 1, at * 2)
+        return select(x.equals(top) | x.is_nan(), at, 2**63 - 1)
+
+    first = reduced(combined("int64", hit, tensor, best, indices), axes, extreme("min", "int64"), "int64")
+    if is_signed:
+        best = combined(best.dtype, lambda top, at: select((at & 1).equals(1), -abs(top), abs(top)), best, first)
+        first = combined("int64", lambda at: at >> 1, first)
+    first = _shaped(call, first, axes)
     return first if call.name.startswith("arg") else call.pair(settled(_shaped(call, best, axes)), settled(first))
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.runtime.operators.linear_algebra.products import TINY
+from ndscript.runtime.operators.linear_algebra.products import TINY, multiplied
 from ndscript.runtime.operators.reductions.axes import extreme_of_all
-from ndscript.runtime.operators.reductions.sums import mean_of_all, sum_of_all
+from ndscript.runtime.operators.reductions.summation import mean_of_all, sum_of_all
 from ndscript.runtime.passes.facts import dtype_in
 from ndscript.runtime.passes.recipes.recipe import Call, Recipe, recipe
 from ndscript.runtime.passes.recipes.traced import site
@@ -26,9 +26,9 @@ def _product(call: Call) -> Recipe | None:
     ranks = call.rank(0), call.rank(1)
     if not call.is_float(0, 1) or not {1, 2}.issuperset(ranks) or _RANKS.get(call.operator.name, ranks) != ranks:
         return None
-    by_dot = call.at_most(0, TINY, "a.dot(b)", "a @ b", least=2)  # As `products.multiplied` chooses.
+    by_dot = call.at_most(0, TINY, "a.dot(b)", "multiplied(a, b)", least=2)  # As that would choose.
     code = by_dot if (call.count(1) or 0) > 1 else f"({by_dot}) if b.size > 1 else a @ b"
-    return Recipe(code, gives_scalar=ranks == (1, 1))
+    return Recipe(code, {"multiplied": multiplied}, gives_scalar=ranks == (1, 1))
 
 
 def _is_plain(call: Call) -> bool:
