@@ -37,6 +37,7 @@ _KINDS = {
     "either": "POSITIONAL_OR_KEYWORD",
     "keyword": "KEYWORD_ONLY",
     "variadic": "VAR_POSITIONAL",
+    "keywords": "VAR_KEYWORD",
 }
 
 
@@ -155,10 +156,14 @@ class ScriptFunction(_Entry):
 
     def _arranged(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         title, given, left = self._function.name, list[Any](), dict(named)
+        value: Any
         for parameter in self._function.parameters:
             name = parameter.variable.name
             if parameter.kind == "variadic":
                 value, positional = positional, ()
+            elif parameter.kind == "keywords":
+                taken = [each.variable.name for each in self._function.parameters if each.kind in ("either", "keyword")]
+                value = {key: left.pop(key) for key in [*left] if key not in taken}
             elif positional and parameter.kind != "keyword":
                 value, positional = positional[0], positional[1:]
             else:
@@ -189,7 +194,7 @@ class ScriptFunction(_Entry):
         made = []
         for parameter in self._function.parameters:
             written = parameter.annotation.type if parameter.annotation else parameter.type
-            annotation = _Written(written.parts[0] if parameter.kind == "variadic" else written)
+            annotation = _Written(written.parts[-1] if parameter.kind in ("variadic", "keywords") else written)
             default = _shown_default(self._host, parameter.default) if parameter.default else Parameter.empty
             made.append(
                 Parameter(
