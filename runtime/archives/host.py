@@ -15,6 +15,7 @@ from ndscript.runtime.archives.modules import base_for
 from ndscript.runtime.archives.objects import Objects
 from ndscript.runtime.boundary.functions import ScriptFunction
 from ndscript.runtime.boundary.host import SPECIAL, Host
+from ndscript.runtime.boundary.shapes import MemberCheck
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
@@ -133,9 +134,9 @@ class ArchiveHost(Host):
 
         return call
 
-    def _set(self, name: str, type_: Type, owner: Any, value: Any) -> None:
+    def _set(self, name: str, type_: Type, owner: Any, value: Any, shapes: MemberCheck | None = None) -> None:
         self._provide_foreign_classes()
-        super()._set(name, type_, owner, value)
+        super()._set(name, type_, owner, value, shapes)
 
 
 class _Absent:

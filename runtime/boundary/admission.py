@@ -17,6 +17,7 @@ import numpy as np
 
 from ndscript.runtime.boundary.fitting import USUAL_DTYPES, predicate
 from ndscript.runtime.boundary.loans import stand_in
+from ndscript.runtime.boundary.shapes import MemberCheck, member_check
 from ndscript.runtime.forking import unforked
 from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
 from ndscript.runtime.mirrors import DictMirror, ListMirror, SetMirror, plain_class
@@ -139,6 +140,19 @@ def _within(place: object, admit: Admit, value: Any) -> Any:
         raise
 
 
+def _with_shapes(admit: Admit, check: MemberCheck) -> Admit:
+    def admit_whole(value: Any) -> Any:
+        made = admit(value)
+        # A script's own object was checked when the host made it or assigned to it.
+        if not isinstance(value, ScriptObject) and (complaint := check.of_whole(made)):
+            error = MisfitError(complaint[1])
+            error.path = f".{complaint[0]}"
+            raise error
+        return made
+
+    return admit_whole
+
+
 class Admission:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
@@ -147,7 +161,8 @@ class Admission:
     def of(self, type_: Type) -> Admit:
         with unforked(), self._linker.lock:
             if type_ not in self._made:
-                self._made[type_] = self._build(type_)
+                admit, check = self._build(type_), member_check(self._linker.program, type_)
+                self._made[type_] = _with_shapes(admit, check) if check else admit
             return self._made[type_]
 
     def linked(self, type_: Type) -> Admit:

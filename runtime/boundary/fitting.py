@@ -93,6 +93,8 @@ class Tests:
     def _class(self, type_: Type) -> str:
         if type_ not in self._linker.program.classes:
             raise _UntestedError
+        if isinstance(type_, types.NamedTupleType) and self._linker.program.classes[type_].annotations:
+            raise _UntestedError  # Its fields have shapes.
         self._names[name := f"class{len(self._names)}"] = self._linker.classes.of(type_)
         return name
 

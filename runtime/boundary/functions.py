@@ -16,6 +16,7 @@ from ndscript.runtime.boundary.admission import ENDLESS, MisfitError
 from ndscript.runtime.boundary.entry import entry
 from ndscript.runtime.boundary.loans import Loans
 from ndscript.runtime.boundary.running import explained, exported, holds_code, limited
+from ndscript.runtime.boundary.shapes import ShapeCheck
 from ndscript.runtime.errors import ArgumentError, RunError
 from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import uncharged
@@ -88,8 +89,6 @@ class ScriptFunction(_Entry):
         self._count = len(function.parameters) if plain else -1
         self._shapes = None
         if any(found.annotation and has_shapes(found.annotation.type) for found in function.parameters):
-            from ndscript.runtime.boundary.shapes import ShapeCheck
-
             self._shapes = ShapeCheck(function)
         self._enter = entry(function.parameters, self) if plain and self._shapes is None else self._call_generally
 

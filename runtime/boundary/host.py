@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.boundary.admission import ENDLESS, Admission, MisfitError
 from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
 from ndscript.runtime.boundary.loans import Loans
+from ndscript.runtime.boundary.shapes import MemberCheck, member_check
 from ndscript.runtime.classes import PROTOCOL, value_class
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.emit.linker import Linker
@@ -111,8 +113,9 @@ class Host:
         members: dict[str, Any] = {
             name: staticmethod(self._lazily(function)) for name, function in code.statics.items()
         }
+        shapes = member_check(self.program, code.type)
         for name, type_ in code.type.attributes.items() if isinstance(code.type, ClassType) else ():
-            members[name] = property(partial(_get, name), partial(self._set, name, type_))
+            members[name] = property(partial(_get, name), partial(self._set, name, type_, shapes=shapes))
         for name, function in code.methods.items():
             kind, _, plain = name.rpartition(" ")
             if kind in ("get", "constant"):
@@ -120,21 +123,36 @@ class Host:
                 members[plain] = property(self._lazily(function), self._lazily(setter) if setter else None)
             elif not kind and name not in PROTOCOL:
                 members[name] = self._lazily(function)
+        if shapes and "__init__" in members:
+            members["__init__"] = _held_to(shapes, members["__init__"])
         for name, member in members.items():
             if name in SPECIAL or not (
                 name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())
             ):
                 setattr(made, name, member)
 
-    def _set(self, name: str, type_: Type, owner: Any, value: Any) -> None:
+    def _set(self, name: str, type_: Type, owner: Any, value: Any, shapes: MemberCheck | None = None) -> None:
         try:
             with Loans() as loans:
-                setattr(owner, attribute_key(name), self.admission.linked(type_)(value))
+                admitted = self.admission.linked(type_)(value)
+                if shapes and (complaint := shapes.of_one(name, admitted)):
+                    raise MisfitError(complaint[1])
+                setattr(owner, attribute_key(name), admitted)
             loans.write_back()
         except RecursionError:
             raise ArgumentError(f"the attribute `{name}` {ENDLESS}") from None
         except MisfitError as error:
             raise ArgumentError(f"the attribute `{name}{error.path}` {error.problem}") from None
+
+
+def _held_to(shapes: MemberCheck, initialise: Callable[..., Any]) -> Callable[..., None]:
+    @wraps(initialise)
+    def call(made: Any, /, *positional: Any, **named: Any) -> None:
+        initialise(made, *positional, **named)
+        if complaint := shapes.of_whole(made):
+            raise ArgumentError(f"the attribute `{complaint[0]}` of `{type(made).__name__}` {complaint[1]}")
+
+    return call
 
 
 def _get(name: str, owner: Any) -> Any:
@@ -145,7 +163,7 @@ def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
     """An enum or a named tuple without methods belongs to no unit, and is pickled without one."""
     if isinstance(value, Enum | tuple) or host is None:
         content = value._name_ if isinstance(value, Enum) else tuple(value)
-        return _restored, (host, host.key_of(code) if host else code, content)
+        return _restored, (host, host.key_of(code) if host else replace(code, annotations={}), content)
     arguments = value.args if isinstance(value, BaseException) else ()
     return _restored, (host, host.key_of(code), arguments), host.state_of(value)
 
