@@ -213,7 +213,9 @@ def is_steady(node: ir.Expression) -> bool:
 
 @idiom("ndscript::enumerate")
 def _enumerated(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
-    return spelled(writer, "enumerate(a, b)", *node.arguments) if is_steady(node.arguments[0]) else None
+    source, start = node.arguments
+    cannot_wrap = type(start) is ir.Constant and start.value < 2**62
+    return spelled(writer, "enumerate(a, b)", source, start) if cannot_wrap and is_steady(source) else None
 
 
 @idiom("ndscript::zip")

@@ -252,7 +252,12 @@ def is_arithmetic(node: Node) -> bool:
     """Whether it works a number out from numbers, and cannot fail."""
     if type(node) is not ir.OperatorCall or node.operator.schema.name not in _TOTAL:
         return False
-    return all(argument.type in (types.INT, types.FLOAT, types.BOOL) for argument in node.arguments)
+    if not all(argument.type in (types.INT, types.FLOAT, types.BOOL) for argument in node.arguments):
+        return False
+    if node.operator.schema.name != "aten::pow":
+        return True
+    base, exponent = node.arguments  # Zero has no negative power.
+    return (type(base) is ir.Constant and base.value != 0) or (type(exponent) is ir.Constant and exponent.value >= 0)
 
 
 def is_total(node: ir.OperatorCall) -> bool:

@@ -59,6 +59,8 @@ def _first_step(tensor: Tensor, items: list[Item]) -> tuple[Tensor, dict[int, Te
         raise Hopeless
     axis, indices = 0, {}
     for item in items:
+        if is_tensor(item) and not item.sizes and item.dtype.startswith("int"):
+            item = element(settled(item), []).to(INT)
         if isinstance(item, Value) and item.type == INT:
             tensor = selected(tensor, axis, position(item, tensor.sizes[axis]))
             continue

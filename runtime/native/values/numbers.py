@@ -100,6 +100,7 @@ def _floor_divide(call: Call, left: Value, right: Value) -> Item:
 
 @rule("pow", _on_numbers)
 def _power(call: Call, base: Value, exponent: Value) -> Item:
+    require(base.to(DOUBLE).differs(0) | ~(exponent.to(DOUBLE) < 0))
     return external("pow", DOUBLE, base.to(DOUBLE), exponent.to(DOUBLE))
 
 
