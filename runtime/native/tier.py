@@ -12,13 +12,13 @@ import sys
 import sysconfig
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.boundary import tiers
 from ndscript.runtime.boundary.tiers import Code, Tiers
+from ndscript.runtime.extras import lack_of
 from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.meter import uncharged
 from ndscript.runtime.native.forecast import forecast, repeats
@@ -41,9 +41,7 @@ def obstacle() -> str | None:
     is_usual = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
     if not (is_usual and os.name == "posix" and sys.maxsize > 2**32) or hasattr(sys, "getobjects"):
         return "machine code needs the usual 64-bit CPython, on Linux or macOS"
-    if sys.modules.get("llvmlite", True) is None or find_spec("llvmlite") is None:
-        return "machine code needs llvmlite: install ndscript with its `native` extra"
-    return None
+    return lack_of("llvmlite", "machine code")
 
 
 def require_native(native: object) -> bool | None:
