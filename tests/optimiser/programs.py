@@ -159,9 +159,14 @@ class LoopGenerator(Generator):
     def block(self, count, depth, in_loop=False):
         if depth < 2:
             return super().block(count, depth, in_loop)
-        heads = ["for _ in range(3):", "for k, c in enumerate([a, b]):", "for u in b:", "while (n := n + 1) < 6:"]
+        heads = [
+            "for _ in range(3):",
+            "for k, c in enumerate([a, b]):",
+            "for u in b:",
+            "while (turns := turns + 1) % 4:",
+        ]
         loops = ([self.random.choice(heads), *(f"    {line}" for line in self.block(3, 1, True))] for _ in range(2))
-        return ["print(end='')", *next(loops), *super().block(2, 0), *next(loops)]
+        return ["print(end='')", "turns = 0", *next(loops), *super().block(2, 0), *next(loops)]
 
 
 INTS = """<i> + <i>; <i> - <i>; <i> * <i>; <i> + 1; <i> - 1; 2 * <i> + 1; <i> // 2; <i> % 7; <i> >> 1; <i> & 1023; -<i>
