@@ -63,4 +63,5 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
         units = converted(units, widened(dtype))
         return units if along == -1 else np.moveaxis(units, along, -1)
 
-    return np.asarray(row_products(direction(left), direction(right)), dtype)
+    cosines: Array = converted(row_products(direction(left), direction(right)), dtype)
+    return cosines

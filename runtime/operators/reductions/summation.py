@@ -93,6 +93,8 @@ def _small_total(tensor: Array, axes: Axes, keepdim: bool) -> Array | None:
     sums: Array | None = None
     if len(axes) == rank:
         sums = in_ones(sum_of_all(tensor), rank * keepdim)
+    elif count > _RUN and axes == (rank - 1,):
+        sums = row_products(tensor, ones(dtype, count)).reshape(tensor.shape[:-1] + kept)
     elif count > _RUN and dtype.char == "f":
         sums = total(tensor.astype(np.float64), axes, keepdim).astype(dtype)
     elif rank == 2:
