@@ -10,7 +10,7 @@ import ndscript
 from ndscript.typesys.dtypes import CODES, dtype_of, name_of
 from tests.operators.harness import assert_same, run, script
 
-REFUSALS = (RuntimeError, IndexError, ValueError, AssertionError)
+REFUSALS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError)
 
 
 def to_torch(value):
