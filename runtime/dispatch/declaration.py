@@ -25,6 +25,7 @@ class Operator:
     """One overload. Nothing is parsed or built until a script uses it."""
 
     home = ""  # For a built-in one, the module below `runtime/operators` whose import declares it.
+    imported_as: object = None  # That module's spec, which is new for each attempt to import it.
 
     added = False  # True of a host's operator, whose effects are unknown: it may keep, change or return anything.
     shrinks: tuple[int, ...] = ()  # See `Signature.shrinks`.
@@ -120,7 +121,10 @@ def declare(declared: Operator) -> Operator:
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
     declared.home = frame.f_globals["__name__"].partition(".operators.")[2]
-    BUILT_IN.setdefault(declared.name, []).append(declared)
+    # An import that Ctrl-C has interrupted is run again, and its first declarations lack the rest of their module.
+    declared.imported_as = spec = frame.f_globals.get("__spec__")
+    others = [old for old in BUILT_IN.get(declared.name, ()) if old.home != declared.home or old.imported_as is spec]
+    BUILT_IN[declared.name] = [*others, declared]
     return declared
 
 

@@ -27,7 +27,7 @@ def converted(value: Any, dtype: DType) -> Any:
     if type(value) is not _ndarray:
         if value is None:
             return None
-        if type(value) is list:
+        if isinstance(value, list):
             return [converted(item, dtype) for item in value]
         value = np.asanyarray(value)  # A nested tensor must stay one, so that the kernel is refused.
     array: Array = value
@@ -105,7 +105,7 @@ def dispatching(
         operands: list[Any] = []
         for position in positions:
             given = arguments[position]
-            if type(given) is list:
+            if isinstance(given, list):
                 operands += [item for item in given if item is not None]
             elif given is not None:
                 operands.append(given)

@@ -142,6 +142,7 @@ def eye(rows: int, columns: int, *options: Any) -> Array:
 
 
 _KINDS = ("bool", "float", "int", "complex")
+_NESTING = (list, tuple)
 _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
 
 
@@ -166,9 +167,9 @@ def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad
     if requires_grad:
         without_gradients("requires_grad=True")
     first = data
-    while type(first) in (list, tuple) and first:
+    while isinstance(first, _NESTING) and first:
         first = first[0]
-    if type(first) not in (*SCALAR_DTYPES, list, tuple):
+    if type(first) not in SCALAR_DTYPES and not isinstance(first, _NESTING):
         raise RuntimeError("a tensor is made from numbers or nested lists of numbers: use torch.stack for tensors")
     exact = _exactly(data)
     default = FLOAT32 if exact.dtype.kind == "f" else COMPLEX64 if exact.dtype.kind == "c" else exact.dtype
@@ -177,13 +178,13 @@ def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad
 
 
 def _item_dtypes(data: Any) -> set[DType]:
-    if type(data) in (list, tuple):
+    if isinstance(data, _NESTING):
         return set().union(*map(_item_dtypes, data))
     return {data.dtype if isinstance(data, np.ndarray) else SCALAR_DTYPES[type(data)]}
 
 
 def _numbers(data: Any, dtype: DType) -> Any:
-    if type(data) in (list, tuple):
+    if isinstance(data, _NESTING):
         return [_numbers(part, dtype) for part in data]
     if not isinstance(data, np.ndarray):
         return data
