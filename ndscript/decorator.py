@@ -10,7 +10,8 @@ from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from ndscript.frontend import ir
-from ndscript.frontend.modules.live import Finder, LiveModule, functions_of
+from ndscript.frontend.diagnostics import CheckError
+from ndscript.frontend.modules.live import Finder, LiveModule, functions_of, unwrapped
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import EnumType, NamedTupleType
 from ndscript.unit import host_of, module_of
@@ -77,9 +78,7 @@ def _scripted(
     optimize: bool,
     native: bool | None,
 ) -> _D:
-    target: Any = definition
-    while isinstance(target, FunctionType) and hasattr(target, "__wrapped__"):
-        target = target.__wrapped__
+    target = unwrapped(definition)
     if not isinstance(target, FunctionType | type) or target.__name__ == "<lambda>":
         raise Error(f"only a function or a class can be scripted, not {definition!r:.60}")
     owner = sys.modules.get(target.__module__)
@@ -89,7 +88,9 @@ def _scripted(
     is_definer = is_here and target.__qualname__.startswith(f"{caller.f_code.co_qualname}.<locals>.")
     around, finder = dict(caller.f_locals) if is_definer else {}, Finder(scope, place, _text_module)
     try:
-        if (found := finder.definition(target, around)) is None:
+        if refusal := finder.judge_wrappers(definition):
+            raise CheckError([refusal])
+        if (found := finder.definition(definition, around)) is None:
             raise Error(
                 f"the text of `{target.__name__}` cannot be found: a script must be defined in a file or a notebook"
             )

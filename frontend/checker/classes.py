@@ -92,6 +92,7 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
         info.broken = True
         _refuse_bases(before, node, bases, span)
     if not info.broken:
+        headers.check_decorators(before, node)
         _read_members(cx, info, node, definition.position)
         if "dataclasses.dataclass" in marks:
             data_classes.complete(cx, info, node)
@@ -120,6 +121,7 @@ def _unused_properties(node: ast.ClassDef) -> set[object]:
 
 def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: int) -> None:
     unused = _unused_properties(node)
+    methods = {item.name for item in node.body if isinstance(item, ast.FunctionDef)}
     for statement in node.body:
         match statement:
             case ast.FunctionDef(name) if name in unused:
@@ -135,6 +137,8 @@ def _read_members(cx: Context, info: ClassInfo, node: ast.ClassDef, position: in
                     info.constants[name] = Assigned(cx.module, name, value, annotation, position)
                 else:
                     declare_attribute(cx, info, name, annotation)
+            case ast.Assign([ast.Name(name)]) if name in methods:
+                cx.unsupported(f"assigning to the method `{name}` in the body of its class", statement)
             case ast.Assign([ast.Name(name)], value) if not isinstance(info.type, EnumType):
                 info.constants[name] = Assigned(cx.module, name, value, None, position)
             case ast.Pass() | ast.Expr(ast.Constant()) | ast.AnnAssign(ast.Name()) | ast.Assign([ast.Name()]):
@@ -192,7 +196,8 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
             item for item in ast.walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store)
         )
         cx.session.reassigned.update(item.attr for item in stores)
-    if marks & {"typing.overload", "torch.jit._overload"}:
+    is_deleter = any(isinstance(item, ast.Attribute) and item.attr == "deleter" for item in node.decorator_list)
+    if is_deleter or marks & {"typing.overload", "torch.jit._overload"}:
         return
     if "builtins.classmethod" in marks:
         info.class_methods[name] = node

@@ -13,16 +13,17 @@ from ndscript.frontend.checker import conversion, folding, typing_forms, vocabul
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span
-from ndscript.frontend.checker.names import path_of, resolve
+from ndscript.frontend.checker.names import path_of
 from ndscript.frontend.checker.syntax_nodes import Fresh, Known, placed
 from ndscript.frontend.diagnostics import Diagnostic, Label
-from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import erased, is_subtype
 from ndscript.typesys.types import ERROR, NONE, TENSOR, Type
 
 _Kind = Literal["positional", "either", "keyword", "variadic", "keywords"]
+CACHES = {"functools.cache", "functools.lru_cache"}
+_APPLIED = {*CACHES, "abc.abstractmethod", "functools.cached_property"}
 _GATHERED: dict[_Kind, Callable[[Type], Type]] = {
     "variadic": types.VariadicTupleType,
     "keywords": lambda item: types.DictType(types.STR, item),
@@ -30,20 +31,20 @@ _GATHERED: dict[_Kind, Callable[[Type], Type]] = {
 
 
 def decorators(cx: Context, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> set[str]:
-    """The decorators that we know. Any other is passed over, as torch.jit passes over it."""
+    """The dotted names of the built-in decorators among those of `node`."""
     named = (item.func if isinstance(item, ast.Call) else item for item in node.decorator_list)
     return {path for item in named if (path := path_of(cx, item))}
 
 
-def warn_of_wrappers(cx: Context, node: ast.FunctionDef) -> None:
-    """A decorator of the same file that makes a function is likely to change what the decorated one does."""
-    for item in node.decorator_list:
-        maker = resolve(cx, item.func if isinstance(item, ast.Call) else item)
-        if isinstance(maker, Definition) and maker.module is cx.module:
-            inner = (part for part in ast.walk(maker.node) if part is not maker.node)
-            if sum(isinstance(part, ast.FunctionDef | ast.Lambda) for part in inner) > isinstance(item, ast.Call):
-                message = f"a script runs `{node.name}` as it is written, without what `{maker.node.name}` adds"
-                cx.report("ignored-decorator", message, item, severity="warning")
+def check_decorators(cx: Context, node: ast.FunctionDef | ast.ClassDef) -> None:
+    """Reports each decorator that a script can neither apply nor do without."""
+    for item in node.decorator_list if node not in cx.module.undecorated else ():
+        path = path_of(cx, item.func if isinstance(item, ast.Call) else item)
+        is_accessor = cx.owner and isinstance(item, ast.Attribute) and item.attr in ("setter", "deleter")
+        if not (is_accessor or path in vocabulary.MARKERS or (path in _APPLIED and isinstance(node, ast.FunctionDef))):
+            from ndscript.frontend.checker.decorators import check_decorator
+
+            check_decorator(cx, node, item)
 
 
 def python_only(found: set[str]) -> str | None:

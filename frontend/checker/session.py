@@ -93,7 +93,7 @@ class Session:
         marks = headers.decorators(cx, node)
         routine.python_only, routine.abstract = headers.python_only(marks), "abc.abstractmethod" in marks
         if not routine.python_only:
-            headers.warn_of_wrappers(cx, node)
+            headers.check_decorators(cx, node)
         if routine.python_only and not function.annotation:
             function.result = TENSOR
         return routine
@@ -125,6 +125,7 @@ class Session:
                     merged = ast.FunctionDef(**{**vars(stub.node), "args": arguments})
                     self.routines[key] = self.new_routine(module, merged, None, "function")
                     self.routines[key].node = node
+                    headers.check_decorators(self.top_level(module), node)
                 found.insert(0, self.routines[key])
         return found
 
@@ -228,6 +229,11 @@ class Session:
             return routine.diagnostics
 
         self.guesses.settle(attempt)
+        if routine.node.decorator_list:
+            if headers.decorators(cx := self.top_level(routine.module), routine.node) & headers.CACHES:
+                from ndscript.frontend.checker import caching
+
+                caching.apply(cx, routine)
 
     def follows(self, module: Module) -> bool:
         """Whether the definitions of a file are still looked into."""

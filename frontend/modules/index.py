@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -81,6 +82,7 @@ class Module:
     """One file. It holds no state of any check, so units and threads can share it."""
 
     origin = ""  # Tells apart the classes that several runs of one `class` statement have made.
+    undecorated: Container[ast.AST] = ()  # Functions whose decorators are known to have left them as they are.
 
     def __init__(self, source: Source, path: Path | None = None, *, archive: bool = False) -> None:
         self.source = source
@@ -122,6 +124,10 @@ class Module:
         pieces = [piece for piece in self.pieces if not piece.name and _STAR_IMPORT.search(piece.text)]
         found = [self.bound_by(piece).get("*") for piece in reversed(pieces)]
         return [item for item in found if isinstance(item, Imported)]
+
+    def position_of(self, node: ast.stmt) -> int:
+        """Of the top-level statement that holds `node`."""
+        return bisect_right(self.pieces, node.lineno, key=lambda piece: piece.first_line) - 1
 
     def names(self) -> Iterable[str]:
         """For suggestions: the definitions, and the names of the statements that have been parsed."""

@@ -15,14 +15,18 @@ import sys
 import weakref
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
-from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Variable
+from ndscript.frontend.modules import wrappers
+from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Unparsed, Variable
+from ndscript.frontend.source import Span
 
 Live = FunctionType | type
 Scope = Mapping[str, Any]
+_STARS = 0x04 | 0x08  # The flags of code that has `*args` and `**kwargs`.
 # The checker knows a definition by its node. So each run of a nested `def` or `class` has a node of its own.
 _nodes: weakref.WeakKeyDictionary[Live, tuple[Any, str]] = weakref.WeakKeyDictionary()
 
@@ -34,6 +38,7 @@ class LiveModule(Module):
         vars(self).update(vars(text))
         self._bound = {}
         self.scope, self._finder, self._outer = scope, finder, outer
+        self.undecorated = finder.undecorated
         self.known: dict[str, TopLevel] = {}
         finder.modules.append(self)
 
@@ -52,16 +57,18 @@ class LiveModule(Module):
         if (literal := _literal(value)) is not None:
             annotation = written.annotation if isinstance(written, Assigned) else None
             return Assigned(self, name, ast.fix_missing_locations(literal), annotation, len(self.pieces))
-        scripted: Definition | None = getattr(value, "__dict__", {}).get("__script__")
+        given, value = value, unwrapped(value)
+        if refusal := self._finder.judge_wrappers(given):
+            return Unparsed(refusal)
+        scripted: Definition | None = getattr(given, "__dict__", {}).get("__script__")
         if scripted and (not isinstance(written, Definition) or written.node is not scripted.node):
             return scripted
-        value = value.__wrapped__ if hasattr(value, "__dict__") and "__wrapped__" in vars(value) else value
         if isinstance(value, FunctionType | type) and not scripted:
             if value.__module__ != self._finder.home:
                 is_named = written is None and "<locals>" not in value.__qualname__
                 return Imported(value.__module__, 0, value.__name__) if is_named else written or Variable(name, 1)
             if written is None or isinstance(written, Definition) or "<locals>" in value.__qualname__:
-                return self._finder.definition(value, self.scope if self._outer else {}) or written or Variable(name, 1)
+                return self._finder.definition(given, self.scope if self._outer else {}) or written or Variable(name, 1)
         return Variable(name, 1) if written is None else None
 
     def written(self, name: str, line: int) -> Definition | None:
@@ -79,6 +86,16 @@ class LiveModule(Module):
                     return Definition(self, starts[max(earlier)], piece.position)
         return None
 
+    def node_of(self, function: FunctionType) -> wrappers.Wrapper | None:
+        name, line = function.__code__.co_name, function.__code__.co_firstlineno
+        if name != "<lambda>":
+            found = self.written(name, line)
+            return found.node if found and isinstance(found.node, ast.FunctionDef) else None
+        parsed = next(piece.parsed for piece in reversed(self.pieces) if piece.first_line <= line)
+        nodes = () if isinstance(parsed, Diagnostic) else ast.walk(ast.Module(parsed, []))
+        lambdas = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == line]
+        return lambdas[0] if len(lambdas) == 1 else None
+
 
 class Finder:
     """Finds the text of the functions and classes of one module, whose globals are `scope`.
@@ -89,6 +106,7 @@ class Finder:
     def __init__(self, scope: Scope, place: tuple[str, int], read: Callable[[str, str], Module]) -> None:
         self.home, self.modules = scope.get("__name__"), list[LiveModule]()
         self._scope, self._place, self._read = scope, place, read
+        self.undecorated: set[ast.AST] = set()
         self._files: dict[str, LiveModule] = {}
 
     def close(self) -> None:
@@ -113,8 +131,53 @@ class Finder:
         heading = f"class {value.__name__}"
         return [self._place, *((name, sys.maxsize) for name in cells if heading in "".join(linecache.getlines(name)))]
 
-    def definition(self, value: Live, around: Scope) -> Definition | None:
+    def _file_of(self, function: FunctionType) -> LiveModule:
+        filename = function.__code__.co_filename
+        if function.__globals__ is self._scope:
+            return self._file(filename)
+        return LiveModule(self._read("".join(linecache.getlines(filename, function.__globals__)), filename), {}, self)
+
+    def judge_wrappers(self, value: Any) -> Diagnostic | None:
+        """The error for a wrapper that poses as the function within it, and that changes what it does."""
+        layers = _layers(value)
+        if not (layers[1:] and isinstance(layers[-1], FunctionType)):
+            return None
+        if not isinstance(node := (file := self._file_of(layers[-1])).node_of(layers[-1]), ast.FunctionDef):
+            return None
+        for layer, inner in pairwise(layers):
+            if self._changes(layer, inner, node):
+                title = layer.__code__.co_qualname if isinstance(layer, FunctionType) else type(layer).__name__
+                return _changed(file, node, f"the wrapper `{title}`")
+        return None
+
+    def _changes(self, layer: Any, inner: Any, node: ast.FunctionDef) -> bool:
+        if isinstance(layer, FunctionType):
+            held = {name for name, item in _closure_of(layer).items() if item is inner}
+            text = self._file_of(layer).node_of(layer)
+            return (
+                not text
+                or wrappers.judge(text, node.args, lambda callee: getattr(callee, "id", "") in held) == "changes"
+            )
+        if hasattr(layer, "cache_info"):  # The checker applies a cache that it finds among the decorators.
+            return not any("cache" in ast.unparse(item) for item in node.decorator_list)
+        # Any other object is a script itself, or else is left to the check of the decorators, if that is to come.
+        return hasattr(inner, "__script__") or not (hasattr(layer, "__script__") or node.decorator_list)
+
+    def definition(self, value: Any, around: Scope) -> Definition | None:
         """`around` are the locals of the function that defined it, as far as they are known."""
+        layers = _layers(value)
+        found = self._definition(layers[-1], around)
+        if found and isinstance(found.node, ast.FunctionDef) and isinstance(layers[-1], FunctionType):
+            for written, default in zip(found.node.args.defaults, layers[-1].__defaults__ or ()):
+                if isinstance(written, ast.Constant) and repr(written.value) != repr(default):
+                    raise CheckError([_changed(found.module, found.node, "whatever has set its defaults anew")])
+        # Here is what the decorators have made. But a function that calls itself does so through all of them.
+        if found and all(isinstance(layer, FunctionType) for layer in layers):
+            if found.node.name not in (*_global_names(code := layers[-1].__code__), *code.co_freevars):
+                self.undecorated.add(found.node)
+        return found
+
+    def _definition(self, value: Live, around: Scope) -> Definition | None:
         files = ((self._file(filename), line) for filename, line in self._places(value))
         found = next(filter(None, (file.written(value.__name__, line) for file, line in files)), None)
         if found is None or ("<locals>" not in value.__qualname__ and "__file__" in self._scope):
@@ -131,6 +194,38 @@ class Finder:
         module = LiveModule(found.module, ChainMap(_closure_of(value), others), self, found.module)
         module.origin, module.known[value.__name__] = origin, (made := Definition(module, node, found.position))
         return made
+
+
+def _changed(module: Module, node: ast.FunctionDef, cause: str) -> Diagnostic:
+    span = Span(module.source, node.lineno, node.col_offset, node.lineno, len(module.source.line(node.lineno)))
+    return Diagnostic(
+        "unsupported-decorator", f"{cause} may change what `{node.name}` does, and a script cannot apply it", span
+    )
+
+
+def _layers(value: Any) -> list[Any]:
+    """`value` and all that it wraps, the innermost last."""
+    found = [value]
+    while len(found) < 100 and (inner := _wrapped_by(found[-1])) is not None:
+        found.append(inner)
+    return found
+
+
+def _wrapped_by(value: Any) -> Any:
+    """What `functools.wraps` has noted, or the one function that a wrapper of `(*args, **kwargs)` closes over."""
+    if not isinstance(value, type) and "__wrapped__" in getattr(value, "__dict__", ()):
+        return value.__wrapped__
+    if isinstance(value, FunctionType) and value.__code__.co_flags & _STARS == _STARS:
+        others = (item for item in _closure_of(value).values() if item is not value and not isinstance(item, type))
+        held = [
+            item for item in others if isinstance(item, FunctionType) or "__script__" in getattr(item, "__dict__", ())
+        ]
+        return held[0] if len(held) == 1 and not value.__code__.co_argcount else None
+    return None
+
+
+def unwrapped(value: Any) -> Any:
+    return _layers(value)[-1]
 
 
 def functions_of(value: Live) -> list[FunctionType]:
