@@ -92,11 +92,12 @@ class Catalogue:
             starts = [
                 number for number, line in enumerate(lines, 1) if line[:1].strip() and not line.startswith(_INERT)
             ]
-            self._files[path] = entries = {}
+            entries = {}
             for first, following in zip(starts, [*starts[1:], len(lines) + 1]):
                 if found := _TOP.match(lines[first - 1]):
                     name, base = f"{prefix}.{found[2]}", (found[3] or "") if found[1] == "class" else None
                     entries[name] = Entry(name, file, Lines(first, following - 1), base)
                 else:
                     self.strays.append(file.line_span(first))
+            self._files[path] = entries
         return self._files[path]

@@ -10,10 +10,22 @@ from contextlib import suppress
 from ndscript.frontend import ir
 from ndscript.frontend.archives import upgraders
 from ndscript.frontend.archives.forms import lacking, session_of
-from ndscript.frontend.checker import arithmetic, conditions, conversion, overloads, subscripts, tensors, vocabulary
+from ndscript.frontend.checker import (
+    arithmetic,
+    conditions,
+    conversion,
+    names,
+    overloads,
+    subscripts,
+    tensors,
+    vocabulary,
+)
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
-from ndscript.frontend.checker.context import FORMS, Context, failed, literal, rule
+from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.session import Session
 from ndscript.frontend.constants import CPU, Device
+from ndscript.frontend.modules.index import Definition
+from ndscript.frontend.modules.loader import built_in_modules
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.typesys.relations import FIXED_TUPLES, without
@@ -33,6 +45,7 @@ from ndscript.typesys.types import (
 )
 
 FORM = "archive.operator"
+_HOMES = ("archives", "torch.nn.modules.utils")  # In the prelude.
 # Each takes the positional arguments, and gives None to leave the call to the table of operators.
 _Special = Callable[[Context, list[ir.Expression], Span], ir.Expression | None]
 _SPECIAL: dict[str, _Special] = {}
@@ -40,6 +53,9 @@ _CALL_OR_STRING = r'"(?>[^"\\\n]|\\.)*+"|(?<![\w.])(torch\.\w+|ops\.\w+\.\w+)\('
 _SEARCHES = {f"aten::{name}" for name in ("find", "rfind", "index", "rindex", "count", "startswith", "endswith")}
 _FORMER_NAMES = {f"prim::{name}": f"aten::{name}" for name in ("Int", "Float", "Bool", "str", "cpu")}
 _FORMER_NAMES |= {"prim::shape": "aten::size", "prim::ImplicitTensorToNum": "aten::ScalarImplicit"}
+_FORMER_NAMES |= {"prim::ndim": "aten::dim", "prim::T": "aten::numpy_T", "prim::H": "aten::matrix_H"}
+_FORMER_NAMES |= {"prim::mT": "aten::mT", "prim::mH": "aten::mH", "aten::data": "prim::data"}
+_FORMER_NAMES |= {"prim::StringIndex": "aten::__getitem__"}
 _FORMER_NAMES |= {"aten::cuda": "aten::cpu"}  # A model that was saved on a GPU runs on the CPU.
 
 
@@ -49,10 +65,27 @@ def _operator_name(written: str) -> str:
     return _FORMER_NAMES.get(full, full)
 
 
-def absent_operators(text: str, table: OperatorTable) -> set[str]:
+def _is_operator(name: str, table: OperatorTable) -> bool:
+    return name in _SPECIAL or any(found.implemented for found in table.overloads(name))
+
+
+def callee(session: Session, written: str) -> names.Entity:
+    """What `torch.NAME` stands for: an operator, or one of the built-ins that are functions in TorchScript."""
+    name = _operator_name(written)
+    if name == "prim::Print":
+        return names.Builtin("builtins.print")
+    if name.startswith("aten::") and not _is_operator(name, session.operators):
+        for module in (module for folder in _HOMES for module in built_in_modules(session.prelude / folder)):
+            if isinstance(found := module.lookup(name.removeprefix("aten::")), Definition):
+                return found
+    return names.Builtin(FORM)
+
+
+def absent_operators(text: str, session: Session) -> set[str]:
     """Those that `text` names, in live code or not, of which we have no overload at all."""
-    named = {_operator_name(found[1]) for found in re.finditer(_CALL_OR_STRING, text) if found[1]}
-    return {name for name in named - _SPECIAL.keys() if not any(found.implemented for found in table.overloads(name))}
+    written = {found[1] for found in re.finditer(_CALL_OR_STRING, text) if found[1]}
+    named = {_operator_name(one) for one in written if callee(session, one) == names.Builtin(FORM)}
+    return {name for name in named if not _is_operator(name, session.operators)}
 
 
 @rule(FORMS, FORM)
@@ -80,11 +113,12 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 
 
 def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Expression | None:
-    made = overloads.apply(cx, name, given.positional, span, given.keywords)
-    if made is None:
-        values = given.positional
-        is_pair = len(values) == 2 and not given.keywords
-        return arithmetic.reflected(cx, name, values[0], values[1], span) if is_pair else None
+    values = given.positional
+    # This comes first, since an overload for two numbers would take the tensor for a number.
+    if len(values) == 2 and not given.keywords and (made := arithmetic.reflected(cx, name, values[0], values[1], span)):
+        return made
+    if (made := overloads.apply(cx, name, values, span, given.keywords)) is None:
+        return None
     call = made.result if isinstance(made, ir.Block) else made
     if isinstance(call, ir.OperatorCall):
         if not call.operator.implemented:
@@ -140,6 +174,20 @@ _SPECIAL["aten::ne"] = _comparing(ast.NotEq, _is_compound)
 @rule(_SPECIAL, "aten::__not__")
 def _not(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
     return conditions.negation(cx, values[0], span) if [value.type for value in values] == [BOOL] else None
+
+
+@rule(_SPECIAL, "aten::floordiv")
+def _floor_division(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    return overloads.apply(cx, "aten::floor_divide", values, span) if values and values[0].type is TENSOR else None
+
+
+@rule(_SPECIAL, "aten::__contains__")
+def _contains(cx: Context, values: list[ir.Expression], span: Span) -> ir.Expression | None:
+    if [value.type for value in values] != [STR, STR]:
+        return None
+    body: ir.Body = []
+    text, part = (held(value, body) for value in values)
+    return after(body, arithmetic.compare(cx, ast.In, part, text, span))
 
 
 @rule(_SPECIAL, "prim::TupleIndex")

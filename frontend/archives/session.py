@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import ast
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ndscript.frontend import ir
 from ndscript.frontend.archives import declarations, dialect, forms, operators
 from ndscript.frontend.archives.catalogue import Catalogue, CodeFile, Entry, Lines
 from ndscript.frontend.archives.declarations import ArchivedClass
+from ndscript.frontend.archives.journal import Journal
 from ndscript.frontend.checker import bodies, names, tidy, typing_forms
 from ndscript.frontend.checker.context import Context, literal
 from ndscript.frontend.checker.definitions import ClassInfo, Routine, type_of
+from ndscript.frontend.checker.guesses import Guesses
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
@@ -27,8 +30,34 @@ from ndscript.frontend.syntax import ParseError, parse_expression, parse_stateme
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ERROR, ClassType, InterfaceType, Type
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 HOST_CLASSES = "__torch__.torch.classes."
 _OPAQUE_TYPES = ("Capsule", "Stream", "Storage", "AnyClassType", "AnyEnumType")
+
+
+def _whole_or_not_at_all(
+    check: Callable[Concatenate[ArchiveSession, _P], _T],
+) -> Callable[Concatenate[ArchiveSession, _P], _T]:
+    """For the ways into a session, which never call one another. A check that is cut short leaves nothing behind."""
+
+    @wraps(check)
+    def guarded(session: ArchiveSession, /, *positional: _P.args, **named: _P.kwargs) -> _T:
+        session._journal.take_back()  # A second Ctrl-C may have cut even that short.
+        session.guesses = Guesses()
+        try:
+            session._journal.begin(session, session.program)
+            result = check(session, *positional, **named)
+        except CheckError:
+            session._journal.keep()
+            raise
+        except BaseException:
+            session._journal.take_back()
+            raise
+        session._journal.keep()
+        return result
+
+    return guarded
 
 
 class ArchiveSession(Session):
@@ -53,6 +82,7 @@ class ArchiveSession(Session):
         self._faults: dict[ir.Function, list[Diagnostic]] = {}
         self._settled = 0
         self._reshapes_are_judged = False
+        self._journal = Journal()
 
     # What the checker's rules ask.
 
@@ -62,13 +92,13 @@ class ArchiveSession(Session):
         if name.startswith("__torch__."):
             return self._definition(name)
         if name.startswith(("torch.", "ops.")):
-            return names.Builtin(operators.FORM)
+            return self._named.setdefault(name, operators.callee(self, name))
         if name in _OPAQUE_TYPES:
             return self._alias(name, self._foreign(name))
         return names.Builtin(forms.NAMES[name]) if name in forms.NAMES else super().global_name(cx, name)
 
     def overloads_of(self, definition: Definition) -> list[Routine]:
-        return []
+        return super().overloads_of(definition) if definition.module.source.built_in else []
 
     def routine_of(self, definition: Definition) -> Routine:
         if definition.node in self.routines:
@@ -88,12 +118,18 @@ class ArchiveSession(Session):
                 node = self._getter(info, name[4:])
             else:
                 return None
+            self._journal.note(partial(_forget_method, info, name))
             with self._faults_of(node):
                 info.routines[name] = routine = self.new_routine(info.module, node, info, "method")
             info.type.methods[name] = type_of(routine.function, skip=1)
             if isinstance(info.type, InterfaceType):
                 routine.state = "done"
         return info.routines[name]
+
+    def reach(self, routine: Routine) -> ir.Function:
+        if routine.state in ("unreached", "waiting"):
+            self._journal.note(partial(setattr, routine, "state", routine.state))
+        return super().reach(routine)
 
     def infer_interface_methods(self, type_: ClassType) -> None:
         for name in [name for interface in self.interfaces for name in interface.methods]:
@@ -186,6 +222,19 @@ class ArchiveSession(Session):
 
     # What the runtime asks.
 
+    @_whole_or_not_at_all
+    def is_a(self, found: Type, wanted: Type) -> bool:
+        if isinstance(found, ClassType) and isinstance(wanted, InterfaceType):
+            self.infer_interface_methods(found)
+        return found.is_subtype_of(wanted)
+
+    @_whole_or_not_at_all
+    def header(self, info: ArchivedClass, name: str) -> ir.Function | None:
+        """A method, whose body need not have been checked."""
+        routine = self.method(info, name)
+        return routine.function if routine else None
+
+    @_whole_or_not_at_all
     def class_of(self, name: str) -> ArchivedClass | None:
         """Raises `CheckError` if its declarations are faulty."""
         start = len(self.diagnostics)
@@ -195,14 +244,17 @@ class ArchiveSession(Session):
 
     def type_named(self, text: str) -> Type:
         """The type in a pickle's tag. Raises `CheckError`."""
-        if text not in self._tags:
-            cx, start = self.top_level(self.main), len(self.diagnostics)
-            node = self.parsed_text(text, cx.function.span)
-            found = typing_forms.plain_type(cx, node) if node else ERROR
-            _require_sound(self.diagnostics[start:])
-            self._tags[text] = found
-        return self._tags[text]
+        return self._tags.get(text) or self._tags.setdefault(text, self._read_tag(text))
 
+    @_whole_or_not_at_all
+    def _read_tag(self, text: str) -> Type:
+        cx, start = self.top_level(self.main), len(self.diagnostics)
+        node = self.parsed_text(text, cx.function.span)
+        found = typing_forms.plain_type(cx, node) if node else ERROR
+        _require_sound(self.diagnostics[start:])
+        return found
+
+    @_whole_or_not_at_all
     def checked(self, info: ArchivedClass, name: str) -> ir.Function:
         """A method, with all that it calls. Raises `CheckError` if any of that has errors."""
         routine = self.method(info, name)
@@ -210,13 +262,17 @@ class ArchiveSession(Session):
         function = self.reach(routine)
         self._settle()
         if self.reshapes and not self._reshapes_are_judged:
-            self.check_everything()
+            self._check_everything()
         if self._faults:
             _require_sound([fault for reached in _reached(function) for fault in self._faults.get(reached, ())])
         return function
 
+    @_whole_or_not_at_all
     def check_everything(self) -> list[Diagnostic]:
         """The diagnostics of every function and method of the archive."""
+        return self._check_everything()
+
+    def _check_everything(self) -> list[Diagnostic]:
         for entry in self.catalogue:
             self._reach_all(entry)
         found = self._settle()
@@ -231,10 +287,11 @@ class ArchiveSession(Session):
         faults = [fault for listed in self._header_faults.values() for fault in listed]
         return tidy([*found, *self.diagnostics, *faults, *strays], honour_comments=False)
 
+    @_whole_or_not_at_all
     def missing_operators(self) -> list[str]:
         """The check stops at the first that a block calls, so the text is searched for the rest."""
-        self.check_everything()
-        named = operators.absent_operators("\n".join(self.catalogue.texts.values()), self.operators)
+        self._check_everything()
+        named = operators.absent_operators("\n".join(self.catalogue.texts.values()), self)
         return sorted(named | {name for name in self.missing if name.partition(".")[0] not in named})
 
     def _reach_all(self, entry: Entry) -> None:
@@ -263,6 +320,11 @@ class ArchiveSession(Session):
                 ]
         self._settled = len(self.finished)
         return found
+
+
+def _forget_method(info: ArchivedClass, name: str) -> None:
+    info.routines.pop(name, None)
+    info.type.methods.pop(name, None)
 
 
 def _method_node(name: str, body: list[ast.stmt], result: ast.expr | None, span: Span) -> ast.FunctionDef:

@@ -111,8 +111,7 @@ def description(model: Module, paths: list[str] | None) -> dict[str, Any]:
 
     def methods(module: Module, info: ArchivedClass) -> Iterator[dict[str, str]]:
         for name in info.method_lines:
-            if (not chosen or (module, name) in chosen) and (routine := session.method(info, name)):
-                whole = routine.function
+            if (not chosen or (module, name) in chosen) and (whole := session.header(info, name)):
                 shown = ir.Function(name, whole.span, whole.parameters[1:], whole.result)
                 yield {"name": name, "signature": signature_text(shown)}
 

@@ -60,12 +60,13 @@ def load(
 
 def _root(container: Container, host: ArchiveHost) -> Module:
     objects = host.objects
+    objects.inferred = {}
     constants = Unpickler(container, "constants", objects).load()
     if type(constants) is not tuple:
         raise DamageError("`constants.pkl` holds no tuple")
     host.session.pool.update({f"c{index}": (objects.type_of(value), value) for index, value in enumerate(constants)})
     root = Unpickler(container, "data", objects).load()
-    objects.tags.clear()
+    objects.tags, objects.inferred = {}, None
     if not isinstance(root, Module):
         raise DamageError("`data.pkl` holds no module")
     return root

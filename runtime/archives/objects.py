@@ -29,6 +29,7 @@ class Objects:
         self._host, self.session = host, host.session
         self.trained: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # `requires_grad` is set.
         self.tags: dict[int, tuple[Type, Any]] = {}  # The lists and dicts of the pickle in hand.
+        self.inferred: dict[int, tuple[Type, Any]] | None = None  # While it is read, the types of those without a tag.
 
     def named(self, name: str) -> NamedType:
         if name.startswith(HOST_CLASSES):
@@ -114,7 +115,7 @@ class Objects:
                 except _MisfitError:
                     continue
         elif (isinstance(type_, NamedType) or type_ is types.NUMBER) and not isinstance(value, list | dict | tuple):
-            if self._is_a(self.type_of(value), type_):
+            if (found := self.type_of(value)) is type_ or self.session.is_a(found, type_):
                 return value
         raise _MisfitError
 
@@ -126,19 +127,20 @@ class Objects:
         if id(value) in self.tags:
             if self.tags[id(value)][0] is not type_:
                 raise _MisfitError
-        elif isinstance(type_, ListType):
+            return value
+        if isinstance(type_, ListType):
             value[:] = [self._fitted(item, type_.element) for item in value]
         else:
             value.update({self._fitted(key, type_.key): self._fitted(value[key], type_.value) for key in value})
+        self.tags[id(value)] = type_, value  # It may be shared, and is neither walked again nor taken as another type.
         return value
-
-    def _is_a(self, found: Type, wanted: Type) -> bool:
-        if isinstance(found, ClassType) and isinstance(wanted, types.InterfaceType):
-            self.session.infer_interface_methods(found)
-        return found.is_subtype_of(wanted)
 
     def type_of(self, value: Any) -> Type:
         """For where nothing declares it: a constant, or a value of `Any`."""
+        return self._type_of(value, {} if self.inferred is None else self.inferred)
+
+    def _type_of(self, value: Any, seen: dict[int, tuple[Type, Any]]) -> Type:
+        """What is shared is looked into once."""
         kind = type(value)
         if found := PLAIN_TYPES.get(kind) or self._host.type_of_class(kind):
             return found
@@ -146,17 +148,20 @@ class Objects:
             return types.TENSOR
         if id(value) in self.tags:
             return self.tags[id(value)][0]
-        if kind is tuple:
-            return types.TupleType(map(self.type_of, value))
-        if kind is list:
-            return ListType(self._joined(value, types.TENSOR))
-        if kind is dict:
-            return DictType(self._joined(value, types.STR), self._joined(value.values(), types.TENSOR))
+        if kind in (tuple, list, dict):
+            return (seen.get(id(value)) or seen.setdefault(id(value), (self._type_within(value, seen), value)))[0]
         whose = "another archive or script" if isinstance(value, ScriptObject | Enum) else "no script"
         raise DamageError(f"a `{kind.__name__}` is a value of {whose}")
 
-    def _joined(self, values: Any, empty: Type) -> Type:
-        return types.UnionType(dict.fromkeys(map(self.type_of, values))) if values else empty
+    def _type_within(self, value: Any, seen: dict[int, tuple[Type, Any]]) -> Type:
+        def joined(items: Any, empty: Type) -> Type:
+            return types.UnionType(dict.fromkeys(self._type_of(item, seen) for item in items)) if items else empty
+
+        if type(value) is dict:
+            return DictType(joined(value, types.STR), joined(value.values(), types.TENSOR))
+        if type(value) is list:
+            return ListType(joined(value, types.TENSOR))
+        return types.TupleType(self._type_of(item, seen) for item in value)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 A value can be shared, so a short pickle could stand for a vast one. Each value is therefore weighed as though nothing
 were shared, and a container is closed once it is inside another. Whatever walks the result later then ends soon.
+The numbers, strings and tensors in a list or a dict weigh little, so that rows may be one list, as in `[row] * 2001`:
+the loader looks into each list once.
 """
 
 from __future__ import annotations
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 200
 MAX_PARTS, PARTS_PER_BYTE = 1_000_000, 10
+ITEMS_PER_PART = 100
 BYTES_PER_OPCODE = 64  # About what a value takes in memory, with its place in a container.
 LIST_BUILDERS = {
     types.INT: "build_intlist",
@@ -52,7 +55,7 @@ class _Measure:
     __slots__ = ("closed", "depth", "parts", "value")
 
     def __init__(self, value: Any) -> None:
-        self.value, self.parts, self.depth, self.closed = value, 1, 1, False
+        self.value, self.parts, self.depth, self.closed = value, 1.0, 1, False
 
 
 class Unpickler:
@@ -163,18 +166,20 @@ class Unpickler:
 
     def _fill(self, container: Any, items: Sequence[Any]) -> None:
         whole = self._measure(container)
-        whole.parts += len(items)
+        weight = 1 / ITEMS_PER_PART if type(container) in (list, dict) else 1
         for item in items:
             if type(item) in (list, dict) or id(item) in self._measures:
                 part = self._measure(item)
                 part.closed = True
-                whole.parts, whole.depth = whole.parts + part.parts - 1, max(whole.depth, part.depth + 1)
+                whole.parts, whole.depth = whole.parts + part.parts, max(whole.depth, part.depth + 1)
+            else:
+                whole.parts += weight
         if whole.closed:
             raise DamageError("a value contains itself, or is changed after its use")
         if whole.depth > MAX_DEPTH:
             raise DamageError(f"values are nested more than {MAX_DEPTH} deep")
         if whole.parts > MAX_PARTS + PARTS_PER_BYTE * len(self._data):
-            raise DamageError("shared values stand for far more than the pickle could hold")
+            raise ArchiveError("its shared values stand for far more than the pickle could hold, which is past a limit")
 
     def _filled(self, kind: type, items: list[Any]) -> Any:
         if type(self._stack[-1]) is not kind:
@@ -193,6 +198,7 @@ class Unpickler:
         if id(made) not in self._unbuilt:
             raise DamageError("a state is given to something that is no new object")
         self._unbuilt.remove(id(made))
+        self._measure(made).parts += len(state) if type(state) is dict else 0  # Each walk of the modules reads these.
         self._fill(made, [state])
         self._objects.restore(made, state)
         return made

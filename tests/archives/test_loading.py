@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndscript
+from tests.archives import old_builtins
 from tests.archives.building import DATA, WEIGHT, saved, tensor, text, with_method
 
 X = np.float32([1, 1])
@@ -162,6 +163,34 @@ def test_old_files_spell_things_differently():
     code = zipfile.ZipFile(with_method(body)).read("model/code/__torch__.py")
     file = with_method(records={"code/__torch__.py": b"op_version_set = 1\nimport __torch__\n" + code})
     assert ndscript.load(file)(X).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(("call", "expected"), old_builtins.CALLS.items(), ids=old_builtins.CALLS)
+def test_built_ins_of_early_versions(call, expected):
+    model = ndscript.load(with_method(f"return {call}", version=2))
+    assert model.__archive__.session.missing_operators() == []
+    if expected is None:
+        with pytest.raises(ndscript.RunError):
+            model(old_builtins.X)
+    else:
+        assert_allclose(model(old_builtins.X), expected, rtol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("declared", ["List[List[int]]", "Any"])
+def test_rows_that_are_one_list(declared):
+    rows = b"](](" + b"K\1" * 1000 + b"eq\0" + b"h\0" * 2000 + b"e"
+    model = ndscript.load(with_method(weight=rows, declared=declared))
+    for each in (model, ndscript.load(saved(model))):
+        assert (len(each.weight), each.weight[0]) == (2001, [1] * 1000)
+        assert each.weight[0] is each.weight[-1]
+
+
+def test_rows_that_lie_in_one_storage():
+    rows = b"](" + b"".join(tensor(4002, 2 * row, (2,), (1,)) for row in range(2001)) + b"e"
+    content = np.arange(4002, dtype=np.float32).tobytes()
+    model = ndscript.load(with_method(weight=rows, declared="List[Tensor]", records={"data/0": content}))
+    assert model.weight[-1].tolist() == [4000, 4001]
+    assert model.weight[0].base is model.weight[-1].base
 
 
 def test_a_big_endian_file():

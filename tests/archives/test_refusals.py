@@ -47,6 +47,8 @@ FILES = {
     "contains itself": with_method(weight=b"]q\0h\0a", declared="Any"),
     "nested more than": with_method(weight=b"N" + b"\x85" * 300, declared="Any"),
     "far more than the pickle": with_method(weight=b"N" + b"q\0h\0\x86" * 60, declared="Any"),
+    "stand for far more": with_method(weight=b"]" + b"q\0](h\0h\0e\x86" * 40, declared="Any"),
+    "past a limit": with_method(weight=b"](](" + b"K\0" * 20_000 + b"eq\0" + b"h\0" * 20_000 + b"e", declared="Any"),
     "`Foo` is not defined": with_method(declared="Foo"),
     "lacks its attribute `weight`": with_method(records={"data.pkl": b"c__torch__\nModel\n)\x81}b."}),
     "holds no module": with_method(records={"data.pkl": b"N."}),

@@ -13,6 +13,7 @@ from torch import nn
 from torch.ao import quantization
 
 import ndscript
+from tests.archives import old_builtins
 from tests.archives.building import DATA, saved, with_method
 from tests.conformance import archive_models
 from tests.conformance.oracle import from_torch, to_torch
@@ -133,6 +134,16 @@ def test_each_version_has_its_meaning(expression, version):
                 ndscript.load(file)(x)
             return
     assert_same(ndscript.load(file)(x), expected)
+
+
+@pytest.mark.parametrize(("call", "recorded"), old_builtins.CALLS.items(), ids=old_builtins.CALLS)
+def test_what_is_recorded_of_early_built_ins(call, recorded):
+    model, x = in_torch(with_method(f"return {call}", version=2)), to_torch(old_builtins.X)
+    if recorded is None:
+        with pytest.raises((RuntimeError, torch.jit.Error)):
+            model(x)
+    else:
+        np.testing.assert_allclose(from_torch(model(x)), recorded, rtol=1e-5, strict=True)
 
 
 def test_extra_files_reach_torch_and_records_are_aligned():
