@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, vocabulary
-from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, TooComplexError, head_of, literal, rule
+from ndscript.frontend.checker.context import (
+    EXPRESSIONS,
+    STATEMENTS,
+    Context,
+    TooComplexError,
+    after,
+    head_of,
+    literal,
+    rule,
+)
 from ndscript.frontend.checker.definitions import Routine
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.inference import Inference
@@ -155,6 +164,10 @@ def _return(cx: Context, node: ast.Return) -> None:
 
 @rule(EXPRESSIONS, ast.Yield, ast.YieldFrom)
 def _yield(cx: Context, node: ast.Yield | ast.YieldFrom, expected: Type | None) -> ir.Expression:
+    if cx.module.source.built_in and isinstance(node, ast.Yield) and node.value:  # In a template of `itertools`.
+        span, wanted, cx.function.generator = cx.span(node), cx.function.result.parts[0], True
+        item = conversion.coerce(cx, cx.expression(node.value, wanted), wanted, "return-type", "an item")
+        return after([ir.Yield(span, item)], literal(None, span))
     cx.expected_result = cx.function.result = ERROR
     return cx.unsupported("`yield`" if isinstance(node, ast.Yield) else "`yield from`", node, help="return a list")
 

@@ -49,7 +49,9 @@ def _keyword(node: ast.Call, name: str) -> ast.expr | None:
     return next((keyword.value for keyword in node.keywords if keyword.arg == name), None)
 
 
-def _source(cx: Context, node: ast.expr, hint: Type | None = None, lazy: bool = False) -> tuple[ir.Expression, Type]:
+def source_argument(
+    cx: Context, node: ast.expr, hint: Type | None = None, lazy: bool = False
+) -> tuple[ir.Expression, Type]:
     """An argument to go through, and the type of its items. Unless `lazy`, a generator is used up on the spot."""
     if isinstance(node, ast.GeneratorExp):
         value = comprehensions.generator(cx, node, hint, escapes=lazy)
@@ -59,7 +61,7 @@ def _source(cx: Context, node: ast.expr, hint: Type | None = None, lazy: bool = 
     return source, conversion.element_of(source.type) or ERROR
 
 
-def _integer(cx: Context, node: ast.expr, title: str) -> ir.Expression:
+def integer_argument(cx: Context, node: ast.expr, title: str) -> ir.Expression:
     return conversion.coerce(
         cx, arithmetic.as_int(cx, cx.expression(node)), INT, "argument-type", f"an argument of `{title}`"
     )
@@ -68,7 +70,7 @@ def _integer(cx: Context, node: ast.expr, title: str) -> ir.Expression:
 @rule(FORMS, "builtins.range")
 def _range(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
-    bounds = [_integer(cx, item, "range") for item in node.args] if takes(cx, node, 1, 3) else [failed(span)]
+    bounds = [integer_argument(cx, item, "range") for item in node.args] if takes(cx, node, 1, 3) else [failed(span)]
     start = [literal(0, span)] if len(bounds) == 1 else []
     return primitive(cx, "ndscript::range", IteratorType(INT), span, *[*start, *bounds, literal(1, span)][:3])
 
@@ -86,9 +88,9 @@ def _enumerate(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
     span = cx.span(node)
     if not takes(cx, node, 1, 2, ("start",)):
         return failed(span)
-    source, element = _source(cx, node.args[0], lazy=True)
+    source, element = source_argument(cx, node.args[0], lazy=True)
     written = _keyword(node, "start") or next(iter(node.args[1:]), None)
-    start = _integer(cx, written, "enumerate") if written else literal(0, span)
+    start = integer_argument(cx, written, "enumerate") if written else literal(0, span)
     if _is_mixed(source) and isinstance(start, ir.Constant) and isinstance(start.value, int) and start.value < 2**62:
         body: ir.Body = []
         pairs = [
@@ -106,7 +108,7 @@ def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
         return _unzip(cx, node.args[0].value, span)
     if not takes(cx, node, 1, 30, ("strict",)):
         return failed(span)
-    sources, elements = zip(*(_source(cx, item, lazy=True) for item in node.args))
+    sources, elements = zip(*(source_argument(cx, item, lazy=True) for item in node.args))
     written = _keyword(node, "strict")
     strict = conditions.truth(cx, cx.expression(written)) if written else literal(False, span)
     if (
@@ -124,7 +126,7 @@ def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 
 def _unzip(cx: Context, node: ast.expr, span: Span) -> ir.Expression:
     """`zip(*rows)`. The columns of mixed tuples differ in type, so they make a tuple, and there must be a row."""
-    rows, row = _source(cx, node)
+    rows, row = source_argument(cx, node)
     item = conversion.element_of(row)
     if item is None or row is TENSOR:
         return cx.report("not-iterable", f"`zip` cannot go through `{describe(row)}`", rows.span)
@@ -141,7 +143,7 @@ def _unzip(cx: Context, node: ast.expr, span: Span) -> ir.Expression:
 def _reversed_or_iter(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not takes(cx, node, 1):
         return failed(cx.span(node))
-    source, element = _source(cx, node.args[0], lazy=True)
+    source, element = source_argument(cx, node.args[0], lazy=True)
     return primitive(cx, f"ndscript::{_title(cx, node)}", IteratorType(element), cx.span(node), source)
 
 
@@ -150,7 +152,7 @@ def _next(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
     if not takes(cx, node, 1, 2):
         return failed(span)
-    source, element = _source(cx, node.args[0])
+    source, element = source_argument(cx, node.args[0])
     if not isinstance(source.type, IteratorType) and source.type is not ERROR:
         return cx.report("argument-type", f"`next` needs an iterator, not `{describe(source.type)}`", source.span)
     if not node.args[1:]:
@@ -166,7 +168,7 @@ def _map_or_filter(cx: Context, node: ast.Call, expected: Type | None) -> ir.Exp
     span, title = cx.span(node), _title(cx, node)
     if not takes(cx, node, 2, 2 if title == "filter" else 8):
         return failed(span)
-    sources, elements = zip(*(_source(cx, item, lazy=True) for item in node.args[1:]))
+    sources, elements = zip(*(source_argument(cx, item, lazy=True) for item in node.args[1:]))
     keeps_true = title == "filter" and isinstance(node.args[0], ast.Constant) and node.args[0].value is None
     function = closures.function_value(
         cx, placed(Known("builtins.bool"), span) if keeps_true else node.args[0], elements, None
@@ -196,7 +198,7 @@ def _container(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
         return ir.Collection(
             TupleType([]) if title == "tuple" else kind(hint or (TENSOR if title == "list" else INT)), span, []
         )
-    source, element = _source(cx, node.args[0], hint)
+    source, element = source_argument(cx, node.args[0], hint)
     if title == "tuple" and isinstance(source.type, FIXED_TUPLES):
         return ir.Cast(TupleType(source.type.elements), span, source)
     if hint and hint is not ERROR and is_subtype(element, hint):
@@ -261,7 +263,7 @@ def _sorted(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     span, in_place = cx.span(node), _title(cx, node) != "sorted"
     if not takes(cx, node, 1, 1 + in_place, ("key", "reverse")):
         return failed(span)
-    source, element = _source(cx, node.args[0])
+    source, element = source_argument(cx, node.args[0])
     key = _ordering(cx, node, element, "sort" if in_place else "sorted")
     written = _keyword(node, "reverse") or next(iter(node.args[1:]), None)
     reverse = (
@@ -297,7 +299,7 @@ def _extreme(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
         )
     if not takes(cx, node, 1, 1, ("key", "default")):
         return failed(span)
-    source, element = _source(cx, node.args[0])
+    source, element = source_argument(cx, node.args[0])
     reported = len(cx.diagnostics)
     key, written = _ordering(cx, node, element, title), _keyword(node, "default")
     if len(cx.diagnostics) > reported:
@@ -319,7 +321,7 @@ def _sum(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     value = cx.expression(node.args[0]) if not isinstance(node.args[0], ast.GeneratorExp) else None
     if value and value.type is TENSOR and len(node.args) + len(node.keywords) == 1:
         return overloads.call(cx, "aten::sum", "sum", [value], span)  # As in torch.jit: of all elements, not of rows.
-    source, element = _source(cx, placed(Known(value), value.span) if value else node.args[0])
+    source, element = source_argument(cx, placed(Known(value), value.span) if value else node.args[0])
     written = _keyword(node, "start") or next(iter(node.args[1:]), None)
     start = cx.expression(written, element) if written else literal(0.0 if element is FLOAT else 0, span)
     if element in (INT, BOOL, FLOAT) and start.type is (result := FLOAT if element is FLOAT else INT):
@@ -350,5 +352,5 @@ def _any_or_all(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expres
     value = cx.expression(node.args[0]) if not isinstance(node.args[0], ast.GeneratorExp) else None
     if value and value.type is TENSOR:
         return overloads.call(cx, f"aten::{title}", title, [value], span)  # As in torch.jit, this gives a tensor.
-    source, _ = _source(cx, placed(Known(value), value.span) if value else node.args[0])
+    source, _ = source_argument(cx, placed(Known(value), value.span) if value else node.args[0])
     return primitive(cx, f"ndscript::{title}", BOOL, span, source)

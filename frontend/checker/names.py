@@ -212,6 +212,9 @@ def _imported_module(cx: Context, importer: Module, name: str, level: int) -> Bu
 
 
 def _built_in_module(parts: list[str]) -> Builtin:
+    if parts == ["itertools"]:  # Its rules register themselves, and few scripts need them.
+        from ndscript.frontend.checker import iterator_tools  # noqa: F401
+
     path = ""
     for part in parts:
         path = vocabulary.canonical(f"{path}.{part}" if path else part)

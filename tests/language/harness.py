@@ -86,5 +86,6 @@ def judge(case, **options):
         return
     for _ in range(2):
         with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", SyntaxWarning)  # Python's compiler must have no quarrel with our code.
             assert_same(main(), expected_value(case.result))
         assert printed.getvalue() == case.output
