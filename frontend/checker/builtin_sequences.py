@@ -18,6 +18,7 @@ from ndscript.frontend.checker import (
 from ndscript.frontend.checker.arguments import check_arguments, not_iterable
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.conversion import primitive
+from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR
 from ndscript.frontend.checker.reflection import takes
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.checker.typing_forms import dict_key, hashable
@@ -285,7 +286,7 @@ def _extreme(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
             values = [arithmetic.as_int(cx, value) for value in values]
         if (
             len(values) < 30
-            and all(is_subtype(value.type, NUMBER) or value.type is TENSOR for value in values)
+            and all(is_subtype(value.type, NUMBER_OR_TENSOR) for value in values)
             and {value.type for value in values} not in ({TENSOR}, {BOOL})
         ):
             result, *rest = [conversion.convert(cx, value, NUMBER) or value for value in values]
