@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, names, objects, totals, variables, vocabulary
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
-from ndscript.frontend.checker.flow import Binding, Changes, either
+from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding, Changes, either
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
@@ -215,6 +215,11 @@ def _operand(cx: Context, word: str, values: list[ir.Expression], span: Span) ->
     if any(value.type is ERROR for value in values):
         return failed(span)
     base = next((without(value.type, NONE) for value in values if value.type is not NONE), NONE)
+    kinds = {value.type for value in values}
+    if kinds <= {types.INT, types.FLOAT, types.NUMBER, NUMBER_OR_TENSOR} and not cx.session.is_archive:
+        # Where only the run knows the kind of one operand, the types cannot be said to differ.
+        if wide := next((kind for kind in (NUMBER_OR_TENSOR, types.NUMBER) if kind in kinds), None):
+            base, values = wide, [ir.Cast(wide, value.span, value) for value in values]
     result = values[-1]
 
     def differs(value: ir.Expression) -> bool:

@@ -52,7 +52,7 @@ def _made(cx: Context, title: str, dtype: ir.Expression, given: Arguments, span:
     if any(value.type is ERROR for value in values):
         return failed(span)
     if _is_one_tensor(given) and not given.keywords:
-        return prelude.call(cx, "of_that_dtype", span, values[0], dtype)
+        return prelude.call(cx, "new", span, values[0], dtype)
     keywords = [*given.keywords, overloads.Keyword("dtype", dtype, span)]
     if not values and all(keyword.name != "size" for keyword in keywords):
         values = [literal(0, span)]

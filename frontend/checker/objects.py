@@ -6,11 +6,11 @@ import ast
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, dtypes, folding, overloads, variables, vocabulary
+from ndscript.frontend.checker import conversion, dtypes, folding, overloads, totals, variables, vocabulary
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
-from ndscript.frontend.checker.flow import Binding
+from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding
 from ndscript.frontend.checker.names import path_of
 from ndscript.frontend.checker.typing_forms import plain_type
 from ndscript.frontend.constants import Member
@@ -79,8 +79,15 @@ def call_routine(
     forget_after_call(cx, arguments)
     is_final = routine.owner and routine.owner.final and isinstance(routine.owner.type, ClassType)
     if method and receiver and not (is_final or isinstance(receiver.type, NamedTupleType | EnumType)):
-        return after(body, ir.MethodCall(result, span, method, arguments))
-    return after(body, ir.Call(result, span, function, arguments))
+        return after(body, _as_needed(cx, function, ir.MethodCall(result, span, method, arguments)))
+    return after(body, _as_needed(cx, function, ir.Call(result, span, function, arguments)))
+
+
+def _as_needed(cx: Context, function: ir.Function, call: ir.Expression) -> ir.Expression:
+    """A total that a function returns without saying so is an int to torch.jit, and to a caller that needs one."""
+    if call.type is NUMBER_OR_TENSOR and not function.annotation and cx.session.guesses.pick(function, 2):
+        return totals.for_both([call], lambda sides: conversion.convert(cx, sides[0], types.INT)) or call
+    return call
 
 
 def call_written(

@@ -72,7 +72,7 @@ def _tensor_item(cx: Context, node: ast.expr) -> ir.Expression:
         inner = inner.element
     if (
         isinstance(item, ir.Slice)
-        or inner in (INT, BOOL, ERROR)
+        or inner in (INT, types.DTYPE, BOOL, ERROR)
         or is_subtype(item.type, types.UnionType([TENSOR, INT, NONE]))
     ):
         return item
@@ -174,7 +174,7 @@ def _as_torch_jit_indexes(
 
 def _from_tensor(cx: Context, tensor: ir.Expression, items: list[ir.Expression], span: Span) -> ir.Expression:
     if built := _built(cx, items, span):
-        return prelude.call(cx, "indexed", span, tensor, built)
+        return prelude.call(cx, "subscript", span, tensor, built)
     body: ir.Body = []
     once = held(tensor, body)
     if ways := _as_torch_jit_indexes(cx, items, body):
@@ -189,7 +189,7 @@ def _into_tensor(
     cx: Context, tensor: ir.Expression, items: list[ir.Expression], value: ir.Expression, span: Span
 ) -> None:
     if built := _built(cx, items, span):
-        cx.evaluate(prelude.call(cx, "store_indexed", span, value, tensor, built))
+        cx.evaluate(prelude.call(cx, "assign_subscript", span, value, tensor, built))
         return
     body: ir.Body = []
     operands = held(value, body), held(tensor, body)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, overloads, prelude, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR
@@ -197,7 +197,8 @@ def _copied(
 
 
 def is_dtype(cx: Context, node: ast.expr) -> bool:
-    return False
+    """In `x.view(options.dtype)` the attribute is taken for a dtype by its name, even if it is declared an int."""
+    return isinstance(node, ast.Attribute) and node.attr == "dtype"
 
 
 def _is_data(type_: Type) -> bool:
@@ -209,7 +210,7 @@ def _is_data(type_: Type) -> bool:
 def from_data(cx: Context, call: ir.Expression) -> ir.Expression:
     """`torch.tensor(xs)` of an empty list cannot see at run time that it is a list of ints or of bools.
 
-    Its schema takes any list, so what the list holds is checked here.
+    Its schema takes any list, so what the list holds is checked here. Lists with tensors have their own kernel.
     """
     if isinstance(call, ir.OperatorCall) and isinstance(element := call.arguments[0].type, ListType):
         while isinstance(element, ListType):
@@ -228,38 +229,15 @@ def from_data(cx: Context, call: ir.Expression) -> ir.Expression:
         index = [parameter.name for parameter in call.operator.schema.parameters].index("dtype")
         if element in (INT, BOOL) and call.arguments[index].type is NONE:
             call.arguments[index] = literal(CODES["int64" if element is INT else "bool"], call.span)
-        if not cx.session.is_archive and _is_data(element) and _holds_tensors(call.arguments[0]):
-            return _from_tensors(cx, call)
+        if not cx.session.is_archive and contains(call.arguments[0].type, lambda part: part is TENSOR):
+            (operator,) = cx.session.operators.overloads("ndscript::tensor_of_tensors")
+            arguments = [*call.arguments, literal(False, call.span)][: len(operator.schema.parameters)]
+            return ir.OperatorCall(call.type, call.span, operator, arguments)
     return call
 
 
 def _is_empty(data: ir.Expression) -> bool:
     return isinstance(data, ir.Collection) and all(isinstance(data.type, ListType) and _is_empty(i) for i in data.items)
-
-
-def _holds_tensors(data: ir.Expression) -> bool:
-    return contains(data.type, lambda part: part is TENSOR)
-
-
-def _from_tensors(cx: Context, call: ir.OperatorCall) -> ir.Expression:
-    """Eager torch takes a tensor with one element for a number of its dtype."""
-    body: ir.Body = []
-    span, parameters = call.span, call.operator.schema.parameters
-    data, dtype, *rest = (held(value, body) for value in call.arguments)
-
-    def stacked(value: ir.Expression) -> ir.Expression:
-        if value.type.is_subtype_of(NUMBER_OR_TENSOR):
-            return prelude.call(cx, "element_of_data", span, value, dtype)
-        if (element := conversion.element_of(value.type)) is None:
-            return cx.report("argument-type", "the lists that make a tensor must all be equally deep", data.span)
-        loop: ir.Body = []
-        rows, item = held(ir.Collection(ListType(TENSOR), span, []), loop), ir.Load(element, span, ir.Variable(""))
-        step = conversion.primitive(cx, "aten::append.t", rows.type, span, rows, stacked(item))
-        loop.append(ir.For(span, item.variable, value, [ir.Evaluate(span, step)], []))
-        return after(loop, prelude.call(cx, "rows_of_data", span, rows, dtype))
-
-    keywords = [overloads.Keyword(parameter.name, value, span) for parameter, value in zip(parameters[2:], rest)]
-    return after(body, _copied(cx, "aten::as_tensor", stacked(data), keywords, span))
 
 
 def _written_variable(value: ir.Expression) -> ir.Variable | None:

@@ -37,9 +37,9 @@ def equal(one: Any, other: Any) -> bool:
             if isinstance(side, np.ndarray) and side.size != 1:
                 truth(side)  # Fails, before two tensors are broadcast to something vast.
         return truth(np.asarray(one == other))
-    if isinstance(one, list | tuple) and isinstance(other, list if type(one) is list else tuple):
+    if isinstance(one, list | tuple) and isinstance(other, list if isinstance(one, list) else tuple):
         return len(one) == len(other) and all(map(equal, one, other))
-    if type(one) is type(other) and type(one) in (dict, TensorKeyed):
+    if isinstance(one, dict | TensorKeyed) and isinstance(other, dict | TensorKeyed):
         return one.keys() == other.keys() and all(equal(item, other[key]) for key, item in one.items())
     return bool(one == other)
 

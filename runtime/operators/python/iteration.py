@@ -55,7 +55,7 @@ operator("any.str(str[] self) -> bool")(any)
 @helper
 def fixed(items: Iterable[Any]) -> Iterable[Any]:
     """A loop takes the length of a list once, so that appending to it cannot make the loop endless."""
-    return islice(items, len(items)) if type(items) is list else items
+    return islice(items, len(items)) if isinstance(items, list) else items
 
 
 @helper

@@ -6,6 +6,7 @@ from typing import Any, Never
 
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.mirrors import plain_class
 from ndscript.runtime.values import ClassName, Future
 
 primitive("prim::EnumName(Any member) -> str", "member._name_")
@@ -39,12 +40,12 @@ def unwrap(value: Any) -> Any:
 
 @operator("ndscript::class_name(Any value) -> str")
 def class_name(value: object) -> str:
-    return {"ndarray": "Tensor", "Device": "device"}.get(type(value).__name__, type(value).__name__)
+    return {"ndarray": "Tensor", "Device": "device"}.get(name := plain_class(value).__name__, name)
 
 
 # An address would tell a script about the host's memory, so it is scrambled as the hashes of strings are.
 operator("ndscript::id(Any value) -> int")(lambda value: hash(str(id(value))))
-operator("ndscript::class_of(Any value) -> Any")(lambda value: ClassName(class_name(value), type(value)))
+operator("ndscript::class_of(Any value) -> Any")(lambda value: ClassName(class_name(value), plain_class(value)))
 
 
 @operator("ndscript::python_call(str refusal) -> Tensor")

@@ -17,6 +17,7 @@ from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.errors import unfolded_beyond
 from ndscript.runtime.instances import ScriptObject
 from ndscript.runtime.limits.meter import joined, reserve
+from ndscript.runtime.mirrors import plain_class
 from ndscript.runtime.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.typesys.dtypes import name_of, widened
 
@@ -75,7 +76,7 @@ def _is_hosts(value: Any) -> bool:
 
 @operator("ndscript::repr(Any value) -> str")
 def representation(value: Any) -> str:
-    kind = type(value)
+    kind: Any = plain_class(value)
     if isinstance(value, np.ndarray):
         return _tensor_text(value)
     if kind in (dict, TensorKeyed):
@@ -178,7 +179,7 @@ def percent_format(template: str, values: Any) -> str:
     def shown(value: Any) -> Any:
         return value if type(value) in (int, float, bool, str, NamedDtype) else _Shown(value, formatter)
 
-    if type(values) is dict and "%(" in template:
+    if isinstance(values, dict) and "%(" in template:
         return template % {key: shown(value) for key, value in values.items()}
     return template % tuple(map(shown, values if isinstance(values, tuple) else [values]))
 
