@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ndscript.frontend.checker.session import Session
 
 # A container that takes its type from another costs a further round. Past the first few, rounds share so many lines.
-MIN_ROUNDS, SPARE_LINES = 8, 100_000
+MIN_ROUNDS, SPARE_LINES = 12, 20_000
 
 
 def check_routine(session: Session, routine: Routine) -> None:

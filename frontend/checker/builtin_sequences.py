@@ -214,9 +214,9 @@ def _container(cx: Context, node: ast.Call, expected: Type | None) -> ir.Express
 @rule(FORMS, "builtins.dict")
 def _dict(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
-    if not takes(cx, node, 0, 1, tuple(keyword.arg for keyword in node.keywords if keyword.arg)):
+    if not takes(cx, ast.copy_location(ast.Call(node.func, node.args, []), node), 0, 1):
         return failed(span)
-    keys: list[ast.expr | None] = [ast.Constant(keyword.arg) for keyword in node.keywords]
+    keys: list[ast.expr | None] = [ast.Constant(keyword.arg) if keyword.arg else None for keyword in node.keywords]
     values = [keyword.value for keyword in node.keywords]
     if node.args:
         given = cx.expression(node.args[0])

@@ -15,6 +15,7 @@ from ndscript.frontend.checker import (
     folding,
     names,
     objects,
+    open_overloads,
     overloads,
     tensors,
     totals,
@@ -117,12 +118,10 @@ def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None
 def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Span) -> ir.Expression:
     if any(isinstance(value, ir.Spread) and value.type is ERROR for value in given.positional):
         return failed(span)
-    for keyword in given.keywords:
-        if keyword.name == unpacking.UNPACKED:
-            help = "write the dict out in the call, or assign it once to a variable that is only unpacked"
-            return cx.unsupported(
-                f"`**` of keys that only the run knows, in a call of `{title}`,", keyword.span, help=help
-            )
+    if given.keywords and any(keyword.name == unpacking.UNPACKED for keyword in given.keywords):
+        return open_overloads.call(
+            cx, name, title, given, span, lambda known: call_operator(cx, name, title, known, span)
+        )
     if (
         len(given.positional) == 2
         and not given.keywords

@@ -16,6 +16,7 @@ from ndscript.typesys.relations import common_type, contains
 from ndscript.typesys.types import ERROR, NONE, STR, TENSOR, DictType, ListType, OptionalType, SetType, Type, members_of
 
 MAX_IDLE_ROUNDS = 6  # Of rounds that complete no type: `xs.append(xs)` would teach something for ever.
+PATIENT_ROUNDS = 8
 
 
 def _has_hole(type_: Type) -> bool:
@@ -71,7 +72,7 @@ class Inference:
         self._pending: dict[Any, ast.AST] = {}  # By the variable, or by the class and the name of the attribute.
         self._known: dict[ast.AST, Type] = {}
         self._progress = False
-        self._idle_rounds = 0
+        self._round = self._idle_rounds = 0
         self.guessed = False  # Whether a type that no use decided has been given its default.
 
     @property
@@ -88,6 +89,11 @@ class Inference:
         if _has_hole(known):
             self._pending[holder] = node
         return known
+
+    def type_so_far(self, holder: Any) -> Type | None:
+        """A long chain would take a round for each link. So in late rounds, a type counts as soon as it is whole."""
+        node = self._pending.get(holder) if self._round >= PATIENT_ROUNDS else None
+        return self._known[node] if node and not _has_hole(self._known[node]) else None
 
     def learn(self, value: ir.Expression, seen: Type) -> None:
         """`value`, which may be an open container or an item of one, is used as a `seen`."""
@@ -123,6 +129,7 @@ class Inference:
     def needs_another_round(self) -> bool:
         if not self._pending:
             return False
+        self._round += 1
         self._idle_rounds += all(_has_hole(self._known[node]) for node in self._pending.values())
         if not self._progress or self._idle_rounds >= MAX_IDLE_ROUNDS:
             self.guessed = any(known is not ERROR and _has_hole(known) for known in self._known.values())

@@ -89,7 +89,9 @@ class _Call:
             ir.Parameter(ir.Variable(written.arg), given.type, span, annotation=ir.Annotation(given.type, span))
             for written, given in zip(template.node.args.args, arguments, strict=True)
         ]
-        function = ir.Function(self.title, span, parameters, IteratorType(item), nested=True, generator=True)
+        function = ir.Function(
+            f"itertools.{self.title}", span, parameters, IteratorType(item), nested=True, generator=True
+        )
         inner, body = Context(cx.session, module, function), template.node.body
         inner.syntax, inner.type_arguments = template.node, type_arguments
         bodies.fill(inner, lambda: inner.block(body))

@@ -96,7 +96,7 @@ def bind_options(cx: Context, target: ast.Name, node: ast.expr) -> bool:
 # ---- Values whose type only the run knows
 
 
-def _type_error(cx: Context, message: str, span: Span, key: ir.Expression | None = None) -> ir.Statement:
+def type_error(cx: Context, message: str, span: Span, key: ir.Expression | None = None) -> ir.Statement:
     """`key` takes the place of `{}` in the message."""
     text: ir.Expression = literal(message, span)
     if key:
@@ -114,10 +114,22 @@ def _is_open(type_: Type) -> bool:
     return type_ is ANY or isinstance(type_, types.UnionType)
 
 
-def _taking(cx: Context, holder: ir.Variable, value: ir.Expression, parameter: ir.Parameter, subject: str) -> ir.Body:
-    """Assigns `value` to `holder` as `parameter` takes it, or raises."""
+def _taking(
+    cx: Context,
+    holder: ir.Variable,
+    value: ir.Expression,
+    parameter: ir.Parameter,
+    subject: str,
+    keeps_tensors: bool = False,
+) -> ir.Body:
+    """Assigns `value` to `holder` as `parameter` takes it, or raises. With `keeps_tensors`, none serves as a number."""
     span, wanted = value.span, parameter.type
-    if converted := _converted(cx, value, parameter):
+
+    def fitted(given: ir.Expression) -> ir.Expression | None:
+        is_kept = keeps_tensors and given.type is TENSOR and not is_subtype(TENSOR, wanted)
+        return None if is_kept else _converted(cx, given, parameter)
+
+    if converted := fitted(value):
         return [ir.Assign(span, holder, converted)]
     body: ir.Body = []
     value, arms = held(value, body), []
@@ -127,9 +139,9 @@ def _taking(cx: Context, holder: ir.Variable, value: ir.Expression, parameter: i
     for found in dict.fromkeys(tried if value.type is ANY else types.members_of(value.type)):
         if value.type is ANY and contains(found, lambda part: isinstance(part, _UNTESTABLE)):
             problem += ", which cannot be told of a value of type `Any`"
-        elif converted := _converted(cx, ir.Cast(found, span, value), parameter):
+        elif converted := fitted(ir.Cast(found, span, value)):
             arms.append(ir.Arm(ir.IsInstance(BOOL, span, value, found), [ir.Assign(span, holder, converted)]))
-    return body + _chosen(arms, [_type_error(cx, problem, span)], span)
+    return body + _chosen(arms, [type_error(cx, problem, span)], span)
 
 
 def _chosen(arms: list[ir.Arm], otherwise: ir.Body, span: Span) -> ir.Body:
@@ -195,8 +207,17 @@ def item_of(parameter: ir.Parameter) -> ir.Parameter:
 class Matching:
     """Completes the `slots` of one call, in statements that must run ahead of it."""
 
-    def __init__(self, cx: Context, parameters: Sequence[ir.Parameter], slots: Slots, title: str, span: Span) -> None:
+    def __init__(
+        self,
+        cx: Context,
+        parameters: Sequence[ir.Parameter],
+        slots: Slots,
+        title: str,
+        span: Span,
+        keeps_tensors: bool = False,
+    ) -> None:
         self.cx, self.parameters, self.slots, self.title, self.span = cx, parameters, slots, title, span
+        self.keeps_tensors = keeps_tensors  # Where another overload may take a tensor as it is.
         self.body: ir.Body = []
 
     def run(self, tail: ir.Spread | None, start: int, loose: dict[int, Keyword]) -> ir.Body:
@@ -242,8 +263,10 @@ class Matching:
         subject, values = self._subject(parameter), [value for _, value in offers]
         if not (parameter.default or any(_is_open(item.type) or _converted(cx, item, parameter) for item in values)):
             conversion.coerce(cx, values[0], parameter.type, "argument-type", subject)
-        missing = _type_error(cx, count_message("missing-argument", self.title, parameter.variable.name), span)
-        arms = [ir.Arm(test, _taking(cx, holder, value, parameter, subject)) for test, value in offers]
+        missing = type_error(cx, count_message("missing-argument", self.title, parameter.variable.name), span)
+        arms = [
+            ir.Arm(test, _taking(cx, holder, value, parameter, subject, self.keeps_tensors)) for test, value in offers
+        ]
         self.body.append(
             ir.If(span, arms, [ir.Assign(span, holder, parameter.default) if parameter.default else missing])
         )
@@ -257,7 +280,7 @@ class Matching:
         elif gatherer and gatherer.kind == "variadic":
             cx.report("argument-type", f"{self._subject(gatherer)} must be `{describe(gatherer.type.parts[0])}`", span)
         else:
-            failure = _type_error(cx, count_message("too-many-arguments", self.title, ""), span)
+            failure = type_error(cx, count_message("too-many-arguments", self.title, ""), span)
             self.body.append(ir.If(span, [ir.Arm(_has_items(cx, items), [failure])], []))
 
     def _rest_of_entries(self, loose: list[Keyword]) -> None:
@@ -281,13 +304,13 @@ class Matching:
             self.body.append(ir.For(span, key.variable, keys, turn, []))
 
     def _unless_repeated(self, test: ir.Expression, key: ir.Expression) -> ir.Statement:
-        failure = _type_error(self.cx, count_message("repeated-argument", self.title, "{}"), self.span, key)
+        failure = type_error(self.cx, count_message("repeated-argument", self.title, "{}"), self.span, key)
         return ir.If(self.span, [ir.Arm(test, [failure])], [])
 
     def _gathering(self, gathered: ir.Expression | None, key: ir.Expression, value: ir.Expression) -> ir.Body:
         cx, span = self.cx, self.span
         if gathered is None:
-            return [_type_error(cx, count_message("unknown-keyword", self.title, "{}"), span, key)]
+            return [type_error(cx, count_message("unknown-keyword", self.title, "{}"), span, key)]
         item, holder = item_of(self.parameters[-1]), ir.Variable("")
         stored = primitive(cx, "aten::_set_item.dict", NONE, span, gathered, key, ir.Load(item.type, span, holder))
         taking = _taking(cx, holder, value, item, self._subject(item))

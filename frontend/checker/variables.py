@@ -26,6 +26,8 @@ def load(cx: Context, variable: ir.Variable, span: Span) -> ir.Expression:
         return failed(span)
     if variable in cx.volatile and binding.type is not binding.wide:
         return ir.Cast(binding.type, span, ir.Load(binding.wide, span, variable), checked=True)
+    if binding.type.parts and (learnt := cx.inference.type_so_far(variable)) and conversion.has_error(binding.type):
+        return ir.Load(learnt, span, variable)
     return ir.Load(binding.type, span, variable)
 
 

@@ -110,3 +110,9 @@ def f() -> int:
     return min(total, grow())
 """
     assert ndscript.compile(source).f() == 1
+
+
+def test_a_chain_of_empty_lists_may_be_of_any_length():
+    link = "    a{1} = []\n    for item in a{0}:\n        a{1}.append(item + 1)\n"
+    links = "".join(link.format(index, index + 1) for index in range(200))
+    assert ndscript.compile(f"def f():\n    a0 = [0]\n{links}    return a200").f() == [200]
