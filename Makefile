@@ -2,13 +2,21 @@
 PYTHON ?= python3
 ENVIRONMENT ?= .venv
 TORCH_ENVIRONMENT ?= .venv-torch
+QUICK_ENVIRONMENT = .venv-$(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 
 BIN := $(ENVIRONMENT)/bin
 
-.PHONY: test demo lint format tables conformance bench clean
+.PHONY: test test-quick demo lint format tables conformance bench clean
 
 test: $(ENVIRONMENT)/.developing
 	$(BIN)/python -m pytest -q
+
+# What most depends on the version of Python: its syntax, its compiler, its frames. It needs no package that is optional.
+test-quick:
+	test -d $(QUICK_ENVIRONMENT) || $(PYTHON) -m venv $(QUICK_ENVIRONMENT)
+	$(QUICK_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --editable . hypothesis pytest
+	$(QUICK_ENVIRONMENT)/bin/python -m pytest -q tests/syntax tests/language/test_cases.py \
+		tests/language/test_decorators.py tests/embedding/test_decorator.py tests/embedding/test_guest.py
 
 demo: $(ENVIRONMENT)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -38,7 +46,7 @@ bench: $(TORCH_ENVIRONMENT)/.benchmarking
 	$(TORCH_ENVIRONMENT)/bin/python -m benchmarks $(BENCH)
 
 clean:
-	rm -rf $(ENVIRONMENT) $(TORCH_ENVIRONMENT) build dist *.egg-info .*_cache .hypothesis
+	rm -rf $(ENVIRONMENT) $(TORCH_ENVIRONMENT) .venv-3.* build dist *.egg-info .*_cache .hypothesis
 
 $(ENVIRONMENT)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(ENVIRONMENT)
