@@ -25,7 +25,7 @@ from ndscript.runtime.native.items import (
 )
 from ndscript.runtime.native.kinds import ELEMENTS, ITEM, NUMBERS, Hopeless, Kind, Unsupported
 from ndscript.runtime.native.machine import blocks, python
-from ndscript.runtime.native.machine.assembly import INT, Value, load, module
+from ndscript.runtime.native.machine.assembly import INT, Value, load, module, store
 from ndscript.runtime.native.machine.control import loop, require, when
 from ndscript.runtime.native.rules import Call
 from ndscript.typesys import types
@@ -196,5 +196,11 @@ def _distrust(item: Any) -> None:
 
 
 def natively_if(call: Call, test: Value, native: Callable[[], Item]) -> Item:
-    """Chooses between machine code and numpy as the code runs. Both must give a result of one kind."""
-    return either(test, native, lambda kind: call_operator(call, kind))
+    """Chooses between machine code and numpy as the code runs. Both must give a result of one kind and layout."""
+
+    def in_python(kind: Kind) -> Item:
+        for tensor in _tensors_in([made := call_operator(call, kind)]):
+            store(load(INT, tensor.owner, blocks.FLAGS) & ~blocks.UNSURE, tensor.owner, blocks.FLAGS)
+        return made
+
+    return either(test, native, in_python)

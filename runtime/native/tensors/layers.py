@@ -26,7 +26,16 @@ from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
 from ndscript.runtime.native.tensors.products import multiply_in_tiles, suits_tiles
 from ndscript.runtime.native.tensors.reductions import deviations, mean_square, reusable
-from ndscript.runtime.native.tensors.sweeps import allocate, combined, copy, count_of, expecting, is_in_rows, is_tensor
+from ndscript.runtime.native.tensors.sweeps import (
+    allocate,
+    always_in_rows,
+    combined,
+    copy,
+    count_of,
+    expecting,
+    is_in_rows,
+    is_tensor,
+)
 from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
 
 _RUN = 32  # Elements of a convolution's result that are summed side by side.
@@ -66,7 +75,7 @@ def _layer_norm(call: Call, tensor: Item, shape: Item, weight: Item, bias: Item,
     centred = deviations(tensor, axes)
     scale = _reciprocal_deviation(mean_square(centred, axes), epsilon)
     scaled = combined(dtype, lambda x, factor: x * factor, centred, settled(scale))
-    return _affine(dtype, scaled, weight, bias)
+    return always_in_rows(_affine(dtype, scaled, weight, bias))
 
 
 @rule("batch_norm")

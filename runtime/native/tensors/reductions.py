@@ -32,6 +32,7 @@ from ndscript.runtime.native.tensors.sweeps import (
     Formula,
     Place,
     allocate,
+    always_in_rows,
     broadcast_strides,
     combined,
     count_of,
@@ -107,7 +108,7 @@ def reduced(
     sweep(sizes, kept, origin(rank, strides), reduce_one)
     if made is None:
         return of_number(dtype, scalar.get())
-    note_layout(made, source.leaves)
+    note_layout(made, source.models)
     return made
 
 
@@ -257,11 +258,11 @@ def _softmax(call: Call, tensor: Source, *options: Item) -> Item:
         top = settled(combined(dtype, lambda x: select(abs(x).equals(math.inf), 0, x), top))
     grown: Source = combined(dtype, lambda x, top: functions.exp(x - top), tensor, top)
     if call.name == "softmax":
-        grown = settled(grown)
+        grown = settled(always_in_rows(formula(grown)))
         return combined(dtype, operator.mul, grown, reduced(grown, axes, SUM, dtype, lambda total: 1 / total))
     logarithm = reduced(grown, axes, SUM, dtype, lambda total: functions.from_c("log", total))
     if call.name == "log_softmax":
-        return combined(dtype, lambda x, top, rest: x - top - rest, tensor, top, logarithm)
+        return always_in_rows(combined(dtype, lambda x, top, rest: x - top - rest, tensor, top, logarithm))
     return _shaped(call, combined(dtype, operator.add, top, logarithm), axes)
 
 

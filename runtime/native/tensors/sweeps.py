@@ -128,6 +128,7 @@ class Formula(Deferred):
     leaves: tuple[Tensor, ...] = ()
     operations: int = 0
     is_positional: bool = False
+    models: tuple[Tensor, ...] = ()  # The leaves after whose layout numpy would lay it out.
 
     @property
     def number(self) -> Value:
@@ -135,7 +136,7 @@ class Formula(Deferred):
 
     def settled(self) -> Tensor:
         fill(made := allocate(self.dtype, self.sizes), self)
-        note_layout(made, self.leaves)
+        note_layout(made, self.models)
         return made
 
 
@@ -148,7 +149,7 @@ def formula(item: Tensor | Formula) -> Formula:
         return item
     if not item.sizes:
         return of_number(item.dtype, load(item.element, item.data))
-    return Formula(item.dtype, item.sizes, lambda place: place.read(item), (item,))
+    return Formula(item.dtype, item.sizes, lambda place: place.read(item), (item,), models=(item,))
 
 
 def is_tensor(item: Item) -> bool:
@@ -186,7 +187,18 @@ def combined(dtype: str, function: Callable[..., Value], *operands: Tensor | For
         tuple(dict.fromkeys(leaf for inner in given for leaf in inner.leaves)),
         1 + sum(inner.operations for inner in given),
         any(inner.is_positional for inner in given),
+        tuple(dict.fromkeys(model for inner in given for model in inner.models)),
     )
+
+
+def always_in_rows(result: Formula) -> Formula:
+    """For an operator whose kernel gives a contiguous result, however its operands lie."""
+    return replace(result, models=())
+
+
+def is_whole_block(tensor: Tensor) -> Value:
+    size = product(tensor.sizes) * WIDTHS[tensor.element] + (_ALIGNMENT + blocks.BODY)
+    return size.equals(load(INT, tensor.owner, blocks.SIZE))
 
 
 def row_strides(sizes: Sequence[Value]) -> list[Value]:
@@ -239,7 +251,7 @@ def _note_layout(owner: Value, source: Value, *layout: Value) -> None:
 
 
 def note_layout(made: Tensor, sources: Sequence[Tensor]) -> None:
-    """numpy lays a result out as its operands are. Ours is in rows, which may show to `view` and `reshape`."""
+    """numpy lays a result out as its operands are. Ours is in rows, which must not show."""
     for source in sources if made.sizes[1:] else ():
         if source.sizes[1:]:
             _note_layout(made.owner, source.owner, *source.sizes, *source.strides)

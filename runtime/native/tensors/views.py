@@ -34,6 +34,7 @@ from ndscript.runtime.native.tensors.sweeps import (
     copy,
     is_in_rows,
     is_tensor,
+    is_whole_block,
     row_strides,
 )
 from ndscript.runtime.native.values import lists
@@ -212,13 +213,14 @@ def in_rows(tensor: Tensor) -> Tensor:
     return made
 
 
-def _with_sure_layout(tensor: Tensor) -> Tensor:
+def _with_sure_layout(tensor: Tensor, ends_in_rows: Value) -> Tensor:
     """Where it is unclear whether the bytecode would copy, neither tensor may be written to: then it cannot show."""
 
     def frozen_copy() -> Tensor:
         made = in_rows(tensor)
         for owner in (made.owner, tensor.owner):
             blocks.add_flag(owner, blocks.FROZEN)
+        blocks.add_flag(made.owner, select(ends_in_rows, 0, blocks.UNSURE))
         return made
 
     if len(tensor.sizes) < 2:
@@ -229,14 +231,16 @@ def _with_sure_layout(tensor: Tensor) -> Tensor:
 
 @rule("contiguous", lambda call: getattr(call.arguments[1], "known", None) == 0)
 def _contiguous(call: Call, tensor: Item, layout: Item) -> Item:
-    tensor = _with_sure_layout(settled(tensor))
+    tensor = _with_sure_layout(settled(tensor), lifted(True))
     return either(is_in_rows(tensor.sizes, tensor.strides), lambda: tensor, lambda kind: in_rows(tensor))
 
 
 def _reshaped(call: Call, tensor: Item, sizes: list[Value]) -> Item:
     if len(sizes) > _MOST_DIMENSIONS:
         raise Declined
-    tensor = settled(tensor) if call.name.startswith("view") else _with_sure_layout(settled(tensor))
+    tensor, is_view = settled(tensor), call.name.startswith("view")
+    if not is_view:
+        tensor = _with_sure_layout(tensor, is_whole_block(tensor) if len(sizes) == 1 else lifted(False))
     call.arguments[0] = tensor
 
     def native() -> Item:
@@ -250,7 +254,7 @@ def _reshaped(call: Call, tensor: Item, sizes: list[Value]) -> Item:
         return replace(tensor, sizes=final, strides=row_strides(final))
 
     is_plain = is_in_rows(tensor.sizes, tensor.strides) & (numel(tensor) > 0)
-    return natively_if(call, is_plain & ~blocks.has_flag(tensor.owner, blocks.UNSURE), native)
+    return natively_if(call, is_plain & ~(blocks.has_flag(tensor.owner, blocks.UNSURE) & is_view), native)
 
 
 @rule("view reshape view_as reshape_as", lambda call: call.operator.overload != "dtype")
