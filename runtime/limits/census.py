@@ -111,5 +111,6 @@ def _measured(value: Any, large: int) -> tuple[int, Iterable[Any]]:
         or (isinstance(value, FrameType) and value.f_code.co_filename == GENERATED)
     ):
         parts = gc.get_referents(value)
-        return sys.getsizeof(value) + 8 * len(parts), parts
+        # `getsizeof` sees neither an object's attributes nor the header of the table that has them.
+        return sys.getsizeof(value) + 8 * len(parts) + 16 * isinstance(value, ScriptObject), parts
     return 0, ()
