@@ -26,6 +26,7 @@ _COUNTS = {
 # The class that says which of them a kind of value has. A tensor has them all.
 _CLASSES = dict(atoms.PYTHON_CLASSES)
 _CLASSES |= {types.BoolType: bool, types.NumberType: float, types.IteratorType: enumerate}
+_KINDS: list[type[Type]] = [*_CLASSES, types.TensorType]
 
 
 def _by_name(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
@@ -66,7 +67,7 @@ def _change(cx: Context, owner: ir.Expression, node: ast.Call) -> None:
 
 FORMS.update(
     (f"{kind.__name__}.__{name}__", _by_name)
-    for kind in (*_CLASSES, types.TensorType)
+    for kind in _KINDS
     for name in _COUNTS
     if kind is types.TensorType or hasattr(_CLASSES[kind], f"__{name}__")
 )
