@@ -18,9 +18,10 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     totals,
     vocabulary,
 )
-from ndscript.frontend.checker.arguments import check_arguments
-from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
+from ndscript.frontend.checker.arguments import Arguments, arrange, check_arguments
+from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.reflection import takes
+from ndscript.frontend.checker.unpacking import UNPACKED
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
@@ -127,6 +128,14 @@ def _format(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     template, *values = given.positional
     if not given.keywords and not any(isinstance(value, ir.Spread) for value in values):
         return conversion.primitive(cx, "aten::format", STR, span, template, *values)
+    if any(keyword.name == UNPACKED for keyword in given.keywords):
+        body: ir.Body = []
+        template, listed = held(template, body), held(ir.Collection(ListType(ANY), span, values), body)
+        gatherer = ir.Parameter(ir.Variable("fields"), types.DictType(STR, ANY), span, "keywords")
+        ahead, entries = arrange(cx, [gatherer], Arguments([], given.keywords), "format", span, span)
+        return after(
+            body + ahead, conversion.primitive(cx, "ndscript::format_fields", STR, span, template, listed, *entries)
+        )
     named = [item for keyword in given.keywords for item in (literal(keyword.name, span), keyword.value)]
     fields = ir.Collection(ListType(ANY), span, values), ir.Dictionary(types.DictType(STR, ANY), span, named)
     return conversion.primitive(cx, "ndscript::format_fields", STR, span, template, *fields)

@@ -203,6 +203,11 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
         return _from_tuple(cx, value, target)
     if isinstance(source, types.VariadicTupleType | types.SequenceType) and target is ListType(source.element):
         return primitive(cx, "aten::list.iterable", target, span, value)
+    if source is types.SequenceType(types.ANY) and target in (ListType(INT), ListType(TENSOR)):
+        # A bare `Sequence` says nothing of its items, so the run looks at them.
+        return ir.Cast(
+            target, span, primitive(cx, "aten::list.iterable", ListType(types.ANY), span, value), checked=True
+        )
     if is_range(value) and target is types.SequenceType(INT):
         return primitive(cx, "aten::list.iterable", ListType(INT), span, value)
     if isinstance(target, types.IteratorType) and (made := iterable(cx, value)) and is_subtype(made.type, target):

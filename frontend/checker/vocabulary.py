@@ -192,7 +192,7 @@ BASE_EXCEPTION = EXCEPTIONS["builtins.BaseException"]
 MARKERS = {
     *_within("torch.jit", "script script_if_tracing interface export ignore unused _drop _overload boolean_dispatch"),
     *_within("builtins", "property staticmethod classmethod"),
-    *_within("dataclasses", "dataclass field"),
+    *_within("dataclasses", "dataclass field InitVar KW_ONLY"),
     *_within("enum", "Enum IntEnum StrEnum auto"),
     *_within("typing", "NamedTuple Protocol overload TypeAlias"),
     "collections.namedtuple",

@@ -76,6 +76,8 @@ def opened(body: Body, node: ir.Expression) -> Source:
         case ir.OperatorCall() if node.operator.schema.name in _SOURCES:
             return _SOURCES[node.operator.schema.name](body, node.arguments)
         case ir.ValueCall(callee=ir.FunctionValue(function=function)) if function.generator:
+            if function.name.startswith("itertools."):  # Only a generator expression can be written in place.
+                refuse(f"`{function.name}`", node.span)
             body.sources[function.parameters[0].variable] = opened(body, node.arguments[0])
             return Generated(element, function)
         case ir.Constant() if isinstance(node.type, types.VariadicTupleType):  # Such as the members of an enum.
