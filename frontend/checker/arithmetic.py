@@ -6,7 +6,17 @@ import ast
 from functools import partial
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import atoms, conditions, conversion, names, objects, overloads, totals, vocabulary
+from ndscript.frontend.checker import (
+    atoms,
+    conditions,
+    conversion,
+    names,
+    objects,
+    overloads,
+    powers,
+    totals,
+    vocabulary,
+)
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span
@@ -105,6 +115,11 @@ def _apply(cx: Context, name: str, left: ir.Expression, right: ir.Expression, sp
     return overloads.apply(cx, f"aten::{name}", operands, span)
 
 
+def _for_bits(cx: Context, name: str, value: ir.Expression) -> ir.Expression:
+    """The schemas of `x & 2**n` and its like take any number, but their kernels only an int."""
+    return powers.as_int(cx, value) if name in _SCALAR_FIRST and powers.is_whole(cx, value) else value
+
+
 def _refuse(cx: Context, symbol: str, name: str, operands: list[ir.Expression], span: Span) -> ir.Expression:
     if any(conversion.has_error(value.type) for value in operands):
         return failed(span)
@@ -121,8 +136,11 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
     symbol, name, special, _ = _BINARY[kind]
     if ERROR in (left.type, right.type):
         return failed(span)
+    left, right = (_for_bits(cx, name, side) for side in (left, right))
     if left.type in _ARITHMETIC and right.type in _ARITHMETIC and (usual := _apply(cx, name, left, right, span)):
         return usual
+    if kind is ast.MatMult:  # No number has it.
+        left, right = (totals.as_tensor(cx, side) or side for side in (left, right))
     if made := totals.for_both([left, right], lambda sides: binary(cx, kind, sides[0], sides[1], span)):
         return made
     if kind is ast.Mod and left.type is STR:
@@ -172,6 +190,7 @@ def _on_tuples(cx: Context, kind: type, left: ir.Expression, right: ir.Expressio
 def in_place(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, span: Span) -> ir.Expression:
     """The value that `left OP= right` assigns."""
     symbol, name, special, writer = _BINARY[kind]
+    right = _for_bits(cx, name, right)
     if totals.is_total(left.type) or (left.type is TENSOR and totals.is_total(right.type)):
         if made := totals.for_both([left, right], lambda sides: in_place(cx, kind, sides[0], sides[1], span)):
             return made

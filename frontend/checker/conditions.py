@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects, totals, variables, vocabulary
+from ndscript.frontend.checker import conversion, names, objects, powers, totals, variables, vocabulary
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding, Changes, either
 from ndscript.frontend.diagnostics import Label
@@ -275,6 +275,10 @@ def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expr
         return converted
     if mixed := either(sides[0].type, sides[1].type):
         return ir.Conditional(mixed, span, test, *sides)
+    if made.type is UnionType([types.STR, types.DEVICE]):  # Either names a device.
+        return made
+    if all(side.type is types.INT or powers.is_whole(cx, side) for side in sides):
+        return ir.Conditional(types.INT, span, test, *(powers.as_int(cx, side) for side in sides))
     details: dict[str, Any] = {"related": [Label(sides[0].span, f"`{describe(sides[0].type)}` here")]}
     message = f"this is `{describe(sides[0].type)}` on one path and `{describe(sides[1].type)}` on the other"
     return cx.report(

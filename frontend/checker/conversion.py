@@ -67,6 +67,7 @@ def element_of(type_: Type) -> Type | None:
 
 def iterable(cx: Context, value: ir.Expression) -> ir.Expression | None:
     """`value` as something that `ir.For` can take."""
+    value = totals.as_tensor(cx, value) or value
     element = element_of(value.type)
     if element is None:
         routine = (

@@ -28,7 +28,14 @@ _TEXTS = {
     *(f"ndscript::{name}" for name in ("repr", "ascii", "format_value", "format_fields", "print")),
 }
 _CONTAINERS = (types.ListType, types.SetType, types.DictType, types.VariadicTupleType, types.SequenceType)
-_NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses__(), ir.Arm, ir.Handler, ir.Parameter])
+_NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses__(), ir.Arm, ir.Handler])
+_NODES |= {ir.Parameter, ir.Function}
+_TYPED_FIELDS: dict[type, tuple[str, ...]] = {
+    **dict.fromkeys([*ir.Expression.__subclasses__(), ir.Parameter], ("type",)),
+    ir.IsInstance: ("tested",),
+    ir.With: ("entered",),
+    ir.Function: ("result",),
+}
 _DEEPEST = 20  # A named tuple may contain itself.
 
 
@@ -63,7 +70,7 @@ def _everything(program: ir.Program) -> list[Any]:
     for node in found:
         for value in vars(node).values() if type(node) is not ir.Constant else ():
             for part in value if type(value) is list else (value,):
-                if (type(part) in _NODES or type(part) is ir.Function) and part not in seen:
+                if type(part) in _NODES and part not in seen:
                     seen.add(part)
                     found.append(part)
     return found
@@ -125,12 +132,11 @@ class _Eraser:
 
     def node(self, node: Any) -> None:
         fields = vars(node)
-        for name in ("type", "result", "tested", "entered"):
-            if isinstance(type_ := fields.get(name), Type):
-                fields[name] = self._type(type_)
+        for name in _TYPED_FIELDS.get(type(node), ()):
+            fields[name] = self._types.get(fields[name]) or self._type(fields[name])
         if (written := fields.get("annotation")) and self._type(written.type) is not written.type:
             node.annotation = written._replace(type=self._type(written.type))
-        if type(node) is ir.Constant:
+        if type(node) is ir.Constant and type(node.value) in (NamedDtype, list, tuple, set, dict):
             node.value = self._value(node.value)
 
     def members(self, named: Type) -> None:

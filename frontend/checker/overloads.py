@@ -98,6 +98,8 @@ def _fit(
     listed = without(wanted, NONE) if isinstance(wanted, types.UnionType) else wanted
     if implicit and listed is ListType(types.INT) and isinstance(value, ir.Collection) and type(value.type) is ListType:
         return _listed(cx, value.items, listed, implicit, value.span)
+    if implicit and listed is ListType(TENSOR) and not parameter.written and (made := totals.as_tensors(cx, value)):
+        return made
     if isinstance(listed, ListType) and isinstance(value.type, ListType) and not parameter.alias:
         return value if is_subtype(value.type.element, listed.element) and listed.element.parts else None
     return None

@@ -14,7 +14,7 @@ from ndscript.frontend.checker import prelude
 from ndscript.frontend.checker.context import Context, after, held
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding, either
 from ndscript.typesys.relations import common_type, without
-from ndscript.typesys.types import BOOL, FLOAT, INT, NUMBER, TENSOR, Type, UnionType
+from ndscript.typesys.types import BOOL, FLOAT, INT, NUMBER, TENSOR, ListType, Type, UnionType
 
 TEST_OR_TENSOR = UnionType([BOOL, TENSOR])  # What comparing one gives.
 _MOST_OPERANDS = 3  # Each doubles the code.
@@ -39,10 +39,10 @@ def assigned(cx: Context, old: Binding, value: ir.Expression) -> ir.Expression |
     if old.wide not in (INT, FLOAT, NUMBER, NUMBER_OR_TENSOR):
         return None
     reading = cx.session.guesses.pick(_Reading, len(_Reading))
-    if old.wide is INT and cx.session.guesses.pick((_Reading, old.span.text), 2):  # This variable alone is a count.
-        return None
     if reading == _Reading.KEPT:
         return value
+    if old.wide is INT and cx.session.guesses.pick((_Reading, old.span.text), 2):  # This variable alone is a count.
+        return None
     if reading == _Reading.CONVERTED or old.wide in (FLOAT, NUMBER):
         return None
     return prelude.call(cx, "counted", value.span, value) if value.type is TENSOR else value
@@ -59,6 +59,12 @@ def is_settled(cx: Context) -> bool:
 
 def as_tensor(cx: Context, value: ir.Expression) -> ir.Expression | None:
     return prelude.call(cx, "total_as_tensor", value.span, value) if is_total(value.type) and is_settled(cx) else None
+
+
+def as_tensors(cx: Context, items: ir.Expression) -> ir.Expression | None:
+    """A copy of a list of totals, for an operator such as `stack`."""
+    fits = items.type is ListType(NUMBER_OR_TENSOR) and is_settled(cx)
+    return prelude.call(cx, "totals_as_tensors", items.span, items) if fits else None
 
 
 def for_both(

@@ -261,6 +261,27 @@ def _numbers(body: Body, tensor: Value, type_: Type) -> Value:
     return made
 
 
+@rule(SPELLED_OUT, "aten::tensor.", "aten::as_tensor.list")
+def _from_numbers(body: Body, node: ir.OperatorCall) -> Value | None:
+    """torch makes a tensor only of lists whose numbers have one kind that their type names."""
+    if not contains(node.arguments[0].type, lambda part: part is NUMBER or isinstance(part, types.UnionType)):
+        return None
+    data, dtype, *_ = body.operands(node.arguments)
+
+    def stacked(value: Value) -> Value:
+        if value.type.is_subtype_of(NUMBER):
+            number = body.fitted(value, NUMBER)
+            return body.apply("full", TENSOR, "annotate(List[int], [])", number, f"dtype={dtype.text}")
+        rows = body.copy(iteration.list_of(body, [], TENSOR))
+        iteration.each(body, iteration.sequence(body, value), lambda item: iteration.append(body, rows, stacked(item)))
+        made = body.apply("zeros", TENSOR, "[0]", f"dtype={dtype.text}")
+        with body.block(f"if {comparisons.truth(body, rows).text}"):
+            body.assign(made, body.apply("stack", TENSOR, rows))
+        return made
+
+    return stacked(data)
+
+
 @rule(SPELLED_OUT, "aten::divmod.Scalars")
 def _quotient_and_remainder(body: Body, node: ir.OperatorCall) -> Value:
     operands = body.operands(node.arguments)
