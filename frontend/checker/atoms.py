@@ -27,7 +27,7 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import is_subtype, without
 from ndscript.typesys.types import ERROR, NONE, TENSOR, FunctionType, Type, describe
 
-_PRIM = "dtype device layout data grad requires_grad itemsize nbytes"
+_PRIM = "dtype device layout data grad requires_grad itemsize nbytes name"
 _FLAGS = "cuda cpu xla xpu mps mtia meta ipu maia vulkan mkldnn nested quantized sparse sparse_csr"
 # For each type, the operator behind each of its attributes.
 PROPERTIES: dict[Type, dict[str, str]] = {
