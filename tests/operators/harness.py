@@ -10,6 +10,7 @@ The files in `cases/` hold one case a line, under `#` headings that state the ru
 The last statement is the result; `F`, `math`, `nan` and `inf` are at hand. `refused` and `unsupported` quote a part of
 our message, for a call that torch refuses too and for one that it runs. `make conformance` holds every case to torch,
 and `python -m tests.conformance.record FILE` writes torch's answer behind each line that has none yet.
+Each operator on tensors must be called by some case: `test_coverage.py` names those that are not.
 """
 
 import math
@@ -23,6 +24,7 @@ import ndscript
 from ndscript.typesys.dtypes import CODES, EVERY, category, dtype_of, name_of
 
 ARROW = "  ->  "
+UNCHECKED = "  # ndscript: ignore[shape-mismatch, dtype-mismatch]"
 HEADER = 'import math\nimport torch.nn.functional as F\n\nnan = float("nan")\ninf = float("inf")\n\n'
 # Relative and absolute, by dtype. Whatever is not listed must be equal.
 TOLERANCES = {
@@ -81,9 +83,7 @@ def script(code, inputs, ending=""):
 
 def run(code, **inputs):
     """It is the kernels that are under test, so they get to refuse what the checker could have refused before."""
-    return ndscript.compile(script(code, inputs, "  # ndscript: ignore[shape-mismatch, dtype-mismatch]")).f(
-        *inputs.values()
-    )
+    return ndscript.compile(script(code, inputs, UNCHECKED)).f(*inputs.values())
 
 
 def assert_same(actual, expected, slack=1.0):
