@@ -17,7 +17,7 @@ from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.values import Array, Scalar
-from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category
+from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category, widened
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "mean": np.add, "amax": np.maximum, "amin": np.minimum}
 _OTHER_NAMES = {"max": "amax", "min": "amin"}
@@ -155,6 +155,9 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
         raise NotImplementedError(f"the reduction {reduce} is not implemented for '{aten_name(target.dtype)}'")
     if not source.size:
         return
+    if reduce[0] != "a" and widened(target.dtype) != target.dtype:
+        _reduce_into_halves(target, dim, index, source, reduce, include_self)
+        return
     rows = in_rows(target)
     is_copy = rows is not target  # Asked before the write, after which a traced kernel can test nothing.
     flat: Array
@@ -178,6 +181,15 @@ def reduce_into(target: Array, dim: int, index: Array, source: Array, reduce: st
         flat[...] = flat // counts if category(target.dtype) == 1 else flat / counts
     if is_copy:
         target[...] = rows
+
+
+def _reduce_into_halves(target: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool) -> None:
+    """The places that are touched are folded in single precision: a sum of ones in bfloat16 would stop at 256."""
+    touched, places = np.unique(_offsets(target.shape, dim, index, source.shape).reshape(-1), return_inverse=True)
+    key, wide = np.unravel_index(touched, target.shape), widened(target.dtype)
+    totals = target[key].astype(wide)
+    reduce_into(totals, 0, places, source.astype(wide).reshape(-1), reduce, include_self)
+    target[key] = totals
 
 
 def _scatter(
