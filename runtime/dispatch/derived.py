@@ -73,10 +73,19 @@ def _in_place(wanted: Operator, functional: Operator) -> Operator:
     return Operator(wanted.text, kernel, needs_context=functional.needs_context, functional=functional)
 
 
+def _write_pieces(targets: list[Array], pieces: list[Array]) -> None:
+    if len(targets) != len(pieces):
+        raise RuntimeError(f"out= must have {len(pieces)} tensors, but has {len(targets)}")
+    for target, piece in zip(targets, pieces):
+        write_result(target, piece)
+
+
 def _with_outputs(wanted: Operator, functional: Operator, inputs: int, outputs: int) -> Operator:
     def kernel(*arguments: Any) -> Any:
         targets = arguments[inputs : inputs + outputs]
         result = functional.call(*arguments[:inputs], *arguments[inputs + outputs :])
+        if isinstance(result, list):
+            return _write_pieces(targets[0], result)
         return write_result(targets[0], result) if outputs == 1 else tuple(map(write_result, targets, result))
 
     return Operator(wanted.text, kernel, needs_context=functional.needs_context, functional=functional)
