@@ -55,12 +55,12 @@ def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
 
     def direction(vectors: Array) -> Array:
         """Broadcasts only the dimension that is measured, so that a query against a table costs one norm."""
-        vectors = converted(vectors, widened(vectors.dtype if category(vectors.dtype) == 2 else dtype))
+        vectors = vectors.astype(widened(vectors.dtype if category(vectors.dtype) == 2 else dtype), copy=False)
         sizes = [1] * (len(shape) - vectors.ndim) + list(vectors.shape)
         sizes[along] = shape[along]
         vectors = vectors if list(vectors.shape) == sizes else expanded(vectors, sizes)
         units: Array = vectors / np.maximum(p_norm(vectors, 2, [along], True), eps)
-        units = converted(units, widened(dtype))
+        units = units.astype(widened(dtype), copy=False)
         return units if along == -1 else np.moveaxis(units, along, -1)
 
     cosines: Array = converted(row_products(direction(left), direction(right)), dtype)
