@@ -273,6 +273,8 @@ def _augmented(cx: Context, node: ast.AugAssign) -> None:
 
     def updated(current: ir.Expression) -> ir.Expression:
         operand = cx.expression(node.value, current.type if current.type.parts else None)
+        if operand.type is ERROR:  # The update is dropped, and the shape pass must know that there was one.
+            cx.evaluate(after([ir.Evaluate(operand.span, operand)], failed(operand.span)))
         return arithmetic.in_place(cx, type(node.op), current, operand, span)
 
     if isinstance(target, ast.Name):

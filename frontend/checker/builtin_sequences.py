@@ -14,6 +14,7 @@ from ndscript.frontend.checker import (
     displays,
     names,
     overloads,
+    prelude,
 )
 from ndscript.frontend.checker.arguments import check_arguments, not_iterable
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
@@ -128,8 +129,11 @@ def _zip(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 def _unzip(cx: Context, node: ast.expr, span: Span) -> ir.Expression:
     """`zip(*rows)`. The columns of mixed tuples differ in type, so they make a tuple, and there must be a row."""
     rows, row = source_argument(cx, node)
+    if row is TENSOR:  # As in `zip(*mask.nonzero(as_tuple=True))`.
+        row = ListType(TENSOR)
+        rows = prelude.call(cx, "rows_of_each", span, primitive(cx, "aten::list.iterable", row, span, rows))
     item = conversion.element_of(row)
-    if item is None or row is TENSOR:
+    if item is None:
         return cx.report("not-iterable", f"`zip` cannot go through `{describe(row)}`", rows.span)
     columns = primitive(
         cx, "ndscript::zip", IteratorType(types.VariadicTupleType(item)), span, rows, literal(False, span)
