@@ -33,7 +33,7 @@ def _has_elements(shape: Shape) -> bool:
 
 def indexed(shape: Shape, /, indices: list[TensorFact | None]) -> Shape:
     given(run_in(tuple(indices)) is None)
-    return subscripted(shape, [slice(None) if index is None else index for index in indices])
+    return subscripted(shape, [slice(None) if index is None else index for index in indices], unwraps=False)
 
 
 def put_at(target: TensorFact, /, indices: list[TensorFact | None], values: TensorFact) -> Shape:

@@ -155,10 +155,16 @@ class Predictor:
 
     def _stored_in_outputs(self, facts: Sequence[Fact], given: Types) -> Fact:
         """An output keeps its dtype, and takes the shape of the result."""
-        if self.functional is None or self.returns != [types.TENSOR]:
+        if self.functional is None:
             return UNKNOWN
-        result = as_tensor(self.functional.predict(facts[: self.outputs[0]], given))
-        return TensorFact(as_tensor(facts[self.outputs[0]]).dtype, result.shape)
+        result = self.functional.predict(facts[: self.outputs[0]], given)
+        if self.returns != [types.TENSOR] * len(self.outputs):
+            return UNKNOWN
+        results = result.items if type(result) is Items else [result] * len(self.outputs)
+        stored = [
+            TensorFact(as_tensor(facts[at]).dtype, as_tensor(one).shape) for at, one in zip(self.outputs, results)
+        ]
+        return Items(tuple(stored)) if len(stored) > 1 else stored[0]
 
     def _own(self, facts: Sequence[Fact], given: Types) -> Fact:
         try:

@@ -27,11 +27,11 @@ INDICES = ("index", "indices", "repeats")
 class Arguments:
     """The arguments of one call. They are drawn from a few sizes and one leading shape, so that they often fit."""
 
-    def __init__(self, random):
+    def __init__(self, random, dtypes=DTYPES):
         self.random = random
         self.pool = random.choice([[2], [3], [4], [1], [2, 3], [2, 1], [2, 4], [1, 2, 3, 5], [0, 1, 2]])
         self.shape = [random.choice(self.pool) for _ in range(random.choice([0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5]))]
-        self.dtype = "float32" if random.random() < 0.6 else random.choice(DTYPES)
+        self.dtype = dtypes[0] if random.random() < 0.6 else random.choice(DTYPES)
         self.defaults = random.choice([0.3, 0.7, 0.95])
 
     def tensor(self, name):

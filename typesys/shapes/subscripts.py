@@ -70,8 +70,11 @@ def _width(item: Any) -> int:
     return 1
 
 
-def subscripted(shape: Shape, items: Sequence[Any]) -> Shape:
-    """An item is a size, None, `...`, a `slice` of sizes, or a `TensorFact`."""
+def subscripted(shape: Shape, items: Sequence[Any], unwraps: bool = True) -> Shape:
+    """An item is a size, None, `...`, a `slice` of sizes, or a `TensorFact`.
+
+    A subscript `unwraps` an index without dimensions to an int, and the operator `index` does not.
+    """
     widths = [_width(item) for item in items]
     ellipses = [position for position, item in enumerate(items) if item is ...]
     given(len(ellipses) < 2)
@@ -90,7 +93,7 @@ def subscripted(shape: Shape, items: Sequence[Any]) -> Shape:
             kept.append(1)
         elif type(item) is slice:
             kept.append(sliced(taken[0], item.start, item.stop, item.step))
-        elif type(item) is TensorFact and item.rank == 0 and not _is_mask(item):
+        elif unwraps and type(item) is TensorFact and item.rank == 0 and not _is_mask(item):
             continue  # It indexes as an int does.
         elif type(item) is TensorFact:
             picks.append((len(kept), _picked(item, taken)))
@@ -100,7 +103,9 @@ def subscripted(shape: Shape, items: Sequence[Any]) -> Shape:
         return tuple(kept)
     between = kept[picks[0][0] : picks[-1][0]]
     given(not between or any(type(size) is not Run for size in between))
-    given(not between or all(rank_range(picked)[0] for _, picked in picks))  # Or one of them may be such an int.
+    given(
+        not (between and unwraps) or all(rank_range(picked)[0] for _, picked in picks)
+    )  # Or one of them may be such an int.
     # Indices that stand together give their shape in that place, and any others give it first.
     place = 0 if between else picks[0][0]
     return bounded((*kept[:place], *broadcast(*(picked for _, picked in picks)), *kept[place:]))
