@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from ndscript.frontend.shapes.frame import Frame
+from ndscript.frontend.shapes.messages import is_telling
 from ndscript.frontend.shapes.state import Derived
 from ndscript.frontend.source import Span
 from ndscript.typesys.shapes.facts import Fact, Items, names_within, present
@@ -29,6 +30,7 @@ def failed_at(frame: Frame, span: Span) -> Fact:
         fact = state.read(variable)
         if variable.name in within:
             sizes |= fact if type(fact) is Derived else names_within(fact)
+            frame.faults += is_telling(fact) or type(fact) is Derived
         if variable.name in changed or type(present(fact)) is Items:
             state.write(variable, UNKNOWN)
     frame.lists_may_change()

@@ -73,7 +73,8 @@ class Frame:
         self.repeats = 1  # About how often the loops around this point run it.
         self.jumps = 0  # How many `break`, `continue` and `return` have been run.
         self.changes = 0  # How often a list has been changed.
-        self.guarded = 0  # How many `try` statements would catch a failure here.
+        self.guarded = 0  # How many `try` statements would catch a failure here, or failed tests could rule it out.
+        self.faults = 0  # How often code that failed to check has been met, in which a known shape is mentioned.
         self.captured: set[ir.Variable] = set()
         self.untracked: set[ir.Variable] = set(function.captures)
         self.changed_lists = self.changed_shapes = False  # Effects that a caller can see.

@@ -13,7 +13,7 @@ from ndscript.frontend.shapes.classes import is_constructor
 from ndscript.frontend.shapes.expressions import assigned_in, borrowed, indexed, may_be_list, subscript_items, test
 from ndscript.frontend.shapes.frame import MOST_VARIABLES, STATEMENTS, Failure, Frame, PathEnds, rule
 from ndscript.frontend.shapes.primitives import sequence_items, spread_over
-from ndscript.frontend.shapes.state import State, Values, joined_on_paths, merged, shared
+from ndscript.frontend.shapes.state import Derived, State, Values, joined_on_paths, merged, shared
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
@@ -27,6 +27,8 @@ from ndscript.typesys.types import Type
 
 def assign(frame: Frame, variable: ir.Variable, fact: Fact, type_: Type, origin: Span, target: Span | None) -> None:
     if variable in frame.untracked or (variable.name and isinstance(type_, types.IteratorType)):  # It can be used up.
+        fact = UNKNOWN
+    elif type_ is types.ERROR and type(fact) is not Derived:  # What is done to it gives it back as it is.
         fact = UNKNOWN
     elif variable in frame.captured and may_be_list(type_):
         fact = shared(fact)
@@ -142,13 +144,17 @@ def _set_subscript(frame: Frame, node: ir.SetSubscript) -> None:
 
 @rule(STATEMENTS, ir.If)
 def _if(frame: Frame, node: ir.If) -> None:
-    sure, jumps = frame.state.sure, frame.jumps
+    sure, jumps, guarded = frame.state.sure, frame.jumps, frame.guarded
     rest: State | None = frame.state
     done: State | None = None
     for arm in node.arms:
+        faults = frame.faults
         holds, rest = branches(frame, rest, arm.test)
+        frame.guarded += frame.faults != faults  # Once it is mended, the shapes may decide the test.
         done = merged(done, frame.path(holds, frame.run, arm.body))
-    frame.resume(merged(done, frame.path(rest, frame.run, node.otherwise)))
+    done = merged(done, frame.path(rest, frame.run, node.otherwise))
+    frame.guarded = guarded
+    frame.resume(done)
     if frame.jumps == jumps:
         frame.state.sure = sure
 
