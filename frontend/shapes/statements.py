@@ -26,9 +26,9 @@ from ndscript.typesys.types import Type
 
 
 def assign(frame: Frame, variable: ir.Variable, fact: Fact, type_: Type, origin: Span, target: Span | None) -> None:
-    if variable in frame.untracked or (variable.name and isinstance(type_, types.IteratorType)):  # It can be used up.
-        fact = UNKNOWN
-    elif type_ is types.ERROR and type(fact) is not Derived:  # What is done to it gives it back as it is.
+    is_used_up = variable.name and isinstance(type_, types.IteratorType)
+    has_failed = type_ is types.ERROR and type(fact) is not Derived  # The checker drops what is done to it.
+    if variable in frame.untracked or is_used_up or has_failed:
         fact = UNKNOWN
     elif variable in frame.captured and may_be_list(type_):
         fact = shared(fact)
