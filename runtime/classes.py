@@ -80,7 +80,14 @@ class Classes:
 
     def type_of(self, made: type) -> Type | None:
         """None for a class of another unit."""
-        return next((type_ for type_, known in self._made.items() if known is made), None)
+        return next((type_ for type_, known in [*self._made.items()] if known is made), None)
+
+    def method(self, type_: Type | None, name: str) -> ir.Function | None:
+        """That of an object of this very class, if it has been checked."""
+        classes = self._linker.program.classes
+        lineage = type_.lineage if isinstance(type_, ClassType) else [type_]
+        owners = (classes[base].methods for base in lineage if base in classes)
+        return next((methods[name] for methods in owners if name in methods), None)
 
     def _object_class(self, type_: ClassType, code: ir.Class) -> type:
         base = self.of(type_.base) if type_.base else self.root_of(type_)

@@ -26,7 +26,7 @@ from ndscript.typesys.relations import contains
 
 if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
-    from ndscript.runtime.passes.pipeline import Profile
+    from ndscript.runtime.passes.profile import Profile
 
 SWITCH = "NDSCRIPT_OPTIMIZE"
 MOST_VERSIONS = 8
@@ -138,16 +138,18 @@ class Tiers:
         return result
 
     def _note(self, arguments: Sequence[Any]) -> Sequence[Any]:
-        from ndscript.runtime.passes.pipeline import Profile
+        from ndscript.runtime.passes.profile import Profile
 
         with unforked(), self._linker.lock:
-            self._profile = self._profile or Profile(self._function, self._survey)
+            self._profile = self._profile or Profile(
+                self._linker.classes, self._function, self._survey.has_tensors, self._survey.assigned
+            )
             return self._profile.note(arguments)
 
     def _optimise(self, arguments: Sequence[Any]) -> Code:
         """Adds a version that suits `arguments`, and gives it."""
         with uncharged(), unforked(), self._linker.lock:
-            from ndscript.runtime.passes.walker import UnsuitableError
+            from ndscript.runtime.mir.builder import UnsuitableError
 
             earlier, made = self._otherwise, self._plain
             try:
@@ -174,8 +176,17 @@ class Tiers:
         facts = self._note(arguments)
         assert self._profile is not None
         otherwise: list[Code] = [self._unoptimised]
-        made = self._linker.compiled(
-            self._linker.optimiser.version(self._profile, facts, lambda *given: otherwise[0](*given))
+        from ndscript.runtime.bytecode.guards import guard
+        from ndscript.runtime.bytecode.pipeline import BytecodeCompiler
+        from ndscript.runtime.passes.pipeline import Optimiser
+
+        linker, assumptions = self._linker, self._profile.assumptions()
+        spares_memory = self._profile.has_large_tensors or linker.context.limits is not None
+        optimiser = Optimiser(linker.classes, linker.source_of, spares_memory, self._eager)
+        version = BytecodeCompiler(linker, optimiser).compiled(optimiser.optimised(self._function, facts, assumptions))
+        version.body.insert(
+            0, guard(linker.classes, self._function, facts, assumptions, lambda *given: otherwise[0](*given))
         )
+        made = linker.compiled(version)
         self._otherwise = otherwise
         return made

@@ -14,6 +14,7 @@ import numpy as np
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
 from ndscript.runtime.dispatch.shortcuts import straight_to_ufunc
+from ndscript.runtime.dispatch.traits import Traits, traits_of
 from ndscript.typesys.dtypes import HALVES, DType, DtypeSet
 from ndscript.typesys.schema import Schema, parse_schema
 from ndscript.typesys.types import Type
@@ -71,6 +72,10 @@ class Operator:
     @property
     def implemented(self) -> bool:
         return self.kernel is not None
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self)
 
     def instance(self) -> "Operator":
         """The operator for one place of use. Only one that has state is more than itself."""

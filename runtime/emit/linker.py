@@ -6,9 +6,9 @@ import ast
 import threading
 from collections import deque
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
@@ -21,9 +21,6 @@ from ndscript.runtime.errors import GENERATED, Frame
 from ndscript.runtime.forking import unforked
 from ndscript.runtime.limits.settings import Limits
 from ndscript.runtime.limits.steps import with_steps
-
-if TYPE_CHECKING:
-    from ndscript.runtime.passes.pipeline import Optimiser
 
 
 class Linker:
@@ -45,12 +42,6 @@ class Linker:
         self._marked: dict[ir.Function, ir.Function] = {}
         self._waiting: dict[ir.Function, None] = {}
         self._afterwards: deque[Callable[[], None]] = deque()
-
-    @cached_property
-    def optimiser(self) -> Optimiser:
-        from ndscript.runtime.passes.pipeline import Optimiser
-
-        return Optimiser(self)
 
     def place(self, frames: list[Frame]) -> int:
         self._places.append(frames)

@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from ndscript.frontend import ir
 from ndscript.frontend.signatures import Signature
-from ndscript.frontend.source import Source, Span
-from ndscript.runtime.errors import Frame
+from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Role
+from ndscript.runtime.mir.facts import as_tensor
+from ndscript.typesys.shapes.facts import Fact, TensorFact
+from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
 
-HIDDEN = Span(Source("<ndscript>", "", built_in=True), 1, 0, 1, 0)  # Of code that no call stack shows.
+_E = TypeVar("_E", bound=ir.Expression)
 
 
-class InlinedSpan(Span):
-    """A place in `function`, whose body stands where it was called at `caller`."""
+def noted(node: _E, fact: Fact) -> _E:
+    """Only for a node that has just been made."""
+    vars(node)["fact"] = fact
+    return node
 
-    function: str
-    caller: Span
+
+def known(node: ir.Expression) -> Fact:
+    return vars(node).get("fact", UNKNOWN)
 
 
-def frames_at(span: Span, function: str) -> list[Frame]:
-    """The calls that a place in `function` stands for, outermost first."""
-    frames = []
-    while isinstance(span, InlinedSpan):
-        frames.append(Frame(Span(*span), span.function))
-        span = span.caller
-    return [Frame(span, function), *reversed(frames)]
+def tensor_of(node: ir.Expression) -> TensorFact:
+    return as_tensor(known(node))
+
+
+def key_of(node: ir.OperatorCall) -> str:
+    """Such as `aten::add.int`."""
+    return f"{node.operator.schema.name}.{node.operator.overload}".rstrip(".")
+
+
+def role_of(node: object) -> Role | None:
+    return node.operator.traits.role if type(node) is ir.OperatorCall and isinstance(node.operator, Operator) else None
 
 
 class Known(ir.Constant):
@@ -48,9 +58,6 @@ class Direct(ir.Expression):
     certain = False  # It cannot fail, so it needs no fallback.
     writes = False  # To a tensor.
     invariant = False  # It looks at no element, so the same arguments give an equivalent result at any time.
-    pointwise = False  # Each element of the result follows from the same elements of the arguments.
-    is_new = False  # Its result shares no memory with its arguments.
-    sparing: tuple[str, Mapping[str, Any]] | None = None  # `code` and `names` that leave a spent argument as it is.
     ahead: str = ""  # Better code for where it has been taken out of a loop.
 
     def __init__(
@@ -66,20 +73,6 @@ class Direct(ir.Expression):
         super().__init__(type_, like.span)
         self.arguments, self.code, self.names = arguments, code, names
         self.fallback, self.operator = fallback, operator
-
-
-class Stretch(ir.Statement):
-    """`body`, unless `gate` has an item and `replay(*inputs)` gives a tuple. That has the values of `outputs`.
-
-    That is not tried while any of `needs` is None. `spent` are the other variables that `body` lets go of.
-    """
-
-    def __init__(self, body: ir.Body, inputs: list[ir.Expression], replay: Any, gate: list[Any]) -> None:
-        super().__init__(body[0].span)
-        self.inputs, self.body, self.replay, self.gate = inputs, body, replay, gate
-        self.needs: list[ir.Variable] = []
-        self.outputs: list[ir.Variable] = []
-        self.spent: list[ir.Variable] = []
 
 
 class Optimised(ir.Function):

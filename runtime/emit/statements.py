@@ -11,7 +11,7 @@ from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime import instances
 from ndscript.runtime.dispatch.primitives import Primitive
 from ndscript.runtime.emit import attempts, cleanups, direct, expressions, idioms, integers, templates
-from ndscript.runtime.emit.nodes import Direct, Stretch
+from ndscript.runtime.emit.nodes import Direct
 from ndscript.runtime.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
 from ndscript.typesys.types import TupleType
@@ -213,24 +213,3 @@ def _with(writer: Writer, node: ir.With) -> None:
     manager = writer.call(writer.known(instances.Managed, "managed"), writer.expression(node.manager))
     item = ast.withitem(manager, writer.store(writer.name_of(node.variable)))
     writer.out.append(ast.With([item], writer.block(node.body), **writer.at))
-
-
-@rule(STATEMENTS, Stretch)
-def _stretch(writer: Writer, node: Stretch) -> None:
-    """Where an input cannot be had, the body raises the error in its turn."""
-    found, at = writer.temporary(), writer.at
-    with writer.into([]) as attempt:
-        call = writer.call(writer.known(node.replay, "replay"), *writer.operands(node.inputs))
-        needed = (writer.load(writer.name_of(variable)) for variable in node.needs)
-        tests = [ast.Compare(value, [ast.IsNot()], [writer.constant(None)], **at) for value in needed]
-        writer.assign(found, ast.BoolOp(ast.And(), [writer.known(node.gate, "gate"), *tests, call], **at))
-    with writer.into([]) as failed:
-        writer.assign(found, writer.constant(None))
-    handler = ast.ExceptHandler(writer.known(Exception, "Exception"), None, failed, **at)
-    writer.out.append(ast.Try(attempt, [handler], [], [], **at))
-    with writer.into([]) as replayed:
-        targets: list[ast.expr] = [writer.store(writer.name_of(variable)) for variable in node.outputs]
-        writer.out.append(ast.Assign([ast.Tuple(targets, STORE, **at)], writer.load(found), **at))
-        for name in (found, *map(writer.name_of, node.spent)):
-            writer.assign(name, writer.constant(None))
-    writer.out.append(ast.If(writer.load(found), replayed, writer.block(node.body), **at))

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
-from ndscript.runtime.emit.nodes import InlinedSpan, Optimised, frames_at
+from ndscript.runtime.emit.nodes import Optimised
+from ndscript.runtime.mir.spans import InlinedSpan, frames_at
+from ndscript.runtime.pacing import checkpoint
 
 if TYPE_CHECKING:
     from ndscript.runtime.emit.linker import Linker
@@ -137,6 +139,7 @@ class Writer:
     def statements(self, body: ir.Body) -> None:
         around = self.at
         for statement in body:
+            checkpoint()
             self.move_to(statement.span)
             STATEMENTS[type(statement)](self, statement)
         self.at = around

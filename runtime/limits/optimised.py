@@ -16,9 +16,9 @@ from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import walk
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.emit.direct import LETTERS
-from ndscript.runtime.emit.nodes import Direct, Known
+from ndscript.runtime.emit.nodes import Direct, Known, known, tensor_of
 from ndscript.runtime.limits import calls, tensor_costs
-from ndscript.runtime.passes.facts import as_tensor, count_in, dtype_in, known, tensor_of
+from ndscript.runtime.mir.facts import as_tensor, count_in, dtype_in
 from ndscript.typesys.shapes.facts import Items
 from ndscript.typesys.types import ANY, NONE, TENSOR
 

@@ -1,4 +1,1 @@
-"""The optimiser: passes over the typed IR, for functions that have proved worth the time.
-
-No pass changes an answer, to the last bit, nor which error is raised and where. `pipeline` gives their order.
-"""
+"""The optimiser: passes from `mir` to `mir`, which know neither numpy nor LLVM. `pipeline` has their order."""

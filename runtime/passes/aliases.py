@@ -1,6 +1,6 @@
-"""Which tensor variables may share memory, anywhere in one function.
+"""Alias analysis: which tensors may share memory, anywhere in one function.
 
-Variables are in one family if a copy or a view leads from one to the other. The family `OUTSIDE` has all that came from
+Values are in one family if a copy or a view leads from one to the other. The family of `OUTSIDE` has all that came from
 elsewhere or may have gone there: arguments, results, and what lists and objects hold.
 """
 
@@ -8,63 +8,61 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ndscript.frontend import ir
-from ndscript.frontend.ir_walk import Node, bound_by, children, walk
-from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Aliasing
+from ndscript.runtime.mir import flow, nodes
+from ndscript.runtime.mir.facts import LITERALS, UNDEFINED
+from ndscript.runtime.mir.nodes import Constant, Function, Operation, Value, walk
+from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes import effects
-from ndscript.typesys.types import TENSOR
+from ndscript.typesys.types import ANY, TENSOR
 
-OUTSIDE = ir.Variable("outside")
+OUTSIDE = Value(ANY)
 
 
-def _origin(node: Node) -> ir.Variable | None:
-    """The variable whose memory `node` may view or write to, if it keeps hold of no other."""
-    first = node.tensor if type(node) is ir.Subscript or type(node) is ir.SetSubscript else node
-    if type(node) is ir.OperatorCall and type(node.operator) is Operator and effects.is_built_in(node):
-        aliased = [bool(parameter.alias) for parameter in node.operator.schema.parameters]
-        if node.type is TENSOR and not node.operator.reshapes and aliased[:1] == [True] and sum(aliased) == 1:
-            first = node.arguments[0]
-    return first.variable if type(first) is ir.Load and first.type is TENSOR else None
+def _viewed_by(operation: Operation) -> Value | None:
+    """The tensor whose memory it may view or write to, if it keeps hold of no other."""
+    if isinstance(operation, nodes.Subscript | nodes.SetSubscript):
+        return operation.operands[type(operation) is nodes.SetSubscript]
+    if type(operation) is nodes.Apply and operation.operator.traits.aliasing in (Aliasing.VIEW, Aliasing.FIRST):
+        return operation.operands[0] if operation.operands[0].type is TENSOR else None
+    return None
 
 
 class Aliases:
-    def __init__(self, body: ir.Body, outside: Iterable[ir.Variable]) -> None:
-        self._parents = dict.fromkeys(outside, OUTSIDE)
-        tame: set[Node] = set()  # Nodes whose operands go nowhere but where is noted here.
-        for node in walk(body):
-            value = node.value if type(node) is ir.Assign or type(node) is ir.Evaluate else node
-            if origin := _origin(value) if isinstance(node, ir.Statement) else None:
-                tame.update([node, value])
-            if origin or not (effects.only_reads(value) and getattr(value, "type", None) is TENSOR):
-                for variable in bound_by(node):
-                    self._merge(variable, origin or OUTSIDE)
-            if node in tame or effects.only_reads(node) or effects.only_asks(node):
-                tame.update(part for part in children(node) if type(part) is ir.Collection)
-                continue
-            for part in children(node):
-                if type(part) is ir.Load:
-                    self._merge(part.variable, OUTSIDE)
+    def __init__(self, function: Function) -> None:
+        self._families = families = flow.Partition()
+        transfers, uses = flow.transfers(function.body), flow.uses(function)
+        for pair in flow.copies(function):
+            if type(pair[1].fact) not in LITERALS and pair[1] is not UNDEFINED:
+                families.merge(*pair)
+        escaping = list(function.body.parameters)
+        for operation in walk(function.body.operations):
+            checkpoint()
+            escaping += (operand for operand in operation.operands if type(operand) is Constant)
+            if viewed := _viewed_by(operation):
+                for result in operation.results:
+                    families.merge(result, viewed)
+            elif effects.only_reads(operation):
+                escaping += (result for result in operation.results if result.type is not TENSOR)
+            elif type(operation) is nodes.Collection and all(map(effects.only_reads, uses[operation.result])):
+                for operand in operation.operands:  # As the list that `cat` is given.
+                    families.merge(operation.result, operand)
+            elif type(operation) is not nodes.Cast:
+                given = operation.operands[len(transfers.get(operation, ())) :]
+                escaping += given if operation.blocks else [*given, *operation.results]
+                entered = operation.blocks[isinstance(operation, nodes.Loop) :]
+                escaping += (parameter for block in entered for parameter in block.parameters)
+        for value in escaping:
+            families.merge(value, OUTSIDE)
 
-    def family(self, variable: ir.Variable) -> ir.Variable:
-        found = variable
-        while self._parents.get(found, found) is not found:
-            found = self._parents[found]
-        self._parents[variable] = found
-        return found
+    def family(self, value: Value) -> Value:
+        return self._families.leader(value)
 
-    def _merge(self, one: ir.Variable, other: ir.Variable) -> None:
-        one, other = self.family(one), self.family(other)
-        if one is OUTSIDE:
-            one, other = other, one
-        self._parents[one] = other
-
-    def written_by(self, nodes: Iterable[Node], known: effects.Effects) -> set[ir.Variable]:
-        """The families that these nodes themselves may write to, leaving aside the nodes below them."""
-        written = set()
-        for node in nodes:
-            if not known.of_node(node).isdisjoint((effects.TENSORS, effects.EVERYTHING)):
-                if origin := _origin(node):
-                    written.add(self.family(origin))
-                else:
-                    written.update([OUTSIDE], (self.family(n.variable) for n in walk([node]) if type(n) is ir.Load))
-        return written
+    def written_by(self, operations: Iterable[Operation]) -> set[Value]:
+        """The families that these and their blocks may write to."""
+        written: list[Value] = []
+        for operation in filter(effects.writes_tensors, walk(operations)):
+            viewed = _viewed_by(operation)
+            is_loop = isinstance(operation, nodes.Loop)
+            written += [viewed] if viewed else [OUTSIDE, *(() if is_loop else operation.operands)]
+        return set(map(self.family, written))

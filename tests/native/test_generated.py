@@ -5,7 +5,7 @@ import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import pytest
@@ -49,7 +49,8 @@ def _compare(source, name, arguments, **options):
 
 def test_views_and_writes_in_place():
     compiled = sum(
-        _compare(Generator(seed).program(), "f", [*calls(seed)][:2] + [*strided_calls(seed)]) for seed in range(COUNT)
+        _compare(Generator(seed).program(), "f", [*islice(calls(seed), 2), *strided_calls(seed)])
+        for seed in range(COUNT)
     )
     assert compiled > COUNT // 3
 

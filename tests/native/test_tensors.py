@@ -126,7 +126,8 @@ def test_an_inverse_that_is_ill_conditioned_or_large_is_numpys():
 
 
 def test_operators_that_write_or_could_draw_numbers_are_called_back():
-    body = "x = x.clone(); x.index_add_(0, i[:2], y[:2]); x.scatter_(1, i[None, :2], 1.0); x[i[0] * 2 - 2] += 1\n    return"
+    body = "x = x.clone(); x.index_add_(0, i[:2], y[:2]); x.scatter_(1, i[None, :2], 1.0)"
+    body += "; x[i[0] * 2 - 2] += 1\n    return"
     text = source("F.scaled_dot_product_attention(x[None], y[None], y[None])").replace("return", body)
     x, y, v, i = next(arguments("float32"))
     assert_native(text, (x, y, v, i), (x, y, v, np.array([0, 1])), (x, y, v, i + 9), gives_up=1)

@@ -1,0 +1,1 @@
+"""The first back end: Python bytecode that calls numpy."""
