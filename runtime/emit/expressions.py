@@ -20,7 +20,6 @@ from ndscript.typesys.relations import without
 from ndscript.typesys.types import INT, NONE, TENSOR
 
 _LITERALS = (int, float, bool, complex, str, type(None), type(Ellipsis))
-_INDEXING = {("aten::__getitem__", "t"), ("aten::__getitem__", "str"), ("aten::_set_item", "t")}
 
 
 @rule(EXPRESSIONS, ir.Constant)
@@ -60,13 +59,6 @@ def parameter_names(operator: Operator) -> tuple[str, ...]:
     return tuple(parameter.name for parameter in operator.schema.parameters)
 
 
-def arguments(writer: Writer, node: ir.OperatorCall) -> list[ast.expr]:
-    place = node.arguments[1] if (node.operator.schema.name, node.operator.overload) in _INDEXING else None
-    return writer.operands(
-        node.arguments, lambda part: integers.index(writer, part) if part is place else writer.expression(part)
-    )
-
-
 @rule(EXPRESSIONS, ir.OperatorCall)
 def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
     operator = node.operator
@@ -80,7 +72,7 @@ def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
         return idioms.spelled(writer, untested, *map(idioms.as_float, node.arguments))
     if (idiom := idioms.IDIOMS.get(operator.name)) and (made := idiom(writer, node)):
         return made
-    given = arguments(writer, node)
+    given = writer.operands(node.arguments)
     if operator.inline is not None:
         pasted: ast.expr = templates.paste(
             writer, templates.parsed(operator.inline, parameter_names(operator), False), given

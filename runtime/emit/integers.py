@@ -186,9 +186,3 @@ def _masked(writer: Writer, node: ir.OperatorCall) -> ast.expr:
         lambda part: _exact(writer, part) if drops and part is node.arguments[0] else writer.expression(part),
     )
     return ast.BinOp(value, ast.BitAnd(), mask, **writer.at)
-
-
-def index(writer: Writer, node: ir.Expression) -> ast.expr:
-    """An index that overflows by a little is out of range whether it is wrapped or not."""
-    low, high = _exact_bounds(writer.bounds, node)
-    return _exact(writer, node) if low > LOWEST - _SIZE[1] and high < HIGHEST + _SIZE[1] else writer.expression(node)

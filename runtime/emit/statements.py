@@ -24,7 +24,7 @@ def _evaluate(writer: Writer, node: ir.Evaluate) -> None:
     call = node.value
     if isinstance(call, ir.OperatorCall) and isinstance(operator := call.operator, Primitive) and operator.effect:
         template = templates.parsed(operator.effect, expressions.parameter_names(operator), True)
-        statement = templates.paste(writer, template, expressions.arguments(writer, call))
+        statement = templates.paste(writer, template, writer.operands(call.arguments))
         writer.out.append(statement)
     elif isinstance(call, Direct):
         direct.emit(writer, call, "")

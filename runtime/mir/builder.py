@@ -7,6 +7,7 @@ used, and go with the dead code.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ndscript.frontend import ir
@@ -68,6 +69,10 @@ def _mentioned_by(node: Node) -> list[ir.Variable]:
     return [node.variable] if type(node) is ir.Load else bound_by(node)
 
 
+def _blocks_of(attempt: ir.Try) -> list[Sequence[Node]]:
+    return [attempt.body, attempt.otherwise, *([handler] for handler in attempt.handlers)]
+
+
 def _in_memory(function: ir.Function, body: ir.Body) -> set[ir.Variable]:
     """The variables that a closure sees, or that are assigned in one block of a `try` and mentioned outside it."""
     everything = list(walk(body))
@@ -75,9 +80,7 @@ def _in_memory(function: ir.Function, body: ir.Body) -> set[ir.Variable]:
     for node in everything:
         if type(node) is ir.FunctionValue and node.function.nested:
             found |= _in_memory(node.function, node.function.body)
-        for part in (
-            (node.body, node.otherwise, *([handler] for handler in node.handlers)) if type(node) is ir.Try else ()
-        ):
+        for part in _blocks_of(node) if type(node) is ir.Try else ():
             inside = set(walk(part))
             outside = {variable for other in everything if other not in inside for variable in _mentioned_by(other)}
             outside.update(parameter.variable for parameter in function.parameters)
@@ -226,7 +229,7 @@ class _Builder:
 
         def one_round() -> None:
             if isinstance(node, ir.For):
-                self._bind(node.variable, *item, span)
+                self._bind(node.variable, item[0], span)
             self._statements([*node.body, ir.Continue(span)])
 
         self._carried.append(assigned)
@@ -247,9 +250,7 @@ class _Builder:
     def _try(self, node: ir.Try) -> None:
         if node.final:
             raise UnsuitableError("it uses `finally`")
-        blocks = [
-            self._block(node.span, lambda part=part: self._ending(part, [])) for part in (node.body, node.otherwise)
-        ]  # type: ignore[misc]
+        blocks = [self._block(node.span, partial(self._ending, part, [])) for part in (node.body, node.otherwise)]
         for handler in node.handlers:
             caught = Value(types.UnionType(handler.classes))
             blocks.append(self._entered(node.span, handler.variable, caught, handler.body, []))
@@ -334,12 +335,12 @@ class _Builder:
                 return self._within(node)
             case ir.FunctionValue():
                 return self._emit(nodes.Closure, node, [], node.function)
-        kind = {ir.ValueCall: nodes.ValueCall, ir.New: nodes.New, ir.Dictionary: nodes.Dictionary}[type(node)]
+        kind: Any = {ir.ValueCall: nodes.ValueCall, ir.New: nodes.New, ir.Dictionary: nodes.Dictionary}[type(node)]
         return self._emit(kind, node, self._all(children(node)))
 
     def _within(self, node: ir.Block) -> Value:
         """A `raise` in it is put into a branch that is always taken, so that the expression around it can go on."""
-        always = [ir.If(node.span, [ir.Arm(ir.Constant(BOOL, node.span, True), node.body)], [])]
+        always: ir.Body = [ir.If(node.span, [ir.Arm(ir.Constant(BOOL, node.span, True), node.body)], [])]
         self._statements(always if any(type(statement) is ir.Raise for statement in node.body) else node.body)
         return self._as(self._expression(node.result), node)
 

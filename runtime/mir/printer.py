@@ -136,4 +136,4 @@ class _Printer:
 def _labels(operation: Operation) -> list[str]:
     if type(operation) is nodes.Try:
         return ["body", "else", *(f"except {' | '.join(map(types.describe, caught))} " for caught in operation.caught)]
-    return _LABELS.get(type(operation), ["body"])  # type: ignore[arg-type]
+    return _LABELS.get(type(operation), ["body"])

@@ -39,7 +39,7 @@ def verify(function: Function) -> None:
             _require(is_known, operation, "an operand is defined before it, in this block or one around it")
             is_last = operation is block.terminator
             _require(isinstance(operation, nodes.Terminator) == is_last, operation, "one terminator ends a block")
-            count = 2 + len(operation.caught) if type(operation) is nodes.Try else _BLOCKS.get(type(operation), 0)  # type: ignore[arg-type]
+            count = 2 + len(operation.caught) if type(operation) is nodes.Try else _BLOCKS.get(type(operation), 0)
             _require(len(operation.blocks) == count, operation, f"it has {count} blocks")
             if type(operation) is nodes.End:
                 _require(len(operation.operands) == ending, operation, "it gives a value for each result")

@@ -78,10 +78,10 @@ def _validate(classes: Classes, container: Reference, origin: Value) -> None:
     kind, before = container.store, snapshot_of(container)
     hosts = load(POINTER, before.block, blocks.ORIGIN)
     if isinstance(kind.type, types.ClassType):
-        for index, (name, offset) in enumerate(list(attribute_offsets(kind).items())[:-1]):
+        for place, (name, offset) in enumerate(list(attribute_offsets(kind).items())[:-1]):
             with when(load(INT, container.block, offset).equals(objects.ASSIGNED)):
                 decref(found := made("PyObject_GetAttr", origin, known(intern(attribute_key(name)))))
-                require(found.equals(made("PyList_GetItem", hosts, index)))
+                require(found.equals(made("PyList_GetItem", hosts, place)))
         set_attributes(classes, container, None)
         return
     python.refresh(origin)

@@ -86,7 +86,7 @@ def _save_run(element: str, owner: Value, address: Value, count: Value, stride: 
             continues.set(is_like(log.at(last)) & following.equals(address))
         with when(~continues.get()):
             start = (load(INT, log, _END) + 7) & -8
-            for offset, field in zip(range(0, _ELEMENTS, 8), (address, 0, stride, width, last)):
+            for offset, field in zip(range(0, _ELEMENTS, 8), (address, constant(0), stride, width, last)):
                 store(field, log.at(start), offset)
             for place, number in ((log.at(_LAST), start), (log.at(slot), start), (log.at(_END), start + _ELEMENTS)):
                 store(number, place)

@@ -187,7 +187,7 @@ class Walker:
         names = [old.name for old in operation.results]
         columns = list(zip(*(found.values for found in exits)))
         operation.results = [
-            in_common(column, name) for column, name in zip(columns or [[UNDEFINED]] * len(names), names)
+            in_common(column, name) for column, name in zip(columns or [(UNDEFINED,)] * len(names), names)
         ]
         self.out.append(operation)
         if not exits:
