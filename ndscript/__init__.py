@@ -10,10 +10,10 @@ from ndscript.archive import load, save
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.context import Context, redirect_print
-from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
-from ndscript.runtime.limits.meter import Cancellation
-from ndscript.runtime.limits.settings import Limits
+from ndscript.runtime.core.context import Context, redirect_print
+from ndscript.runtime.core.errors import ArgumentError, CancelledError, LimitError, RunError
+from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.meter import Cancellation
 from ndscript.typesys.errors import Error
 from ndscript.unit import Unit, check, compile
 

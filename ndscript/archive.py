@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ndscript.runtime import PRELUDE
+from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.limits.settings import Limits, require_limits
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.loading import File

@@ -17,8 +17,8 @@ from ndscript.typesys.types import EnumType, NamedTupleType
 from ndscript.unit import host_of, module_of
 
 if TYPE_CHECKING:
+    from ndscript.runtime.core.limits import Limits
     from ndscript.runtime.extension.library import Library
-    from ndscript.runtime.limits.settings import Limits
 
 _D = TypeVar("_D")
 _text_module = lru_cache(maxsize=16)(module_of)

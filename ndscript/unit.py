@@ -15,9 +15,9 @@ from ndscript.frontend.modules.loader import real_path
 from ndscript.frontend.shapes import check_shapes
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime import PRELUDE
-from ndscript.runtime.boundary.host import Host
+from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.limits.settings import Limits, require_limits
+from ndscript.runtime.host.host import Host
 from ndscript.typesys.errors import Error
 
 if TYPE_CHECKING:

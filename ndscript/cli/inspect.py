@@ -10,7 +10,7 @@ from ndscript.cli.console import Status, UsageError
 from ndscript.frontend import ir
 from ndscript.frontend.ir_text import program_text, signature_text
 from ndscript.frontend.rendering import harmless
-from ndscript.runtime.boundary.host import Host
+from ndscript.runtime.host.host import Host
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType
 from ndscript.unit import program_of, python_of
 

@@ -10,7 +10,7 @@ from ndscript.cli import libraries
 from ndscript.cli.console import Status, UsageError
 from ndscript.cli.settings import settings_for
 from ndscript.lsp.analysis import Policy
-from ndscript.runtime.extras import lack_of
+from ndscript.runtime.core.extras import lack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

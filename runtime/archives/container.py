@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 
 NEWEST_VERSION = 10
 MAX_TEXT_BYTES = 256 << 20  # Of the code and the pickles together.

@@ -13,14 +13,14 @@ from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.session import ArchiveSession
 from ndscript.runtime.archives.modules import base_for
 from ndscript.runtime.archives.objects import Objects
-from ndscript.runtime.boundary.functions import ScriptFunction
-from ndscript.runtime.boundary.host import SPECIAL, Host
-from ndscript.runtime.boundary.shapes import MemberCheck
+from ndscript.runtime.core.errors import ArgumentError
+from ndscript.runtime.core.instances import ScriptObject, attribute_key, method_key
+from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.errors import ArgumentError
-from ndscript.runtime.instances import ScriptObject, attribute_key, method_key
-from ndscript.runtime.limits.meter import uncharged
-from ndscript.runtime.limits.settings import Limits
+from ndscript.runtime.host.functions import ScriptFunction
+from ndscript.runtime.host.host import SPECIAL, Host
+from ndscript.runtime.host.shapes import MemberCheck
 from ndscript.runtime.operators.quantized.linear import PACKED_LINEAR, PackedLinear
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ClassType, Type

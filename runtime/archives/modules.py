@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from ndscript.runtime.errors import ArgumentError
-from ndscript.runtime.instances import ScriptObject, attribute_key
+from ndscript.runtime.core.errors import ArgumentError
+from ndscript.runtime.core.instances import ScriptObject, attribute_key
 
 if TYPE_CHECKING:
     from ndscript.frontend.archives.declarations import ArchivedClass
     from ndscript.runtime.archives.host import ArchiveHost
-    from ndscript.runtime.values import Array
+    from ndscript.runtime.core.values import Array
 
 
 class Module(ScriptObject):

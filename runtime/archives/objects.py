@@ -12,10 +12,10 @@ import numpy as np
 
 from ndscript.frontend.archives.session import HOST_CLASSES
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
-from ndscript.runtime.errors import cause_of
-from ndscript.runtime.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
+from ndscript.runtime.core.errors import cause_of
+from ndscript.runtime.core.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.linear import PackedLinear
-from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, NamedType, Type, describe

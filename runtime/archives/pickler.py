@@ -14,8 +14,8 @@ from ndscript.runtime.archives import tensors
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.storing import Layout
 from ndscript.runtime.archives.unpickler import LIST_BUILDERS, MAX_DEPTH
+from ndscript.runtime.core.values import Array, Device, Sealed
 from ndscript.runtime.operators.quantized.tensors import Quantized
-from ndscript.runtime.values import Array, Device, Sealed
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import ATEN_NAMES, code_of
 from ndscript.typesys.relations import FIXED_TUPLES

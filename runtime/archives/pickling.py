@@ -12,11 +12,11 @@ from ndscript.frontend.archives.catalogue import Catalogue
 from ndscript.frontend.archives.session import ArchiveSession
 from ndscript.runtime import PRELUDE
 from ndscript.runtime.archives.host import ArchiveHost
-from ndscript.runtime.boundary.pickling import received, token_of
+from ndscript.runtime.core.footprint import owner_of
+from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.limits.census import owner_of
-from ndscript.runtime.limits.settings import Limits
-from ndscript.runtime.values import Array
+from ndscript.runtime.host.pickling import received, token_of
 
 
 def reduced(host: ArchiveHost) -> tuple[Any, ...]:

@@ -19,9 +19,9 @@ from ndscript.runtime.archives.loading import File, title_of
 from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.pickler import Pickler, Vocabulary
 from ndscript.runtime.archives.vocabularies import OfArchive, OfScript
-from ndscript.runtime.boundary.functions import Overloaded, ScriptFunction
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.files import replacing
-from ndscript.runtime.values import Array
+from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.typesys.types import ANY, TupleType, Type
 
 Records = dict[str, bytes | Array]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 
 
 class Place(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 
 from ndscript.runtime.archives.container import Container
 from ndscript.runtime.archives.errors import DamageError
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.tensors import STORED, Quantized, quantized
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import dtype_of
 
 MAX_RANK = 64  # numpy's.

@@ -19,7 +19,7 @@ from ndscript.runtime.archives import tensors
 from ndscript.runtime.archives.container import Container
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.tensors import Marker, StorageKind
-from ndscript.runtime.values import Array, Device
+from ndscript.runtime.core.values import Array, Device
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import ATEN_NAMES
 

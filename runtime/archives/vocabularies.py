@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.objects import PACKED_STATE, host_code
-from ndscript.runtime.classes import Classes
-from ndscript.runtime.instances import attribute_key
+from ndscript.runtime.core.classes import Classes
+from ndscript.runtime.core.instances import attribute_key
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.linear import PackedLinear
-from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.types import NamedType, Type
 

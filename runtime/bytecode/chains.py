@@ -14,12 +14,12 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.runtime.bytecode.lowering.rule import Lowered
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.facts import as_tensor, count_in
 from ndscript.runtime.mir.liveness import Live, Liveness
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value
 from ndscript.runtime.mir.spans import HIDDEN
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes.effects import is_idle
 from ndscript.runtime.passes.subexpressions import LARGE
 from ndscript.typesys import types

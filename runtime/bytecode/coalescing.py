@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.liveness import Liveness
 from ndscript.runtime.mir.nodes import Constant, Function, Value, walk
-from ndscript.runtime.pacing import checkpoint
 
 
 def coalesced(function: Function, liveness: Liveness) -> flow.Partition:

@@ -11,11 +11,11 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, walk
+from ndscript.runtime.bytecode.emit import integers
+from ndscript.runtime.bytecode.emit.integers import ANY_INT, LONGEST_LIST, Bounds
+from ndscript.runtime.bytecode.emit.nodes import key_of, known, role_of
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Role
-from ndscript.runtime.emit import integers
-from ndscript.runtime.emit.integers import ANY_INT, LONGEST_LIST, Bounds
-from ndscript.runtime.emit.nodes import key_of, known, role_of
 from ndscript.runtime.mir.facts import Listed
 from ndscript.runtime.passes.effects import affects, is_active
 from ndscript.typesys.types import INT, ListType

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.runtime.classes import Classes
-from ndscript.runtime.emit.nodes import Direct, Known, Optimised
+from ndscript.runtime.bytecode.emit.nodes import Direct, Known, Optimised
+from ndscript.runtime.core.classes import Classes
 from ndscript.runtime.mir.facts import Held, Instance, Keyed, Lent, dtype_in
 from ndscript.runtime.mir.spans import HIDDEN
 from ndscript.runtime.passes.specialising.assumptions import Assumptions

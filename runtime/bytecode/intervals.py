@@ -11,9 +11,9 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, walk
-from ndscript.runtime.emit import integers
-from ndscript.runtime.emit.integers import ANY_INT, HIGHEST, LONGEST_LIST, LOWEST, Bounds
-from ndscript.runtime.emit.nodes import key_of
+from ndscript.runtime.bytecode.emit import integers
+from ndscript.runtime.bytecode.emit.integers import ANY_INT, HIGHEST, LONGEST_LIST, LOWEST, Bounds
+from ndscript.runtime.bytecode.emit.nodes import key_of
 from ndscript.typesys.types import INT
 
 # By variable, at one point. None where the point cannot be reached.

@@ -7,11 +7,11 @@ from functools import partial
 from ndscript.frontend import ir
 from ndscript.runtime.bytecode import counters, intervals
 from ndscript.runtime.bytecode.chains import run_chains_in_blocks
+from ndscript.runtime.bytecode.emit.nodes import Optimised
+from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.bytecode.lowering.calls import lower_to_numpy
 from ndscript.runtime.bytecode.records import anonymous_records
 from ndscript.runtime.bytecode.trees import Trees
-from ndscript.runtime.emit.linker import Linker
-from ndscript.runtime.emit.nodes import Optimised
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.nodes import Function, walk
 from ndscript.runtime.passes.dead_code import eliminate_dead_code

@@ -15,17 +15,17 @@ from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import rebuilt, walk
 from ndscript.frontend.source import Span
 from ndscript.runtime.bytecode.coalescing import coalesced
+from ndscript.runtime.bytecode.emit.nodes import Direct, Known, Steady, noted, role_of
 from ndscript.runtime.bytecode.lowering.calls import BOXING
 from ndscript.runtime.bytecode.lowering.rule import Lowered
-from ndscript.runtime.classes import Classes
+from ndscript.runtime.core.classes import Classes
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.dispatch.traits import Role
-from ndscript.runtime.emit.nodes import Direct, Known, Steady, noted, role_of
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.facts import LITERALS, as_tensor, count_in, has_tensors
 from ndscript.runtime.mir.liveness import Liveness
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value
-from ndscript.runtime.pacing import checkpoint
 from ndscript.typesys import types
 from ndscript.typesys.types import ANY, BOOL, NONE, TENSOR, Type
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.shortcuts import ufunc_in_place
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import aten_name, can_cast
 from ndscript.typesys.schema import Parameter
 

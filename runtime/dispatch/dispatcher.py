@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, FLOAT32, DType, DtypeSet, aten_name, dtype_of, name_of, result_type, widened
 from ndscript.typesys.schema import Schema
 from ndscript.typesys.types import TENSOR, OptionalType

@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dispatcher import Kernel
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64, DType
 from ndscript.typesys.schema import Schema
 from ndscript.typesys.types import TENSOR

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_or
 
 import numpy as np
 
+from ndscript.runtime.core.mirrors import plain_class
+from ndscript.runtime.core.values import Device
 from ndscript.runtime.extension.views import TensorView
-from ndscript.runtime.mirrors import plain_class
-from ndscript.runtime.values import Device
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import dtype_of
 from ndscript.typesys.schema import SchemaError, named_results

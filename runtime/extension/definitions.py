@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ndscript.runtime.boundary.admission import MisfitError
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.extension.schemas import admitter, is_output, title_of
+from ndscript.runtime.host.conversion import MisfitError
 from ndscript.typesys.errors import Error
 from ndscript.typesys.relations import without
 from ndscript.typesys.schema import REQUIRED, Parameter

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ndscript.runtime.boundary.admission import MisfitError
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
 from ndscript.runtime.extension.annotations import ABSENT, Annotations, Conversion, conversion_for, state_factory
 from ndscript.runtime.extension.schemas import admitter
+from ndscript.runtime.host.conversion import MisfitError
 from ndscript.typesys import types
 from ndscript.typesys.relations import erased, is_subtype
 from ndscript.typesys.schema import REQUIRED, Parameter, Schema, SchemaError

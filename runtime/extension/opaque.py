@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import UINT8
 from ndscript.typesys.errors import Error
 

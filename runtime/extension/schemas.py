@@ -7,9 +7,9 @@ from string import ascii_lowercase
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.boundary.admission import Admit, MisfitError
-from ndscript.runtime.boundary.host import Host
 from ndscript.runtime.extension.annotations import ABSENT, Annotations
+from ndscript.runtime.host.conversion import Admit, MisfitError
+from ndscript.runtime.host.host import Host
 from ndscript.typesys import types
 from ndscript.typesys.errors import Error
 from ndscript.typesys.relations import contains, erased, without

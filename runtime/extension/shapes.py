@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ndscript.runtime.core.mirrors import plain_class
 from ndscript.runtime.extension.kernels import Binding
 from ndscript.runtime.extension.schemas import holds_tensors, is_output
-from ndscript.runtime.mirrors import plain_class
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.relations import without
 from ndscript.typesys.schema import Schema, SchemaError

@@ -6,8 +6,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from ndscript.runtime.core.values import CPU, Array, Device
 from ndscript.runtime.operators.views import memory
-from ndscript.runtime.values import CPU, Array, Device
 from ndscript.typesys.dtypes import UINT8, DType, DtypeError, dtype_of, name_of
 from ndscript.typesys.errors import Error
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.boundary.admission import MisfitError, admit_tensor
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.errors import KernelError, RunError, cause_of
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.errors import KernelError, RunError, cause_of
 from ndscript.runtime.extension import opaque
 from ndscript.runtime.extension.definitions import (
     DefinitionError,
@@ -27,7 +27,7 @@ from ndscript.runtime.extension.definitions import (
 )
 from ndscript.runtime.extension.library import Library
 from ndscript.runtime.extension.operators import AddedOperator
-from ndscript.runtime.values import Array
+from ndscript.runtime.host.conversion import MisfitError, admit_tensor
 from ndscript.typesys.dtypes import FLOAT32
 from ndscript.typesys.errors import Error
 from ndscript.typesys.shapes.facts import TensorFact

@@ -13,11 +13,11 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, walk
 from ndscript.frontend.source import Span
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.facts import UNDEFINED, fact_of_constant
 from ndscript.runtime.mir.nodes import Block, Constant, Operation, Value
-from ndscript.runtime.pacing import checkpoint
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Items
 from ndscript.typesys.types import ANY, BOOL, NONE, Type

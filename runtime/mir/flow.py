@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import TypeVar
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
-from ndscript.runtime.pacing import checkpoint
 
 _O = TypeVar("_O", bound=Operation)
 _T = TypeVar("_T")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.flow import free_values
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
-from ndscript.runtime.pacing import checkpoint
 
 Live = frozenset[Value]
 

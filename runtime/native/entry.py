@@ -12,10 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.runtime.native import journal
-from ndscript.runtime.native.crossing.committing import commit
-from ndscript.runtime.native.crossing.copying import given, taken
-from ndscript.runtime.native.crossing.observing import Observer
-from ndscript.runtime.native.crossing.undoing import undo
 from ndscript.runtime.native.items import Group, Item, Maybe, scope
 from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, PLENTY, Journal
 from ndscript.runtime.native.kinds import FROM_HOST, Again, Hopeless, Kind, Knowledge, Unsupported, may_be_written
@@ -40,10 +36,14 @@ from ndscript.runtime.native.machine.assembly import (
     writing,
 )
 from ndscript.runtime.native.machine.control import Subroutine, end, give_up, require, when
+from ndscript.runtime.native.marshalling.committing import commit
+from ndscript.runtime.native.marshalling.copying import given, taken
+from ndscript.runtime.native.marshalling.observing import Observer
+from ndscript.runtime.native.marshalling.undoing import undo
 from ndscript.runtime.native.translator import Frame, Translator
 
 if TYPE_CHECKING:
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
 _RULES = (
     "expressions values.numbers values.sequences values.walks values.strings values.dicts values.ordering"

@@ -10,10 +10,10 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
+from ndscript.runtime.bytecode.emit.nodes import Known
+from ndscript.runtime.core.values import Device
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
-from ndscript.runtime.emit.nodes import Known
 from ndscript.runtime.native.arguments import simplified
-from ndscript.runtime.native.crossing.callbacks import call_operator
 from ndscript.runtime.native.items import (
     Deferred,
     Group,
@@ -30,13 +30,13 @@ from ndscript.runtime.native.kinds import NUMBERS, Again, Hopeless, Unsupported
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import STATE, Value, increase, lifted
 from ndscript.runtime.native.machine.control import require
+from ndscript.runtime.native.marshalling.callbacks import call_operator
 from ndscript.runtime.native.rules import RULES, Call, Declined
 from ndscript.runtime.native.rules import rule as operator_rule
 from ndscript.runtime.native.statements import tested
 from ndscript.runtime.native.tensors import indexing, writing
 from ndscript.runtime.native.translator import EXPRESSIONS, Translator
 from ndscript.runtime.native.values import dicts, lists, objects
-from ndscript.runtime.values import Device
 from ndscript.typesys import types
 
 

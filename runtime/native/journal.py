@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ndscript.runtime.limits.meter import Meter
+    from ndscript.runtime.core.meter import Meter
 
 MISFIT, GAVE_UP, OVERDUE = object(), object(), object()
 PLENTY = 1 << 62

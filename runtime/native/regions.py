@@ -19,16 +19,16 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, rebuilt, walk
 from ndscript.frontend.source import Span
-from ndscript.runtime.emit.nodes import Known
-from ndscript.runtime.native.forecast import repeats
+from ndscript.runtime.bytecode.emit.nodes import Known
 from ndscript.runtime.native.translator import Resumable
 from ndscript.runtime.native.versions import Versions
 from ndscript.runtime.operators.python.iteration import fixed
+from ndscript.runtime.tiers.cost_model import repeats
 from ndscript.typesys import types
 from ndscript.typesys.types import ANY, BOOL, INT, NONE
 
 if TYPE_CHECKING:
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
 _MOST_COMPILED, _DEEPEST = 8, 7
 Live = frozenset[ir.Variable]

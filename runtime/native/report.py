@@ -15,18 +15,18 @@ from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, children
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.native.arguments import simplified
-from ndscript.runtime.native.crossing.callbacks import can_be_called_back
 from ndscript.runtime.native.entry import assemble, import_rules
 from ndscript.runtime.native.kinds import Unsupported
+from ndscript.runtime.native.marshalling.callbacks import can_be_called_back
 from ndscript.runtime.native.rules import RULES
 from ndscript.runtime.native.tensors.writing import functional_of, writes_its_first
-from ndscript.runtime.native.tier import obstacle
 from ndscript.runtime.native.versions import COMPILING
+from ndscript.runtime.tiers.native import obstacle
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES
 
 if TYPE_CHECKING:
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
 _SAMPLES: dict[types.Type, Any] = {types.INT: 0, types.FLOAT: 0.0, types.BOOL: False, types.STR: "", types.NONE: None}
 _PERHAPS = "native, if the ranks and dtypes of its tensors follow from those of the arguments"

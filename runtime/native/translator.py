@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.frontend.source import Span
-from ndscript.runtime.native.crossing.observing import Observer
 from ndscript.runtime.native.items import (
     Group,
     Item,
@@ -27,12 +26,13 @@ from ndscript.runtime.native.kinds import Again, Hopeless, Kind, Knowledge, Unsu
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, increase, load, module
 from ndscript.runtime.native.machine.control import Subroutine, give_up, require, scratch
+from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.runtime.native.values import lists
 from ndscript.runtime.native.variables import Edge, Variables
 from ndscript.typesys import types
 
 if TYPE_CHECKING:
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
 EXPRESSIONS: dict[type, Callable[[Translator, Any], Item]] = {}
 STATEMENTS: dict[type, Callable[[Translator, Any], None]] = {}

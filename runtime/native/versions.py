@@ -13,15 +13,15 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
-from ndscript.runtime.forking import unforked
-from ndscript.runtime.limits.meter import METER, uncharged
+from ndscript.runtime.core.forking import unforked
+from ndscript.runtime.core.meter import METER, uncharged
 from ndscript.runtime.native.entry import Assembly, assemble
 from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, Journal
 from ndscript.runtime.native.kinds import Unsupported
-from ndscript.runtime.native.tier import HOT_SECONDS, SWITCH
+from ndscript.runtime.tiers.native import HOT_SECONDS, SWITCH
 
 if TYPE_CHECKING:
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
 MOST_VERSIONS = 4
 _PATIENCE = 8  # So many more calls may give up than succeed.

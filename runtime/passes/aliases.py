@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.facts import LITERALS, UNDEFINED
 from ndscript.runtime.mir.nodes import Constant, Function, Operation, Value, walk
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes import effects
 from ndscript.typesys.types import ANY, TENSOR
 

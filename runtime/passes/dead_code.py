@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.nodes import Block, Function, Operation, Value
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes.effects import is_idle
 
 

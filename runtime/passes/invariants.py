@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.nodes import Block, Function, Operation
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes.effects import is_timeless
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ndscript.frontend import ir
-from ndscript.runtime.classes import Classes
+from ndscript.runtime.core.classes import Classes
 from ndscript.runtime.mir import builder, nodes
 from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.facts import outline

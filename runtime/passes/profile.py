@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.runtime.classes import Classes
+from ndscript.runtime.core.classes import Classes
 from ndscript.runtime.mir.facts import NOTHING, Held, as_tensor, count_in, joined, outline
 from ndscript.runtime.passes.specialising.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.subexpressions import LARGE

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.facts import LITERALS, as_tensor, count_in, has_tensors, literal
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.aliases import OUTSIDE, Aliases
 from ndscript.typesys import types

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ndscript
-from ndscript.runtime.extras import NEEDED
+from ndscript.runtime.core.extras import NEEDED
 
 ROOT = Path(ndscript.__file__).parents[1]
 

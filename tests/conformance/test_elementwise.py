@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
 from ndscript.runtime.dispatch.table import declared
 from ndscript.typesys.dtypes import CODES, dtype_of
 from ndscript.typesys.schema import REQUIRED

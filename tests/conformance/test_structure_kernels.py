@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import CPU
 from ndscript.runtime.dispatch.table import Table, declared
-from ndscript.runtime.subscripts import get_item, set_item
-from ndscript.runtime.values import CPU
+from ndscript.runtime.operators.subscripts import get_item, set_item
 
 CALLS = 200
 FAMILIES = tuple(f"ndscript.runtime.operators.{name}" for name in ("creation", "views", "indexing", "randomness"))

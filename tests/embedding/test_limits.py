@@ -171,7 +171,7 @@ def test_all_that_loading_runs_is_one_call(limit):
 
 
 def test_compiling_is_not_charged(monkeypatch):
-    from ndscript.runtime.emit.linker import Linker
+    from ndscript.runtime.bytecode.linker import Linker
 
     f, link = build(COUNT, seconds=0.2), Linker.link
     monkeypatch.setattr(Linker, "link", lambda linker: (time.sleep(0.25), link(linker)))

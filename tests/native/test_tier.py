@@ -42,7 +42,7 @@ def test_a_call_that_promises_to_be_long_is_compiled_at_once():
 
 def test_a_function_is_compiled_once_it_is_hot(monkeypatch):
     ticks = iter(range(1000))
-    monkeypatch.setattr("ndscript.runtime.native.tier.perf_counter", lambda: next(ticks) * 0.03)
+    monkeypatch.setattr("ndscript.runtime.tiers.native.perf_counter", lambda: next(ticks) * 0.03)
     assert log_of(*[(10,)] * 3) == []
     assert "is native" in log_of(*[(10,)] * 8)[0]
     assert log_of(*[(10,)] * 8, native=False) == log_of(*[(10,)] * 8, optimize=False) == []

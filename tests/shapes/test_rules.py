@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
 from ndscript.runtime.dispatch.table import Table, declared
+from ndscript.runtime.operators.subscripts import get_item, set_item
 from ndscript.runtime.shape_rules.estimates import result_bytes, subscript_bytes
-from ndscript.runtime.subscripts import get_item, set_item
 from ndscript.typesys.shapes.dimensions import ShapeError, Unknowable
 from ndscript.typesys.shapes.facts import TensorFact, as_shape, as_size, as_tensor, fact_of
 from ndscript.typesys.shapes.subscripts import require_pickable, require_storable, subscripted

@@ -14,7 +14,7 @@ from ndscript.frontend.constants import Device, Member
 from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.source import Span
 from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.instances import PLAIN_TYPES
+from ndscript.runtime.core.instances import PLAIN_TYPES
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type

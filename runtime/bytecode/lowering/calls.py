@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.bytecode.emit.direct import LETTERS
 from ndscript.runtime.bytecode.lowering import elementwise, kernels, layers, subscripts, traced, views  # noqa: F401  # They register.
 from ndscript.runtime.bytecode.lowering.rule import RULES, Call, Lowered, NumpyCode, Operands, helper
 from ndscript.runtime.bytecode.lowering.subscripts import GENERAL_NAMES, Indexing
 from ndscript.runtime.bytecode.lowering.unboxing import Unboxing
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Role
-from ndscript.runtime.emit.direct import LETTERS
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.facts import as_tensor, has_tensors
 from ndscript.runtime.mir.liveness import Liveness
 from ndscript.runtime.mir.nodes import Apply, Block, Function, Operation, Value
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes import effects
 from ndscript.typesys.types import TENSOR
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ndscript.runtime.bytecode.lowering.rule import Call, NumpyCode, helper, lowering
 from ndscript.runtime.bytecode.lowering.traced import site
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.mir.facts import count_in, dtype_in
 from ndscript.runtime.mir.nodes import Apply, Value
 from ndscript.runtime.operators.indexing.masks import masked_fill_in_place
@@ -15,7 +16,6 @@ from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import LARGEST_FLOAT32
 from ndscript.runtime.operators.pointwise.selection import CLIP, WORTH_A_ROW, clamped, where
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64, DType
 from ndscript.typesys.shapes.facts import TensorFact

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ndscript.frontend.source import Span
+from ndscript.runtime.bytecode.emit.direct import LETTERS
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Aliasing, Kind, Traits
-from ndscript.runtime.emit.direct import LETTERS
 from ndscript.runtime.mir.facts import as_tensor, count_in, dtype_in
 from ndscript.runtime.mir.nodes import Apply, Value
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, DType

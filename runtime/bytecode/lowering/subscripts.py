@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ndscript.runtime import subscripts
+from ndscript.runtime.bytecode.emit.direct import LETTERS
 from ndscript.runtime.bytecode.lowering.rule import FLOATS, NumpyCode, helper
-from ndscript.runtime.emit.direct import LETTERS
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.facts import as_tensor, dtype_in
 from ndscript.runtime.mir.nodes import Apply, Constant, Value
+from ndscript.runtime.operators import subscripts
 from ndscript.runtime.passes.effects import is_basic
-from ndscript.runtime.values import Array
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import BOOL, INT64
 from ndscript.typesys.shapes.facts import Items

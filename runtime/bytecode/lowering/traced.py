@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndscript.runtime.bytecode.lowering.rule import Call, Displays, NumpyCode
+from ndscript.runtime.bytecode.tracing.proxies import SMALL
+from ndscript.runtime.bytecode.tracing.sites import Site
+from ndscript.runtime.core.switches import optimises_at_once
 from ndscript.runtime.mir.facts import LITERALS, as_tensor, count_in, has_tensors
 from ndscript.runtime.mir.nodes import Constant, Value
 from ndscript.runtime.passes import effects
-from ndscript.runtime.switches import optimises_at_once
-from ndscript.runtime.tracing.sites import Site
-from ndscript.runtime.tracing.standins import SMALL
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Fact, Items, TensorFact
 from ndscript.typesys.symbolic import UNKNOWN

@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from ndscript.runtime.bytecode.lowering.rule import NumpyCode
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import flow, nodes
 from ndscript.runtime.mir.facts import UNDEFINED, as_tensor
 from ndscript.runtime.mir.liveness import Liveness
 from ndscript.runtime.mir.nodes import Function, Operation, Value, walk
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes import effects
 from ndscript.typesys.types import TENSOR, TupleType
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ndscript.runtime.mirrors import DictMirror
+from ndscript.runtime.core.mirrors import DictMirror
 from ndscript.runtime.native.journal import Journal
 from ndscript.runtime.native.machine.assembly import (
     BIT,

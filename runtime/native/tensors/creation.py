@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndscript.runtime.core.values import CPU
 from ndscript.runtime.native import kinds
 from ndscript.runtime.native.items import Group, Item, Maybe, Reference, Tensor, fixed, item_kind, listed
 from ndscript.runtime.native.kinds import ELEMENTS
@@ -11,7 +12,7 @@ from ndscript.runtime.native.machine.assembly import BIT, DOUBLE, INT, WIDTHS, V
 from ndscript.runtime.native.machine.control import cell, loop, require
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import as_dtype, cast, fitted
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     Formula,
     allocate,
     combined,
@@ -22,7 +23,6 @@ from ndscript.runtime.native.tensors.sweeps import (
     of_number,
 )
 from ndscript.runtime.native.tensors.views import axis_in, narrowed, on_tensor, unsqueezed
-from ndscript.runtime.values import CPU
 from ndscript.typesys.dtypes import CODES
 
 _NAMES = {CODES[name]: name for name in ELEMENTS}

@@ -27,7 +27,7 @@ from ndscript.runtime.native.machine.assembly import (
 from ndscript.runtime.native.machine.control import require
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors import functions
-from ndscript.runtime.native.tensors.sweeps import Formula, combined, formula, is_tensor
+from ndscript.runtime.native.tensors.loops import Formula, combined, formula, is_tensor
 from ndscript.runtime.native.values.numbers import COMPARISONS, divided, whole
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import result_type

@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.runtime.native.crossing.undoing import prepare_to_write, prepare_to_write_parts
 from ndscript.runtime.native.items import Item, Tensor, settled
 from ndscript.runtime.native.kinds import Hopeless, Unsupported
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, Value, constant, load, select, store
 from ndscript.runtime.native.machine.control import cell, loop, require
+from ndscript.runtime.native.marshalling.undoing import prepare_to_write, prepare_to_write_parts
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import as_dtype
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     allocate,
     combined,
     copy,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from ndscript.runtime.native.crossing.callbacks import call_operator, natively_if
 from ndscript.runtime.native.items import Group, Item, Reference, Tensor, fixed, listed, settled
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import (
@@ -20,13 +19,12 @@ from ndscript.runtime.native.machine.assembly import (
     store,
 )
 from ndscript.runtime.native.machine.control import cell, loop, require
+from ndscript.runtime.native.marshalling.callbacks import call_operator, natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import fitted, greater
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
-from ndscript.runtime.native.tensors.products import multiply_in_tiles, suits_tiles
-from ndscript.runtime.native.tensors.reductions import deviations, mean_square, reusable
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     allocate,
     always_in_rows,
     combined,
@@ -36,6 +34,8 @@ from ndscript.runtime.native.tensors.sweeps import (
     is_in_rows,
     is_tensor,
 )
+from ndscript.runtime.native.tensors.products import multiply_in_tiles, suits_tiles
+from ndscript.runtime.native.tensors.reductions import deviations, mean_square, reusable
 from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
 
 _RUN = 32  # Elements of a convolution's result that are summed side by side.

@@ -6,7 +6,6 @@ import math
 import operator
 from dataclasses import replace
 
-from ndscript.runtime.native.crossing.callbacks import natively_if
 from ndscript.runtime.native.items import Item, Tensor, scope, settled
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import (
@@ -25,12 +24,12 @@ from ndscript.runtime.native.machine.assembly import (
     store,
 )
 from ndscript.runtime.native.machine.control import cell, loop, require, scratch, subroutine, when
+from ndscript.runtime.native.marshalling.callbacks import natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors.elementwise import greater, lesser
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
-from ndscript.runtime.native.tensors.reductions import across_lanes
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     LANES,
     allocate,
     broadcast,
@@ -40,6 +39,7 @@ from ndscript.runtime.native.tensors.sweeps import (
     load_lanes,
     store_lanes,
 )
+from ndscript.runtime.native.tensors.reductions import across_lanes
 from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
 
 _RANKS = {"mm": (2, 2), "mv": (2, 1), "dot": (1, 1), "bmm": (3, 3)}

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ndscript.runtime.native.crossing.callbacks import natively_if
 from ndscript.runtime.native.items import Group, Item, Tensor, fixed, settled
 from ndscript.runtime.native.kinds import ELEMENTS
 from ndscript.runtime.native.machine.assembly import (
@@ -23,11 +22,12 @@ from ndscript.runtime.native.machine.assembly import (
     store,
 )
 from ndscript.runtime.native.machine.control import Cell, cell, loop, product, repeat, require, when
+from ndscript.runtime.native.marshalling.callbacks import natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors import functions
 from ndscript.runtime.native.tensors.elementwise import as_dtype, greater, lesser
 from ndscript.runtime.native.tensors.indexing import element, every_index
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     LANES,
     Formula,
     Place,

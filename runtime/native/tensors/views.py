@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ndscript.runtime.native.crossing.callbacks import natively_if
+from ndscript.runtime.core.values import CPU
 from ndscript.runtime.native.items import Item, Tensor, either, fixed, listed, settled
 from ndscript.runtime.native.kinds import Hopeless
 from ndscript.runtime.native.machine import blocks, python
@@ -26,8 +26,9 @@ from ndscript.runtime.native.machine.assembly import (
     total,
 )
 from ndscript.runtime.native.machine.control import loop, product, require
+from ndscript.runtime.native.marshalling.callbacks import natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
-from ndscript.runtime.native.tensors.sweeps import (
+from ndscript.runtime.native.tensors.loops import (
     Formula,
     allocate,
     axis_of,
@@ -40,7 +41,6 @@ from ndscript.runtime.native.tensors.sweeps import (
 from ndscript.runtime.native.values import lists
 from ndscript.runtime.native.values.numbers import whole
 from ndscript.runtime.native.values.sequences import bound, sliced
-from ndscript.runtime.values import CPU
 from ndscript.typesys.dtypes import code_of
 
 _MOST_DIMENSIONS = 8

@@ -8,15 +8,15 @@ import numpy as np
 
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.native.crossing.callbacks import call_operator
-from ndscript.runtime.native.crossing.undoing import prepare_to_scatter, prepare_to_write
 from ndscript.runtime.native.items import Tensor, kind_of, settled
 from ndscript.runtime.native.kinds import Hopeless
 from ndscript.runtime.native.machine.assembly import Value, constant
 from ndscript.runtime.native.machine.control import require
+from ndscript.runtime.native.marshalling.callbacks import call_operator
+from ndscript.runtime.native.marshalling.undoing import prepare_to_scatter, prepare_to_write
 from ndscript.runtime.native.rules import Call, rule
 from ndscript.runtime.native.tensors.elementwise import as_dtype, fitted
-from ndscript.runtime.native.tensors.sweeps import Formula, fill, of_number
+from ndscript.runtime.native.tensors.loops import Formula, fill, of_number
 from ndscript.runtime.native.tensors.views import on_tensor
 from ndscript.typesys.dtypes import can_cast
 from ndscript.typesys.types import TENSOR

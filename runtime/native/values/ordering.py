@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any
 
+from ndscript.runtime.core.values import Device
 from ndscript.runtime.native.items import (
     ITEMS,
     Deferred,
@@ -34,7 +35,6 @@ from ndscript.runtime.native.machine.assembly import (
 from ndscript.runtime.native.machine.control import cell, choose, loop, repeat, require, search, subroutine, when
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.values.numbers import COMPARISONS, common, exactly
-from ndscript.runtime.values import Device
 from ndscript.typesys import types
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ndscript.runtime.core.values import Array, Device
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import same
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.views.memory import (
 )
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import CODES, EVERY, DType, dtype_of
 
 _FLAGS = "bool non_blocking=False, bool copy=False"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Device, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.views.memory import unwritten, zeroed, zeroed_in
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array, Device, Scalar
 from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES, DType, category, promote
 
 

@@ -1,12 +1,12 @@
 """Overwriting every element of a tensor, with a number or with another tensor."""
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.views.memory import zeroed_like
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, widened
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, Never
 
+from ndscript.runtime.core.values import Array, Device
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.creation.numbers import to_bool
-from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import CODES, EVERY
 
 operator("device(str a) -> Device", "device.named(*, str type) -> Device")(Device)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import queries as query_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, FLOAT64, INT64, DType, aten_name, category, name_of, real_dtype
 
 _LARGEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float32": 3.4028234663852886e38}

@@ -1,6 +1,6 @@
 """The keywords that say what kind of tensor to make. Only dense tensors on the CPU, outside autograd, can be made."""
 
-from ndscript.runtime.values import Device
+from ndscript.runtime.core.values import Device
 from ndscript.typesys.dtypes import DType, dtype_of
 
 PLACEMENT = "Layout? layout=None, Device? device=None, bool? pin_memory=None"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.operators.creation.numbers import fitted, single
@@ -13,7 +14,6 @@ from ndscript.runtime.operators.creation.options import OPTIONS, PLACEMENT, chos
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import impossible_shape
 from ndscript.runtime.shape_rules import creation as creation_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     ALL,
     ALL_AND_COMPLEX,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
@@ -15,7 +16,6 @@ from ndscript.runtime.operators.indexing.scattering import reduce_into
 from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import indexing as indexing_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, UINT8
 
 _LARGE = 1 << 12

@@ -1,6 +1,6 @@
 """What torch demands of indices and sources, and numpy does not."""
 
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import BOOL, INT32, INT64, aten_name
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.operators.views.memory import CONTIGUOUS, copied
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
 _K = TypeVar("_K", bound=Kernel)

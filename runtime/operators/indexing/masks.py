@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.creation.numbers import fitted, single
@@ -9,7 +10,6 @@ from ndscript.runtime.operators.indexing.checks import require_mask, require_sam
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import expanded, in_rows
 from ndscript.runtime.shape_rules import indexing as indexing_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
 _LARGE = 1 << 14

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.shortcuts import multiples, remembered
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.views.axes import axis, broadcast_shape, existin
 from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import indexing as indexing_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, INT64, DtypeSet, aten_name, category, widened
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "mean": np.add, "amax": np.maximum, "amin": np.minimum}

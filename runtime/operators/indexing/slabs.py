@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.operators.indexing.advanced import taken
@@ -11,7 +12,6 @@ from ndscript.runtime.operators.indexing.masks import filler
 from ndscript.runtime.operators.indexing.scattering import reduce_into, with_dimension
 from ndscript.runtime.operators.views.axes import axis, resized
 from ndscript.runtime.shape_rules import indexing as indexing_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, EVERY, HALVES
 
 

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
@@ -13,7 +14,6 @@ from ndscript.runtime.operators.layers.pooling import check_input, divided, loca
 from ndscript.runtime.operators.layers.windows import padded, per_axis, slide
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 
 _MANY_LINES = 128
 

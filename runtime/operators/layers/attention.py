@@ -8,7 +8,8 @@ from math import prod
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, require_expandable
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, DType, widened
 
 _BLOCK = 1 << 16  # Scores.

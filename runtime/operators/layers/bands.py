@@ -7,8 +7,8 @@ from math import isfinite, prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.layers.windows import Slide
-from ndscript.runtime.values import Array
 
 _LARGE = 1 << 15
 _BLOCK = 1 << 17  # Elements that should stay in the cache between a copy and a product.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
@@ -12,7 +13,6 @@ from ndscript.runtime.operators.pointwise.softmax import log_softmax
 from ndscript.runtime.operators.reductions.axes import all_between, gathered
 from ndscript.runtime.operators.reductions.summation import sum_of_all, total
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT32, INT64, UINT8, DType, is_floating, result_type, widened
 
 _with_class_weights = matching.of("self", "weight")

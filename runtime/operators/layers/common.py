@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import ALL_AND_COMPLEX, FLOATING, HALVES
 
 FLOATS = FLOATING | HALVES

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.layers.correlation import (
 )
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX
 
 

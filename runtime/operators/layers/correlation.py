@@ -10,12 +10,12 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.layers import depthwise
 from ndscript.runtime.operators.layers.bands import depthwise_by_bands, suits_depthwise
 from ndscript.runtime.operators.layers.common import by_rows, with_bias_tap
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
 from ndscript.runtime.operators.views.memory import aligned
-from ndscript.runtime.values import Array
 
 _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cache between the copy and the product.
 _COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.

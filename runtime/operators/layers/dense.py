@@ -4,12 +4,12 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import NUMBERS, by_rows, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 
 _LARGE = 1 << 16
 _FEW_ROWS, _DEEP = 128, 256

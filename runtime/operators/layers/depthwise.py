@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.layers.common import with_bias_tap
 from ndscript.runtime.operators.layers.windows import Slide, padded
 from ndscript.runtime.operators.views.memory import aligned
-from ndscript.runtime.values import Array
 
 _BLOCK = 3 << 15  # Elements that should stay in the cache between a copy and a product.
 _FEW = 1 << 15  # Elements of all the windows together, which are quicker copied at once.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import promoted
@@ -12,7 +13,6 @@ from ndscript.runtime.operators.views.axes import axis, broadcast_shape
 from ndscript.runtime.operators.views.memory import expanded
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype, result_type, widened
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, category, widened
 
 # What SELU tends to for very negative inputs. Alpha dropout puts this in place of what it drops.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.indexing.checks import require_within
@@ -10,7 +11,6 @@ from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import indexing as indexing_rules
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, INT32, INT64, widened
 
 _SUM, _MEAN, _MAX = range(3)

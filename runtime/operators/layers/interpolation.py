@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.dispatch.shortcuts import multiples, remembered
@@ -19,7 +20,6 @@ from ndscript.runtime.operators.layers.pooling import check_input
 from ndscript.runtime.operators.linear_algebra.products import matmul
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 
 Scales = list[float | None]

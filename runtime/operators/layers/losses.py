@@ -4,6 +4,7 @@ from math import pi
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching, promoted
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.reductions.summation import sum_of_all, total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, UINT8, is_floating, real_dtype
 
 NONE, MEAN, SUM = range(3)

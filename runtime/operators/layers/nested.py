@@ -7,9 +7,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
-from ndscript.runtime.values import Array, Sealed
 from ndscript.typesys.dtypes import BOOL
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
@@ -20,7 +21,6 @@ from ndscript.runtime.operators.reductions.summation import average, row_product
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, DType, widened
 
 Triple = tuple[Array, Array, Array]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, same
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, INT64
 
 _with_counts = same.giving(common, INT64)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.indexing.checks import require_within
@@ -14,7 +15,6 @@ from ndscript.runtime.operators.layers.common import FLOATS, require_shape
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide, windows
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64, INTEGRAL
 
 with_indices = computed.giving(common, INT64)

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.common import FLOATS
@@ -12,7 +13,6 @@ from ndscript.runtime.operators.layers.pooling import check_input
 from ndscript.runtime.operators.layers.windows import Slide, overlap_add, per_axis, slide, windows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, EVERY
 
 _FOLDABLE = FLOATS | COMPLEX | BOOLEAN

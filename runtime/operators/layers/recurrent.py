@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
@@ -19,7 +20,6 @@ from ndscript.runtime.operators.layers.dense import linear
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.layers.packing import checked_batch_sizes
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import DType
 
 State = Sequence[Array]  # The hidden state, and for an LSTM the cell state after it.

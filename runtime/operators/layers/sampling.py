@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
@@ -20,7 +21,6 @@ from ndscript.runtime.operators.layers.windows import padded
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.operators.reductions.axes import has_nan
 from ndscript.runtime.shape_rules import windows as window_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32, INT64, DType, name_of, widened
 
 _LINEAR, _NEAREST, _CUBIC = range(3)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import matching
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.layers.normalisation import layer_norm
 from ndscript.runtime.operators.pointwise.activations import gelu, relu
 from ndscript.runtime.operators.pointwise.softmax import softmax
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import widened
 
 _KEY_PADDING = 1  # The other types of mask have the last dimensions of the scores.

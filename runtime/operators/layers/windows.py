@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 
 Sizes = tuple[int, ...]
 _LARGE = 1 << 17  # Elements from which filling only the margins is quicker than filling everything.

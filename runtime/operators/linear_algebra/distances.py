@@ -4,13 +4,13 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.linear_algebra.matrices import common_batch, require_matrices
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.reductions.summation import row_products
 from ndscript.runtime.shape_rules import products as product_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING
 
 _DISTANCE = {"dtypes": FLOATING, "result": matching}

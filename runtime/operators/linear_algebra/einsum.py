@@ -11,14 +11,14 @@ from math import prod
 from string import ascii_letters
 from typing import Any
 
+from ndscript.runtime.core.meter import reserve
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
-from ndscript.runtime.limits.meter import reserve
 from ndscript.runtime.operators.linear_algebra.products import broadcast_product, in_one_dtype, matmul
 from ndscript.runtime.operators.reductions.sums import promoting_total
 from ndscript.runtime.operators.views.diagonals import diagonal
 from ndscript.runtime.shape_rules import products as product_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY
 
 Labels = tuple[int, ...]

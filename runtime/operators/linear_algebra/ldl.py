@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, matching
 from ndscript.runtime.operators.linear_algebra.lu import pivot_size
@@ -22,7 +23,6 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
     require_system,
 )
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32, category
 
 _GROWTH = (1 + 17**0.5) / 8  # The threshold at which elements grow least.

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, matching
 from ndscript.runtime.operators.linear_algebra.matrices import (
@@ -23,7 +24,6 @@ from ndscript.runtime.operators.linear_algebra.matrices import (
 )
 from ndscript.runtime.operators.linear_algebra.triangular import substituted
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32
 
 

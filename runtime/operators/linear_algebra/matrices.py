@@ -5,9 +5,9 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING_AND_COMPLEX, INT32, DType
 
 _P = ParamSpec("_P")

@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.linear_algebra.matrices import lapack, require_matrices
 from ndscript.runtime.operators.linear_algebra.solvers import inverse_with_info
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.reductions.norms import measuring, norm_operand,
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import aten_name, real_dtype
 
 _NORM = {"dtypes": INEXACT, "result": measuring}

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.linear_algebra.matrices import adjoint, identities, lapack, omitted, require_matrices
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 
 
 @operator(

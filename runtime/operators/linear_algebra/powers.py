@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, same
 from ndscript.runtime.operators.linear_algebra.matrices import identities, require_square
@@ -10,7 +11,6 @@ from ndscript.runtime.operators.linear_algebra.solvers import inverse
 from ndscript.runtime.operators.pointwise.families import INEXACT
 from ndscript.runtime.operators.reductions.scans import running
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     ALL_AND_COMPLEX,
     BOOL,

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, widened
 
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}

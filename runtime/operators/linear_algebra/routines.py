@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.linalg import _umath_linalg
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.reductions.axes import MANY, has_nan
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT64
 
 

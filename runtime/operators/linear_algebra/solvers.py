@@ -9,6 +9,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common
 from ndscript.runtime.operators.linear_algebra.lu import lu_solve, lu_with_info
@@ -24,7 +25,6 @@ from ndscript.runtime.operators.linear_algebra.routines import directly
 from ndscript.runtime.operators.reductions.axes import axes_of
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32, real_dtype
 
 

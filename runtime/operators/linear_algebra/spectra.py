@@ -5,6 +5,7 @@ As in torch, the sign or phase of a vector is whatever LAPACK gives.
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.linear_algebra.matrices import (
@@ -27,7 +28,6 @@ from ndscript.runtime.operators.reductions.axes import MANY, all_between
 from ndscript.runtime.operators.reductions.summation import sum_of_squares
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT64, FLOATING_AND_COMPLEX, INT64, complex_dtype, real_dtype
 
 Tolerance = Array | float | None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common
 from ndscript.runtime.dispatch.shortcuts import remembered
@@ -21,7 +22,6 @@ from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.operators.linear_algebra.routines import directly
 from ndscript.runtime.operators.reductions.axes import all_between
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT32
 
 _FEW = 8  # Rows, which are quicker done one by one.

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
 from ndscript.runtime.operators.reductions.axes import gathered, reduced_axes
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOATING, INT64
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}

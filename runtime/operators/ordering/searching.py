@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import exact, same
@@ -14,7 +15,6 @@ from ndscript.runtime.operators.reductions.sums import truth
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, INT32, INT64, aten_name, category, result_type, widened
 
 _INDICES = {"dtypes": EVERY, "result": same.giving(INT64)}

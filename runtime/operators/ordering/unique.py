@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.ordering.sorting import SORTABLE
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
 Found = tuple[Array, Array, Array]  # The distinct items, which of them each item is, and how often each occurs.

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
@@ -26,7 +27,6 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.shape_rules import layers as layer_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
 _UNROUNDED = computed._replace(widens=False)

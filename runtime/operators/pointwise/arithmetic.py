@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import Operator, operator
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import (
@@ -32,7 +33,6 @@ from ndscript.runtime.operators.pointwise.families import (
 )
 from ndscript.runtime.operators.reductions.axes import MANY, has_nan
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import (
     BOOL,
     BOOLEAN,

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.operators.pointwise.families import FLOATS, floating_unary, in_blocks, in_double
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOATING, DType
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)

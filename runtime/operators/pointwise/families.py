@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import Operator, declare
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, computed, floating, promoted
 from ndscript.runtime.dispatch.shortcuts import constant
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import ALL, BOOLEAN, COMPLEX, FLOAT64, FLOATING, HALVES, DType, DtypeSet
 
 _K = TypeVar("_K", bound=Kernel)

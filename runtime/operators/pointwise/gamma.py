@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import floating
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise, floating_unary, in_double
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, FLOAT64
 
 _SHIFT = 10  # From here on, the series below are exact to double precision.

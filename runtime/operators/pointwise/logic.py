@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, matching, promoted
 from ndscript.runtime.operators.pointwise.families import ORDERED, binary, elementwise, unary
 from ndscript.runtime.shape_rules import queries as query_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, BOOLEAN, EVERY, FAMILIES, FLOAT32, INTEGRAL, DtypeSet, category
 
 _COMPARED, _TESTED = exact.giving(BOOL), computed.giving(BOOL)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import floating
 from ndscript.runtime.operators.pointwise.families import declare_elementwise
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING
 
 _HIGHEST_DEGREE = 100_000

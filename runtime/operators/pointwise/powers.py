@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import write_result
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
@@ -20,7 +21,6 @@ from ndscript.runtime.operators.pointwise.families import (
     unary,
 )
 from ndscript.runtime.operators.views.axes import broadcast_shape
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import (
     BOOL,
     BOOLEAN,

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, floating, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, REALS, binary, copied, elementwise, unary
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, FLOAT32, INT32, INTEGRAL, category, name_of
 
 unary("floor", np.floor, REALS, bodies={INTEGRAL: copied})

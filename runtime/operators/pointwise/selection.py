@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy._core import umath
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import exact, matching
 from ndscript.runtime.dispatch.shortcuts import constant
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.pointwise.families import (
     fitted,
 )
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, result_type
 
 binary("maximum max.other", np.maximum, ORDERED, exact)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators.layers.common import by_rows
@@ -14,7 +15,6 @@ from ndscript.runtime.operators.reductions.axes import all_between, extreme_of_a
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views import axes
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
 _SAMPLE = 64  # One row in so many tells whether most will do without a shift.

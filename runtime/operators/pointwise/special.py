@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import write_result
 from ndscript.runtime.dispatch.dispatcher import Kernel
@@ -16,7 +17,6 @@ from ndscript.runtime.operators.pointwise.families import (
     in_double,
 )
 from ndscript.runtime.operators.pointwise.gamma import digamma, trigamma
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOATING
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import floating, matching, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, binary, elementwise, floating_unary, unary
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING, complex_dtype, real_dtype
 
 floating_unary("sin", np.sin)

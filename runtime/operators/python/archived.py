@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import CPU, Array, Device
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.values import CPU, Array, Device
 
 _RECORD = "__torch__.torch.classes.profiler._RecordFunction"
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, TensorKeyed
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import helper, primitive
 from ndscript.runtime.operators.python.numbers import ORDERINGS
-from ndscript.runtime.values import Array, TensorKeyed
 
 
 @helper

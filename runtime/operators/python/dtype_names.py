@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from ndscript.frontend.constants import NamedDtype
+from ndscript.runtime.core.values import TensorKeyed
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.values import TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.parsing import parse_type
 from ndscript.typesys.types import Type

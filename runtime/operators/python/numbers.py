@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ndscript.runtime.core.values import Scalar
 from ndscript.runtime.dispatch.primitives import HELPERS, helper, primitive
-from ndscript.runtime.values import Scalar
 
 _NUMERIC = ("int", "float", "complex")
 

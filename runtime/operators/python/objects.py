@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any, Never
 
+from ndscript.runtime.core.mirrors import plain_class
+from ndscript.runtime.core.values import ClassName, Future
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
-from ndscript.runtime.mirrors import plain_class
-from ndscript.runtime.values import ClassName, Future
 
 primitive("prim::EnumName(Any member) -> str", "member._name_")
 primitive("prim::EnumValue(Any member) -> Any", "member._value_")

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from ndscript.frontend.constants import NamedDtype
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.errors import unfolded_beyond
+from ndscript.runtime.core.instances import ScriptObject
+from ndscript.runtime.core.meter import joined, reserve
+from ndscript.runtime.core.mirrors import plain_class
+from ndscript.runtime.core.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
-from ndscript.runtime.errors import unfolded_beyond
-from ndscript.runtime.instances import ScriptObject
-from ndscript.runtime.limits.meter import joined, reserve
-from ndscript.runtime.mirrors import plain_class
-from ndscript.runtime.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.typesys.dtypes import name_of, widened
 
 _OWN_CLASSES = (

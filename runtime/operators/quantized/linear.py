@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.quantized.tensors import Quantized
-from ndscript.runtime.values import Array
 
 PACKED_LINEAR = "__torch__.torch.classes.quantized.LinearPackedParamsBase"
 _BLOCK = 1 << 18  # How many weights are widened at a time: they fit the cache, and never exist as floats all at once.

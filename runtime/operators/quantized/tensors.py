@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.values import Array, Sealed
 from ndscript.typesys.dtypes import CODES
 
 # The dtype of the stored integers, by the code of the quantised dtype.

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dtype_rules import computed, matching, same
@@ -28,7 +29,6 @@ from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import expanded, in_rows, zeroed
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL, FLOATING, HALVES, INT64, DtypeSet, is_floating
 
 # Given a generator, the tensor to fill and the parameters, the values for it.

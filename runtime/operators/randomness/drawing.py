@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ndscript.runtime.context import Context
+from ndscript.runtime.core.context import Context
+from ndscript.runtime.core.values import Array, Device
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.creation.options import require_cpu
-from ndscript.runtime.values import Array, Device
 from ndscript.typesys.dtypes import (
     ALL,
     BOOLEAN,

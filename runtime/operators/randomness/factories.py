@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.creation.factories import zeros, zeros_like
@@ -14,7 +15,6 @@ from ndscript.runtime.operators.creation.ranges import arange_to
 from ndscript.runtime.operators.randomness.drawing import COUNTABLE, INEXACT, integers, normal, uniform
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import ALL, CODES, HALVES, INT64
 
 _INTEGER_OPTIONS = f"ScalarType? dtype=4, {PLACEMENT}"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.shortcuts import multiples
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.axes import distinct_axes
 from ndscript.runtime.operators.views.memory import in_rows
-from ndscript.runtime.values import Array
 
 Axes = tuple[int, ...]
 MANY, _SHORT_ROW, _FEW_COLUMNS = 1024, 32, 8

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import floating, irregular, promoted
@@ -17,7 +18,6 @@ from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.axes import existing_axis, resized
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import BOOL, COMPLEX, EVERY, FLOATING, HALVES, result_type, widened
 
 

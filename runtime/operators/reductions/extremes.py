@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
@@ -19,7 +20,6 @@ from ndscript.runtime.operators.reductions.axes import (
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import INT64
 
 with_indices = computed.giving(common, INT64)

@@ -5,12 +5,12 @@ from math import isfinite, prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
 from ndscript.runtime.operators.pointwise.families import FLOATS
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL
 
 Bounds = Sequence[float] | None

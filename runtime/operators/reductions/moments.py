@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
@@ -17,7 +18,6 @@ from ndscript.runtime.operators.reductions.axes import (
 )
 from ndscript.runtime.operators.reductions.summation import average, sum_of_squares, total
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dtype, widened
 
 Dims = Sequence[int] | None

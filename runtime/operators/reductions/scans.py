@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import write_result
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, same
@@ -14,7 +15,6 @@ from ndscript.runtime.operators.reductions.extremes import with_indices
 from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX128, FLOAT64, INT64, category, dtype_of
 
 _MANY_LINES = 512

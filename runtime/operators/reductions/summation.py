@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.meter import reserve
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.shortcuts import ones
-from ndscript.runtime.limits.meter import reserve
 from ndscript.runtime.operators.reductions.axes import MANY, Axes, applied, count_along, folded, in_ones, sliced
 from ndscript.runtime.operators.views.memory import in_rows, memory_order
-from ndscript.runtime.values import Array
 
 _RUN = 256
 _DOT_RUN = 4096  # A dot product keeps sixteen sums or more side by side.

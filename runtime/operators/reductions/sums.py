@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
@@ -21,7 +22,6 @@ from ndscript.runtime.operators.reductions.summation import average, mean_of_all
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     BOOL,
     EVERY,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import floating
 from ndscript.runtime.operators.reductions.axes import axes_of
@@ -15,7 +16,6 @@ from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import signals as signal_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, FLOAT32, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
 
 Sizes = Sequence[int] | None

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.operators.layers.padding import pad
 from ndscript.runtime.operators.signals.fourier import transformed
 from ndscript.runtime.operators.views.memory import restrided
 from ndscript.runtime.shape_rules import signals as signal_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import COMPLEX, FLOATING_AND_COMPLEX, DType, promote, real_dtype
 
 _FRAMING = "Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None"

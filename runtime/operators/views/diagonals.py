@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.views.axes import axis
@@ -9,7 +10,6 @@ from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import in_rows, restrided, zeroed
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import views as view_rules
-from ndscript.runtime.values import Array, Scalar
 from ndscript.typesys.dtypes import EVERY
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, irregular
 from ndscript.runtime.operators.creation.filling import write
@@ -18,7 +19,6 @@ from ndscript.runtime.operators.views.memory import (
     zeroed,
 )
 from ndscript.runtime.shape_rules import joining as joining_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DType, promote
 
 # The operands have one rank, so promotion treats them alike. numpy converts them while it copies.

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from ndscript.runtime.values import Array
+from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import DType
 
 CONTIGUOUS, PRESERVE, CHANNELS_LAST, CHANNELS_LAST_3D = range(4)

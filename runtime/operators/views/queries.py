@@ -3,12 +3,12 @@
 from operator import attrgetter
 from typing import Any
 
+from ndscript.runtime.core.values import CPU, Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
 from ndscript.runtime.shape_rules import queries as query_rules
-from ndscript.runtime.values import CPU, Array
 from ndscript.typesys.dtypes import category, code_of, is_floating
 
 

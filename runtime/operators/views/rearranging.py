@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.reductions.summation import sum_of_all
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
@@ -10,7 +11,6 @@ from ndscript.runtime.operators.views.memory import copied, impossible_shape, un
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import joining as joining_rules
 from ndscript.runtime.shape_rules import views as view_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
 

@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinct_axes, existing_axis, resized
@@ -15,7 +16,6 @@ from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import element_strides, expanded, impossible_shape
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import views as view_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import (
     COMPLEX,
     EVERY,

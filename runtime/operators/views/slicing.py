@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.views.axes import axis, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import restrided
 from ndscript.runtime.shape_rules import joining as joining_rules
 from ndscript.runtime.shape_rules import views as view_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import EVERY
 
 _WHOLE: tuple[Any, ...] = (slice(None),)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.operators.creation.filling import write
 from ndscript.runtime.operators.views.declaring import view_and_copy
@@ -27,7 +28,6 @@ from ndscript.runtime.operators.views.slicing import select, sliced
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import views as view_rules
-from ndscript.runtime.values import Array
 from ndscript.typesys.dtypes import BOOL, EVERY, DType
 
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ndscript.runtime.classes import Classes
-from ndscript.runtime.instances import ScriptObject, attribute_key
+from ndscript.runtime.core.classes import Classes
+from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.mir.facts import (
     NOTHING,
     Contents,

@@ -28,6 +28,7 @@ from ndscript.typesys.shapes.dimensions import ShapeError, Unknowable
 from ndscript.typesys.shapes.facts import ANY_SHAPE, Items, Maybe, TensorFact, run_in
 from ndscript.typesys.symbolic import UNKNOWN
 
+_EXACT = (types.TENSOR, types.INT, types.FLOAT, types.BOOL, types.STR, types.NONE)
 _TUPLES = (types.TupleType, types.NamedTupleType)
 
 rule(nodes.ValueCall, nodes.Closure, nodes.Dictionary, nodes.SetSubscript)(Walker.emit)
@@ -52,11 +53,12 @@ def _is_instance(walker: Walker, value: Value, tested: types.Type) -> bool | Non
     fact = value.fact
     if type(fact) in LITERALS or type(fact) is Held:
         return walker.callees.classes.tester(tested)(fact.value if type(fact) is Held else fact)
-    if value.type in (types.TENSOR, *types.NUMBERS, types.STR) and tested in (value.type, types.NONE):
-        return tested is value.type
+    own = types.TENSOR if type(fact) is TensorFact else value.type
+    if own in _EXACT and tested in _EXACT:
+        return tested is own
     if fact is UNKNOWN or fact is NOTHING or type(fact) is Maybe:
         return None
-    return False if tested is types.NONE else True if tested is types.TENSOR and type(fact) is TensorFact else None
+    return False if tested is types.NONE else None
 
 
 @rule(nodes.IsInstance)
@@ -80,7 +82,8 @@ def _cast(walker: Walker, cast: nodes.Cast) -> Sequence[Value]:
     if type(value) is Constant and value.fact is not None and value.fact is not NOTHING:
         return [Constant(wanted, value.fact, value.value)]
     cast.operands, cast.checked = [value], False
-    return walker.emit(cast, narrowed(value.fact, wanted))
+    is_impossible = type(value.fact) is TensorFact and not is_subtype(types.TENSOR, wanted)  # It is never reached.
+    return walker.emit(cast, UNKNOWN if is_impossible else narrowed(value.fact, wanted))
 
 
 @rule(nodes.New)

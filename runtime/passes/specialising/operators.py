@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ndscript.runtime.core.values import CPU
 from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
@@ -27,7 +28,6 @@ from ndscript.runtime.mir.nodes import Apply, Constant, Value
 from ndscript.runtime.passes import effects
 from ndscript.runtime.passes.specialising.data import parts_of
 from ndscript.runtime.passes.specialising.walker import Walker, rule
-from ndscript.runtime.values import CPU
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import CODES, DtypeError
 from ndscript.typesys.shapes.dimensions import ShapeError

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
-from ndscript.runtime.classes import Classes
+from ndscript.runtime.core.classes import Classes
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.facts import LITERALS, NOTHING, UNDEFINED, Held, as_tensor, joined, literal
 from ndscript.runtime.mir.flow import changed
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value
 from ndscript.runtime.mir.spans import inlined_span
-from ndscript.runtime.pacing import checkpoint
 from ndscript.runtime.passes.effects import EVERYTHING, Changes, runs_code
 from ndscript.runtime.passes.specialising.assumptions import Assumptions
 from ndscript.runtime.passes.specialising.heap import Heap

@@ -1,0 +1,175 @@
+"""What the host sees of one checked program: its functions, and the methods and attributes of its objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum
+from functools import cache, partial, wraps
+from typing import Any
+
+from ndscript.frontend import ir
+from ndscript.runtime.bytecode.linker import Linker
+from ndscript.runtime.core.classes import PROTOCOL, value_class
+from ndscript.runtime.core.errors import ArgumentError
+from ndscript.runtime.core.forking import unforked
+from ndscript.runtime.core.instances import attribute_key
+from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.host.conversion import ENDLESS, Admission, MisfitError
+from ndscript.runtime.host.functions import Overloaded, ScriptFunction
+from ndscript.runtime.host.loans import Loans
+from ndscript.runtime.host.shapes import MemberCheck, member_check
+from ndscript.runtime.tiers.native import require_native
+from ndscript.typesys.types import ClassType, InterfaceType, Type
+
+# The special methods that the host may use through Python's syntax. Python calls no other by itself.
+_OPERATORS = ("add sub mul truediv floordiv mod pow matmul and or xor lshift rshift").split()
+SPECIAL = {
+    *(f"__{prefix}{name}__" for name in _OPERATORS for prefix in ("", "r", "i")),
+    *(
+        f"__{name}__"
+        for name in ("init call getitem setitem delitem contains neg pos invert abs int float enter exit").split()
+    ),
+}
+
+
+class Host:
+    def __init__(
+        self,
+        program: ir.Program,
+        limits: Limits | None = None,
+        optimize: bool = True,
+        table: Table | None = None,
+        native: bool | None = None,
+    ) -> None:
+        self.table = table or Table()
+        self.program = program
+        self.linker = Linker(program, limits, optimize)
+        self.linker.native = require_native(native)
+        self.admission = Admission(self.linker)
+        self.linker.classes.on_made = self._complete
+        self.own_classes: dict[int, type] = {}
+        self.token, self.pickled = "", b""  # See `pickling`.
+        self._entries: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ndscript.runtime.host.pickling import reduced
+
+        return reduced(self)
+
+    def __deepcopy__(self, memo: object) -> Host:
+        return self
+
+    def use_classes(self, classes: dict[int, type]) -> None:
+        """Has the host's own enums and named tuples stand for the program's classes at these places."""
+        self.own_classes, listed = classes, list(self.program.classes)
+        for place, made in classes.items():
+            self.linker.classes.provide(listed[place], made)
+
+    def entry(self, name: str) -> Any:
+        with unforked(), self.linker.lock:
+            if name not in self._entries:
+                self._entries[name] = self._made_entry(name)
+            return self._entries[name]
+
+    def class_at(self, key: Any) -> Any:
+        """The class that `key_of` gave `key` for, ready for use."""
+        with unforked(), self.linker.lock:
+            made = self.linker.classes.of(list(self.program.classes)[key])
+            self.linker.link()
+            return made
+
+    def key_of(self, code: ir.Class) -> object:
+        return list(self.program.classes).index(code.type)
+
+    def state_of(self, value: Any) -> dict[str, Any]:
+        return dict(vars(value))
+
+    def _made_entry(self, name: str) -> Any:
+        found = self.program.entries[name]
+        if isinstance(found, ir.Class):
+            return type(name, (), {}) if isinstance(found.type, InterfaceType) else self.class_at(self.key_of(found))
+        functions = [ScriptFunction(self, function) for function in found]
+        made = functions[0] if len(functions) == 1 else Overloaded(functions)
+        made.found_by = Host.entry, (self, name)
+        return made
+
+    def _lazily(self, function: ir.Function) -> Callable[..., Any]:
+        made = cache(partial(ScriptFunction, self, function))
+
+        def call(*positional: Any, **named: Any) -> Any:
+            return made()(*positional, **named)
+
+        call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
+        return call
+
+    def _complete(self, made: Any, code: ir.Class) -> None:
+        owner = self if isinstance(code.type, ClassType) or code.methods or code.statics else None
+        made.__reduce_ex__ = lambda value, protocol: _reduced(owner, code, value)
+        self._expose(made, code)
+
+    def _expose(self, made: type, code: ir.Class) -> None:
+        members: dict[str, Any] = {
+            name: staticmethod(self._lazily(function)) for name, function in code.statics.items()
+        }
+        shapes = member_check(self.program, code.type)
+        for name, type_ in code.type.attributes.items() if isinstance(code.type, ClassType) else ():
+            members[name] = property(partial(_get, name), partial(self._set, name, type_, shapes=shapes))
+        for name, function in code.methods.items():
+            kind, _, plain = name.rpartition(" ")
+            if kind in ("get", "constant"):
+                setter = code.methods.get(f"set {plain}")
+                members[plain] = property(self._lazily(function), self._lazily(setter) if setter else None)
+            elif not kind and name not in PROTOCOL:
+                members[name] = self._lazily(function)
+        if shapes and "__init__" in members:
+            members["__init__"] = _held_to(shapes, members["__init__"])
+        for name, member in members.items():
+            if name in SPECIAL or not (
+                name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())
+            ):
+                setattr(made, name, member)
+
+    def _set(self, name: str, type_: Type, owner: Any, value: Any, shapes: MemberCheck | None = None) -> None:
+        try:
+            with Loans() as loans:
+                admitted = self.admission.linked(type_)(value)
+                if shapes and (complaint := shapes.of_one(name, admitted)):
+                    raise MisfitError(complaint[1])
+                setattr(owner, attribute_key(name), admitted)
+            loans.write_back()
+        except RecursionError:
+            raise ArgumentError(f"the attribute `{name}` {ENDLESS}") from None
+        except MisfitError as error:
+            raise ArgumentError(f"the attribute `{name}{error.path}` {error.problem}") from None
+
+
+def _held_to(shapes: MemberCheck, initialise: Callable[..., Any]) -> Callable[..., None]:
+    @wraps(initialise)
+    def call(made: Any, /, *positional: Any, **named: Any) -> None:
+        initialise(made, *positional, **named)
+        if complaint := shapes.of_whole(made):
+            raise ArgumentError(f"the attribute `{complaint[0]}` of `{type(made).__name__}` {complaint[1]}")
+
+    return call
+
+
+def _get(name: str, owner: Any) -> Any:
+    return getattr(owner, attribute_key(name))
+
+
+def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
+    """An enum or a named tuple without methods belongs to no unit, and is pickled without one."""
+    if isinstance(value, Enum | tuple) or host is None:
+        content = value._name_ if isinstance(value, Enum) else tuple(value)
+        return _restored, (host, host.key_of(code) if host else replace(code, annotations={}), content)
+    arguments = value.args if isinstance(value, BaseException) else ()
+    return _restored, (host, host.key_of(code), arguments), host.state_of(value)
+
+
+def _restored(host: Host | None, key: Any, content: Any) -> Any:
+    made: Any = host.class_at(key) if host else value_class(key)
+    if issubclass(made, Enum):
+        return made[content]
+    return tuple.__new__(made, content) if issubclass(made, tuple) else made.__new__(made, *content)
