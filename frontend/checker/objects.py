@@ -12,7 +12,7 @@ from ndscript.frontend.checker.context import Context, after, failed, held, sugg
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding
 from ndscript.frontend.checker.names import path_of
-from ndscript.frontend.checker.typing_forms import plain_type
+from ndscript.frontend.checker.typing_forms import annotation, plain_type
 from ndscript.frontend.constants import Member
 from ndscript.frontend.diagnostics import Label
 from ndscript.frontend.modules.index import Assigned
@@ -294,7 +294,9 @@ def _define(
     cx.flow.set((None, name), Binding(NONE, NONE, span))  # It is set on this path.
     if name not in attributes:
         constant = info.find("constants", name)
-        written = constant and constant.annotation and plain_type(cx, constant.annotation)
+        written = None
+        if constant and constant.annotation:
+            written = erased(info.with_shapes(name, annotation(cx, constant.annotation)).type)
         attributes[name] = erased(declared.type) if declared else written or variables.declared_type(cx, value)
     elif name not in info.declared and value.type is NONE:
         attributes[name] = common_type(attributes[name], value.type) or attributes[name]

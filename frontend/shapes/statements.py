@@ -24,6 +24,11 @@ from ndscript.typesys.shapes.subscripts import require_pickable, require_storabl
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
 
+# What an operator or a built-in function may raise for a wrong shape or dtype, and the bases of those.
+_FAILURES = {"builtins.BaseException", "builtins.Exception"} | {
+    f"builtins.{kind}Error" for kind in ("Runtime", "NotImplemented", "Index", "Lookup", "Value", "Type", "Assertion")
+}
+
 
 def assign(frame: Frame, variable: ir.Variable, fact: Fact, type_: Type, origin: Span, target: Span | None) -> None:
     is_used_up = variable.name and isinstance(type_, types.IteratorType)
@@ -204,12 +209,17 @@ def without_effects_of(state: State, nodes: Sequence[Any]) -> State:
     return state
 
 
+def _may_catch_a_failure(handler: ir.Handler) -> bool:
+    return not handler.classes or any(caught.qualified_name in _FAILURES for caught in handler.classes)
+
+
 @rule(STATEMENTS, ir.Try)
 def _try(frame: Frame, node: ir.Try) -> None:
     anywhere = without_effects_of(frame.state, [node])
-    frame.guarded += bool(node.handlers)
+    is_guarded = any(map(_may_catch_a_failure, node.handlers))
+    frame.guarded += is_guarded
     done = frame.path(frame.state, frame.run, node.body)
-    frame.guarded -= bool(node.handlers)
+    frame.guarded -= is_guarded
     done = frame.path(done, frame.run, node.otherwise)
     for handler in node.handlers:
         done = merged(done, frame.path(anywhere.copy(), frame.run, handler.body))
