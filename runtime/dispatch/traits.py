@@ -62,6 +62,9 @@ class Traits(NamedTuple):
     # Whether it just gives its first argument, by the facts of the arguments under their names.
     is_identity: Callable[[Mapping[str, Any]], bool] | None
     gives_sealed: bool  # Its result is no plain array.
+    sees_layout: bool = False  # Its result depends on the strides, offset or identity of an argument.
+    gives_rows: bool = False  # Its tensor results are C-contiguous, however the operands lie.
+    drains: bool = False  # It draws all the items of its iterable before it does anything that could be seen.
 
 
 _ROLES = {
@@ -88,6 +91,12 @@ radians fabs Float prim::min prim::max""".split()
 _FOLDED = """floordiv remainder Int floor ceil len ord __lshift__ __rshift__ ndscript::eq ndscript::ne ndscript::is_in
 ndscript::truth __contains__ index __range_length __derive_index""".split()
 _SAFE = "dim numel size len.t len.str prim::dtype prim::device __is__ __isnot__".split()
+_SEES = """stride sym_stride is_contiguous sym_is_contiguous is_non_overlapping_and_dense storage_offset
+sym_storage_offset as_strided as_strided_copy as_strided_scatter _reshape_alias __is__ __isnot__ hash prim::id
+ndscript::id""".split()
+_ROWS = """matmul mm bmm mv dot addmm baddbmm linear conv1d conv2d conv3d _convolution convolution softmax log_softmax
+embedding index_select gather layer_norm batch_norm group_norm max_pool2d avg_pool2d adaptive_avg_pool2d""".split()
+_DRAINING = "ndscript::sum ndscript::min ndscript::max ndscript::sorted list join".split()
 
 
 def _has_negative_power_of_zero(base: Any, exponent: Any) -> bool:
@@ -138,4 +147,7 @@ def traits_of(operator: Any) -> Traits:
         () if name in _PASSIVE or key in _PASSIVE else (1,) if key in _BY_KEY else every,
         _drops_nothing if is_dropout else _converts_nothing if is_conversion else None,
         "nested_tensor" in name,
+        name in _SEES,
+        name in _ROWS and not any(aliased),
+        name in _DRAINING,
     )
