@@ -1,12 +1,18 @@
 """A traced kernel gives what the kernel gives, above all for calls unlike the one that was traced."""
 
+import os
 import sys
+import threading
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ndscript
+from ndscript.runtime.bytecode.tracing import sites, turns
+from ndscript.runtime.core import meter
+from ndscript.typesys.symbolic import UNKNOWN
 from tests.operators.harness import cases, script
 from tests.optimiser.comparing import HEADER, assert_alike, both, eagerly, outcome
 
@@ -147,3 +153,74 @@ def test_the_memory_limit_holds_while_a_kernel_is_traced():
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:
         tracemalloc.stop()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """It stands still, but that each tape takes a second to compile. `tapes` counts them."""
+    clock, install = SimpleNamespace(now=0.0, tapes=0), sites.Site._install
+
+    def slowly(*arguments):
+        clock.now, clock.tapes = clock.now + 1, clock.tapes + 1
+        install(*arguments)
+
+    monkeypatch.setattr(sites.Site, "_install", slowly)
+    monkeypatch.setattr(turns, "_rested_at", 0.0)
+    for module in (turns, meter):
+        monkeypatch.setattr(module, "monotonic", lambda: clock.now)
+    return clock
+
+
+def exponential():
+    return sites.Site(np.exp, [UNKNOWN], (), eager=False).call
+
+
+def test_sites_that_become_hot_together_take_turns(clock):
+    layers, x, tapes = [exponential() for _ in range(20)], normal(3), [0]
+    for _ in range(HOT):
+        clock.now += 0.25
+        assert all(np.array_equal(layer(x), np.exp(x)) for layer in layers)
+        tapes.append(clock.tapes)
+    calls_that_traced = np.flatnonzero(np.diff(tapes))
+    assert len(calls_that_traced) == clock.tapes == len(layers)
+    assert set(np.diff(calls_that_traced)) == {8}  # Two seconds of calls for each second of tracing.
+
+
+def test_the_time_limit_is_not_charged_for_tracing(clock):
+    layer, x = exponential(), normal(3)
+
+    def work():
+        for _ in range(HOT):
+            layer(x)
+            meter.METER.get().poll()
+
+    meter.metered(work, ndscript.Limits(seconds=0.5))()
+    assert clock.tapes == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_trace_goes_on_tracing(clock, monkeypatch):
+    x, is_tracing, install = normal(3), threading.Event(), sites.Site._install
+
+    def lingering(*arguments):
+        is_tracing.set()
+        threading.Event().wait(0.2)
+        install(*arguments)
+
+    def heat():
+        layer = exponential()
+        for _ in range(HOT):
+            clock.now += 1
+            layer(x)
+
+    monkeypatch.setattr(sites.Site, "_install", lingering)
+    (thread := threading.Thread(target=heat)).start()
+    assert is_tracing.wait(60)
+    if not (child := os.fork()):
+        try:
+            heat()
+        finally:
+            os._exit(clock.tapes)
+    thread.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2

@@ -1,4 +1,4 @@
-"""The arguments of a tape: what is taken to stay the same from call to call, and the tests of that."""
+"""The arguments of a tape: what is taken to stay the same from call to call, and the guards of that."""
 
 from __future__ import annotations
 
@@ -23,10 +23,9 @@ def _parts(value: Any) -> Sequence[Any]:
 
 
 def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
-    """The sizes, layouts and numbers in an argument."""
+    """The sizes and numbers in an argument."""
     if type(value) is np.ndarray:
         yield from (((*path, "size", axis), size) for axis, size in enumerate(value.shape))
-        yield (*path, "layout"), value.flags.c_contiguous or value.strides
     elif type(value) in (int, float):
         yield path, value if value or type(value) is int else _VARIES  # `==` takes -0.0 for 0.0.
     elif type(value) in (list, tuple, slice):
@@ -37,8 +36,8 @@ def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
 class Arguments:
     """`facts` are true of them, where `int` and `float` stand for any such number. Those at `written` may change."""
 
-    def __init__(self, facts: Sequence[Fact], written: Sequence[int] = (), floats_vary: bool = False) -> None:
-        self._facts, self._written, self._floats_vary = facts, written, floats_vary
+    def __init__(self, facts: Sequence[Fact], written: Sequence[int]) -> None:
+        self._facts, self._written = facts, written
         self._seen: dict[_Path, Any] = {}
         self.names = ", ".join(f"a{index}" for index in range(len(facts)))
 
@@ -50,15 +49,15 @@ class Arguments:
         self._seen.update(dict.fromkeys(varying, _VARIES))
         return bool(varying)
 
-    def stand_ins(self, tape: Tape, given: tuple[Any, ...]) -> list[Any]:
-        return [self._standing_in(tape, f"a{at}", (at,), *pair) for at, pair in enumerate(zip(given, self._facts))]
+    def proxies(self, tape: Tape, given: tuple[Any, ...]) -> list[Any]:
+        return [self._proxy(tape, f"a{at}", (at,), *pair) for at, pair in enumerate(zip(given, self._facts))]
 
-    def _standing_in(self, tape: Tape, name: str, path: _Path, value: Any, fact: Fact) -> Any:
+    def _proxy(self, tape: Tape, name: str, path: _Path, value: Any, fact: Fact) -> Any:
         """What the kernel gets for `value`, which is in the variable `name`. What is not a `fact` is tested."""
         kind, whole = type(value), Variable(tape, name, value)
         if kind is np.ndarray:
             return self._tensor(whole, path, fact)
-        if isinstance(value, np.generic):  # A tensor that `passes.unboxing` has seen to.
+        if isinstance(value, np.generic):  # A tensor that `lowering.unboxing` has seen to.
             tape.require(f"type({name}) is {tape.name_of(kind)}", True)
             return Traced(tape, name, value, ())
         if kind in (list, tuple, slice):
@@ -72,9 +71,8 @@ class Arguments:
             raise Untraceable
         if fact is not kind:
             tape.require(f"type({name}) is {tape.name_of(kind)}", True)
-        if self._seen.get(path) is _VARIES or (kind is float and self._floats_vary):
-            tape.arguments.append(number := Number(tape, name, value))
-            return number
+        if self._seen.get(path) is _VARIES:
+            return Number(tape, name, value)
         tape.require(f"{name} == {tape.name_of(value)}", True)
         return value
 
@@ -90,14 +88,11 @@ class Arguments:
             tests.append("({0}.dtype is {1} or {0}.dtype == {1})".format(name, tape.name_of(value.dtype)))
         if tests := tests + [f"{name}.ndim == {value.ndim}"] * (known.rank is None):
             tape.require(" and ".join(tests), True)
-        made = Traced(tape, name, value, sizes, lent=path[0] in self._written)
+        proxy = Traced(tape, name, value, sizes, lent=path[0] in self._written)
         untested = [f"{name}.shape[{at}] == {size}" for at, size in enumerate(sizes) if size not in (None, given[at])]
         is_whole = len(untested) > 1 and None not in sizes
-        made._provided = frozenset([f"{name}.shape == {value.shape}"] if is_whole else untested)
-        tape.arguments.append(made)
-        if self._seen.get((*path, "layout")) is _VARIES:
-            tape.unsteady.add(name)
-        return made
+        proxy._provided = frozenset([f"{name}.shape == {value.shape}"] if is_whole else untested)
+        return proxy
 
     def _container(self, whole: Variable, path: _Path, fact: Fact) -> Any:
         tape, name, value = whole._tape, whole._name, whole._example
@@ -107,12 +102,12 @@ class Arguments:
         if type(fact) is not Items:
             length = "" if type(value) is slice else f" and len({name}) == {len(items)}"
             tape.require(f"type({name}) is {tape.name_of(type(value))}{length}", True)
-        made = []
+        proxies = []
         for at, item in enumerate(items):
             part = Variable(tape, tape.new_name(), item)
             code = f"{name}.{('start', 'stop', 'step')[at]}" if type(value) is slice else f"{name}[{at}]"
             known = fact.items[at] if type(fact) is Items else UNKNOWN
             if type(known) is not type(item) or type(item) in (list, tuple, slice):
                 tape.add(Line(f"{part._name} = {code}", None, ()))
-            made.append(self._standing_in(tape, part._name, (*path, at), item, known))
-        return slice(*made) if type(value) is slice else type(value)(made)
+            proxies.append(self._proxy(tape, part._name, (*path, at), item, known))
+        return slice(*proxies) if type(value) is slice else type(value)(proxies)

@@ -6,8 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,13 @@ from ndscript.runtime.bytecode.tracing.tape import Kind, Operation, Tape, Untrac
 from ndscript.runtime.core.meter import METER, reserve
 from ndscript.runtime.dispatch.shortcuts import REMEMBERED
 
-TRACED = "<traced>"  # The file of a function that runs tapes in place of its global `kernel`.
 _Named = dict[str, Any]
-# These touch a stand-in only through its own operators, if at all.
+# These touch a proxy only through its own operators, if at all.
 _AT_ONCE = {abs, all, any, bool, dict, enumerate, getattr, iter, len, list, max, min, next, range, reversed, set}
 _AT_ONCE |= {slice, sorted, sum, tuple, zip, math.prod, functools.partial, itertools.accumulate, itertools.pairwise}
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _PURE = ("builtins", "math", "cmath", "itertools", "_operator", "operator", "numpy", "ndscript")
+_IMPURE = ("ndscript.runtime.bytecode.metering", "numpy.random")
 _FRESH: set[Any] = {np.empty, np.zeros, np.arange, np.empty_like, np.concatenate, np.dot, np.array}
 _FRESH |= {np.may_share_memory}
 _VIEWS: set[Any] = {np.asarray, np.asanyarray}
@@ -74,11 +73,11 @@ def _is_dense(function: Any, given: list[Any], named: _Named) -> bool:
 
 
 class Follower:
-    """`opaque` are the functions that are written down whole. Where one cannot be followed, it is in `within`."""
+    """`opaque` are the functions that are written down whole. Where one cannot be followed, it ends `within`."""
 
-    def __init__(self, tape: Tape, opaque: set[Any]) -> None:
+    def __init__(self, tape: Tape, opaque: set[CodeType]) -> None:
         self._tape, self._opaque = tape, opaque
-        self.within: list[FunctionType] = []
+        self.within: list[CodeType] = []
         self._hooks = {rewriting.CALL: self.call, rewriting.SAME: self._same, rewriting.STOP: self._stop}
 
     def _stop(self) -> None:
@@ -106,45 +105,35 @@ class Follower:
             return self.call(type(function).__call__, function, *given, **named)
         if type(function) is MethodDescriptorType and given and type(given[0]) is Traced:
             return Method(given[0], function.__name__)(*given[1:], **named)
-        if type(function) is rewriting.Generated:
-            self.within.append(made := function.with_hooks(self._hooks))
-            return made(*given)
-        if type(function) is FunctionType and function.__code__.co_filename == TRACED:
-            self._tape.sites += 1
-            return self.call(function.__globals__["kernel"], *given)
         if type(function) is Method:
             return function(*given, **named)
-        if (made := self._built_in(function, given, named)) is not NotImplemented:
-            return made
+        if (result := self._built_in(function, given, named)) is not NotImplemented:
+            return result
         home = _home(function)
         if function is reserve:
             if type(given[0]) is int and given[0] < METER.get().large:  # Too little for any limit to follow.
                 return None
             return called(self._tape, self._held(function), Operation(function, Kind.OPAQUE, given, named))
-        if home.partition(".")[0] not in _PURE or home.startswith(
-            ("ndscript.runtime.bytecode.metering", "numpy.random")
-        ):
+        if home.partition(".")[0] not in _PURE or home.startswith(_IMPURE):
             raise Untraceable
+        is_constant = not variables_in([given, named])
+        is_ours = home.startswith("ndscript") and not (is_constant and home.startswith("ndscript.typesys"))
+        if is_ours and type(function) is FunctionType and function.__code__ not in self._opaque:
+            if copy := rewriting.with_hooks(function, self._hooks):
+                depth = len(self.within)
+                self.within += [function.__code__] * (copy is not function)
+                result = copy(*given, **named)
+                del self.within[depth:]
+                return result
+        if is_constant and not any(isinstance(leaf, np.ndarray) for leaf in leaves([given, named])):
+            result = function(*given, **named)
+            if hasattr(function, "cache_info") or not any(isinstance(leaf, np.ndarray) for leaf in leaves(result)):
+                return result
+        return self._written_down(function, given, named)
+
+    def _written_down(self, function: Any, given: list[Any], named: _Named) -> Any:
         # numpy's own functions stand behind a dispatcher, which no plain array needs.
         inner = getattr(function, "__wrapped__", function) if type(function) is type(np.where) else function
-        is_constant = not variables_in([given, named])
-        if type(inner) is FunctionType and not (is_constant and home.startswith("ndscript.typesys")):
-            if (
-                inner.__code__ not in self._opaque
-                and inner is not _STRIDED
-                and (copy := rewriting.with_hooks(inner, self._hooks))
-            ):
-                self.within.append(inner)
-                made = copy(*given, **named)
-                self.within.pop()
-                return made
-        if is_constant and not any(isinstance(leaf, np.ndarray) for leaf in leaves([given, named])):
-            made = function(*given, **named)
-            if hasattr(function, "cache_info") or not any(isinstance(leaf, np.ndarray) for leaf in leaves(made)):
-                return made
-        return self._written_down(function, inner, given, named)
-
-    def _written_down(self, function: Any, inner: Any, given: list[Any], named: _Named) -> Any:
         if getattr(getattr(inner, "__code__", None), "co_filename", "") == rewriting.CALL:
             raise Untraceable
         if function in _VIEWS and _stays(*given, **named):
@@ -153,10 +142,10 @@ class Follower:
             given, function, inner = [owner, *given], *[getattr(np.ndarray, function.__name__)] * 2
         if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves([given, named])):
             raise Untraceable
-        made = called(self._tape, self._held(inner), Operation(inner, _kind(function, given, named), given, named))
+        result = called(self._tape, self._held(inner), Operation(inner, _kind(function, given, named), given, named))
         if _is_dense(function, given, named):
-            mark_dense(made, [given, named])
-        return made
+            mark_dense(result, [given, named])
+        return result
 
     def _built_in(self, function: Any, given: list[Any], named: _Named) -> Any:
         first = given[0] if given else None
@@ -178,19 +167,3 @@ class Follower:
                 named = {**named, "key": functools.partial(self.call, named["key"])}
             return function(*given, **named)
         return NotImplemented
-
-
-def followed(kernel: Any, prepare: Callable[[], tuple[Tape, list[Any]]], attempts: int) -> tuple[Tape, Any] | None:
-    """The tape and the result. `prepare` gives a new tape, and stand-ins on it, for each attempt."""
-    opaque: set[Any] = set()
-    for _ in range(attempts):
-        tape, given = prepare()
-        follower = Follower(tape, opaque)
-        try:
-            return tape, follower.call(kernel, *given)
-        except (Untraceable, Exception):
-            outside = [function for function in follower.within[1:] if function.__code__.co_filename != rewriting.CALL]
-            if not outside or tape.room < 0:
-                return None
-            opaque.add(outside[-1].__code__)
-    return None

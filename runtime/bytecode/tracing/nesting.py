@@ -1,4 +1,4 @@
-"""Values that have stand-ins within them, as a list of tensors, a shape or a slice may."""
+"""Values that have proxies within them, as a list of tensors, a shape or a slice may."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from ndscript.runtime.bytecode.tracing.tape import Tape, Untraceable, Variable
 
 
 class Watched(tuple[Any, ...]):
-    """Stands in for a plain tuple."""
+    """A proxy for a plain tuple."""
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -54,3 +54,11 @@ def text_of(tape: Tape, value: Any) -> str:
     if not isinstance(value, tuple):
         raise Untraceable
     return f"{tape.name_of(type(value))}({items})"
+
+
+def text_of_result(tape: Tape, result: Any) -> str:
+    """Such that each call gives lists of its own."""
+    if type(result) not in (list, tuple):
+        return text_of(tape, result)
+    items = "".join(f"{text_of_result(tape, item)}, " for item in result)
+    return f"[{items}]" if type(result) is list else f"({items})"

@@ -1,7 +1,7 @@
 """What a traced kernel gets in place of its tensors, and of the numbers that vary between calls.
 
 The class, dtype and rank of each are the same at every call that the tape serves. Whatever else the kernel asks is
-either written down as a computation, or answered as for the example and written down as a test.
+either written down as a computation, or answered as for the example and written down as a guard.
 """
 
 from __future__ import annotations
@@ -17,26 +17,25 @@ from ndscript.runtime.bytecode.tracing.nesting import Watched, example_of, leave
 from ndscript.runtime.bytecode.tracing.tape import Kind, Line, Operation, Tape, Untraceable, Variable
 
 SMALL = 1 << 15  # Elements.
-NUMBERS = (int, float, bool, complex)
+_NUMBERS = (int, float, bool, complex)
 _BINARY = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _BINARY |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "matmul": "@"}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _UNARY = {"neg": "-{}", "pos": "+{}", "invert": "~{}", "abs": "abs({})"}
 # What Python's operators are on arrays. Not so `**`, which has ways of its own for some exponents.
-UFUNCS: dict[Any, np.ufunc] = {
+_UFUNCS: dict[Any, np.ufunc] = {
     **{operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply, operator.truediv: np.divide},
     **{operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor},
     **{operator.lt: np.less, operator.le: np.less_equal, operator.gt: np.greater, operator.ge: np.greater_equal},
     **{operator.eq: np.equal, operator.ne: np.not_equal},
     **{operator.neg: np.negative, operator.abs: np.absolute, operator.invert: np.invert},
 }
-WHERE = unwrap(np.where)
-SIZE, STRIDE = "size", "strides"  # For the operations that ask for one.
+_WHERE = unwrap(np.where)
 _VIEWING = frozenset("astype diagonal ravel reshape squeeze swapaxes transpose view".split())
 _MAKING = frozenset("all any argmax argmin argpartition argsort clip copy cumsum dot flatten item max min".split())
 _MAKING |= {"prod", "round", "searchsorted", "sum", "take"}
 # The layout of their operands cannot matter. For `power`, say, it decides between methods that round apart.
-EXACT: set[np.ufunc] = {
+_EXACT: set[np.ufunc] = {
     *(np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.sqrt, np.square, np.floor, np.ceil),
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.logical_and, np.logical_or, np.logical_not),
@@ -119,10 +118,10 @@ class Method:
             kind = Kind.FRESH
         if name == "astype" and len(given) == 1 and ("copy" not in named or given[0] != tensor.dtype):
             kind = Kind.FRESH
-        made = called(tensor._tape, f"{{}}.{name}", Operation(name, kind, [tensor, *given], named))
+        result = called(tensor._tape, f"{{}}.{name}", Operation(name, kind, [tensor, *given], named))
         if name in _DENSE and (name != "copy" or not (given or named)):
-            mark_dense(made, [given, named])
-        return made
+            mark_dense(result, [given, named])
+        return result
 
 
 class Traced(Variable):
@@ -136,7 +135,6 @@ class Traced(Variable):
         self._lent = lent  # It may be memory that outlives the call, where a write could not be taken back.
         self._provided: frozenset[str] = frozenset()  # The tests on which `sizes` rest. Most kernels never ask.
         self._is_dense = False  # It is known to be laid out in rows, as a new array is.
-        self._starts_dense = False  # The call that made it sees to that, and no test.
         self._asked: dict[str, Number] = {}
 
     def _is_small(self) -> bool:
@@ -144,9 +142,8 @@ class Traced(Variable):
 
     def _number(self, attribute: str, example: int) -> Number:
         if attribute not in self._asked:
-            self._asked[attribute] = made = Number(self._tape, self._tape.new_name(), example)
-            asking = Operation(STRIDE if "strides" in attribute else SIZE, Kind.FRESH, [self])
-            self._tape.add(Line(f"{self._name}.{attribute}", made, [self], is_idle=True, operation=asking))
+            self._asked[attribute] = number = Number(self._tape, self._tape.new_name(), example)
+            self._tape.add(Line(f"{self._name}.{attribute}", number, [self], is_idle=True))
         return self._asked[attribute]
 
     def __getattr__(self, name: str) -> Any:
@@ -170,7 +167,7 @@ class Traced(Variable):
             case "real" if example.dtype.kind != "c":
                 return self
             case "T" | "mT" | "real" | "imag":
-                return recorded(self._tape, f"{{}}.{name}", Operation(operator.attrgetter(name), Kind.VIEW, [self]))
+                return _recorded(self._tape, f"{{}}.{name}", Operation(operator.attrgetter(name), Kind.VIEW, [self]))
         if name.startswith("_") or name == "resize" or not callable(getattr(example, name, None)):
             raise Untraceable
         return Method(self, name)
@@ -192,10 +189,10 @@ class Traced(Variable):
     def __getitem__(self, key: Any) -> Any:
         arrays = [part for part in map(example_of, leaves(key)) if isinstance(part, np.ndarray | np.bool_)]
         kind = Kind.FRESH if any(array.ndim for array in arrays) else Kind.VIEW
-        return recorded(self._tape, "{}[{}]", Operation(operator.getitem, kind, [self, key]))
+        return _recorded(self._tape, "{}[{}]", Operation(operator.getitem, kind, [self, key]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        recorded(self._tape, "{}[{}] = {}", Operation(stored, Kind.FRESH, [self, key, value]))
+        _recorded(self._tape, "{}[{}] = {}", Operation(_stored, Kind.FRESH, [self, key, value]))
 
     def __index__(self) -> Never:
         raise Untraceable
@@ -203,7 +200,7 @@ class Traced(Variable):
     __float__ = __hash__ = __index__
 
 
-def stored(target: Any, key: Any, value: Any) -> Any:
+def _stored(target: Any, key: Any, value: Any) -> Any:
     target[key] = value
     return target
 
@@ -231,19 +228,19 @@ def _operand(value: Any, other: Any) -> Any:
 def _binary(code: str, function: Callable[..., Any], reflected: bool = False) -> Callable[[Any, Any], Any]:
     def apply(one: Variable, other: Any) -> Any:
         tape, is_power = one._tape, "**" in code
-        if not isinstance(example_of(other), (*NUMBERS, np.ndarray, np.generic)):
+        if not isinstance(example_of(other), (*_NUMBERS, np.ndarray, np.generic)):
             if type(one) is Traced:
                 raise Untraceable
             return NotImplemented
         is_elementwise = not is_power and "@" not in code
         operands = [_operand(one, other), _operand(other, one)] if is_elementwise else [one, other]
         operands = operands[:: -1 if reflected else 1]
-        if not all(type(example_of(operand)) in NUMBERS for operand in operands):
-            return recorded(tape, code, Operation(function, Kind.FRESH, operands))
+        if not all(type(example_of(operand)) in _NUMBERS for operand in operands):
+            return _recorded(tape, code, Operation(function, Kind.FRESH, operands))
         if code.split()[1] in _COMPARISONS.values():
             test = code.format(*(text_of(tape, operand) for operand in operands))
             return tape.require(test, function(*map(example_of, operands)), *variables_in(operands))
-        return recorded(tape, code, Operation(function, Kind.OPAQUE if is_power else Kind.FRESH, operands))
+        return _recorded(tape, code, Operation(function, Kind.OPAQUE if is_power else Kind.FRESH, operands))
 
     return apply
 
@@ -255,7 +252,7 @@ def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
     def apply(one: Traced, other: Any) -> Any:
         if type(one._example) is not np.ndarray:
             return anew(one, other)
-        if ufunc := UFUNCS.get(getattr(operator, f"__{name}__")):
+        if ufunc := _UFUNCS.get(getattr(operator, f"__{name}__")):
             return called(one._tape, one._tape.held(ufunc), Operation(ufunc, Kind.FRESH, [one, other, one]))
         return called(one._tape, one._tape.held(function), Operation(function, Kind.FRESH, [one, other]))
 
@@ -263,7 +260,7 @@ def _in_place(name: str, symbol: str) -> Callable[[Traced, Any], Any]:
 
 
 def _unary(code: str, function: Callable[..., Any]) -> Callable[[Variable], Any]:
-    return lambda one: recorded(one._tape, code, Operation(function, Kind.FRESH, [one]))
+    return lambda one: _recorded(one._tape, code, Operation(function, Kind.FRESH, [one]))
 
 
 for _name, _symbol in (_BINARY | _COMPARISONS).items():
@@ -290,31 +287,31 @@ def called(tape: Tape, callee: str, operation: Operation) -> Any:
     """A call. `callee` may have a place for the first operand."""
     function, kind, given, named = operation
     if isinstance(function, np.ufunc) and kind is Kind.FRESH and not function.signature:
-        if named.keys() <= {"out", "order"} and (function.nin == 1 or function in EXACT):
+        if named.keys() <= {"out", "order"} and (function.nin == 1 or function in _EXACT):
             given, named = _for_ufunc(function.nin, [*given], named)
         elif function in (np.maximum, np.minimum) and type(given[1]) in (int, float):
             given = [given[0], _operand(given[1], given[0]), *given[2:]]
     places = ["{}"] * (len(given) - callee.count("{}")) + [f"{name}={{}}" for name in named]
-    return recorded(tape, f"{callee}({', '.join(places)})", Operation(function, kind, given, named))
+    return _recorded(tape, f"{callee}({', '.join(places)})", Operation(function, kind, given, named))
 
 
 def mark_dense(result: Any, operands: Any) -> None:
     """For a call that lays out any array that it makes in rows."""
     if type(result) is Traced and not any(result is operand for operand in leaves(operands)):
-        result._is_dense = result._starts_dense = True
+        result._is_dense = True
 
 
 def is_lent(value: Any) -> bool:
     return value._lent if type(value) is Traced else isinstance(value, np.ndarray)
 
 
-def ufunc_of(operation: Operation) -> np.ufunc | None:
+def _ufunc_of(operation: Operation) -> np.ufunc | None:
     """Where it is an element-wise one."""
-    function = UFUNCS.get(operation.function, operation.function)
+    function = _UFUNCS.get(operation.function, operation.function)
     return function if isinstance(function, np.ufunc) and not function.signature else None
 
 
-def sizing(operation: Operation) -> list[Variable] | None:
+def _sizing(operation: Operation) -> list[Variable] | None:
     """The tensors whose shapes, and the numbers whose values, settle the result's shape. None where elements do."""
     parts = [*operation.given, *operation.named.values()]
     if operation.function is operator.getitem:
@@ -323,23 +320,23 @@ def sizing(operation: Operation) -> list[Variable] | None:
             return None
         parts = [parts[0], *(part for part in key if not isinstance(example_of(part), int | np.integer))]
     variables = variables_in(parts)
-    if ufunc_of(operation) or operation.function is WHERE:
+    if _ufunc_of(operation) or operation.function is _WHERE:
         variables = [part for part in variables if type(part) is Traced]
     elif any(type(part) is Traced and not part.ndim and part.dtype.kind in "iu" for part in variables):
         return None  # A single integer may itself be taken for a size, as at the end of a slice.
     return None if operation.kind is Kind.OPAQUE else variables
 
 
-def _with_facts(made: Traced, operation: Operation) -> None:
-    made._is_dense = made._starts_dense = operation.kind is Kind.FRESH and made.ndim < 2
-    variables = sizing(operation)
+def _with_facts(proxy: Traced, operation: Operation) -> None:
+    proxy._is_dense = operation.kind is Kind.FRESH and proxy.ndim < 2
+    variables = _sizing(operation)
     tensors = [part for part in variables or () if type(part) is Traced and None not in part._sizes]
     if variables is not None and len(tensors) == len(variables):
-        made._sizes = made._example.shape
-        made._provided = made._provided.union(*(part._provided for part in tensors))
+        proxy._sizes = proxy._example.shape
+        proxy._provided = proxy._provided.union(*(part._provided for part in tensors))
 
 
-def recorded(tape: Tape, code: str, operation: Operation) -> Any:
+def _recorded(tape: Tape, code: str, operation: Operation) -> Any:
     """Does it to the examples, and writes it down. `code` has a place for each operand."""
     operands, kind = [*operation.given, *operation.named.values()], operation.kind
     parts, variables = [*leaves(operands)], variables_in(operands)
@@ -352,20 +349,20 @@ def recorded(tape: Tape, code: str, operation: Operation) -> Any:
         written = same or [part for part in parts if type(part) is Traced]
         if kind is Kind.OPAQUE and any(type(part) is np.ndarray for part in parts):
             raise Untraceable
-        tape.add(Line(code, None, variables, variables_in(written), operation=operation))
+        tape.add(Line(code, None, variables, variables_in(written)))
         _note_write(tape, written)
         return same[0] if same else None
     lent = any(map(is_lent, parts)) and (kind is Kind.VIEW or (kind is Kind.OPAQUE and tape.may_write))
-    made = _standing_in(tape, result, lent)
-    if type(made) is Traced:
-        tape.room -= made._example.nbytes * (kind is not Kind.VIEW)
-        _with_facts(made, operation)
-    is_pure = kind is not Kind.OPAQUE and made._is_small()
-    tape.add(Line(code, made, variables, () if kind is Kind.FRESH else variables, False, is_pure, operation))
+    proxy = _proxy(tape, result, lent)
+    if type(proxy) is Traced:
+        tape.room -= proxy._example.nbytes * (kind is not Kind.VIEW)
+        _with_facts(proxy, operation)
+    is_pure = kind is not Kind.OPAQUE and proxy._is_small()
+    tape.add(Line(code, proxy, variables, () if kind is Kind.FRESH else variables, False, is_pure))
     if kind is not Kind.OPAQUE:
-        return made
+        return proxy
     tape.has_written = lent
-    return _checked(made, lent)
+    return _checked(proxy, lent)
 
 
 def _note_write(tape: Tape, written: list[Any]) -> None:
@@ -375,31 +372,31 @@ def _note_write(tape: Tape, written: list[Any]) -> None:
         tape.has_written = True
 
 
-def _standing_in(tape: Tape, example: Any, lent: bool) -> Variable:
+def _proxy(tape: Tape, example: Any, lent: bool) -> Variable:
     if type(example) is np.ndarray or isinstance(example, np.generic):
         return Traced(tape, tape.new_name(), example, [None] * example.ndim, lent)
-    if type(example) in NUMBERS:
+    if type(example) in _NUMBERS:
         return Number(tape, tape.new_name(), example)
     if isinstance(example, np.dtype | str) or (isinstance(example, tuple | list) and len(example) <= 8):
         return Variable(tape, tape.new_name(), example)
     raise Untraceable
 
 
-def _checked(made: Variable, lent: bool) -> Any:
+def _checked(proxy: Variable, lent: bool) -> Any:
     """The result of a call of which nothing is known, once it is seen to be like the example."""
-    tape, name, example = made._tape, made._name, made._example
+    tape, name, example = proxy._tape, proxy._name, proxy._example
     if isinstance(example, np.dtype | str):
-        tape.require(f"{name} == {tape.name_of(example)}", True, made)
+        tape.require(f"{name} == {tape.name_of(example)}", True, proxy)
         return example
     test = f"type({name}) is {tape.name_of(type(example))}"
-    if type(made) is Traced:
+    if type(proxy) is Traced:
         test += f" and {name}.dtype is {tape.name_of(example.dtype)} and {name}.ndim == {example.ndim}"
-    if type(made) is not Variable:
-        tape.require(test, True, made)
-        return made
-    tape.require(f"{test} and len({name}) == {len(example)}", True, made)
+    if type(proxy) is not Variable:
+        tape.require(test, True, proxy)
+        return proxy
+    tape.require(f"{test} and len({name}) == {len(example)}", True, proxy)
     items = []
     for index, item in enumerate(example):
-        tape.add(Line(f"{name}[{index}]", part := _standing_in(tape, item, lent), [made], [made]))
+        tape.add(Line(f"{name}[{index}]", part := _proxy(tape, item, lent), [proxy], [proxy]))
         items.append(_checked(part, lent))
     return items if type(example) is list else tuple.__new__(type(example), items)

@@ -1,6 +1,6 @@
-"""A copy of one of our functions, or of numpy's, that asks before it calls anything.
+"""A copy of one of our functions that asks before it calls anything.
 
-Stand-ins see to their own operators and methods. But `type(x)`, `x is y` and `np.zeros(n)` would pass them by.
+Proxies see to their own operators and methods. But `type(x)`, `x is y` and `np.zeros(n)` would pass them by.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from ndscript.runtime.core.meter import uncharged
+from ndscript.runtime.core.pacing import checkpoint
 
 CALL, SAME, STOP = "_traced_call", "_traced_same", "_traced_stop"
 _UNSUITED = (ast.Match, ast.Global)
@@ -35,7 +35,7 @@ class _Hooks(ast.NodeTransformer):
         return same if isinstance(node.ops[0], ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
 
     def visit_With(self, node: Any) -> Any:
-        """No tape could repeat what a context does, or tell a real failure from one that a stand-in caused."""
+        """No tape could repeat what a context does, or tell a real failure from one that a proxy caused."""
         self.generic_visit(node)
         node.body.insert(0, ast.copy_location(ast.Expr(self._hook(STOP, node)), node))
         return node
@@ -44,7 +44,7 @@ class _Hooks(ast.NodeTransformer):
 
 
 def _statements_around(code: CodeType) -> ast.Module:
-    """The part of its file that holds `code`. Parsing all of one of numpy's would take as long as twenty traces."""
+    """The part of its file that holds `code`. Parsing the whole file would take longer than a turn."""
     lines = linecache.getlines(code.co_filename)
     starts = [number for number, line in enumerate(lines, 1) if line[0].isalpha() or line[0] in "_@"]
     last = max(number or 0 for _, _, number in code.co_lines())
@@ -74,6 +74,7 @@ def _definition(code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
 @cache
 def _rewritten(file: str, code: CodeType) -> CodeType | None:
     """Two files may have equal code."""
+    checkpoint()
     node = _definition(code)
     if node is None or "__class__" in code.co_freevars or any(isinstance(part, _UNSUITED) for part in ast.walk(node)):
         return None
@@ -81,32 +82,18 @@ def _rewritten(file: str, code: CodeType) -> CodeType | None:
     inner, body = outer.body[0].body[0], _Hooks().visit(node).body
     inner.args, inner.body = node.args, body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    made = compile(outer, CALL, "exec", dont_inherit=True)
+    compiled = compile(outer, CALL, "exec", dont_inherit=True)
     for _ in range(2):
-        made = [part for part in made.co_consts if isinstance(part, CodeType)][-1]
-    return made if made.co_freevars == code.co_freevars else None
+        compiled = [part for part in compiled.co_consts if isinstance(part, CodeType)][-1]
+    return compiled if compiled.co_freevars == code.co_freevars else None
 
 
 def with_hooks(function: FunctionType, hooks: dict[str, Any]) -> Callable[..., Any] | None:
     """None where its source cannot be had, or does not suit. `hooks` has an entry for each of the three names."""
     if (file := function.__code__.co_filename) == CALL:  # It was defined within such a copy.
         return function
-    with uncharged():  # The run of the kernel itself is held to the call's limits.
-        code = _rewritten(file, function.__code__)
-    if code is None:
+    if (code := _rewritten(file, function.__code__)) is None:
         return None
-    made = FunctionType(code, {**function.__globals__, **hooks}, None, function.__defaults__, function.__closure__)
-    made.__kwdefaults__ = function.__kwdefaults__
-    return made
-
-
-class Generated:
-    """A function that has been emitted, and not compiled. `namespace` has its globals."""
-
-    def __init__(self, definition: ast.FunctionDef, namespace: dict[str, Any]) -> None:
-        module = ast.Module([_Hooks().visit(definition)], [])
-        self._code = compile(module, CALL, "exec", dont_inherit=True).co_consts[0]
-        self._namespace = namespace
-
-    def with_hooks(self, hooks: dict[str, Any]) -> FunctionType:
-        return FunctionType(self._code, {**self._namespace, **hooks})
+    copy = FunctionType(code, {**function.__globals__, **hooks}, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

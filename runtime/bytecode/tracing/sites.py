@@ -4,87 +4,109 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
+from ndscript.runtime.bytecode.tracing import turns
 from ndscript.runtime.bytecode.tracing.arguments import Arguments
-from ndscript.runtime.bytecode.tracing.calls import followed
-from ndscript.runtime.bytecode.tracing.nesting import leaves, variables_in
-from ndscript.runtime.bytecode.tracing.planning import planned
+from ndscript.runtime.bytecode.tracing.calls import Follower
+from ndscript.runtime.bytecode.tracing.nesting import leaves, text_of_result, variables_in
 from ndscript.runtime.bytecode.tracing.proxies import is_lent
-from ndscript.runtime.bytecode.tracing.replays import Program, anew, passing_on, replaying
-from ndscript.runtime.bytecode.tracing.tape import Line, Tape, Untraceable
-from ndscript.runtime.bytecode.tracing.workspace import Workspace
+from ndscript.runtime.bytecode.tracing.tape import Tape, Untraceable
+from ndscript.runtime.core.errors import Stopped
+from ndscript.runtime.core.forking import unforked
+from ndscript.runtime.core.pacing import checkpoint
 from ndscript.typesys.shapes.facts import Fact
 
 Kernel = Callable[..., Any]
-_WORTH_TRACING, _EVERY = 384, 48  # Calls, and how far apart those are that are looked at.
+_EVERY, _SAMPLES = 48, 8  # How many calls apart the arguments are sampled, and how often before a first trace.
 _MOST_TAPES, _ATTEMPTS = 8, 4
+# Nothing of a script is in this text but the ints that it passed. Where numpy objects, the kernel knows what to do.
+_REPLAY = """
+def traced({parameters}):
+    while True:
+        try:
+            {body}
+        except Exception:
+            break
+    return {behind}({parameters})
+"""
+
+
+def _compiled(source: str) -> CodeType:
+    return next(part for part in compile(source, "<traced>", "exec").co_consts if isinstance(part, CodeType))
+
+
+@cache
+def _passing_on(parameters: str) -> CodeType:
+    return _compiled(f"def traced({parameters}): return miss({parameters})")
 
 
 class Site:
     """`call` does what `kernel` does. `facts` and `written` are those of `Arguments`.
 
-    An `eager` site traces every call that no tape serves, which is for tests.
+    An `eager` site traces, at once, every call that no tape serves, which is for tests.
     """
 
     def __init__(self, kernel: Kernel, facts: Sequence[Fact], written: Sequence[int], eager: bool) -> None:
         self._kernel, self._may_write, self._eager = kernel, bool(written), eager
         self._arguments = Arguments(facts, written)
         self._names: dict[str, Any] = {"miss": self._missed, "kernel": kernel}
-        self.call = FunctionType(passing_on(self._arguments.names), self._names)
-        self._misses = self._tapes = 0
+        self.call = FunctionType(_passing_on(self._arguments.names), self._names)
+        self._misses = self._samples = self._tapes = 0
+        self._opaque: set[CodeType] = set()  # What the trace in hand has failed to follow. It may take several turns.
         self._is_widened = True
         self._lock = threading.Lock()
 
     def _missed(self, *arguments: Any) -> Any:
         self._misses += 1
-        if (self._eager or not self._misses % _EVERY) and self._lock.acquire(blocking=False):
-            try:
-                if self._look_at(arguments) and self._eager:
-                    return self.call(*arguments)
-            finally:
-                self._lock.release()
+        if self._eager or (self._misses >= _EVERY and turns.is_rested()):
+            with unforked():
+                if self._lock.acquire(blocking=False):
+                    try:
+                        with turns.turn(is_endless=self._eager):
+                            self._sample(arguments)
+                        if self._eager:
+                            return self.call(*arguments)
+                    finally:
+                        self._lock.release()
         return self._kernel(*arguments)
 
-    def _look_at(self, arguments: tuple[Any, ...]) -> bool:
-        """Tells whether that has led to a new tape."""
+    def _sample(self, arguments: tuple[Any, ...]) -> None:
         self._is_widened |= self._arguments.note(arguments)
-        if not self._eager and self._misses < _WORTH_TRACING * (1 + self._tapes):
-            return False
-        self._misses, self._tapes = 0, self._tapes + 1
-        is_traced = self._trace(arguments)
-        if not self._eager and (not is_traced or self._tapes == _MOST_TAPES):
-            self._names["miss"] = self._kernel
-        return is_traced
+        self._samples += 1
+        if self._eager or self._samples >= _SAMPLES * (1 + self._tapes):
+            tape = self._trace(arguments)
+            self._samples, self._tapes, self._opaque = 0, self._tapes + 1, set()
+            if tape is not None:
+                self._install(*tape)
+            if not self._eager and (tape is None or self._tapes == _MOST_TAPES):
+                self._names["miss"] = self._kernel
+        self._misses = 0
 
-    def _trace(self, arguments: tuple[Any, ...]) -> bool:
-        # Unless this tape assumes less than the one before, it is for other calls, and that one stays behind it.
-        behind = "miss" if self._is_widened else f"earlier{self._tapes}"
-
-        def prepare() -> tuple[Tape, list[Any]]:
+    def _trace(self, arguments: tuple[Any, ...]) -> tuple[list[str], dict[str, Any]] | None:
+        """The lines of a tape, and their globals. A function that cannot be followed is written down whole instead."""
+        while True:
             tape = Tape(f"v{self._tapes}_", self._may_write)
-            if not variables_in(made := self._arguments.stand_ins(tape, arguments)):
-                tape.begin_constant()
-            return tape, made
+            follower = Follower(tape, self._opaque)
+            try:
+                if not variables_in(proxies := self._arguments.proxies(tape, arguments)):
+                    tape.begin_constant()
+                result = follower.call(self._kernel, *proxies)
+                if any(map(is_lent, leaves(result))) and not self._may_write:  # Every call would give this one.
+                    return None
+                return tape.text(text_of_result(tape, result), variables_in(result)), tape.names
+            except (Untraceable, Stopped, Exception):  # The kernel is as right, whatever has gone wrong here.
+                if not follower.within[1:] or tape.room < 0 or len(self._opaque) + 1 >= _ATTEMPTS:
+                    return None
+                self._opaque.add(follower.within[-1])
+            checkpoint()
 
-        try:
-            if (found := followed(self._kernel, prepare, _ATTEMPTS)) is None:
-                return False
-            tape, result = found
-            if any(is_lent(leaf) for leaf in leaves(result)) and not self._may_write:  # Every call would give this one.
-                return False
-            code, names = self._compiled(tape, tape.lines(anew(tape, result), variables_in(result)), arguments, behind)
-        except (Untraceable, Exception):  # The kernel is as right, whatever has gone wrong here.
-            return False
-        self._names.update(names)
-        self._names[f"earlier{self._tapes}"] = FunctionType(self.call.__code__, self._names)
+    def _install(self, lines: list[str], names: dict[str, Any]) -> None:
+        # Unless this tape assumes less than the one before, it is for other calls, and that one stays behind it.
+        earlier = f"earlier{self._tapes}"
+        behind, body = "miss" if self._is_widened else earlier, f"\n{' ' * 12}".join(lines)
+        code = _compiled(_REPLAY.format(parameters=self._arguments.names, body=body, behind=behind))
+        self._names.update(names, **{earlier: FunctionType(self.call.__code__, self._names)})
         self.call.__code__, self._is_widened = code, False
-        return True
-
-    def _compiled(
-        self, tape: Tape, lines: list[Line], given: tuple[Any, ...], behind: str
-    ) -> tuple[CodeType, dict[str, Any]]:
-        plan, parameters = planned(tape, lines, Workspace()), self._arguments.names
-        fitted = Program(plan, parameters, behind).fitted(given) if plan.saving > 0 or self._eager else None
-        return fitted or (replaying(lines, parameters, behind), tape.names)

@@ -1,4 +1,4 @@
-"""What one run of a kernel did, as lines of Python, and the function that is made of them."""
+"""What one run of a kernel did, as lines of Python."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-LONGEST = 160  # Lines. A kernel that makes more is going round a loop.
+_LONGEST = 160  # Lines. A kernel that makes more is going round a loop.
 _ROOM = 1 << 21  # Bytes, for the examples. Kernels that need more spend their time in numpy.
 
 
@@ -54,27 +54,18 @@ class Line(NamedTuple):
     kept: Sequence[Variable] = ()  # Those operands that it may write to, or make a view of.
     is_idle: bool = False  # It cannot fail.
     is_pure: bool = False  # Operands that are always the same give a result that is too.
-    operation: Operation | None = None
-    condition: str = ""  # What it requires, where that does not depend on any element.
-
-
-def requiring(test: str, *operands: Variable, lasts: bool = True) -> Line:
-    return Line(f"if not ({test}): break", None, operands, condition=test * lasts)
 
 
 class Tape:
     """Its variables' names start with `prefix`. `may_write` says that the kernel writes to an argument."""
 
-    def __init__(self, prefix: str, may_write: bool, longest: int = LONGEST) -> None:
+    def __init__(self, prefix: str, may_write: bool) -> None:
         self.names: dict[str, Any] = {}
-        self.may_write, self._prefix, self._longest = may_write, prefix, longest
+        self.may_write, self._prefix = may_write, prefix
         self.room = _ROOM
         self.has_written = False  # To an argument, after which there is no way back to the kernel.
-        self.sites = 0  # How many other tapes it stands in for.
-        self.arguments: list[Variable] = []  # Also the items of those that are lists and tuples.
-        self.unsteady: set[str] = set()  # The names of those whose layout has been seen to vary.
         self._lines: list[Line] = []
-        self._tests: set[str] = set()
+        self._guards: set[str] = set()
         self._count = 0
         self._constant_from: int | None = None
 
@@ -97,16 +88,16 @@ class Tape:
         self._constant_from = len(self._lines)
 
     def add(self, line: Line) -> None:
-        if self.has_written or len(self._lines) > self._longest or self.room < 0:
+        if self.has_written or len(self._lines) > _LONGEST or self.room < 0:
             raise Untraceable
         self._lines.append(line)
 
     def require(self, test: str, holds: bool, *operands: Variable, lasts: bool = True) -> bool:
-        """Later calls go on only where `test` comes out as it did here. A test of elements does not last."""
+        """A guard: later calls go on only where `test` comes out as it did here. A test of elements does not last."""
         test = test if holds else f"not ({test})"
-        if not (lasts and test in self._tests):
-            self._tests.add(test)
-            self.add(requiring(test, *operands, lasts=lasts))
+        if not (lasts and test in self._guards):
+            self._guards.add(test)
+            self.add(Line(f"if not ({test}): break", None, operands))
         return holds
 
     def _constants(self, lines: list[Line]) -> set[int]:
@@ -119,8 +110,11 @@ class Tape:
                 return found
             found -= lost
 
-    def lines(self, result: str, results: Sequence[Variable]) -> list[Line]:
-        """They leave by `break` where a test comes out otherwise. What is the same at every call is in `names`."""
+    def text(self, result: str, results: Sequence[Variable]) -> list[str]:
+        """Lines that leave by `break` where a guard fails. What is the same at every call is in `names`."""
+        return [*_text(self._finished(result, results))]
+
+    def _finished(self, result: str, results: Sequence[Variable]) -> list[Line]:
         if self._constant_from is not None and len(results) == 1 and result == results[0]._name:
             if results[0]._is_small() and results[0]._example.flags.c_contiguous:
                 ending = Line(f"return {self.held(results[0]._example)}.copy()", None, ())
@@ -130,11 +124,10 @@ class Tape:
         for line in lines:
             if line.target is not None and id(line.target) in constants:
                 self.names[line.target._name] = line.target._example
-        return needed([line for line in lines if id(line.target) not in constants])
+        return _without_dead_code([line for line in lines if id(line.target) not in constants])
 
 
-def needed(lines: Sequence[Line]) -> list[Line]:
-    """Without those that nobody would miss."""
+def _without_dead_code(lines: Sequence[Line]) -> list[Line]:
     used, kept = set[int](), []
     for line in reversed(lines):
         if not line.is_idle or id(line.target) in used:
@@ -143,7 +136,7 @@ def needed(lines: Sequence[Line]) -> list[Line]:
     return kept[::-1]
 
 
-def text(lines: Sequence[Line]) -> Iterable[str]:
+def _text(lines: Sequence[Line]) -> Iterable[str]:
     targets = {id(line.target) for line in lines}
     uses = Counter(id(operand) for line in lines for operand in line.operands)
     for line in lines:
