@@ -8,7 +8,7 @@ import re
 
 import ndscript
 from fuzz import harness
-from ndscript.frontend.rendering import report
+from ndscript.frontend.diagnostics import report
 
 LIMITS = ndscript.Limits(seconds=1, memory=16 << 20, steps=20_000)
 _WORD = re.compile(r"""[A-Za-z_]\w*|\d[\w.]*|"[^"\n]*"|'[^'\n]*'""")

@@ -3,7 +3,7 @@
 import ast
 
 from fuzz import harness
-from ndscript.frontend.rendering import report
+from ndscript.frontend.diagnostics import report
 from ndscript.frontend.source import Source
 from ndscript.frontend.syntax import ParseError, parse_statements
 

@@ -13,7 +13,7 @@ from lark import Lark
 from lark.lexer import Lexer
 from lark.parsers.lalr_analysis import Shift
 
-from ndscript.grammar.tables import StoredRule, checksum, path_of, read
+from ndscript.grammar.files import StoredRule, checksum, path_of, read
 
 _WITH_OWN_LEXER = ("script",)  # Their builders get every token, since punctuation has a position too.
 

@@ -2,23 +2,16 @@
 
 import json
 import os
-import zlib
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from lark.parsers.lalr_analysis import IntParseTable, Reduce, Shift
 from lark.parsers.lalr_parser_state import ParseConf, ParserState
 
+from ndscript.grammar.files import StoredRule, checksum, path_of, read
+
 Builder = Callable[[list[Any]], Any]
-
-
-class StoredRule(NamedTuple):
-    origin: str
-    roles: str  # a letter for each child: `+` is kept, `-` is punctuation to drop, `_` is spliced in
-    alias: str | None
-    absent: list[int]  # where the children get a None, for a [part] that this alternative lacks
-    unwraps: bool  # a `?rule`
 
 
 class _Rule:
@@ -29,19 +22,6 @@ class _Rule:
     def __init__(self, stored: StoredRule) -> None:
         self.origin = SimpleNamespace(name=stored.origin)
         self.expansion = stored.roles
-
-
-def path_of(file_name: str) -> str:
-    return os.path.join(os.path.dirname(__file__), file_name)
-
-
-def read(file_name: str) -> str:
-    with open(path_of(file_name), encoding="utf-8") as file:
-        return file.read()
-
-
-def checksum(name: str) -> int:
-    return zlib.crc32(read(f"{name}.lark").encode())
 
 
 def _stored(name: str) -> Any:

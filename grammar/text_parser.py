@@ -8,7 +8,8 @@ from lark.exceptions import ParseError
 from lark.grammar import NonTerminal, Rule, RuleOptions, Terminal
 from lark.parse_tree_builder import ParseTreeBuilder
 
-from ndscript.grammar.tables import Builder, StoredRule, Tables
+from ndscript.grammar.files import StoredRule
+from ndscript.grammar.tables import Builder, Tables
 
 
 class TextParser:

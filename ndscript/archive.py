@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ndscript.runtime import PRELUDE
+from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.dispatch.table import Table
 
@@ -27,9 +28,10 @@ def load(
     Its methods, attributes and submodules are attributes of the result, and calling it calls `forward`. `limits` hold
     for each call, and their `memory` also bounds what the file may inflate to.
     """
-    from ndscript.runtime.archives import loading
+    with unforked():
+        from ndscript.runtime.archives import loading
 
-    return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize, native)
+        return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize, native)
 
 
 def save(model: Any, file: File, *, extra_files: Mapping[str, str | bytes] | None = None) -> None:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import check_module, tidy
+from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import real_path
 from ndscript.frontend.shapes import check_shapes
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime import PRELUDE
+from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.host.host import Host
@@ -67,11 +69,12 @@ def analyse(
     libraries: Iterable[Library] | Table = (),
     editing: Editing | None = None,
     ignored: Collection[str] = (),
-) -> tuple[ir.Program, list[Diagnostic]]:
+) -> tuple[Session, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else functions
-    session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)
-    # A line with a wrong shape still has code to run, so a comment can silence these for good.
-    return session.program, found + tidy(check_shapes(session.program, ignored))
+    with unforked():
+        session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)
+        # A line with a wrong shape still has code to run, so a comment can silence these for good.
+        return session, found + tidy(check_shapes(session.program, ignored))
 
 
 def check(
@@ -120,11 +123,11 @@ def host_of(
     native: bool | None = None,
 ) -> Host:
     table = Table.of(libraries)
-    program, found = analyse(module, functions, libraries=table)
+    session, found = analyse(module, functions, libraries=table)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(program, require_limits(limits), optimize, table, native)
+    return Host(session.program, require_limits(limits), optimize, table, native)
 
 
 def program_of(unit: Unit) -> ir.Program:

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from ndscript.typesys.symbolic import UNKNOWN, Size, maximum, minimum, product, symbol
 from ndscript.typesys.tokens import Tokens, TypeSyntaxError, quoted
-from ndscript.typesys.types import TENSOR, TensorType
+from ndscript.typesys.types import TENSOR, TensorType, is_variadic
 
 MOST_DIMENSIONS = 64  # numpy's limit.
 _LONGEST_ANNOTATION = 2000
@@ -67,10 +67,6 @@ def parse_size(text: str) -> Size:
     size = _formula(tokens, 0)
     tokens.expect("")
     return size
-
-
-def is_variadic(size: int | str) -> bool:
-    return isinstance(size, str) and size.startswith(("...", "*"))
 
 
 def _refuse_long(text: str) -> None:

@@ -1,4 +1,4 @@
-"""The types of script values. `relations` says how they relate.
+"""The types of script values, and subtyping. `relations` has what is built on that.
 
 Types are interned: two types are equal exactly where they are one object. Comparing or hashing one therefore takes no
 time, however large it is, and the checker can cache by type.
@@ -10,9 +10,11 @@ import enum
 import threading
 import weakref
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, cast
+
+from ndscript.typesys.dtypes import dtype_names
 
 
 class TypeKind(enum.Enum):
@@ -91,8 +93,6 @@ class Type(metaclass=_Abstract):
         return False
 
     def is_subtype_of(self, other: Type) -> bool:
-        from ndscript.typesys.relations import is_subtype
-
         return is_subtype(self, other)
 
     def with_parts(self, parts: Sequence[Type]) -> Type:
@@ -337,8 +337,6 @@ class UnionType(Type):
     kind = TypeKind.UnionType
 
     def __new__(cls, members: Iterable[Type]) -> Type:  # type: ignore[misc]
-        from ndscript.typesys.relations import widest
-
         kept = widest([part for member in members for part in members_of(member)])
         if len(kept) < 2:
             return kept[0] if kept else NEVER
@@ -532,3 +530,126 @@ def members_of(type_: Type) -> tuple[Type, ...]:
 def describe(type_: Type) -> str:
     """A type for a message: as `str()` writes it, unless that would fill the screen."""
     return str(type_) if type_.size <= 40 else f"{type_.kind.name.removesuffix('Type')}[...]"
+
+
+def is_variadic(size: int | str) -> bool:
+    return isinstance(size, str) and size.startswith(("...", "*"))
+
+
+# Pairs of a class and an interface that are taken to fit while their methods, which may mention both, are compared.
+_Assumed = frozenset[tuple[Type, Type]]
+FIXED_TUPLES = (TupleType, NamedTupleType)
+_INTS = (INT, DTYPE)
+
+
+def is_subtype(narrow: Type, wide: Type, assumed: _Assumed = frozenset()) -> bool:
+    """Whether every value of `narrow` is a value of `wide`, as it stands and without a conversion."""
+    if narrow is wide or wide is ANY or narrow is NEVER or narrow is ERROR or wide is ERROR:
+        return True
+    if isinstance(narrow, UnionType):
+        return all(is_subtype(member, wide, assumed) for member in narrow.parts)
+    rule = _RULES.get(type(wide))
+    return rule(narrow, wide, assumed) if rule else False
+
+
+def _within_union(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    return narrow in wide.parts or any(is_subtype(narrow, member, assumed) for member in wide.parts)
+
+
+def _within_tensor(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    if not (isinstance(narrow, TensorType) and isinstance(wide, TensorType)):
+        return False
+    if wide.dtype and not (narrow.dtype and dtype_names(narrow.dtype) <= dtype_names(wide.dtype)):
+        return False
+    return wide.sizes is None or (narrow.sizes is not None and _within_sizes(narrow.sizes, wide.sizes))
+
+
+def _within_sizes(narrow: tuple[int | str, ...], wide: tuple[int | str, ...]) -> bool:
+    if "..." in wide:
+        start, spanned = wide.index("..."), len(narrow) - len(wide) + 1
+        if spanned < 0:
+            return False
+        narrow = (*narrow[:start], "...", *narrow[start + spanned :])
+    return len(narrow) == len(wide) and all(
+        size == wanted or (wanted == "_" and not is_variadic(size)) for size, wanted in zip(narrow, wide)
+    )
+
+
+def _invariant(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    return type(narrow) is type(wide) and all(map(is_same, narrow.parts, wide.parts))
+
+
+def is_same(one: Type, other: Type) -> bool:
+    """Identity, but for the error type, which stands for any part, and for a dtype, which stands for its number."""
+    if one is other or one is ERROR or other is ERROR or (one in _INTS and other in _INTS):
+        return True
+    if isinstance(one, UnionType) and isinstance(other, UnionType):  # The order of members goes by their names.
+        return len(one.parts) == len(other.parts) and all(any(is_same(a, b) for b in other.parts) for a in one.parts)
+    return (
+        type(one) is type(other)
+        and 0 < len(one.parts) == len(other.parts)
+        and all(map(is_same, one.parts, other.parts))
+    )
+
+
+def _within_tuple(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    if not isinstance(narrow, FIXED_TUPLES) or len(narrow.elements) != len(wide.parts):
+        return False
+    return all(is_subtype(*pair, assumed) for pair in zip(narrow.elements, wide.parts))
+
+
+def _covariant(*narrower: type[Type]) -> Callable[[Type, Type, _Assumed], bool]:
+    def rule(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+        if not isinstance(narrow, narrower):
+            return False
+        elements = narrow.elements if isinstance(narrow, NamedTupleType) else narrow.parts
+        return all(is_subtype(element, wide.parts[0], assumed) for element in elements)
+
+    return rule
+
+
+def _within_function(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    if not isinstance(narrow, FunctionType) or len(narrow.parts) != len(wide.parts):
+        return False
+    pairs = [*zip(wide.parts, narrow.parameters), (narrow.result, wide.parts[-1])]
+    return all(is_subtype(*pair, assumed) for pair in pairs)
+
+
+def _within_interface(narrow: Type, wide: Type, assumed: _Assumed) -> bool:
+    if not (isinstance(narrow, ClassType | InterfaceType) and isinstance(wide, InterfaceType)):
+        return False
+    if (narrow, wide) in assumed:
+        return True
+    owners = narrow.lineage if isinstance(narrow, ClassType) else [narrow]
+    offered = {name: method for owner in reversed(owners) for name, method in owner.methods.items()}
+    assumed |= {(narrow, wide)}
+    return all(name in offered and is_subtype(offered[name], wanted, assumed) for name, wanted in wide.methods.items())
+
+
+_SEQUENCES = (ListType, SequenceType, VariadicTupleType, *FIXED_TUPLES)
+_RULES: dict[type[Type], Callable[[Type, Type, _Assumed], bool]] = {
+    type(NUMBER): lambda narrow, wide, assumed: narrow in NUMBERS or narrow is DTYPE,
+    **dict.fromkeys(map(type, _INTS), lambda narrow, wide, assumed: narrow in _INTS),
+    ClassType: lambda narrow, wide, assumed: isinstance(narrow, ClassType) and wide in narrow.lineage,
+    **dict.fromkeys([UnionType, *UnionType.__subclasses__()], _within_union),
+    **dict.fromkeys([ListType, SetType, DictType], _invariant),
+    TensorType: _within_tensor,
+    TupleType: _within_tuple,
+    VariadicTupleType: _covariant(VariadicTupleType, *FIXED_TUPLES),
+    SequenceType: _covariant(*_SEQUENCES),
+    IteratorType: _covariant(IteratorType, SetType, *_SEQUENCES),
+    FutureType: _covariant(FutureType),
+    FunctionType: _within_function,
+    InterfaceType: _within_interface,
+}
+
+
+def widest(types: Iterable[Type]) -> list[Type]:
+    """`types` without those that are subtypes of another among them."""
+    kept: list[Type] = []
+    for candidate in dict.fromkeys(types):
+        if candidate is ERROR:
+            return [ERROR]
+        if (candidate is INT and DTYPE in kept) or not any(is_subtype(candidate, other) for other in kept):
+            kept = [other for other in kept if not is_subtype(other, candidate)] + [candidate]
+    return kept

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import TYPE_CHECKING, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.archives.catalogue import Entry
+from ndscript.frontend.archives.state import BaseArchiveSession, Declaration
 from ndscript.frontend.checker import classes, folding, typing_forms
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type
-
-if TYPE_CHECKING:
-    from ndscript.frontend.archives.session import ArchiveSession
 
 _ATTRIBUTE = re.compile(r"\s+(\w+) *: *(.+)")
 CONSTANT = re.compile(r"\s+(\S+) *: *Final\[(.+?)\] *= *(.+)")
@@ -25,13 +22,6 @@ _KINDS: dict[str | None, type[ClassType | NamedTupleType | InterfaceType]] = {
     **dict.fromkeys(["Interface", "ModuleInterface"], InterfaceType),
     "NamedTuple": NamedTupleType,
 }
-
-
-class Declaration(NamedTuple):
-    """One line: an attribute with its type, or one of the lists of names."""
-
-    name: str
-    meaning: Type | list[str]
 
 
 class ArchivedClass(ClassInfo):
@@ -53,7 +43,7 @@ class ArchivedClass(ClassInfo):
         return {*self.attributes, *self.method_lines, *self.constant_lines}
 
 
-def new_class(session: ArchiveSession, cx: Context, entry: Entry) -> ArchivedClass:
+def new_class(session: BaseArchiveSession, cx: Context, entry: Entry) -> ArchivedClass:
     """The class without its members, which may mention it."""
     if entry.base == "Enum":
         return ArchivedClass(_enum(session, cx, entry), entry, session.origin)
@@ -62,7 +52,7 @@ def new_class(session: ArchiveSession, cx: Context, entry: Entry) -> ArchivedCla
     return ArchivedClass(_KINDS.get(entry.base, ClassType)(entry.name), entry, session.origin)
 
 
-def _enum(session: ArchiveSession, cx: Context, entry: Entry) -> EnumType:
+def _enum(session: BaseArchiveSession, cx: Context, entry: Entry) -> EnumType:
     values: dict[str, int | float | str] = {}
     for number in entry.members()[0]:
         match session.parsed_line(entry.file, number):
@@ -82,7 +72,7 @@ def _folded(cx: Context, node: ast.expr) -> object:
         return None
 
 
-def read_members(session: ArchiveSession, cx: Context, info: ArchivedClass) -> None:
+def read_members(session: BaseArchiveSession, cx: Context, info: ArchivedClass) -> None:
     file = info.entry.file
     for number in () if isinstance(info.type, EnumType) else info.declarations:
         line, span = file.source.line(number), file.line_span(number)
@@ -104,7 +94,7 @@ def read_members(session: ArchiveSession, cx: Context, info: ArchivedClass) -> N
                 info.declared[found.name] = ir.Annotation(found.meaning, span)
 
 
-def _declaration(session: ArchiveSession, cx: Context, info: ArchivedClass, number: int) -> Declaration | None:
+def _declaration(session: BaseArchiveSession, cx: Context, info: ArchivedClass, number: int) -> Declaration | None:
     file = info.entry.file
     if found := _ATTRIBUTE.fullmatch(file.source.line(number)):  # Its name may be a keyword.
         written = session.parsed_text(found[2], file.line_span(number))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.dialect import CONSTANT, NEW, SUBMODULE, Guarded
+from ndscript.frontend.archives.state import BaseArchiveSession
 from ndscript.frontend.checker import assignment, conversion, names, objects, subscripts, typing_forms, variables
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import FORMS, STATEMENTS, Context, after, failed, head_of, held, literal, rule
+from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.reflection import takes, tested_type
 from ndscript.frontend.modules.index import Definition
@@ -18,9 +20,6 @@ from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.relations import is_subtype
 from ndscript.typesys.types import ERROR, INT, STR, ClassType, Type
-
-if TYPE_CHECKING:
-    from ndscript.frontend.archives.session import ArchiveSession
 
 # The names that an archive has besides those of any script.
 NAMES = {
@@ -35,8 +34,8 @@ NAMES = {
 _ZEROS: dict[Type, object] = {INT: 0, types.FLOAT: 0.0, types.BOOL: False, STR: ""}
 
 
-def session_of(cx: Context) -> ArchiveSession:
-    return cast("ArchiveSession", cx.session)
+def session_of(cx: Context) -> BaseArchiveSession:
+    return cast(BaseArchiveSession, cx.session)
 
 
 def lacking(cx: Context, name: str, message: str, span: Span) -> ir.Expression:
@@ -84,7 +83,7 @@ def _makes_a_custom_object(cx: Context, statement: ast.stmt) -> bool:
     match statement:
         case ast.Assign([ast.Name() as target], ast.Call(ast.Name(form), [ast.Name(written)])) if form == NEW:
             if cx.session.operators.custom_class(path := written.removeprefix("__torch__.")):
-                _give_meaning(cx, target, names.Builtin(path))
+                _give_meaning(cx, target, Builtin(path))
                 return True
         case ast.Assign(value=ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call) | ast.Expr(
             ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call

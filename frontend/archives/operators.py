@@ -14,15 +14,14 @@ from ndscript.frontend.checker import (
     arithmetic,
     conditions,
     conversion,
-    names,
     overloads,
     subscripts,
     tensors,
     vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
-from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
-from ndscript.frontend.checker.session import Session
+from ndscript.frontend.checker.context import FORMS, BaseSession, Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.entities import Builtin, Entity
 from ndscript.frontend.constants import CPU, Device
 from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.modules.loader import built_in_modules
@@ -69,22 +68,22 @@ def _is_operator(name: str, table: OperatorTable) -> bool:
     return name in _SPECIAL or any(found.implemented for found in table.overloads(name))
 
 
-def callee(session: Session, written: str) -> names.Entity:
+def callee(session: BaseSession, written: str) -> Entity:
     """What `torch.NAME` stands for: an operator, or one of the built-ins that are functions in TorchScript."""
     name = _operator_name(written)
     if name == "prim::Print":
-        return names.Builtin("builtins.print")
+        return Builtin("builtins.print")
     if name.startswith("aten::") and not _is_operator(name, session.operators):
         for module in (module for folder in _HOMES for module in built_in_modules(session.prelude / folder)):
             if isinstance(found := module.lookup(name.removeprefix("aten::")), Definition):
                 return found
-    return names.Builtin(FORM)
+    return Builtin(FORM)
 
 
-def absent_operators(text: str, session: Session) -> set[str]:
+def absent_operators(text: str, session: BaseSession) -> set[str]:
     """Those that `text` names, in live code or not, of which we have no overload at all."""
     written = {found[1] for found in re.finditer(_CALL_OR_STRING, text) if found[1]}
-    named = {_operator_name(one) for one in written if callee(session, one) == names.Builtin(FORM)}
+    named = {_operator_name(one) for one in written if callee(session, one) == Builtin(FORM)}
     return {name for name in named if not _is_operator(name, session.operators)}
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
@@ -11,22 +10,23 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ndscript.frontend import ir
-from ndscript.frontend.archives import declarations, dialect, forms, operators
+from ndscript.frontend.archives import declarations, forms, operators
 from ndscript.frontend.archives.catalogue import Catalogue, CodeFile, Entry, Lines
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.journal import Journal
-from ndscript.frontend.checker import bodies, names, tidy, typing_forms
+from ndscript.frontend.archives.state import BaseArchiveSession
+from ndscript.frontend.checker import bodies, tidy, typing_forms
 from ndscript.frontend.checker.context import Context, literal
 from ndscript.frontend.checker.definitions import ClassInfo, Routine, type_of
+from ndscript.frontend.checker.entities import Builtin, Missing
 from ndscript.frontend.checker.guesses import Guesses
-from ndscript.frontend.checker.session import Session
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.modules.index import Assigned, Definition
 from ndscript.frontend.signatures import OperatorTable
-from ndscript.frontend.source import Source, Span
-from ndscript.frontend.syntax import ParseError, parse_expression, parse_statements
+from ndscript.frontend.source import Span
+from ndscript.frontend.syntax import ParseError, parse_expression
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ERROR, ClassType, InterfaceType, Type
 
@@ -60,19 +60,9 @@ def _whole_or_not_at_all(
     return guarded
 
 
-class ArchiveSession(Session):
-    is_archive = True
-
+class ArchiveSession(BaseArchiveSession):
     def __init__(self, catalogue: Catalogue, version: int, table: OperatorTable, prelude: Path) -> None:
-        super().__init__(CodeFile(Source(catalogue.title, "")), table, prelude)
-        self.catalogue = catalogue
-        self.version = version
-        # Two loads of the same code can exchange their objects.
-        self.origin = f"{zlib.crc32(''.join(sorted(catalogue.texts.values())).encode()):x}"
-        self.pool: dict[str, tuple[Type, Any]] = {}  # What the code calls `CONSTANTS`, by name: `c0`, `c1`.
-        self.known_lines: dict[str, declarations.Declaration] = {}
-        self.lacking: str | None = None  # Why the statement under check cannot run.
-        self.missing: set[str] = set()  # The operators that checked code calls and we lack.
+        super().__init__(catalogue, version, table, prelude)
         self.foreign: set[Type] = set()  # The classes that are written in C++, as far as they have been mentioned.
         self.custom: list[ClassType] = []  # Those of them that the host's libraries supply.
         self.reassigned |= catalogue.assigned
@@ -95,7 +85,7 @@ class ArchiveSession(Session):
             return self._named.setdefault(name, operators.callee(self, name))
         if name in _OPAQUE_TYPES:
             return self._alias(name, self._foreign(name))
-        return names.Builtin(forms.NAMES[name]) if name in forms.NAMES else super().global_name(cx, name)
+        return Builtin(forms.NAMES[name]) if name in forms.NAMES else super().global_name(cx, name)
 
     def overloads_of(self, definition: Definition) -> list[Routine]:
         return super().overloads_of(definition) if definition.module.source.built_in else []
@@ -145,7 +135,7 @@ class ArchiveSession(Session):
             return self._alias(name, custom or self._foreign(name))
         entry = self.catalogue.find(name)
         if entry is None:
-            return names.Missing("undefined-name", f"the archive does not define `{name[:200]}`")
+            return Missing("undefined-name", f"the archive does not define `{name[:200]}`")
         if entry.base is None:
             node = self._function(entry.file, entry.lines, name.rpartition(".")[2])
             return self._named.setdefault(name, Definition(entry.file, node, 0))
@@ -167,31 +157,6 @@ class ArchiveSession(Session):
         known = placed(Known(type_), Span(self.main.source, 1, 0, 1, 0))
         self._named[name] = made = Assigned(self.main, name, known, None, 0)
         return made
-
-    def _parsed(self, file: CodeFile, lines: Lines) -> ast.stmt:
-        """Raises `ParseError`."""
-        statements = parse_statements(file.source, lines.first, lines.last, archive=True)
-        try:
-            if len(statements) == 1:
-                return dialect.translated(statements[0], self.catalogue)
-            code, message = "syntax-error", "expected one statement here"
-        except RecursionError:
-            code, message = "too-complex", "this is nested too deeply"
-        raise ParseError(Diagnostic(code, message, file.line_span(lines.first)))
-
-    def parsed_line(self, file: CodeFile, number: int) -> ast.stmt | None:
-        try:
-            return self._parsed(file, Lines(number, number))
-        except ParseError as error:
-            self.diagnostics.append(error.diagnostic)
-            return None
-
-    def parsed_text(self, text: str, span: Span) -> ast.expr | None:
-        try:
-            return dialect.translated(parse_expression(text, span), self.catalogue)
-        except ParseError as error:
-            self.diagnostics.append(error.diagnostic)
-            return None
 
     def _function(self, file: CodeFile, lines: Lines, name: str) -> ast.FunctionDef:
         """One that cannot be parsed is an empty function with that fault."""
@@ -278,7 +243,7 @@ class ArchiveSession(Session):
         found = self._settle()
         # Whether a change of shape can be seen depends on every caller, so it is judged once, on the whole archive.
         if self.reshapes and not self._reshapes_are_judged:
-            from ndscript.frontend.reshaping import refuse_visible_reshapes
+            from ndscript.frontend.checker.reshaping import refuse_visible_reshapes
 
             self._reshapes_are_judged = True
             self.diagnostics += refuse_visible_reshapes(self.program)

@@ -20,6 +20,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     exceptions,
     headers,
     inheritance,
+    iterator_tools,
     names,
     patterns,
     python_errors,
@@ -48,7 +49,7 @@ def check_module(
     """Checks the definitions that are asked for, and all that they reach. The IR is `Session.program`."""
     session = Session(module, operators, prelude)
     if editing:
-        session.editing, editing.session = editing, session
+        session.editing = editing
         session.loader.prefer(editing.open_modules)
     chosen: Iterable[str] = ()
     with _within_limits(session):
@@ -84,7 +85,7 @@ def complete(session: Session) -> list[Diagnostic]:
     inheritance.check_subclasses(session)
     found = session.finish() + python_errors.verdicts(session) + erasure.erase(session)
     if session.reshapes and not any(item.severity == "error" for item in found):
-        from ndscript.frontend.reshaping import refuse_visible_reshapes
+        from ndscript.frontend.checker.reshaping import refuse_visible_reshapes
 
         found += refuse_visible_reshapes(session.program)
     return found

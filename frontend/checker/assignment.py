@@ -23,6 +23,7 @@ from ndscript.frontend.checker import (
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
 from ndscript.frontend.checker.definitions import Rest
+from ndscript.frontend.checker.entities import Builtin, Package
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.inference import with_holes, with_inner_holes
 from ndscript.frontend.diagnostics import Label
@@ -208,12 +209,12 @@ def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
         entity, static = closures.OpenLambda(node, cx, list(cx.scopes)), True
     elif entity is None and isinstance(node, ast.Attribute) and (method := _built_in_method(cx, node)):
         entity, static = method, True
-    elif isinstance(entity, names.Builtin):
+    elif isinstance(entity, Builtin):
         static = entity.path not in vocabulary.CONSTANTS and names.exists(cx, entity.path)
     elif isinstance(entity, Definition):
         static = not isinstance(entity.node, ast.FunctionDef) or bool(cx.session.overloads_of(entity))
     else:
-        static = isinstance(entity, names.Package) or (isinstance(entity, Assigned) and names.is_dispatcher(cx, entity))
+        static = isinstance(entity, Package) or (isinstance(entity, Assigned) and names.is_dispatcher(cx, entity))
     if not (static or isinstance(entity, Definition)):
         return False
     variable, span = variables.variable_for(cx, target.id), cx.span(target)

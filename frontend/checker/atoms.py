@@ -19,6 +19,7 @@ from ndscript.frontend.checker import (
 )
 from ndscript.frontend.checker.context import EXPRESSIONS, LITERAL_TYPES, Context, failed, literal, rule, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, type_of
+from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.constants import Member
 from ndscript.frontend.modules.index import Assigned, Definition
@@ -86,7 +87,7 @@ def _name(cx: Context, node: ast.Name, expected: Type | None) -> ir.Expression:
 
 def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | None) -> ir.Expression:
     span = cx.span(node)
-    if isinstance(entity, names.Builtin) and entity.path in vocabulary.CONSTANTS:
+    if isinstance(entity, Builtin) and entity.path in vocabulary.CONSTANTS:
         return literal(vocabulary.CONSTANTS[entity.path], span)
     if isinstance(entity, closures.OpenFunction):
         return closures.opened(cx, entity)[0]
@@ -105,14 +106,10 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
         cx.session.result_of(cx, routine, span)
         if not isinstance(wanted, FunctionType) or is_subtype(type_of(routine.function), wanted):
             return ir.FunctionValue(type_of(routine.function), span, routine.function)
-    is_callable = isinstance(entity, Definition | ClassInfo | names.Builtin | closures.OpenLambda) or info
+    is_callable = isinstance(entity, Definition | ClassInfo | Builtin | closures.OpenLambda) or info
     if isinstance(wanted, FunctionType) and is_callable:
         return closures.function_value(cx, node, wanted.parameters, wanted.result)
-    if (
-        expected is ERROR
-        and is_callable
-        and not (isinstance(entity, names.Builtin) and not names.exists(cx, entity.path))
-    ):
+    if expected is ERROR and is_callable and not (isinstance(entity, Builtin) and not names.exists(cx, entity.path)):
         return failed(span)
     if isinstance(entity, closures.OpenLambda):
         return cx.report(

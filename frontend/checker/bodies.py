@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, vocabulary
 from ndscript.frontend.checker.context import (
     EXPRESSIONS,
     STATEMENTS,
+    BaseSession,
     Context,
     TooComplexError,
     after,
@@ -26,14 +26,11 @@ from ndscript.frontend.source import Span
 from ndscript.typesys.relations import is_subtype
 from ndscript.typesys.types import ERROR, NEVER, NONE, ClassType, Type, describe
 
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.session import Session
-
 # A container that takes its type from another costs a further round. Past the first few, rounds share so many lines.
 MIN_ROUNDS, SPARE_LINES = 12, 20_000
 
 
-def check_routine(session: Session, routine: Routine) -> None:
+def check_routine(session: BaseSession, routine: Routine) -> None:
     function = routine.function
     if routine.python_only:
         message = f"`{function.name}` is marked `{routine.python_only}`, so a script cannot call it"
@@ -70,7 +67,7 @@ def check_routine(session: Session, routine: Routine) -> None:
     routine.diagnostics = [Diagnostic("too-complex", message, function.span, help="annotate some of them")]
 
 
-def _context(session: Session, routine: Routine, inference: Inference) -> Context:
+def _context(session: BaseSession, routine: Routine, inference: Inference) -> Context:
     cx = Context(session, routine.module, routine.function)
     cx.owner, cx.inference, cx.syntax = routine.owner, inference, routine.node
     cx.is_abstract = routine.abstract

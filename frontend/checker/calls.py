@@ -35,6 +35,7 @@ from ndscript.frontend.checker.context import (
     suggestion,
 )
 from ndscript.frontend.checker.definitions import ClassInfo
+from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.session import report_recursion
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.modules.index import Assigned, Definition
@@ -84,7 +85,7 @@ def _call_into_python(cx: Context, node: ast.Call) -> ir.Expression:
 
 
 def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:
-    if isinstance(entity, names.Builtin):
+    if isinstance(entity, Builtin):
         path = entity.path
         if form := FORMS.get(path):
             return form(cx, node, expected)

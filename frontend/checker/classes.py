@@ -15,7 +15,8 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import data_classes, folding, headers, typing_forms, vocabulary
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, name_span
-from ndscript.frontend.checker.names import Builtin, path_of, refuse, resolve
+from ndscript.frontend.checker.entities import Builtin
+from ndscript.frontend.checker.names import path_of, refuse, resolve
 from ndscript.frontend.modules.index import Assigned, Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys import types

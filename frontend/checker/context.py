@@ -1,4 +1,4 @@
-"""The state of checking one function, and the tables through which the rules reach each other.
+"""The state of a check and of one function in it, and the tables through which the rules reach each other.
 
 The rules for expressions and statements are mutually recursive. Each registers itself for its kind of node, and calls
 `Context.expression` or `Context.block` for the rest, so that their modules need not import one another in a circle.
@@ -7,21 +7,39 @@ The rules for expressions and statements are mutually recursive. Each registers 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
 
 from ndscript.frontend import ir
+from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine
+from ndscript.frontend.checker.editing import Editing
+from ndscript.frontend.checker.entities import Entity
 from ndscript.frontend.checker.flow import Binding, Changes, Flow, Place
+from ndscript.frontend.checker.guesses import Guesses
 from ndscript.frontend.checker.inference import Inference
+from ndscript.frontend.checker.scopes import Scope
 from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.diagnostics import Diagnostic, Edit
-from ndscript.frontend.modules.index import Module
+from ndscript.frontend.modules.index import Assigned, Definition, Module
+from ndscript.frontend.modules.loader import Loader
+from ndscript.frontend.signatures import OperatorTable, Signature
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import BOOL, COMPLEX, DTYPE, ERROR, FLOAT, INT, NEVER, NONE, STR, Type
-
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.definitions import ClassInfo
-    from ndscript.frontend.checker.session import Session
+from ndscript.typesys.types import (
+    BOOL,
+    COMPLEX,
+    DTYPE,
+    ERROR,
+    FLOAT,
+    INT,
+    NEVER,
+    NONE,
+    STR,
+    ClassType,
+    InterfaceType,
+    Type,
+)
 
 MAX_EXPRESSION_DEPTH = 100
 MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
@@ -73,8 +91,99 @@ class Loop:
         self.continues: list[Changes | None] = []
 
 
+class BaseSession(ABC):
+    """What the rules share for one check, and what they may ask of it. `session.Session` answers, with their help."""
+
+    is_archive = False  # Where eager torch and torch.jit differ, source follows the one and an archive the other.
+
+    def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
+        self.main = main
+        self.operators = operators
+        self.prelude = prelude
+        self.loader = Loader(main)
+        self.program = ir.Program(host_classes=operators.host_classes())
+        self.editing: Editing | None = None
+        self.diagnostics: list[Diagnostic] = []  # Those that belong to no body.
+        self.routines: dict[Hashable, Routine] = {}
+        self.classes: dict[Hashable, ClassInfo] = {}
+        self.infos: dict[Type, ClassInfo] = {}
+        self.interfaces: list[InterfaceType] = []
+        self.reassigned: set[str] = set()  # Attributes that a method other than `__init__` assigns.
+        self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
+        self.open_constructors: list[Inference] = []
+        self.finished: list[Routine] = []
+        # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
+        self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}
+        self.on_trial = self.has_handlers = False
+        self.guesses = Guesses()
+        self.reshapes = False  # Whether any call changes a shape in place.
+        # What the rules remember for the length of one check.
+        self.members: dict[Hashable, Entity] = {}
+        self.star_searches: set[tuple[Module, str]] = set()
+        self.constants: dict[Assigned, Any] = {}
+        self.folding_budget = 5_000_000
+        self.aliases: dict[Hashable, Type | None] = {}  # None while it is being read.
+        self.choices: dict[Hashable, tuple[Signature, bool]] = {}
+        self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
+        self.scopes: dict[ast.AST, Scope] = {}
+        self.receivers: dict[Hashable, bool] = {}
+
+    def top_level(self, module: Module, before: int | None = None) -> Context:
+        """For what stands outside any function: a header, a class, a constant."""
+        cx = Context(self, module, ir.Function("", Span(module.source, 1, 0, 1, 0), [], NONE))
+        cx.diagnostics, cx.before = self.diagnostics, before
+        return cx
+
+    @abstractmethod
+    def global_name(self, cx: Context, name: str) -> Entity: ...
+
+    @abstractmethod
+    def new_routine(self, module: Module, node: ast.FunctionDef, owner: ClassInfo | None, role: Role) -> Routine: ...
+
+    @abstractmethod
+    def routine_of(self, definition: Definition) -> Routine: ...
+
+    @abstractmethod
+    def overloads_of(self, definition: Definition) -> list[Routine]:
+        """For each `@torch.jit._overload` stub above a function, its header with that function's body."""
+
+    @abstractmethod
+    def class_method(self, info: ClassInfo, name: str) -> Routine:
+        """A class method is checked once for each class that it is called on, with `cls` as that class."""
+
+    @abstractmethod
+    def method(self, info: ClassInfo, name: str) -> Routine | None: ...
+
+    @abstractmethod
+    def class_named(self, entity: Any) -> ClassInfo | None:
+        """The class that an entity stands for, if it does."""
+
+    @abstractmethod
+    def infer_interface_methods(self, type_: ClassType) -> None:
+        """Whether a class fits an interface depends on results that it may not have declared."""
+
+    @abstractmethod
+    def check_methods_for(self, info: ClassInfo, inference: Inference) -> None:
+        """Lets the methods of a class show what its open attributes hold."""
+
+    @abstractmethod
+    def check_now(self, routine: Routine) -> None: ...
+
+    @abstractmethod
+    def check_again(self, since: int) -> None: ...
+
+    @abstractmethod
+    def follows(self, module: Module) -> bool:
+        """Whether the definitions of a file are still looked into."""
+
+    @abstractmethod
+    def result_of(self, cx: Context, routine: Routine, span: Span) -> Type: ...
+
+
 class Context:
-    def __init__(self, session: Session, module: Module, function: ir.Function, outer: Context | None = None) -> None:
+    def __init__(
+        self, session: BaseSession, module: Module, function: ir.Function, outer: Context | None = None
+    ) -> None:
         self.session = session
         self.module = module
         self.function = function

@@ -9,16 +9,13 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ndscript.frontend.checker import names, vocabulary
-from ndscript.frontend.checker.context import Context
-from ndscript.frontend.checker.names import Builtin, Package
+from ndscript.frontend.checker.context import BaseSession, Context
+from ndscript.frontend.checker.entities import Builtin, Package
 from ndscript.frontend.modules import wrappers
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, imports
-
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.session import Session
 
 MAX_STEPS, MAX_DEPTH = 3000, 10
 
@@ -129,7 +126,7 @@ def _spelling(top: Context, node: ast.expr) -> str | None:
 class _Following:
     """One decorator, on one definition."""
 
-    def __init__(self, session: Session, target: ast.FunctionDef | ast.ClassDef) -> None:
+    def __init__(self, session: BaseSession, target: ast.FunctionDef | ast.ClassDef) -> None:
         self.session, self.target = session, target
         self.alters = False  # Whether it may write to the definition itself.
         self.steps = self.depth = 0

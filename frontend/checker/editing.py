@@ -5,21 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ndscript.frontend import ir
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.source import Span
 from ndscript.typesys.types import Type
 
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.session import Session
-
 
 class Editing:
     """The IR drops what failed to check, so the checker notes here what it made of each piece of the text."""
-
-    session: Session
 
     def __init__(self, open_modules: Mapping[Path, Module]) -> None:
         self.open_modules = open_modules  # They count in place of the files on disk.

@@ -7,20 +7,17 @@ about to become text is first given the places of its dtypes, from its type.
 from __future__ import annotations
 
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import conversion, objects, vocabulary
-from ndscript.frontend.checker.context import Context, literal
+from ndscript.frontend.checker.context import BaseSession, Context, literal
 from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.ir_walk import Node
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, contains
 from ndscript.typesys.types import ANY, DTYPE, Type
-
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.session import Session
 
 _RUN_TIME_TYPES: dict[Type, Type] = {DTYPE: types.INT, vocabulary.ARRAY: types.TENSOR}
 _TEXTS = {
@@ -39,7 +36,7 @@ _TYPED_FIELDS: dict[type, tuple[str, ...]] = {
 _DEEPEST = 20  # A named tuple may contain itself.
 
 
-def erase(session: Session) -> list[Diagnostic]:
+def erase(session: BaseSession) -> list[Diagnostic]:
     """Gives the errors about what cannot be shown."""
     if session.editing:  # An editor shows the types that the author knows.
         session.editing.expressions = {node: copy(made) for node, made in session.editing.expressions.items()}

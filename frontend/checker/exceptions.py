@@ -19,6 +19,7 @@ from ndscript.frontend.checker import (
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
 from ndscript.frontend.checker.definitions import ClassInfo
+from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.flow import Binding, Changes
 from ndscript.frontend.checker.loops import limited_block
 from ndscript.frontend.modules.index import Definition
@@ -43,7 +44,7 @@ _AUTOCASTS = {
 def _exception(cx: Context, node: ast.expr, allowed: object = ERROR) -> ir.Expression:
     entity = names.resolve(cx, node)
     if isinstance(entity, Definition | ClassInfo) or (
-        isinstance(entity, names.Builtin) and entity.path in vocabulary.EXCEPTIONS
+        isinstance(entity, Builtin) and entity.path in vocabulary.EXCEPTIONS
     ):
         node = ast.copy_location(ast.Call(node, [], []), node)
     value = (isinstance(node, ast.Call) and python_errors.stand_in(cx, node)) or cx.expression(node)

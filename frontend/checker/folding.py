@@ -14,7 +14,8 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.checker import vocabulary
 from ndscript.frontend.checker.context import LITERAL_TYPES, Context
-from ndscript.frontend.checker.names import Builtin, path_of, resolve
+from ndscript.frontend.checker.entities import Builtin
+from ndscript.frontend.checker.names import path_of, resolve
 from ndscript.frontend.constants import Device, Member
 from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span

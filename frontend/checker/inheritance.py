@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ndscript.frontend import ir
 from ndscript.frontend.checker import objects
-from ndscript.frontend.checker.context import Context
+from ndscript.frontend.checker.context import BaseSession, Context
 from ndscript.frontend.checker.definitions import ClassInfo, type_of
 from ndscript.frontend.diagnostics import Label
 from ndscript.typesys.relations import is_subtype
 from ndscript.typesys.types import describe
 
-if TYPE_CHECKING:
-    from ndscript.frontend.checker.session import Session
-
 # Each class has these for itself, with `other` of its own class.
 _NOT_INHERITED = {"__init__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}
 
 
-def check_subclasses(session: Session) -> None:
+def check_subclasses(session: BaseSession) -> None:
     for info in list(session.infos.values()):
         cx = session.top_level(info.module)
         _add_constant_getters(cx, info)

@@ -10,11 +10,12 @@ import builtins
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import vocabulary
 from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
+from ndscript.frontend.checker.entities import Builtin, Entity, Missing, Package
 from ndscript.frontend.checker.scopes import scope_of
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, Unparsed, Variable
@@ -25,28 +26,6 @@ MAX_IMPORT_CHAIN = 40
 _WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing", "torch._C._add_docstr")  # They give their argument.
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.NamedExpr)
 _CLOSED = ("torch", "torch.nn", "torch.jit", "torch.linalg", "torch.fft", "torch.special", "torch._C")
-
-
-class Builtin(NamedTuple):
-    """A dotted name in `torch` or the standard library. Whether it exists is decided where it is used."""
-
-    path: str
-
-
-class Package(NamedTuple):
-    """A module on disk: its file, or a folder without `__init__.py`."""
-
-    path: Path
-
-
-class Missing(NamedTuple):
-    code: str
-    message: str
-    name: str = ""
-    candidates: Iterable[str] = ()
-
-
-Entity = Builtin | Package | Definition | Assigned | Variable | Unparsed | Missing
 
 
 def local_owner(cx: Context, name: str) -> tuple[Context, ir.Variable] | None:
@@ -212,9 +191,6 @@ def _imported_module(cx: Context, importer: Module, name: str, level: int) -> Bu
 
 
 def _built_in_module(parts: list[str]) -> Builtin:
-    if parts == ["itertools"]:  # Its rules register themselves, and few scripts need them.
-        from ndscript.frontend.checker import iterator_tools  # noqa: F401
-
     path = ""
     for part in parts:
         path = vocabulary.canonical(f"{path}.{part}" if path else part)

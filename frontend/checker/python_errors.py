@@ -10,7 +10,7 @@ import ast
 from ndscript.frontend import ir
 from ndscript.frontend.checker import classes, names, vocabulary
 from ndscript.frontend.checker.arguments import check_arguments
-from ndscript.frontend.checker.context import Context
+from ndscript.frontend.checker.context import BaseSession, Context
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import Diagnostic, Label
@@ -32,7 +32,7 @@ def stand_in(cx: Context, call: ast.Call) -> ir.Expression | None:
     return ir.New(found[0], cx.span(call), [*values, *(keyword.value for keyword in given.keywords)])
 
 
-def _tried(session: Session, entity: Definition, node: ast.ClassDef) -> tuple[ClassType, list[Diagnostic]] | None:
+def _tried(session: BaseSession, entity: Definition, node: ast.ClassDef) -> tuple[ClassType, list[Diagnostic]] | None:
     """Checks the class in a session of its own, so that a failure leaves no trace."""
     roots = classes.built_in_ancestors(session.top_level(entity.module, entity.position), node)
     base = next((vocabulary.EXCEPTIONS[path] for path in roots if path in vocabulary.EXCEPTIONS), None)
@@ -49,7 +49,7 @@ def _tried(session: Session, entity: Definition, node: ast.ClassDef) -> tuple[Cl
     return type_, errors
 
 
-def verdicts(session: Session) -> list[Diagnostic]:
+def verdicts(session: BaseSession) -> list[Diagnostic]:
     found: list[Diagnostic] = []
     for entity, tried in session.stand_ins.items():
         if tried and session.has_handlers:

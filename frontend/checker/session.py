@@ -14,16 +14,13 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, classes, headers, names
-from ndscript.frontend.checker.context import Context
+from ndscript.frontend.checker.context import BaseSession, Context
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
-from ndscript.frontend.checker.editing import Editing
-from ndscript.frontend.checker.guesses import Guesses
+from ndscript.frontend.checker.entities import Entity
 from ndscript.frontend.checker.inference import Inference
-from ndscript.frontend.checker.scopes import Scope
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module
-from ndscript.frontend.modules.loader import Loader
-from ndscript.frontend.signatures import OperatorTable, Signature
+from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType, Type
 
@@ -31,52 +28,15 @@ from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType
 MAX_FOREIGN_FAULTS = 50
 
 
-class Session:
-    is_archive = False  # Where eager torch and torch.jit differ, source follows the one and an archive the other.
-
+class Session(BaseSession):
     def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
-        self.main = main
-        self.operators = operators
-        self.prelude = prelude
-        self.loader = Loader(main)
-        self.program = ir.Program(host_classes=operators.host_classes())
-        self.editing: Editing | None = None
-        self.diagnostics: list[Diagnostic] = []  # Those that belong to no body.
-        self.routines: dict[Hashable, Routine] = {}
-        self.classes: dict[Hashable, ClassInfo] = {}
-        self.infos: dict[Type, ClassInfo] = {}
-        self.interfaces: list[InterfaceType] = []
-        self.reassigned: set[str] = set()  # Attributes that a method other than `__init__` assigns.
-        self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
-        self.open_constructors: list[Inference] = []
-        self.finished: list[Routine] = []
-        # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
-        self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}
-        self.on_trial = self.has_handlers = False
-        self.guesses = Guesses()
-        self.reshapes = False  # Whether any call changes a shape in place.
+        super().__init__(main, operators, prelude)
         self._foreign_faults: set[Span] = set()
         self._counted = 0
         self._waiting: deque[Routine] = deque()
-        # What the rules remember for the length of one check.
-        self.members: dict[Hashable, names.Entity] = {}
-        self.star_searches: set[tuple[Module, str]] = set()
-        self.constants: dict[Assigned, Any] = {}
-        self.folding_budget = 5_000_000
-        self.aliases: dict[Hashable, Type | None] = {}  # None while it is being read.
-        self.choices: dict[Hashable, tuple[Signature, bool]] = {}
-        self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
-        self.scopes: dict[ast.AST, Scope] = {}
-        self.receivers: dict[Hashable, bool] = {}
-        self._globals: dict[Hashable, names.Entity] = {}
+        self._globals: dict[Hashable, Entity] = {}
 
-    def top_level(self, module: Module, before: int | None = None) -> Context:
-        """For what stands outside any function: a header, a class, a constant."""
-        cx = Context(self, module, ir.Function("", Span(module.source, 1, 0, 1, 0), [], NONE))
-        cx.diagnostics, cx.before = self.diagnostics, before
-        return cx
-
-    def global_name(self, cx: Context, name: str) -> names.Entity:
+    def global_name(self, cx: Context, name: str) -> Entity:
         key = (cx.module, name, cx.before)
         if key not in self._globals:
             self._globals[key] = names.global_name(cx, cx.module, name, cx.before)
@@ -110,7 +70,6 @@ class Session:
         return self.routines[node]
 
     def overloads_of(self, definition: Definition) -> list[Routine]:
-        """For each `@torch.jit._overload` stub above a function, its header with that function's body."""
         module, node = definition.module, definition.node
         assert isinstance(node, ast.FunctionDef)
         found: list[Routine] = []
@@ -130,7 +89,6 @@ class Session:
         return found
 
     def class_method(self, info: ClassInfo, name: str) -> Routine:
-        """A class method is checked once for each class that it is called on, with `cls` as that class."""
         if (info, name) not in self.routines:
             owner = next(found for found in info.lineage() if name in found.class_methods)
             routine = self.new_routine(owner.module, owner.class_methods[name], owner, "class method")
@@ -148,7 +106,6 @@ class Session:
         return None
 
     def class_named(self, entity: Any) -> ClassInfo | None:
-        """The class that an entity stands for, if it does."""
         if isinstance(entity, ClassInfo):
             return entity
         if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
@@ -186,7 +143,6 @@ class Session:
         info.type.methods[name] = type_of(routine.function, skip=1)
 
     def infer_interface_methods(self, type_: ClassType) -> None:
-        """Whether a class fits an interface depends on results that it may not have declared."""
         for name in [name for interface in self.interfaces for name in interface.methods]:
             if type_ in self.infos and (routine := self.method(self.infos[type_], name)) and routine.owner:
                 self.check_now(routine)
@@ -200,7 +156,6 @@ class Session:
         return routine.function
 
     def check_methods_for(self, info: ClassInfo, inference: Inference) -> None:
-        """Lets the methods of a class show what its open attributes hold."""
         self.open_constructors.append(inference)
         for routine in list(info.methods.values()):
             self.check_now(routine)
@@ -236,7 +191,6 @@ class Session:
                 caching.apply(cx, routine)
 
     def follows(self, module: Module) -> bool:
-        """Whether the definitions of a file are still looked into."""
         self._count_faults(self.diagnostics[self._counted :])
         self._counted = len(self.diagnostics)
         return module.source is self.main.source or len(self._foreign_faults) < MAX_FOREIGN_FAULTS

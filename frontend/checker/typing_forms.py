@@ -9,7 +9,8 @@ from collections.abc import Callable
 from ndscript.frontend import ir
 from ndscript.frontend.checker import vocabulary
 from ndscript.frontend.checker.context import LITERAL_TYPES, MAX_TYPE_DEPTH, MAX_TYPE_SIZE, Context
-from ndscript.frontend.checker.names import Builtin, Missing, path_of, refuse, resolve
+from ndscript.frontend.checker.entities import Builtin, Missing
+from ndscript.frontend.checker.names import path_of, refuse, resolve
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span

@@ -8,74 +8,26 @@ import ndscript.frontend.shapes.loops  # noqa: F401 (it registers the rules for 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import members, messages
-from ndscript.frontend.shapes.calls import Outcome
-from ndscript.frontend.shapes.frame import Failure, Frame
-from ndscript.frontend.shapes.relevance import Relevance, is_annotated
+from ndscript.frontend.shapes.bookkeeping import BaseAnalysis, Failure, Outcome
+from ndscript.frontend.shapes.frame import Frame
+from ndscript.frontend.shapes.relevance import Relevance
 from ndscript.frontend.shapes.statements import assign
-from ndscript.frontend.silencing import is_silenced
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.shapes.annotated import Bindings
-from ndscript.typesys.shapes.facts import Fact, joined
+from ndscript.typesys.shapes.facts import Fact
 from ndscript.typesys.symbolic import UNKNOWN, symbol
-from ndscript.typesys.types import Type
 
-Seen = dict[Span, tuple[Fact, Type]]
-_FIRST_BUDGET = 10_000
 _LEAST_BUDGET = 1_000  # Each function starts with this much, whatever those before it have used up.
 _DEEPEST_CALL = 16
 
 
-class Analysis:
-    def __init__(self, relevant: Relevance, recording: bool, ignored: Collection[str], changeable: set[int]) -> None:
-        self.recording, self._ignored, self.classes = recording, ignored, relevant.classes
-        self.expressions: Seen = {}
-        self.names: Seen = {}
-        self.revealed: Seen = {}
-        self.failures: dict[ir.Function, list[Failure]] = {}
-        # Constant lists, by identity: those that may be changed, and those that were taken at their word.
-        self.changeable, self.trusted = changeable, set[int]()
-        self._waiting = relevant.checked[::-1]
-        self.informative = relevant.informative
-        self.budget = _FIRST_BUDGET  # How many expressions may yet be run in following calls.
-        self._calls: list[ir.Function] = []
-        self._cuts = 0  # How often a limit has been reached.
-        self._unfinished: dict[ir.Function, str] = {}
-        self._outcomes: dict[object, Outcome] = {}
-        self._annotated: dict[ir.Function, bool] = {}
-
+class Analysis(BaseAnalysis):
     def run(self) -> None:
         while self._waiting:
             function = self._waiting.pop()
             if function not in self.failures:
                 self.failures[function] = self._check(function)
-
-    def is_silenced(self, diagnostic: Diagnostic) -> bool:
-        return diagnostic.code in self._ignored or is_silenced(diagnostic)
-
-    def cut_short(self, reason: str) -> None:
-        """A limit keeps shapes from being checked in full, which the author must not take for a clean bill."""
-        self._cuts += 1
-        self._unfinished.setdefault(self._calls[0], reason)
-
-    def wait_for(self, function: ir.Function) -> None:
-        if not function.span.source.built_in:
-            self._waiting.append(function)
-
-    def is_annotated(self, function: ir.Function) -> bool:
-        if function not in self._annotated:
-            self._annotated[function] = is_annotated(function)
-        return self._annotated[function]
-
-    def trusts(self, constant: object, borrowed: bool) -> bool:
-        """Whether a constant list still has its first items: a module's list is one object for all calls."""
-        (self.trusted if borrowed else self.changeable).add(id(constant))
-        return id(constant) not in self.changeable
-
-    def note(self, seen: Seen, span: Span, fact: Fact, type_: Type) -> None:
-        """An expression that is run again widens what was seen. One that only shares its span takes its place."""
-        earlier = seen.get(span)
-        seen[span] = joined(earlier[0], fact) if earlier and earlier[1] is type_ else fact, type_
 
     def _check(self, function: ir.Function) -> list[Failure]:
         self._calls, self.budget = [function], max(self.budget, _LEAST_BUDGET)

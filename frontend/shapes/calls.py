@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import expressions, messages, primitives
+from ndscript.frontend.shapes.bookkeeping import Failure, Outcome
 from ndscript.frontend.shapes.classes import is_constructor, variable_of
 from ndscript.frontend.shapes.expressions import as_item, evaluate_all, kept, may_be_list
-from ndscript.frontend.shapes.frame import EXPRESSIONS, Failure, Frame, PathEnds, rule
+from ndscript.frontend.shapes.frame import EXPRESSIONS, Frame, PathEnds, rule
 from ndscript.frontend.shapes.members import with_fields
-from ndscript.frontend.shapes.state import Derived, State, Values, shared
+from ndscript.frontend.shapes.state import Derived, Values, shared
 from ndscript.frontend.signatures import Signature
 from ndscript.typesys import types
 from ndscript.typesys.comparison import is_rigid
@@ -158,16 +159,6 @@ def _change_list(
     if name == "pop":
         return primitives.item_at(old, facts[1] if len(facts) > 1 else -1)
     return new if name == "add_" else UNKNOWN
-
-
-class Outcome(NamedTuple):
-    """What following a call has shown."""
-
-    result: Fact = UNKNOWN  # Of an `__init__`, the object.
-    exit: State | None = State()  # None if it cannot return.
-    failure: Failure | None = None
-    changed_lists: bool = True
-    changed_shapes: bool = False
 
 
 def _passed(fact: Fact, node: ir.Expression, built_in: bool) -> Fact:

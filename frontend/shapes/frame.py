@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.ir_walk import Node, walk
+from ndscript.frontend.shapes.bookkeeping import BaseAnalysis, Failure
 from ndscript.frontend.shapes.causes import first_symptoms
 from ndscript.frontend.shapes.messages import is_telling
 from ndscript.frontend.shapes.state import State, Values
@@ -16,9 +17,6 @@ from ndscript.typesys.shapes.annotated import Bindings
 from ndscript.typesys.shapes.dimensions import ShapeError
 from ndscript.typesys.shapes.facts import Fact
 from ndscript.typesys.symbolic import UNKNOWN
-
-if TYPE_CHECKING:
-    from ndscript.frontend.shapes.analysis import Analysis
 
 # The rule for each kind of node. `expressions` and `statements` fill these in.
 EXPRESSIONS: dict[type, Callable[[Frame, Any], Fact]] = {}
@@ -40,13 +38,6 @@ class PathEnds(Exception):
     """Control does not go on from here."""
 
 
-class Failure(NamedTuple):
-    cause: ShapeError
-    diagnostic: Diagnostic | None  # None within a built-in function, where the user's call takes the blame.
-    function: ir.Function
-    raised: bool = False  # A built-in function refuses its arguments with `raise`.
-
-
 class Loop:
     def __init__(self) -> None:
         self.left: State | None = None  # By `break`.
@@ -60,7 +51,7 @@ class Frame:
     the call's failure only if no other path returns: the path may be one that these arguments never take.
     """
 
-    def __init__(self, analysis: Analysis, function: ir.Function, bindings: Bindings, followed: bool) -> None:
+    def __init__(self, analysis: BaseAnalysis, function: ir.Function, bindings: Bindings, followed: bool) -> None:
         self.analysis, self.function, self.bindings, self.followed = analysis, function, bindings, followed
         self.classes = analysis.classes
         self.built_in = function.span.source.built_in

@@ -8,10 +8,11 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.shapes import conditions, members, messages
+from ndscript.frontend.shapes.bookkeeping import Failure
 from ndscript.frontend.shapes.calls import is_of_tensors, raised_text
 from ndscript.frontend.shapes.classes import is_constructor
 from ndscript.frontend.shapes.expressions import assigned_in, borrowed, indexed, may_be_list, subscript_items, test
-from ndscript.frontend.shapes.frame import MOST_VARIABLES, STATEMENTS, Failure, Frame, PathEnds, rule
+from ndscript.frontend.shapes.frame import MOST_VARIABLES, STATEMENTS, Frame, PathEnds, rule
 from ndscript.frontend.shapes.primitives import sequence_items, spread_over
 from ndscript.frontend.shapes.state import Derived, State, Values, joined_on_paths, merged, shared
 from ndscript.frontend.source import Span

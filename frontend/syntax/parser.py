@@ -11,7 +11,8 @@ from ndscript.frontend.syntax.building import BUILDERS, NOTES, Children, Notes, 
 from ndscript.frontend.syntax.layout import laid_out, marker
 from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import Token
-from ndscript.grammar.tables import Builder, StoredRule, Tables
+from ndscript.grammar.files import StoredRule
+from ndscript.grammar.tables import Builder, Tables
 
 _END = Token("$END", "", 0, 0, 0, 0)
 

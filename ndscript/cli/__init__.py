@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from ndscript import __version__
 from ndscript.cli import console
 from ndscript.cli.console import Status, UsageError
-from ndscript.frontend.diagnostics import CheckError
-from ndscript.frontend.rendering import full, harmless
+from ndscript.frontend.diagnostics import CheckError, full
+from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import SourceError
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.typesys.errors import Error

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ndscript import __version__
-from ndscript.frontend import rendering
-from ndscript.frontend.diagnostics import Diagnostic, Edit
+from ndscript.frontend.diagnostics import Diagnostic, Edit, concise, full, shown_labels
+from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Span
 
 
@@ -21,11 +21,11 @@ class Report(NamedTuple):
 
 
 def _full(report: Report) -> str:
-    return "".join(f"{rendering.full(each, colour=report.colour)}\n\n" for each in report.diagnostics)
+    return "".join(f"{full(each, colour=report.colour)}\n\n" for each in report.diagnostics)
 
 
 def _concise(report: Report) -> str:
-    lines = (rendering.concise(each, colour=report.colour) for each in report.diagnostics)
+    lines = (concise(each, colour=report.colour) for each in report.diagnostics)
     # The line opens with a file's name, and GitHub takes any line that opens with `::` for a command.
     return "".join(f"./{line}\n" if line.lstrip().startswith("::") else f"{line}\n" for line in lines)
 
@@ -43,7 +43,7 @@ def _json(report: Report) -> str:
             "message": each.message,
             "label": each.label or None,
             "help": each.help or None,
-            "related": [place(label.span) | {"message": label.text} for label in rendering.shown_labels(each)],
+            "related": [place(label.span) | {"message": label.text} for label in shown_labels(each)],
             "edit": each.edit and place(each.edit.span) | {"text": each.edit.text},
         }
         for each in report.diagnostics
@@ -68,7 +68,7 @@ def _github(report: Report) -> str:
 
 def _annotation(diagnostic: Diagnostic) -> str:
     def escaped(text: str) -> str:
-        return rendering.harmless(text).replace("%", "%25")
+        return harmless(text).replace("%", "%25")
 
     span = diagnostic.span
     file = escaped(diagnostic.file).replace(":", "%3A").replace(",", "%2C")
@@ -101,7 +101,7 @@ def _sarif_result(diagnostic: Diagnostic) -> dict[str, Any]:
         "locations": [_sarif_location(diagnostic.span)],
         "relatedLocations": [
             {"id": number, **_sarif_location(label.span), "message": _sarif_message(label.text)}
-            for number, label in enumerate(rendering.shown_labels(diagnostic))
+            for number, label in enumerate(shown_labels(diagnostic))
         ],
     }
     return result | ({"fixes": [_sarif_fix(diagnostic.edit)]} if diagnostic.edit else {})
@@ -109,7 +109,7 @@ def _sarif_result(diagnostic: Diagnostic) -> dict[str, Any]:
 
 def _sarif_message(*lines: str) -> dict[str, str]:
     """In SARIF's plain text `[words](target)` is a link and `{0}` a placeholder. The user's are neither."""
-    text = "\n".join(map(rendering.harmless, lines)).replace("](", "] (")
+    text = "\n".join(map(harmless, lines)).replace("](", "] (")
     return {"text": re.sub(r"\{\d+\}", r"{\g<0>}", text)}
 
 

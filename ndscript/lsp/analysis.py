@@ -54,15 +54,14 @@ class Analysis:
     def __init__(self, module: Module, policy: Policy, open_modules: Mapping[Path, Module]) -> None:
         self.module, self._policy = module, policy
         self.editing = Editing(open_modules)
-        self._program, found = analyse(
+        self.session, found = analyse(
             module, None, policy.decorated_only, policy.libraries, self.editing, policy.ignored_codes
         )
-        self.session = self.editing.session
         self.diagnostics = [item for item in tidy(found) if item.code not in policy.ignored_codes]
 
     @cached_property
     def shapes(self) -> Inference:
-        return infer_shapes(self._program)
+        return infer_shapes(self.session.program)
 
     @cached_property
     def navigable(self) -> Analysis:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ndscript.frontend.checker import names
 from ndscript.frontend.checker.definitions import ClassInfo, Routine, name_span
+from ndscript.frontend.checker.entities import Builtin, Package
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, imports
 from ndscript.frontend.source import Source, Span
 from ndscript.lsp.analysis import Analysis, Place, covers
@@ -73,7 +74,7 @@ def _imported(analysis: Analysis, statement: Any, alias: ast.alias) -> Any:
 
 def _member(analysis: Analysis, owner: Any, node: ast.Attribute) -> Any:
     session = analysis.session
-    if isinstance(owner, names.Builtin | names.Package):
+    if isinstance(owner, Builtin | Package):
         return names.member(session.top_level(analysis.module), owner, node.attr)
     if info := session.class_named(owner):
         return _class_member(analysis, info, node.attr)
@@ -118,9 +119,9 @@ def _place_of(analysis: Analysis, found: Any) -> Span | None:
             nodes = (node for statement in module.pieces[position].parsed for node in ast.walk(statement))  # type: ignore[union-attr]
             targets = (node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
             return next((analysis.session.top_level(module).span(node) for node in targets if node.id == name), None)
-        case names.Package(path) if path.is_file():
+        case Package(path) if path.is_file():
             return _start_of(str(path), 1)
-        case names.Builtin(path):
+        case Builtin(path):
             table, cx = analysis.session.operators, analysis.session.top_level(analysis.module)
             if (custom := table.custom_class(path)) is not None:
                 return _in_host(custom.host_class)

@@ -15,9 +15,8 @@ from pygls.protocol import LanguageServerProtocol, lsp_method
 from pygls.uris import to_fs_path
 
 from ndscript import __version__
-from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.diagnostics import Diagnostic, shown_labels
 from ndscript.frontend.modules.index import Module
-from ndscript.frontend.rendering import shown_labels
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.lsp.analysis import Analysis, Policy, reuse_syntax
 from ndscript.lsp.definitions import definition_at

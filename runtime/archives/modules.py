@@ -6,23 +6,21 @@ What an archive defines hides a method of the same name here, so these never cal
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ndscript.frontend.archives.declarations import ArchivedClass
+from ndscript.runtime.archives.code import ArchiveCode
 from ndscript.runtime.core.errors import ArgumentError
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
-
-if TYPE_CHECKING:
-    from ndscript.frontend.archives.declarations import ArchivedClass
-    from ndscript.runtime.archives.host import ArchiveHost
-    from ndscript.runtime.core.values import Array
+from ndscript.runtime.core.values import Array
 
 
 class Module(ScriptObject):
     """A module from `ndscript.load`. Its methods, attributes and submodules are attributes of this object."""
 
-    __archive__: ClassVar[ArchiveHost]
+    __archive__: ClassVar[ArchiveCode]
     __declared__: ClassVar[ArchivedClass]
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:

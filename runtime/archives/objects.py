@@ -6,11 +6,12 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ndscript.frontend.archives.session import HOST_CLASSES
+from ndscript.runtime.archives.code import ArchiveCode
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.core.errors import cause_of
 from ndscript.runtime.core.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
@@ -20,12 +21,9 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, NamedType, Type, describe
 
-if TYPE_CHECKING:
-    from ndscript.runtime.archives.host import ArchiveHost
-
 
 class Objects:
-    def __init__(self, host: ArchiveHost) -> None:
+    def __init__(self, host: ArchiveCode) -> None:
         self._host, self.session = host, host.session
         self.trained: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # `requires_grad` is set.
         self.tags: dict[int, tuple[Type, Any]] = {}  # The lists and dicts of the pickle in hand.

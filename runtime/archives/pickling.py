@@ -1,56 +1,12 @@
-"""Sending a loaded model to another process. Its code travels as text, and is checked there once.
-
-Each pickle has the model's state as it was then. Two copies of a model share their code and nothing else.
-"""
+"""Pickling a model's tensors, so that those which share memory still share it when they arrive."""
 
 import weakref
 from typing import Any
 
 import numpy as np
 
-from ndscript.frontend.archives.catalogue import Catalogue
-from ndscript.frontend.archives.session import ArchiveSession
-from ndscript.runtime import PRELUDE
-from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.core.footprint import owner_of
-from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.host.pickling import received, token_of
-
-
-def reduced(host: ArchiveHost) -> tuple[Any, ...]:
-    session, linker = host.session, host.linker
-    code = session.catalogue.title, dict(session.catalogue.texts), session.version
-    settings = linker.context.limits, linker.optimize, linker.native, host.table.libraries
-    constants = {name: with_storage(value) for name, (_, value) in session.pool.items()}
-    # The constants follow once the host exists, since they may be objects of its classes.
-    return _restored, (token_of(host), *code, *settings), (constants, host.extra_files), None, None, _fill
-
-
-def _restored(
-    token: str,
-    title: str,
-    texts: dict[str, str],
-    version: int,
-    limits: Limits | None,
-    optimize: bool,
-    native: bool | None,
-    libraries: Any,
-) -> ArchiveHost:
-    def make() -> ArchiveHost:
-        session = ArchiveSession(Catalogue(title, texts), version, Table.of(libraries), PRELUDE)
-        return ArchiveHost(session, limits, optimize, native)
-
-    return received(token, make)
-
-
-def _fill(host: ArchiveHost, state: tuple[dict[str, Any], dict[str, bytes]]) -> None:
-    constants, extra_files = state
-    with host.linker.lock:
-        if not host.is_filled:
-            host.session.pool.update({name: (host.objects.type_of(value), value) for name, value in constants.items()})
-            host.extra_files, host.is_filled = extra_files, True
 
 
 class _Storage:

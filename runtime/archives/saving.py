@@ -6,7 +6,7 @@ import os
 import struct
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def save(model: Any, file: File, extra_files: Mapping[str, str | bytes] | None) 
 
 def _records_of(model: Any) -> Records:
     if isinstance(model, Module):
-        return _module(model.__archive__, model)
+        return _module(cast(ArchiveHost, model.__archive__), model)
     if isinstance(model, ScriptFunction):
         return _function(model)
     if isinstance(model, Overloaded):

@@ -8,6 +8,7 @@ from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.objects import PACKED_STATE, host_code
 from ndscript.runtime.core.classes import Classes
+from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.linear import PackedLinear
@@ -37,7 +38,7 @@ class OfArchive:
         return self._host.objects.type_of(value)
 
     def fits(self, value: Any, type_: Type) -> bool:
-        with self._host.linker.lock:
+        with unforked(), self._host.linker.lock:
             return self._host.linker.classes.tester(type_)(value)
 
     def state_of(self, value: Any) -> _State:

@@ -35,7 +35,7 @@ def test_a_shape_error_stops_compiling_unless_a_comment_silences_it():
 
 def test_an_editor_gets_the_shapes_of_names_and_expressions_despite_type_errors():
     source = MISMATCH.replace("return scaled @ keys", "rows, _ = keys.shape\n    return scaled.narrow(0, 0, undefined)")
-    inferred = infer_shapes(analyse(module_of(source, "edited.py"), None)[0])
+    inferred = infer_shapes(analyse(module_of(source, "edited.py"), None)[0].program)
     assert {span.text: text for span, text in inferred.names.items()} == {
         "queries": "float[n, d]",
         "keys": "float[m, d]",

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label
-from ndscript.frontend.rendering import concise, full, harmless
+from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label, concise, full
+from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Source, Span
 
 

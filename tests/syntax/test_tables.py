@@ -4,8 +4,8 @@ import pytest
 from lark import Lark, LarkError
 
 from ndscript import grammar
+from ndscript.grammar.files import read
 from ndscript.grammar.generate import grammar_names, tables_of
-from ndscript.grammar.tables import read
 
 
 @pytest.mark.parametrize("name", grammar_names())

@@ -34,7 +34,7 @@ from ndscript.typesys.shapes.facts import (
     with_sizes,
     written,
 )
-from ndscript.typesys.sizes import is_variadic, parse_size
+from ndscript.typesys.sizes import parse_size
 from ndscript.typesys.symbolic import UNKNOWN, Atom, Size, as_atom, names_in, substituted, symbol
 from ndscript.typesys.types import (
     TENSOR,
@@ -46,6 +46,7 @@ from ndscript.typesys.types import (
     TupleType,
     Type,
     VariadicTupleType,
+    is_variadic,
 )
 
 _UNIFORM = (ListType, SequenceType, VariadicTupleType)

@@ -2,9 +2,9 @@
 
 from ndscript.typesys.dtypes import dtype_names
 from ndscript.typesys.shapes.facts import covering
-from ndscript.typesys.sizes import MOST_DIMENSIONS, is_variadic
+from ndscript.typesys.sizes import MOST_DIMENSIONS
 from ndscript.typesys.tokens import TypeSyntaxError
-from ndscript.typesys.types import TensorType
+from ndscript.typesys.types import TensorType, is_variadic
 
 
 def nested(outer: TensorType, inner: TensorType) -> TensorType:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.conversion import element_of
@@ -15,9 +15,6 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import BOOL, INT, NONE, NUMBER, Type
 
-if TYPE_CHECKING:
-    from ndscript.runtime.archives.writer.iteration import Source
-
 
 class Value(NamedTuple):
     """An expression, and the very type that torch gives it."""
@@ -26,6 +23,18 @@ class Value(NamedTuple):
     type: Type
 
 
+class Indexed(NamedTuple):
+    element: Type
+    length: Value
+    item: Callable[[Value], Value]
+
+
+class Generated(NamedTuple):
+    element: Type
+    function: ir.Function
+
+
+Source = Indexed | Generated
 NOTHING = Value("None", NONE)
 EXPRESSIONS: dict[type, Callable[[Body, Any], Value]] = {}
 STATEMENTS: dict[type, Callable[[Body, Any], None]] = {}

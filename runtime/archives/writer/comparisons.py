@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ndscript.runtime.archives.writer import iteration
-from ndscript.runtime.archives.writer.body import Body, Value
+from ndscript.runtime.archives.writer.body import Body, Indexed, Value
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, without
@@ -73,7 +73,7 @@ def _optionals(body: Body, one: Value, other: Value) -> Value:
     return same
 
 
-def _lists(body: Body, one: iteration.Indexed, other: iteration.Indexed) -> Value:
+def _lists(body: Body, one: Indexed, other: Indexed) -> Value:
     same = body.apply("eq", BOOL, one.length, other.length)
     with body.counting(one.length.text) as index, body.block(f"if {same.text}"):
         body.assign(same, equal(body, body.hold(one.item(index)), body.hold(other.item(index))))

@@ -3,32 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.checker.conversion import element_of
-from ndscript.runtime.archives.writer.body import Body, Value
+from ndscript.runtime.archives.writer.body import Body, Generated, Indexed, Source, Value
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import BOOL, INT, NONE, STR, ListType, TupleType, Type
 
 Consumer = Callable[[Value], None]
-
-
-class Indexed(NamedTuple):
-    element: Type
-    length: Value
-    item: Callable[[Value], Value]
-
-
-class Generated(NamedTuple):
-    element: Type
-    function: ir.Function
-
-
-Source = Indexed | Generated
 _SOURCES: dict[str, Callable[[Body, list[ir.Expression]], Source]] = {}
 
 

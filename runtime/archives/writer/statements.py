@@ -9,7 +9,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.frontend.ir_walk import bound_by, walk
 from ndscript.runtime.archives.writer import expressions, iteration, subscripts, text  # noqa: F401  # Rules.
-from ndscript.runtime.archives.writer.body import STATEMENTS, Body, Value, unpacked_types
+from ndscript.runtime.archives.writer.body import STATEMENTS, Body, Generated, Value, unpacked_types
 from ndscript.runtime.archives.writer.script import refuse
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
@@ -111,7 +111,7 @@ def _while(body: Body, node: ir.While) -> None:
 def _for(body: Body, node: ir.For) -> None:
     source = iteration.opened(body, node.source)
     jumps = any(isinstance(inner, ir.Break | ir.Continue) for inner in walk(node.body))
-    if isinstance(source, iteration.Generated) and (jumps or body.yields):
+    if isinstance(source, Generated) and (jumps or body.yields):
         refuse("a generator expression in this place", body.span)
     stop = body.stops[-1] if body.stops and any(isinstance(inner, ir.Yield) for inner in walk(node.body)) else None
 
