@@ -31,13 +31,13 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
 
 def rebuilt(node: _N, change: Callable[[Any], Any]) -> _N:
     """A copy of `node` with `change` applied to each child."""
-    made = copy(node)
+    duplicate = copy(node)
     for name, value in vars(node).items():
         if isinstance(value, _NODES):
-            setattr(made, name, change(value))
+            setattr(duplicate, name, change(value))
         elif type(value) is list and not isinstance(node, ir.Constant):
-            setattr(made, name, [change(item) if isinstance(item, _NODES) else item for item in value])
-    return made
+            setattr(duplicate, name, [change(item) if isinstance(item, _NODES) else item for item in value])
+    return duplicate
 
 
 def bound_by(node: Node) -> list[ir.Variable]:

@@ -138,8 +138,8 @@ class _Builder:
 
     def generic_type(self, children: list[Any]) -> Parameter:
         name, *parts = children
-        made = _GENERIC[name](*(part.type for part in parts)) if name in _GENERIC else foreign_type(str(name))
-        return Parameter("", made, spelling=str(name))
+        generic = _GENERIC[name](*(part.type for part in parts)) if name in _GENERIC else foreign_type(str(name))
+        return Parameter("", generic, spelling=str(name))
 
     def tuple_type(self, children: list[Parameter]) -> Parameter:
         # In parentheses after the arrow stand several results, each with its own alias: `default` keeps them till then.

@@ -101,11 +101,11 @@ class Type(metaclass=_Abstract):
 
 
 def _new(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:
-    made = object.__new__(cls)
+    type_ = object.__new__(cls)
     size, depth = 1 + sum(part.size for part in parts), 1 + max((part.depth for part in parts), default=0)
     for name, value in {"parts": parts, "size": size, "depth": depth, **fields}.items():
-        object.__setattr__(made, name, value)
-    return made
+        object.__setattr__(type_, name, value)
+    return type_
 
 
 def _intern(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:

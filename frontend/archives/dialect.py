@@ -31,8 +31,8 @@ class Guarded(ast.stmt):
 
 
 def translated(node: _N, catalogue: Catalogue) -> _N:
-    made: _N = _Translator(catalogue).visit(node)
-    return made
+    translation: _N = _Translator(catalogue).visit(node)
+    return translation
 
 
 def _name(name: str, place: ast.AST) -> ast.Name:
@@ -49,8 +49,8 @@ class _Translator:
             return ast.copy_location(ast.Constant(_NUMBERS[node.id]), node) if node.id in _NUMBERS else node
         if kind is ast.Constant:
             return _decoded(node) if type(node.value) is str and not node.value.isascii() else node
-        if kind is ast.Attribute and (made := self._dotted(node)):
-            return made
+        if kind is ast.Attribute and (dotted := self._dotted(node)):
+            return dotted
         for field in node._fields:
             value = getattr(node, field, None)
             if type(value) is list:

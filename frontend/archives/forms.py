@@ -88,11 +88,11 @@ def _makes_a_custom_object(cx: Context, statement: ast.stmt) -> bool:
         case ast.Assign(value=ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call) | ast.Expr(
             ast.Call(ast.Attribute(ast.Name() as owner, "__init__")) as call
         ) if cx.session.operators.custom_class(names.path_of(cx, owner) or ""):
-            made = cx.expression(ast.copy_location(ast.Call(owner, call.args, call.keywords), call))
+            instance = cx.expression(ast.copy_location(ast.Call(owner, call.args, call.keywords), call))
             cx.flow.set(variables.variable_for(cx, owner.id), None)
-            assignment.assign(cx, owner, made)
+            assignment.assign(cx, owner, instance)
             for result in getattr(statement, "targets", ()):
-                assignment.assign(cx, result, literal(None, made.span))
+                assignment.assign(cx, result, literal(None, instance.span))
             return True
     return False
 

@@ -100,13 +100,13 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
         del given.positional[3:]  # Older files spell out this default, which to torch means the very end.
     if name == "aten::rsplit" and len(values) == 1:
         given.positional.append(literal(" ", span))  # torch's default, which it leaves out.
-    if name in _SPECIAL and not given.keywords and (made := _SPECIAL[name](cx, given.positional, span)):
-        return made
+    if name in _SPECIAL and not given.keywords and (special := _SPECIAL[name](cx, given.positional, span)):
+        return special
     if name.startswith("ndscript::") or not session.operators.overloads(name):
         advice = "" if name.startswith(("aten::", "prim::")) else "; a custom one comes from `libraries=`"
         return lacking(cx, name, f"ndscript does not implement the operator {name}{advice}", span)
-    if made := upgraders.old_meaning(cx, session.version, name, given, span) or _applied(cx, name, given, span):
-        return made
+    if special := upgraders.old_meaning(cx, session.version, name, given, span) or _applied(cx, name, given, span):
+        return special
     listed = ", ".join(describe(value.type) for value in values)
     return lacking(cx, name, f"ndscript does not implement the operator {name} for ({listed})", span)
 
@@ -114,11 +114,15 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Expression | None:
     values = given.positional
     # This comes first, since an overload for two numbers would take the tensor for a number.
-    if len(values) == 2 and not given.keywords and (made := arithmetic.reflected(cx, name, values[0], values[1], span)):
-        return made
-    if (made := overloads.apply(cx, name, values, span, given.keywords)) is None:
+    if (
+        len(values) == 2
+        and not given.keywords
+        and (mirrored := arithmetic.reflected(cx, name, values[0], values[1], span))
+    ):
+        return mirrored
+    if (mirrored := overloads.apply(cx, name, values, span, given.keywords)) is None:
         return None
-    call = made.result if isinstance(made, ir.Block) else made
+    call = mirrored.result if isinstance(mirrored, ir.Block) else mirrored
     if isinstance(call, ir.OperatorCall):
         if not call.operator.implemented:
             session_of(cx).missing.add(f"{name}.{call.operator.overload}".rstrip("."))
@@ -127,7 +131,11 @@ def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Express
             is_number = value.type is BOOL and NUMBER in members_of(parameter.type)
             if call.type is TENSOR:
                 call.arguments[index] = arithmetic.as_int(cx, value) if is_number else _on_the_cpu(cx, value)
-    return tensors.from_data(cx, made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
+    return (
+        tensors.from_data(cx, mirrored)
+        if name in ("aten::tensor", "aten::as_tensor")
+        else tensors.rebound(cx, mirrored)
+    )
 
 
 def _on_the_cpu(cx: Context, value: ir.Expression) -> ir.Expression:

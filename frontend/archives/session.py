@@ -155,8 +155,8 @@ class ArchiveSession(BaseArchiveSession):
 
     def _alias(self, name: str, type_: Type) -> Assigned:
         known = placed(Known(type_), Span(self.main.source, 1, 0, 1, 0))
-        self._named[name] = made = Assigned(self.main, name, known, None, 0)
-        return made
+        self._named[name] = alias = Assigned(self.main, name, known, None, 0)
+        return alias
 
     def _function(self, file: CodeFile, lines: Lines, name: str) -> ast.FunctionDef:
         """One that cannot be parsed is an empty function with that fault."""

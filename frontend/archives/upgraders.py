@@ -26,8 +26,8 @@ def old_meaning(cx: Context, version: int, name: str, given: Arguments, span: Sp
     body: ir.Body = []
     positional = [held(value, body) for value in given.positional]
     keywords = [keyword._replace(value=held(keyword.value, body)) for keyword in given.keywords]
-    made = upgrade(cx, name, Arguments(positional, keywords), span)
-    return made and after(body, made)
+    upgraded = upgrade(cx, name, Arguments(positional, keywords), span)
+    return upgraded and after(body, upgraded)
 
 
 def _either(test: ir.Expression, then: ir.Expression | None, otherwise: ir.Expression | None) -> ir.Expression | None:

@@ -155,29 +155,29 @@ def _unspread(cx: Context, parameters: Sequence[ir.Parameter], given: Arguments)
     """`f(*xs)` fills the parameters that are left, where their number is certain. The run checks the length."""
     named = {keyword.name for keyword in given.keywords}
     open_ = [p for p in parameters if p.kind in ("positional", "either") and p.variable.name not in named]
-    made: list[ir.Expression] = []
+    expanded: list[ir.Expression] = []
     for value in given.positional:
         count = len(open_) - len(given.positional) + 1
         if (
             not isinstance(value, ir.Spread)
             or value.type is ERROR
-            or (len(made) >= len(open_) and _is_variadic(parameters))
+            or (len(expanded) >= len(open_) and _is_variadic(parameters))
         ):
-            made.append(value)
+            expanded.append(value)
         elif (
             count > 0
             and not _is_variadic(parameters)
-            and not any(p.default for p in open_[len(made) :])
+            and not any(p.default for p in open_[len(expanded) :])
             and _spreads(given) == 1
         ):
             wanted = TupleType([value.type] * count)
-            made += _items(
+            expanded += _items(
                 conversion.primitive(cx, "ndscript::tuple", wanted, value.span, value.value, literal(count, value.span))
             )
         else:
             cx.unsupported("`*` of unknown length, where it does not fill a fixed number of parameters,", value.span)
-            made.append(ir.Spread(ERROR, value.span, value))
-    return made
+            expanded.append(ir.Spread(ERROR, value.span, value))
+    return expanded
 
 
 def _is_variadic(parameters: Sequence[ir.Parameter]) -> bool:

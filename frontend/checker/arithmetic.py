@@ -84,17 +84,17 @@ def reflected(cx: Context, name: str, left: ir.Expression, right: ir.Expression,
     body: ir.Body = []
     number = left if isinstance(left, ir.Load) else held(left, body)
     if name == "div":
-        made = overloads.call(
+        mirrored = overloads.call(
             cx, "aten::mul", "/", [overloads.call(cx, "aten::reciprocal", "/", [right], span), number], span
         )
     elif name == "floor_divide":
         number, right = held(number, body), held(right, body)
         dtype = overloads.Keyword("dtype", overloads.call(cx, "aten::result_type", "//", [right, number], span), span)
         dividend = overloads.call(cx, "aten::scalar_tensor", "//", [number], span, [dtype])
-        made = overloads.call(cx, "aten::floor_divide", "//", [dividend, right], span)
+        mirrored = overloads.call(cx, "aten::floor_divide", "//", [dividend, right], span)
     else:
-        made = overloads.call(cx, f"aten::{_SWAPPED[name]}", name, [right, number], span)
-    return after(body, made)
+        mirrored = overloads.call(cx, f"aten::{_SWAPPED[name]}", name, [right, number], span)
+    return after(body, mirrored)
 
 
 def as_int(cx: Context, value: ir.Expression) -> ir.Expression:
@@ -106,8 +106,8 @@ def as_int(cx: Context, value: ir.Expression) -> ir.Expression:
 def _apply(cx: Context, name: str, left: ir.Expression, right: ir.Expression, span: Span) -> ir.Expression | None:
     if TENSOR in (left.type, right.type):
         name = "floor_divide" if name == "floordiv" else name
-        if made := reflected(cx, name, left, right, span):
-            return made
+        if mirrored := reflected(cx, name, left, right, span):
+            return mirrored
         # Converting the tensor to a number would make `[1] * x` and `"a" + x` check.
         return overloads.apply(cx, f"aten::{name}", [left, right], span, implicit=isinstance(left.type, ListType))
     both_bools = left.type is BOOL and right.type is BOOL and name in ("__and__", "__or__", "__xor__", "eq", "ne")
@@ -141,15 +141,15 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
         return usual
     if kind is ast.MatMult:  # No number has it.
         left, right = (totals.as_tensor(cx, side) or side for side in (left, right))
-    if made := totals.for_both([left, right], lambda sides: binary(cx, kind, sides[0], sides[1], span)):
-        return made
+    if on_totals := totals.for_both([left, right], lambda sides: binary(cx, kind, sides[0], sides[1], span)):
+        return on_totals
     if kind is ast.Mod and left.type is STR:
         return conversion.primitive(cx, "ndscript::percent_format", STR, span, left, right)
-    made = objects.call_special(cx, left, f"__{special}__", [right], span)
-    if made is None and objects.special(cx, right.type, f"__r{special}__"):
-        made = _swapped_special(cx, f"__r{special}__", left, right, span)
-    made = made or _on_tuples(cx, kind, left, right, span) or _apply(cx, name, left, right, span)
-    return made or _refuse(cx, symbol, name, [left, right], span)
+    on_totals = objects.call_special(cx, left, f"__{special}__", [right], span)
+    if on_totals is None and objects.special(cx, right.type, f"__r{special}__"):
+        on_totals = _swapped_special(cx, f"__r{special}__", left, right, span)
+    on_totals = on_totals or _on_tuples(cx, kind, left, right, span) or _apply(cx, name, left, right, span)
+    return on_totals or _refuse(cx, symbol, name, [left, right], span)
 
 
 def _swapped_special(cx: Context, name: str, left: ir.Expression, right: ir.Expression, span: Span) -> ir.Expression:
@@ -192,10 +192,10 @@ def in_place(cx: Context, kind: type, left: ir.Expression, right: ir.Expression,
     symbol, name, special, writer = _BINARY[kind]
     right = _for_bits(cx, name, right)
     if totals.is_total(left.type) or (left.type is TENSOR and totals.is_total(right.type)):
-        if made := totals.for_both([left, right], lambda sides: in_place(cx, kind, sides[0], sides[1], span)):
-            return made
-    if made := objects.call_special(cx, left, f"__i{special}__", [right], span):
-        return made
+        if on_totals := totals.for_both([left, right], lambda sides: in_place(cx, kind, sides[0], sides[1], span)):
+            return on_totals
+    if on_totals := objects.call_special(cx, left, f"__i{special}__", [right], span):
+        return on_totals
     if (
         writer
         and right.type is not ERROR
@@ -234,10 +234,10 @@ def _unary(cx: Context, node: ast.UnaryOp, expected: Type | None) -> ir.Expressi
     operand = as_int(cx, cx.expression(node.operand))
     if isinstance(node.op, ast.USub) and isinstance(operand, ir.Constant) and operand.type is types.FLOAT:
         return literal(-operand.value, span)
-    made = objects.call_special(cx, operand, special, [], span) or overloads.apply(
+    applied = objects.call_special(cx, operand, special, [], span) or overloads.apply(
         cx, f"aten::{name}", [operand], span, implicit=False
     )
-    return made or _refuse(cx, symbol, name, [operand], span)
+    return applied or _refuse(cx, symbol, name, [operand], span)
 
 
 def _class_test(cx: Context, node: ast.Compare) -> ir.Expression | None:
@@ -254,8 +254,8 @@ def _class_test(cx: Context, node: ast.Compare) -> ir.Expression | None:
 
 @rule(EXPRESSIONS, ast.Compare)
 def _comparison_chain(cx: Context, node: ast.Compare, expected: Type | None) -> ir.Expression:
-    if made := _class_test(cx, node):
-        return made
+    if class_test := _class_test(cx, node):
+        return class_test
     span, operands = cx.span(node), [cx.expression(node.left)]
     if len(node.ops) == 1:
         return compare(cx, type(node.ops[0]), operands[0], cx.expression(node.comparators[0]), span)
@@ -279,21 +279,21 @@ def compare(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, 
         return failed(span)
     if kind is ast.Is:
         return _identity(cx, left, right, span)
-    if made := totals.for_both([left, right], lambda sides: compare(cx, kind, sides[0], sides[1], span)):
-        return made
+    if on_totals := totals.for_both([left, right], lambda sides: compare(cx, kind, sides[0], sides[1], span)):
+        return on_totals
     symbol, name, mirrored = _COMPARISONS[kind]
     if vocabulary.ARRAY in (left.type, right.type) and NONE not in (left.type, right.type):
         return _refuse(cx, symbol, name, [left, right], span)
     if kind in (ast.Eq, ast.NotEq) and NONE in (left.type, right.type):
         return compare(cx, ast.Is if kind is ast.Eq else ast.IsNot, left, right, span)
-    if made := objects.call_special(cx, left, f"__{name}__", [right], span):
-        return made
+    if on_totals := objects.call_special(cx, left, f"__{name}__", [right], span):
+        return on_totals
     if objects.special(cx, right.type, f"__{mirrored}__") and (left.type is right.type or not left.type.parts):
         return _swapped_special(cx, f"__{mirrored}__", left, right, span)
-    if kind is ast.NotEq and (made := objects.call_special(cx, left, "__eq__", [right], span)):
-        return conditions.negation(cx, conditions.truth(cx, made), span)
-    made = _structural(cx, name, left, right, span) or _apply(cx, name, left, right, span)
-    return made or _refuse(cx, symbol, name, [left, right], span)
+    if kind is ast.NotEq and (on_totals := objects.call_special(cx, left, "__eq__", [right], span)):
+        return conditions.negation(cx, conditions.truth(cx, on_totals), span)
+    on_totals = _structural(cx, name, left, right, span) or _apply(cx, name, left, right, span)
+    return on_totals or _refuse(cx, symbol, name, [left, right], span)
 
 
 def _overlap(one: Type, other: Type) -> bool:

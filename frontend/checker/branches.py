@@ -18,7 +18,7 @@ from ndscript.frontend.source import Span
 def choose(cx: Context, arms: Iterable[tuple[Thunk, list[ast.stmt]]], otherwise: list[ast.stmt], span: Span) -> None:
     """Emits a chain of tests, without the arms that cannot be reached."""
     flow, start = cx.flow, cx.flow.mark()
-    made: list[ir.Arm] = []
+    checked_arms: list[ir.Arm] = []
     ends: list[Changes | None] = []
     last: ir.Body = []
     for thunk, statements in arms:
@@ -27,7 +27,7 @@ def choose(cx: Context, arms: Iterable[tuple[Thunk, list[ast.stmt]]], otherwise:
         body: ir.Body = []
         if found.true is not None:
             flow.apply(found.true)
-            body = _branch(cx, statements, is_certain=found.false is None and not made)
+            body = _branch(cx, statements, is_certain=found.false is None and not checked_arms)
             ends.append(flow.since(start))
             flow.rewind(mark)
         flow.apply(found.false)
@@ -35,15 +35,15 @@ def choose(cx: Context, arms: Iterable[tuple[Thunk, list[ast.stmt]]], otherwise:
             last = body if isinstance(test, ir.Constant) else [ir.Evaluate(span, test), *body]
             break
         if not (found.true is None and isinstance(test, ir.Constant)):
-            made.append(ir.Arm(test, body))
+            checked_arms.append(ir.Arm(test, body))
     else:
-        last = _branch(cx, otherwise, is_certain=not made)
+        last = _branch(cx, otherwise, is_certain=not checked_arms)
         ends.append(flow.since(start))
     flow.rewind(start)
     if cx.inference.pending:
         cx.inference.learn_from_paths(ends)
     flow.apply(flow.merged(ends))
-    cx.body += [ir.If(span, made, last)] if made else last
+    cx.body += [ir.If(span, checked_arms, last)] if checked_arms else last
 
 
 def _branch(cx: Context, statements: list[ast.stmt], is_certain: bool) -> ir.Body:

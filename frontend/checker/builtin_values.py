@@ -46,8 +46,12 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
     if not values and not given.keywords and title in ("int", "float"):
         return literal(0 if title == "int" else 0.0, span)
     if len(values) == 1 and not given.keywords and not isinstance(value := values[0], ir.Spread):
-        if made := objects.call_special(cx, value, special, [], span):
-            return conversion.coerce(cx, made, result, "return-type", f"the result of `{special}`") if result else made
+        if by_method := objects.call_special(cx, value, special, [], span):
+            return (
+                conversion.coerce(cx, by_method, result, "return-type", f"the result of `{special}`")
+                if result
+                else by_method
+            )
         if (plain := conversion.mixed_in(cx, value)).type is result and title != "len":
             return plain
         if title == "len" and isinstance(value.type, FIXED_TUPLES):
@@ -66,8 +70,8 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
             return _absolute(cx, value, span)
         if title == "float" and isinstance(value, ir.Constant) and value.value in ("inf", "-inf", "nan"):
             return literal(float(value.value), span)
-    made = overloads.call(cx, operator, title, values, span, given.keywords)
-    return ir.Cast(result, span, made) if result and made.type is types.ERROR else made
+    by_method = overloads.call(cx, operator, title, values, span, given.keywords)
+    return ir.Cast(result, span, by_method) if result and by_method.type is types.ERROR else by_method
 
 
 def _absolute(cx: Context, value: ir.Expression, span: Span) -> ir.Expression:
@@ -118,8 +122,8 @@ def _pow(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
 def _print(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     span, given = cx.span(node), check_arguments(cx, node)
     values = ir.Collection(ListType(ANY), span, given.positional)
-    made = overloads.call(cx, "ndscript::print", "print", [values], span, given.keywords)
-    return made if made.type is NONE else ir.Cast(NONE, span, made)
+    printing = overloads.call(cx, "ndscript::print", "print", [values], span, given.keywords)
+    return printing if printing.type is NONE else ir.Cast(NONE, span, printing)
 
 
 @rule(FORMS, "StringType.format")

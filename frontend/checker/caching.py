@@ -68,9 +68,9 @@ def _keep_results(cx: Context, function: ir.Function, size: int | None) -> None:
         return primitive(cx, "aten::pop.optional", entry, span, cache, which, literal(None, span))
 
     def kept(box: ir.Expression) -> ir.Expression:
-        made: ir.Body = []
-        box = held(box, made)
-        made.append(ir.Evaluate(span, primitive(cx, "aten::_set_item.dict", NONE, span, cache, key, box)))
+        caching: ir.Body = []
+        box = held(box, caching)
+        caching.append(ir.Evaluate(span, primitive(cx, "aten::_set_item.dict", NONE, span, cache, key, box)))
         if size is not None:
             length = primitive(cx, "aten::len.dict", INT, span, cache)
             oldest = primitive(cx, "aten::keys.dict", types.ListType(key.type), span, cache)
@@ -78,8 +78,8 @@ def _keep_results(cx: Context, function: ir.Function, size: int | None) -> None:
             each = ir.Load(key.type, span, ir.Variable(""))
             dropping = ir.For(span, each.variable, oldest, [ir.Evaluate(span, taken(each))], [])
             is_full = primitive(cx, "aten::gt.int", BOOL, span, length, literal(size, span))
-            made.append(ir.If(span, [ir.Arm(is_full, [dropping])], []))
-        return after(made, ir.TupleItem(function.result, span, box, 0))
+            caching.append(ir.If(span, [ir.Arm(is_full, [dropping])], []))
+        return after(caching, ir.TupleItem(function.result, span, box, 0))
 
     def rewritten(node: Any) -> Any:
         if isinstance(node, ir.Return):

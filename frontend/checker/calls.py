@@ -126,11 +126,15 @@ def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Sp
     if (
         len(given.positional) == 2
         and not given.keywords
-        and (made := arithmetic.reflected(cx, name, given.positional[0], given.positional[1], span))
+        and (mirrored := arithmetic.reflected(cx, name, given.positional[0], given.positional[1], span))
     ):
-        return made
-    made = overloads.call(cx, name, title, given.positional, span, given.keywords)
-    return tensors.from_data(cx, made) if name in ("aten::tensor", "aten::as_tensor") else tensors.rebound(cx, made)
+        return mirrored
+    mirrored = overloads.call(cx, name, title, given.positional, span, given.keywords)
+    return (
+        tensors.from_data(cx, mirrored)
+        if name in ("aten::tensor", "aten::as_tensor")
+        else tensors.rebound(cx, mirrored)
+    )
 
 
 def _call_function(cx: Context, definition: Definition, node: ast.Call) -> ir.Expression:
@@ -272,11 +276,11 @@ def _call_method(
             keywords = given.keywords if first else [overloads.Keyword("self", receiver, span), *given.keywords]
             swapped = Arguments([*first, receiver, *rest] if first else [], keywords)
             return after(body, call_operator(cx, operator, name, swapped, span))
-        made = call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
+        applied = call_operator(cx, operator, name, Arguments([receiver, *given.positional], given.keywords), span)
         if name in ("get", "pop") and unpacking.takes_anything(cx, receiver):
-            return unpacking.typed_by_default(cx, made)
+            return unpacking.typed_by_default(cx, applied)
         # torch's `append` gives the list, where Python's gives None.
-        return after([ir.Evaluate(span, made)], literal(None, span)) if operator == "aten::append" else made
+        return after([ir.Evaluate(span, applied)], literal(None, span)) if operator == "aten::append" else applied
     found = atoms.attribute(cx, receiver, name, cx.span(callee))
     return _call_value(cx, found or atoms.report_missing(cx, receiver, name, cx.span(callee)), node)
 

@@ -72,8 +72,8 @@ def _made_by_call(
         for name, value in values.items()
     ]
     maker = ir.Function("lambda", span, kept, ERROR)
-    made = nest(cx, maker, syntax, lambda inner: inner.block([], lambda: bodies.returned(inner, make(inner), span)))
-    return ir.ValueCall(maker.result, span, made, list(values.values()))
+    closure = nest(cx, maker, syntax, lambda inner: inner.block([], lambda: bodies.returned(inner, make(inner), span)))
+    return ir.ValueCall(maker.result, span, closure, list(values.values()))
 
 
 def _with_defaults_bound(cx: Context, node: ast.Lambda, given: Sequence[Type], result: Type | None) -> ir.Expression:
@@ -140,9 +140,9 @@ def opened(cx: Context, target: OpenFunction) -> tuple[ir.Expression, ir.Functio
 
     with _as_written(cx, target):
         function = _announce(cx, node, variable)
-        made = nest(cx, function, node, check)
+        closure = nest(cx, function, node, check)
     cx.flow.set(variable, None)
-    return after([ir.Assign(made.span, variable, made)], ir.Load(made.type, made.span, variable)), function
+    return after([ir.Assign(closure.span, variable, closure)], ir.Load(closure.type, closure.span, variable)), function
 
 
 def is_early(cx: Context, node: ast.FunctionDef | ast.Lambda, announced: Container[str] = ()) -> bool:
@@ -159,10 +159,10 @@ def call_open(cx: Context, target: OpenLambda, node: ast.Call) -> ir.Expression:
     given, span = check_arguments(cx, node), cx.span(node)
     kinds = [value.type for value in given.positional][: len(target.node.args.args)]
     with _as_written(cx, target):
-        made = _lambda(cx, target.node, kinds, None, escapes=False, binds_defaults=False)
-    assert isinstance(made, ir.FunctionValue)
-    body, arguments = arrange(cx, made.function.parameters, given, cx.span(node.func).text, span, made.span)
-    return after(body, ir.ValueCall(made.function.result, span, made, arguments))
+        closure = _lambda(cx, target.node, kinds, None, escapes=False, binds_defaults=False)
+    assert isinstance(closure, ir.FunctionValue)
+    body, arguments = arrange(cx, closure.function.parameters, given, cx.span(node.func).text, span, closure.span)
+    return after(body, ir.ValueCall(closure.function.result, span, closure, arguments))
 
 
 def function_value(
@@ -218,8 +218,8 @@ def _nested_function(cx: Context, node: ast.FunctionDef) -> None:
         for item in reversed(group):
             cx.announced[item] = _announce(cx, item, variables.variable_for(cx, item.name))
     function = cx.announced.pop(node)
-    made = nest(cx, function, node, lambda inner: inner.block(node.body))
-    variables.assign(cx, variables.variable_for(cx, node.name), made, function.span, function)
+    closure = nest(cx, function, node, lambda inner: inner.block(node.body))
+    variables.assign(cx, variables.variable_for(cx, node.name), closure, function.span, function)
 
 
 @rule(STATEMENTS, ast.Global)

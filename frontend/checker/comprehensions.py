@@ -70,22 +70,22 @@ def _checked(cx: Context, node: ast.expr, hint: Type | None, seen: list[Type]) -
 
 def _flattened(cx: Context, node: _C) -> _C:
     """`[*row for row in rows]` as `[item for row in rows for item in row]`, and likewise `**` in a dict."""
-    made = copy(node)
-    if isinstance(made, ast.DictComp):
-        if made.value is not None:
+    flat = copy(node)
+    if isinstance(flat, ast.DictComp):
+        if flat.value is not None:
             return node
-        span = cx.span(made.key)
-        source: ast.expr = ast.Call(ast.Attribute(made.key, "items", ast.Load()), [], [])
-        made.key, made.value = (placed(ast.Name(name, ast.Load()), span) for name in ("the key", "the value"))
+        span = cx.span(flat.key)
+        source: ast.expr = ast.Call(ast.Attribute(flat.key, "items", ast.Load()), [], [])
+        flat.key, flat.value = (placed(ast.Name(name, ast.Load()), span) for name in ("the key", "the value"))
         target: ast.expr = ast.Tuple([ast.Name(name, ast.Store()) for name in ("the key", "the value")], ast.Store())
-    elif isinstance(made.elt, ast.Starred):
-        span, source = cx.span(made.elt), made.elt.value
-        made.elt, target = placed(ast.Name("the item", ast.Load()), span), ast.Name("the item", ast.Store())
+    elif isinstance(flat.elt, ast.Starred):
+        span, source = cx.span(flat.elt), flat.elt.value
+        flat.elt, target = placed(ast.Name("the item", ast.Load()), span), ast.Name("the item", ast.Store())
     else:
         return node
     clause = placed(ast.comprehension(target, source, [], 0), span)
-    made.generators = [*node.generators, clause]
-    return made
+    flat.generators = [*node.generators, clause]
+    return flat
 
 
 @rule(EXPRESSIONS, ast.ListComp, ast.SetComp, ast.DictComp)
@@ -135,8 +135,8 @@ def generator(cx: Context, node: ast.GeneratorExp, hint: Type | None, escapes: b
         function.result = types.IteratorType(conversion.joined(seen, hint or types.NEVER))
         return body
 
-    made = closures.nest(cx, function, node, check, escapes)
-    return ir.ValueCall(function.result, span, made, [source])
+    closure = closures.nest(cx, function, node, check, escapes)
+    return ir.ValueCall(function.result, span, closure, [source])
 
 
 @rule(EXPRESSIONS, ast.GeneratorExp)

@@ -44,11 +44,11 @@ def truth(cx: Context, value: ir.Expression) -> ir.Expression:
         return conversion.primitive(cx, "aten::Bool.Tensor", BOOL, span, value)
     if without(type_, NONE) is types.DTYPE:  # Every dtype is true, although the number of `torch.uint8` is 0.
         return negation(cx, instance_test(value, NONE, span), span)
-    if totals.is_total(type_) and (made := totals.for_both([value], lambda sides: truth(cx, sides[0]))):
-        return made
+    if totals.is_total(type_) and (on_totals := totals.for_both([value], lambda sides: truth(cx, sides[0]))):
+        return on_totals
     for name, result in (("__bool__", BOOL), ("__len__", types.INT)):
-        if made := objects.call_special(cx, value, name, [], span):
-            return truth(cx, conversion.coerce(cx, made, result, "return-type", f"the result of `{name}`"))
+        if on_totals := objects.call_special(cx, value, name, [], span):
+            return truth(cx, conversion.coerce(cx, on_totals, result, "return-type", f"the result of `{name}`"))
     if vocabulary.ARRAY in members_of(type_):
         return cx.unsupported("the truth of a numpy array", span)
     if type_ is ANY:
@@ -268,15 +268,15 @@ def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expr
         return after(
             [] if isinstance(test, ir.Constant) else [ir.Evaluate(span, test)], sides[0] if sides else failed(span)
         )
-    made = ir.Conditional(UnionType([side.type for side in sides]), span, test, *sides)
+    choice = ir.Conditional(UnionType([side.type for side in sides]), span, test, *sides)
     if met := conversion.unified(cx, *sides):
         return ir.Conditional(met[0], span, test, met[1], met[2])
-    if expected and (converted := conversion.convert(cx, made, expected)):
+    if expected and (converted := conversion.convert(cx, choice, expected)):
         return converted
     if mixed := either(sides[0].type, sides[1].type):
         return ir.Conditional(mixed, span, test, *sides)
-    if made.type is UnionType([types.STR, types.DEVICE]):  # Either names a device.
-        return made
+    if choice.type is UnionType([types.STR, types.DEVICE]):  # Either names a device.
+        return choice
     if all(side.type is types.INT or powers.is_whole(cx, side) for side in sides):
         return ir.Conditional(types.INT, span, test, *(powers.as_int(cx, side) for side in sides))
     details: dict[str, Any] = {"related": [Label(sides[0].span, f"`{describe(sides[0].type)}` here")]}

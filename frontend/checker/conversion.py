@@ -168,18 +168,22 @@ def _retyped(cx: Context, value: ir.Expression, target: Type, implicit: bool) ->
         case ir.Collection(items=items) if isinstance(value.type, ListType | types.SetType):
             if not isinstance(target, (type(value.type), types.SequenceType, types.IteratorType)):
                 return None
-            made = convert_items(cx, items, [target.parts[0]] * len(items), implicit)
-            return None if made is None else ir.Collection(value.type.with_parts(target.parts), value.span, made)
+            converted = convert_items(cx, items, [target.parts[0]] * len(items), implicit)
+            return (
+                None if converted is None else ir.Collection(value.type.with_parts(target.parts), value.span, converted)
+            )
         case ir.Collection(items=items) if isinstance(value.type, types.TupleType) and isinstance(
             target, types.TupleType
         ):
-            made = convert_each(cx, items, target.parts, implicit) if len(items) == len(target.parts) else None
-            return None if made is None else ir.Collection(target, value.span, made)
+            converted = convert_each(cx, items, target.parts, implicit) if len(items) == len(target.parts) else None
+            return None if converted is None else ir.Collection(target, value.span, converted)
         case ir.Dictionary(items=items) if isinstance(target, types.DictType):
-            made = convert_items(cx, items, target.parts * len(items), implicit)
-            return None if made is None else ir.Dictionary(target, value.span, made)
-        case ir.Conditional() if made := convert_each(cx, [value.then, value.otherwise], [target, target], implicit):
-            return ir.Conditional(target, value.span, value.test, *made)
+            converted = convert_items(cx, items, target.parts * len(items), implicit)
+            return None if converted is None else ir.Dictionary(target, value.span, converted)
+        case ir.Conditional() if converted := convert_each(
+            cx, [value.then, value.otherwise], [target, target], implicit
+        ):
+            return ir.Conditional(target, value.span, value.test, *converted)
         case ir.Block() if result := convert(cx, value.result, target, implicit):
             return after(value.body, result)
     return None
@@ -190,8 +194,8 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
     if isinstance(source, types.UnionType) and target is FLOAT and set(source.members) == {INT, FLOAT}:
         source = NUMBER
     source, target = (INT if type_ is types.DTYPE else type_ for type_ in (source, target))
-    if not cx.session.is_archive and (made := _as_in_python(cx, value, target)):
-        return made
+    if not cx.session.is_archive and (converted := _as_in_python(cx, value, target)):
+        return converted
     if name := _IMPLICIT.get((source, target)):
         if isinstance(value, ir.Constant) and target is FLOAT:
             return literal(float(value.value), span)
@@ -211,8 +215,12 @@ def _implicitly(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
         )
     if is_range(value) and target is types.SequenceType(INT):
         return primitive(cx, "aten::list.iterable", ListType(INT), span, value)
-    if isinstance(target, types.IteratorType) and (made := iterable(cx, value)) and is_subtype(made.type, target):
-        return made
+    if (
+        isinstance(target, types.IteratorType)
+        and (converted := iterable(cx, value))
+        and is_subtype(converted.type, target)
+    ):
+        return converted
     if isinstance(target, types.TupleType | types.VariadicTupleType) and is_shape(cx, value):
         if all(is_subtype(INT, part) for part in target.parts):
             length = len(target.parts) if isinstance(target, types.TupleType) else None
@@ -254,8 +262,8 @@ def _from_rest(cx: Context, value: ir.Expression, rest: Rest, target: Type) -> i
         return primitive(cx, "ndscript::tuple", target, span, value, literal(None, span))
     if not isinstance(target, types.TupleType) or rest.length not in (None, length := len(target.parts)):
         return None
-    made = primitive(cx, "ndscript::tuple", types.TupleType([item] * length), span, value, literal(length, span))
-    return convert(cx, made, target)
+    as_tuple = primitive(cx, "ndscript::tuple", types.TupleType([item] * length), span, value, literal(length, span))
+    return convert(cx, as_tuple, target)
 
 
 def mixed_in(cx: Context, value: ir.Expression) -> ir.Expression:
@@ -270,13 +278,13 @@ def _from_tuple(cx: Context, value: ir.Expression, target: Type) -> ir.Expressio
     body: ir.Body = []
     items = tuple_items(value, body)
     if isinstance(target, ListType | types.VariadicTupleType | types.SequenceType):
-        made = convert_each(cx, items, [target.element] * len(items), implicit=True)
+        converted = convert_each(cx, items, [target.element] * len(items), implicit=True)
         target = types.VariadicTupleType(target.element) if isinstance(target, types.SequenceType) else target
     elif isinstance(target, types.TupleType) and len(items) == len(target.parts):
-        made = convert_each(cx, items, target.parts, implicit=True)
+        converted = convert_each(cx, items, target.parts, implicit=True)
     else:
         return None
-    return None if made is None else after(body, ir.Collection(target, value.span, made))
+    return None if converted is None else after(body, ir.Collection(target, value.span, converted))
 
 
 def broadcast(cx: Context, value: ir.Expression, target: Type, length: int) -> ir.Expression | None:

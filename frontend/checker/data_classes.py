@@ -35,18 +35,18 @@ def complete(cx: Context, info: ClassInfo, node: ast.ClassDef) -> None:
             kw_only |= outer == "dataclasses.KW_ONLY"
             if outer not in ("typing.ClassVar", "dataclasses.KW_ONLY"):
                 info.data_fields[statement.target.id] = _field(cx, info, statement.target.id, statement, kw_only)
-    made = [_initialiser(cx, info)] if options["init"] else []
-    made += [_method("__repr__", [], [ast.Return(_text(info))])] if options["repr"] else []
-    made += [_method("__eq__", [ast.arg("other", Known(types.ANY))], [ast.Return(_equal(info))])] * options["eq"]
+    generated = [_initialiser(cx, info)] if options["init"] else []
+    generated += [_method("__repr__", [], [ast.Return(_text(info))])] if options["repr"] else []
+    generated += [_method("__eq__", [ast.arg("other", Known(types.ANY))], [ast.Return(_equal(info))])] * options["eq"]
     for name in _ORDERINGS if options["order"] else ():
         compared = ast.Call(Known(f"dataclass.{name}"), [_fields(info, "self"), _fields(info, "other")], [])
-        made.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
+        generated.append(_method(name, [ast.arg("other", Known(info.type))], [ast.Return(compared)]))
     can_hash = all(
         typing_forms.is_hashable(field.annotation.type) for field in _attributes(info).values() if field.compare
     )
     if info.frozen and options["eq"] and can_hash:
-        made.append(_method("__hash__", [], [ast.Return(_call("hash", _fields(info, "self")))]))
-    for method in made:
+        generated.append(_method("__hash__", [], [ast.Return(_call("hash", _fields(info, "self")))]))
+    for method in generated:
         if method.name not in info.methods:
             info.methods[method.name] = cx.session.new_routine(cx.module, placed(method, info.span), info, "method")
 
@@ -144,8 +144,8 @@ def _text(info: ClassInfo) -> ast.expr:
 
 
 def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
-    made = _method("__init__", [], [ast.Pass()])
-    arguments, handed = made.args, list[ast.expr]()
+    initialiser = _method("__init__", [], [ast.Pass()])
+    arguments, handed = initialiser.args, list[ast.expr]()
     for name, field in info.data_fields.items():
         value = field.default.value if isinstance(field.default, Fresh) else field.default
         if field.init:
@@ -165,7 +165,7 @@ def _initialiser(cx: Context, info: ClassInfo) -> ast.FunctionDef:
         if value and field.is_argument:
             handed.append(value)
         elif value:
-            made.body.append(ast.Assign([_attribute("self", name)], value))
+            initialiser.body.append(ast.Assign([_attribute("self", name)], value))
     if info.find("methods", "__post_init__"):
-        made.body.append(ast.Expr(ast.Call(_attribute("self", "__post_init__"), handed, [])))
-    return made
+        initialiser.body.append(ast.Expr(ast.Call(_attribute("self", "__post_init__"), handed, [])))
+    return initialiser

@@ -101,8 +101,8 @@ def check_decorator(cx: Context, node: ast.FunctionDef | ast.ClassDef, item: ast
     top = cx.session.top_level(cx.module, cx.module.position_of(node))
     frame = _Frame(top, None, dict.fromkeys(cx.owner.member_names() if cx.owner else (), _UNKNOWN))
     following = _Following(cx.session, node)
-    made = following.call(following.value(item, frame), [_ORIGINAL], {})
-    verdict = "changes" if following.alters else following.verdict(made)
+    decorated = following.call(following.value(item, frame), [_ORIGINAL], {})
+    verdict = "changes" if following.alters else following.verdict(decorated)
     title = cx.span(item.func if isinstance(item, ast.Call) else item).text[:60]
     if verdict == "changes":
         message = f"the decorator `{title}` may change what `{node.name}` does, and a script cannot apply it"
@@ -227,10 +227,10 @@ class _Following:
         return found
 
     def _defined(self, node: ast.FunctionDef, frame: _Frame) -> Any:
-        made: Any = _Function(node, frame)
+        defined: Any = _Function(node, frame)
         for item in reversed(node.decorator_list):
-            made = self.call(self.value(item, frame), [made], {})
-        return made
+            defined = self.call(self.value(item, frame), [defined], {})
+        return defined
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Builtin):
@@ -280,9 +280,9 @@ class _Following:
             case _Partial(inner, earlier, keywords):
                 return self.call(inner, earlier + positional, keywords | named)
             case Definition():
-                made = _Object(callee)
-                self.call(self._attribute(made, "__init__"), positional, named)
-                return made if self._attribute(made, "__new__") is _UNKNOWN else _UNKNOWN
+                instance = _Object(callee)
+                self.call(self._attribute(instance, "__init__"), positional, named)
+                return instance if self._attribute(instance, "__new__") is _UNKNOWN else _UNKNOWN
             case _Object() if self.depth < MAX_DEPTH:
                 self.depth += 1
                 result = self.call(self._attribute(callee, "__call__"), positional, named)
@@ -307,8 +307,8 @@ class _Following:
         match path, positional:
             case "functools.wraps", _:
                 return _IDENTITY
-            case ("functools.update_wrapper", [made, *_]) | ("typing.cast", [_, made]):
-                return made
+            case ("functools.update_wrapper", [unchanged, *_]) | ("typing.cast", [_, unchanged]):
+                return unchanged
             case "functools.partial", [callee, *given]:
                 return _Partial(callee, given, named) if given or named else callee
             case ("builtins.setattr" | "builtins.delattr", [owner, name, *_]) if owner is _ORIGINAL:

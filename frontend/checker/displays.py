@@ -102,11 +102,12 @@ def _merged_dicts(cx: Context, node: ast.Dict, expected: Type | None) -> ir.Expr
         return next(part for part in parts if part.type is ERROR)
     type_ = DictType(*(conversion.joined((part.type.parts[index] for part in parts), ERROR) for index in (0, 1)))
     body: ir.Body = []
-    made = held(ir.Dictionary(type_, span, []), body)
+    merged = held(ir.Dictionary(type_, span, []), body)
     body += [
-        ir.Evaluate(span, conversion.primitive(cx, "aten::update.dict", types.NONE, span, made, part)) for part in parts
+        ir.Evaluate(span, conversion.primitive(cx, "aten::update.dict", types.NONE, span, merged, part))
+        for part in parts
     ]
-    return after(body, made)
+    return after(body, merged)
 
 
 def text_of(cx: Context, value: ir.Expression, span: Span) -> ir.Expression:
@@ -114,8 +115,8 @@ def text_of(cx: Context, value: ir.Expression, span: Span) -> ir.Expression:
     if value.type is STR:
         return value
     if (routine := objects.special(cx, value.type, "__str__")) and routine.result_is_known:
-        made = ir.Constant(routine.function.result, span, None)
-        conversion.coerce(cx, made, STR, "return-type", "the result of `__str__`")
+        placeholder = ir.Constant(routine.function.result, span, None)
+        conversion.coerce(cx, placeholder, STR, "return-type", "the result of `__str__`")
     return conversion.primitive(cx, "aten::str.int" if value.type is types.INT else "aten::str", STR, span, value)
 
 

@@ -39,7 +39,7 @@ _DEEPEST = 20  # A named tuple may contain itself.
 def erase(session: BaseSession) -> list[Diagnostic]:
     """Gives the errors about what cannot be shown."""
     if session.editing:  # An editor shows the types that the author knows.
-        session.editing.expressions = {node: copy(made) for node, made in session.editing.expressions.items()}
+        session.editing.expressions = {node: copy(checked) for node, checked in session.editing.expressions.items()}
     nodes, cx, eraser = _everything(session.program), session.top_level(session.main), _Eraser()
     cx.diagnostics = []
     revealed = [(node, node.value.type) for node in nodes if type(node) is ir.Reveal]

@@ -95,32 +95,32 @@ def _handler(cx: Context, node: ast.ExceptHandler) -> ir.Handler:
 def _try(cx: Context, node: ast.Try) -> None:
     """An exception may come at any point, so a handler knows only what held at every point of the body."""
     flow, span = cx.flow, head_of(cx.span(node))
-    made, mark, states = ir.Try(span, [], [], [], []), flow.mark(), list[Changes]([{}])
+    statement, mark, states = ir.Try(span, [], [], [], []), flow.mark(), list[Changes]([{}])
     jumps = [(paths, len(paths)) for loop in cx.loops[-1:] for paths in (loop.breaks, loop.continues)]
     flow.watchers.append(states)
     with limited_block(cx, span, levels=2 + bool(node.finalbody)):
-        made.body = cx.block(node.body)
+        statement.body = cx.block(node.body)
         interrupted = len(states)
-        made.otherwise = cx.block(node.orelse)
+        statement.otherwise = cx.block(node.orelse)
         ends = [flow.since(mark)]
         flow.rewind(mark)
         on_entry = flow.merged(states[:interrupted])
         for handler in node.handlers:
             flow.apply(on_entry)
-            made.handlers.append(_handler(cx, handler))
+            statement.handlers.append(_handler(cx, handler))
             ends.append(flow.since(mark))
             flow.rewind(mark)
         flow.watchers.pop()
         flow.apply(flow.merged(states) if node.finalbody else {})
         begun = flow.mark()
-        made.final = cx.block(node.finalbody)
+        statement.final = cx.block(node.finalbody)
     final = flow.since(begun)
     flow.rewind(mark)
     for paths, start in jumps if node.finalbody else ():
         paths[start:] = [None if path is None or final is None else path | final for path in paths[start:]]
     normal = flow.merged(ends)
     flow.apply(None if normal is None or final is None else normal | final)
-    cx.body.append(made)
+    cx.body.append(statement)
 
 
 @rule(STATEMENTS, ast.With)
@@ -165,15 +165,15 @@ def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt],
         methods = "`__enter__(self)` and `__exit__(self, kind: Any, error: Any, trace: Any)`"
         message = f"`{describe(manager.type)}` cannot be used in `with`: it needs {methods}"
         cx.report("operand-type", message, manager.span)
-    made = ir.With(span, manager, ir.Variable(""), entered, [])
+    statement = ir.With(span, manager, ir.Variable(""), entered, [])
 
     def inside() -> None:
         if target := items[0].optional_vars:
-            assignment.assign(cx, target, ir.Load(entered, span, made.variable))
+            assignment.assign(cx, target, ir.Load(entered, span, statement.variable))
         _managed(cx, items[1:], statements, span)
 
     objects.forget_after_call(cx, [manager])
     with limited_block(cx, span, levels=2):
-        made.body = cx.collect(inside)
+        statement.body = cx.collect(inside)
     objects.forget_after_call(cx, [manager])
-    cx.body.append(made)
+    cx.body.append(statement)

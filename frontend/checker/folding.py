@@ -168,10 +168,10 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
         case ast.Set(items):
             return set(_items(cx, items))
         case ast.Dict(keys, values):
-            made: dict[Any, Any] = {}
+            entries: dict[Any, Any] = {}
             for label, entry in zip(keys, values):
-                made |= fold(cx, entry) if label is None else {fold(cx, label): fold(cx, entry)}
-            return made
+                entries |= fold(cx, entry) if label is None else {fold(cx, label): fold(cx, entry)}
+            return entries
         case ast.UnaryOp(kind, operand):
             return _UNARY[type(kind)](fold(cx, operand))
         case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]) if type(kind) in _BINARY:

@@ -139,7 +139,7 @@ def parameters(
 
     With `open_`, a parameter that says nothing of its type takes anything, and not only a tensor.
     """
-    made = []
+    declared = []
     for index, (item, kind, default) in enumerate(_listed(arguments)):
         span = cx.span(item)._replace(end_line=item.lineno, end_column=item.col_offset + len(item.arg))
         node = item.annotation or (written[index] if written else None)
@@ -163,8 +163,8 @@ def parameters(
             if each := parameter.annotation:
                 parameter.annotation = ir.Annotation(gathered(each.type), each.span)
         parameter.default = default_value(cx, default, parameter) if default else None
-        made.append(parameter)
-    return made
+        declared.append(parameter)
+    return declared
 
 
 def _type_from_default(cx: Context, parameter: ir.Parameter, default: ast.expr) -> None:

@@ -76,7 +76,7 @@ class _Call:
         node = parse_expression(written, self.span) if isinstance(written, str) else written
         return closures.function_value(self.cx, node, given, None)
 
-    def made(
+    def iterator(
         self, name: str, item: Type, *arguments: ir.Expression, text: str | None = None, **type_arguments: Type
     ) -> ir.Expression:
         """The iterator of `item`s that the template `name` makes. `text` has one that is written for this call."""
@@ -97,9 +97,11 @@ class _Call:
         bodies.fill(inner, lambda: inner.block(body))
         for found in inner.diagnostics[:1]:
             cx.diagnostics.append(Diagnostic(found.code, f"in `{self.title}`, {found.message}", span))
-        made = ir.ValueCall(function.result, span, ir.FunctionValue(type_of(function), span, function), [*arguments])
+        iterator = ir.ValueCall(
+            function.result, span, ir.FunctionValue(type_of(function), span, function), [*arguments]
+        )
         ahead: ir.Body = []
-        return after(ahead, held(made, ahead))  # A census of memory finds only what a variable holds.
+        return after(ahead, held(iterator, ahead))  # A census of memory finds only what a variable holds.
 
 
 def _form(paths: str, parameters: str, keywords: str = "") -> Callable[[_Form], _Form]:
@@ -128,9 +130,9 @@ def _literal(value: ir.Expression) -> int | None:
 
 
 def _tuples(call: _Call, name: str, item: Type, length: int | None, *arguments: ir.Expression) -> ir.Expression:
-    made = call.made(name, types.VariadicTupleType(item), *arguments)
-    is_fixed = made.type is not ERROR and length is not None and 0 <= length <= MAX_SOURCES
-    return ir.Cast(IteratorType(TupleType([item] * (length or 0))), call.span, made) if is_fixed else made
+    iterator = call.iterator(name, types.VariadicTupleType(item), *arguments)
+    is_fixed = iterator.type is not ERROR and length is not None and 0 <= length <= MAX_SOURCES
+    return ir.Cast(IteratorType(TupleType([item] * (length or 0))), call.span, iterator) if is_fixed else iterator
 
 
 def _inner_item(call: _Call, source: Type) -> Type:
@@ -169,7 +171,7 @@ def _nested_loops(call: _Call, pools: list[ir.Expression]) -> ir.Expression:
     lines = [f"def product({', '.join(f'pool{at}' for at in places)}):"]
     lines += [f"{' ' * at} for item{at} in pool{at}:" for at in places]
     lines += [f"{' ' * len(pools)} yield {''.join(f'item{at}, ' for at in places)}"]
-    return call.made("product", TupleType(pool.type.parts[0] for pool in pools), *pools, text="\n".join(lines))
+    return call.iterator("product", TupleType(pool.type.parts[0] for pool in pools), *pools, text="\n".join(lines))
 
 
 @_form("combinations combinations_with_replacement", "iterable r", "iterable r")
@@ -189,17 +191,17 @@ def _permutations(call: _Call) -> ir.Expression:
 def _chain(call: _Call) -> ir.Expression:
     if rows := _starred(call):
         pool = call.pool(rows)
-        return call.made("chain", _inner_item(call, pool.type.parts[0]), pool)
+        return call.iterator("chain", _inner_item(call, pool.type.parts[0]), pool)
     found = [call.source(node) for node in call.node.args if getattr(node, "elts", None) != []]
     item = conversion.joined((item for _, item in found), types.NEVER)
     sources = ir.Collection(ListType(IteratorType(item)), call.span, [source for source, _ in found])
-    return call.made("chain", item, sources)
+    return call.iterator("chain", item, sources)
 
 
 @_form("chain.from_iterable", "iterable")
 def _chain_from_iterable(call: _Call) -> ir.Expression:
     sources, source = call.source(call.given["iterable"])
-    return call.made("chain", _inner_item(call, source), sources)
+    return call.iterator("chain", _inner_item(call, source), sources)
 
 
 @_form("zip_longest", "*", "fillvalue")
@@ -223,7 +225,7 @@ def _zip_longest(call: _Call) -> ir.Expression:
         ]
     lines += ["  if not found:", "   break", f"  yield {''.join(f'item{at}, ' for at in places)}"]
     named = {f"T{at}": column for at, column in enumerate(columns)}
-    return call.made("zip_longest", TupleType(columns), *sources, filler, text="\n".join(lines), **named)
+    return call.iterator("zip_longest", TupleType(columns), *sources, filler, text="\n".join(lines), **named)
 
 
 @_form("count", "start? step?", "start step")
@@ -232,19 +234,19 @@ def _count(call: _Call) -> ir.Expression:
     given = [cx.expression(call.given.get(name) or placed(ast.Constant(n), call.span)) for name, n in defaults.items()]
     kind = INT if all(value.type in (INT, BOOL) for value in given) else FLOAT
     given = [conversion.coerce(cx, value, kind, "argument-type", "an argument of `count`") for value in given]
-    return call.made("count", kind, *given)
+    return call.iterator("count", kind, *given)
 
 
 @_form("repeat", "object times?", "object times")
 def _repeat(call: _Call) -> ir.Expression:
     item, written = call.cx.expression(call.given["object"]), call.given.get("times")
-    return call.made("repeat", item.type, item, call.number(written, None, may_be_none=not written))
+    return call.iterator("repeat", item.type, item, call.number(written, None, may_be_none=not written))
 
 
 @_form("cycle pairwise", "iterable")
 def _of_one_source(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["iterable"])
-    return call.made(call.title, item if call.title == "cycle" else TupleType([item, item]), source, T=item)
+    return call.iterator(call.title, item if call.title == "cycle" else TupleType([item, item]), source, T=item)
 
 
 @_form("islice", "iterable first second? step?")
@@ -252,13 +254,13 @@ def _islice(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["iterable"])
     written: list[ast.expr | None] = [*[None] * (len(call.node.args) == 2), *call.node.args[1:], None]
     bounds = [call.number(node, least, may_be_none=True) for node, least in zip(written, (0, 0, 1))]
-    return call.made("islice", item, source, *bounds)
+    return call.iterator("islice", item, source, *bounds)
 
 
 @_form("batched", "iterable n", "iterable n")
 def _batched(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["iterable"])
-    return call.made("batched", types.VariadicTupleType(item), source, call.number(call.given["n"], 1), T=item)
+    return call.iterator("batched", types.VariadicTupleType(item), source, call.number(call.given["n"], 1), T=item)
 
 
 @_form("accumulate", "iterable func?", "iterable func initial")
@@ -273,21 +275,21 @@ def _accumulate(call: _Call) -> ir.Expression:
         message = f"`accumulate` starts from `{describe(total)}`, but goes on with `{describe(result)}`"
         return cx.report("argument-type", message, call.span, help="give it an `initial=` of that type")
     if initial:
-        return call.made("accumulate_from", total, source, combine, initial)
-    return call.made("accumulate", total, source, combine)
+        return call.iterator("accumulate_from", total, source, combine, initial)
+    return call.iterator("accumulate", total, source, combine)
 
 
 @_form("takewhile dropwhile filterfalse", "predicate iterable")
 def _tested(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["iterable"])
     test = call.function(call.optional("predicate") or "lambda item: item", item)
-    return call.made(call.title, item, test, source)
+    return call.iterator(call.title, item, test, source)
 
 
 @_form("compress", "data selectors", "data selectors")
 def _compress(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["data"])
-    return call.made("compress", item, source, call.source(call.given["selectors"])[0])
+    return call.iterator("compress", item, source, call.source(call.given["selectors"])[0])
 
 
 @_form("starmap", "function iterable")
@@ -303,4 +305,4 @@ def _groupby(call: _Call) -> ir.Expression:
     source, item = call.source(call.given["iterable"])
     key = call.function(call.optional("key") or "lambda item: item", item)
     label = key.type.parts[-1]
-    return call.made("groupby", TupleType([label, IteratorType(item)]), source, key, T=item, K=label)
+    return call.iterator("groupby", TupleType([label, IteratorType(item)]), source, key, T=item, K=label)

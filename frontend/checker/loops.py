@@ -93,13 +93,13 @@ def _leave(cx: Context, ended: Changes | None, loop: Loop, otherwise: list[ast.s
 @rule(STATEMENTS, ast.While)
 def _while(cx: Context, node: ast.While) -> None:
     span = head_of(cx.span(node))
-    made = ir.While(span, literal(True, span), [], [])
+    statement = ir.While(span, literal(True, span), [], [])
 
     def turn(mark: int) -> Changes | None:
         found = conditions.condition(cx, node.test)
-        made.test, ended = conditions.truth(cx, found.value), cx.flow.since(mark, found.false)
+        statement.test, ended = conditions.truth(cx, found.value), cx.flow.since(mark, found.false)
         cx.flow.apply(found.true)
-        made.body = cx.block(node.body)
+        statement.body = cx.block(node.body)
         return ended
 
     back, ended, loop = _settle(cx, node, span, turn)
@@ -109,8 +109,8 @@ def _while(cx: Context, node: ast.While) -> None:
             for place, binding in (cx.flow.merged([{}, back]) or {}).items()
             if binding and binding.problem
         } | ended
-    made.otherwise = _leave(cx, ended, loop, node.orelse)
-    cx.body.append(made)
+    statement.otherwise = _leave(cx, ended, loop, node.orelse)
+    cx.body.append(statement)
 
 
 def source_of(cx: Context, value: ir.Expression) -> ir.Expression:
@@ -142,26 +142,28 @@ def for_each(
     if is_keys and element is types.STR and isinstance(target, ast.Tuple):
         message = "a loop over a dict gives its keys, and a `str` is no pair"
         element = cx.report("unpack-count", message, target, help="go through `.items()`").type
-    made = ir.For(span, ir.Variable(""), source, [], [], cx.span(target))
+    statement = ir.For(span, ir.Variable(""), source, [], [], cx.span(target))
 
     def begin() -> None:
-        item: ir.Expression = ir.Load(element, cx.span(target), made.variable)
+        item: ir.Expression = ir.Load(element, cx.span(target), statement.variable)
         if owner:
             item = objects.call_special(cx, owner, "__getitem__", [item], span) or item
         if isinstance(target, ast.Name) and not owner and variables.variable_for(cx, target.id) not in cx.pinned:
-            made.variable = variables.variable_for(cx, target.id)
-            variables.bind(cx, made.variable, variables.binding_for(cx, made.variable, element, cx.span(target)))
+            statement.variable = variables.variable_for(cx, target.id)
+            variables.bind(
+                cx, statement.variable, variables.binding_for(cx, statement.variable, element, cx.span(target))
+            )
         else:
             assignment.assign(cx, target, item)
 
     def turn(mark: int) -> None:
-        made.body = check(begin)
+        statement.body = check(begin)
 
     back, _, loop = _settle(cx, node, span, turn)
-    made.otherwise = _leave(
+    statement.otherwise = _leave(
         cx, back if isinstance(type_, FIXED_TUPLES) else cx.flow.merged([{}, back]), loop, otherwise
     )
-    cx.body.append(made)
+    cx.body.append(statement)
 
 
 def counting(cx: Context, stop: ir.Expression) -> ir.Expression:

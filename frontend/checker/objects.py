@@ -161,9 +161,9 @@ def construct(cx: Context, info: ClassInfo, call: ast.Call) -> ir.Expression:
             value if isinstance(value, ir.Spread) else held(value, body) for value in given.positional
         ]
     kept = [value for value in given.positional if not isinstance(value, ir.Spread)] if is_exception(type_) else []
-    made = held(ir.New(type_, span, kept), body)
-    body.append(ir.Evaluate(span, call_routine(cx, initialiser, given, span, made)))
-    return after(body, made)
+    instance = held(ir.New(type_, span, kept), body)
+    body.append(ir.Evaluate(span, call_routine(cx, initialiser, given, span, instance)))
+    return after(body, instance)
 
 
 def members(type_: EnumType, span: Span, aliases: bool = False) -> ir.Expression:

@@ -38,10 +38,10 @@ def call(
             matching = unpacking.Matching(cx, parameters, slots, title, span, keeps_tensors=True)
             ahead = matching.run(None, 0, dict(enumerate(loose)))
             found = [Keyword(parameters[index].variable.name, value, span) for index, (_, value) in slots.items()]
-            made = plainly(Arguments(positional, written + found))
-            attempts += [(ahead, made)] if len(cx.diagnostics) == reported else []
+            applied = plainly(Arguments(positional, written + found))
+            attempts += [(ahead, applied)] if len(cx.diagnostics) == reported else []
             del cx.diagnostics[reported:]
-    results = list(dict.fromkeys(made.type for _, made in attempts))
+    results = list(dict.fromkeys(applied.type for _, applied in attempts))
     if not results:
         listed = ", ".join(describe(value.type) for value in (*positional, *(keyword.value for keyword in keywords)))
         return cx.report("argument-type", f"no overload of `{title}` takes ({listed})", span)
@@ -61,12 +61,14 @@ def _kept(value: ir.Expression, body: ir.Body) -> ir.Expression:
 
 
 def _left_open(schema: Schema, count: int, written: list[Keyword], span: Span) -> list[ir.Parameter]:
-    named, made = {keyword.name for keyword in written}, []
+    named, supplied = {keyword.name for keyword in written}, []
     for index, item in enumerate(schema.parameters):
         if (item.keyword_only or index >= count) and item.name not in named:
             default = None if item.default is REQUIRED else folding.constant(item.default, span, item.type)
-            made.append(ir.Parameter(ir.Variable(item.name), item.type, span, "keyword", default, length=item.length))
-    return made
+            supplied.append(
+                ir.Parameter(ir.Variable(item.name), item.type, span, "keyword", default, length=item.length)
+            )
+    return supplied
 
 
 def _first_that_fits(
@@ -77,8 +79,8 @@ def _first_that_fits(
     searching, result = ir.Load(BOOL, span, ir.Variable("")), ir.Variable("")
     body: ir.Body = [ir.Assign(span, searching.variable, literal(True, span))]
     misfit = ir.Handler([vocabulary.EXCEPTIONS["builtins.TypeError"]], None, [])
-    for ahead, made in attempts:
-        calling: ir.Body = [ir.Assign(span, result, made), ir.Assign(span, searching.variable, literal(False, span))]
+    for ahead, outcome in attempts:
+        calling: ir.Body = [ir.Assign(span, result, outcome), ir.Assign(span, searching.variable, literal(False, span))]
         body.append(ir.If(span, [ir.Arm(searching, [ir.Try(span, ahead, [misfit], calling, [])])], []))
     failure = unpacking.type_error(cx, f"no overload of `{title}` takes these keywords", span)
     return after([*body, ir.If(span, [ir.Arm(searching, [failure])], [])], ir.Load(attempts[0][1].type, span, result))

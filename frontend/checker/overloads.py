@@ -98,8 +98,8 @@ def _fit(
     listed = without(wanted, NONE) if isinstance(wanted, types.UnionType) else wanted
     if implicit and listed is ListType(types.INT) and isinstance(value, ir.Collection) and type(value.type) is ListType:
         return _listed(cx, value.items, listed, implicit, value.span)
-    if implicit and listed is ListType(TENSOR) and not parameter.written and (made := totals.as_tensors(cx, value)):
-        return made
+    if implicit and listed is ListType(TENSOR) and not parameter.written and (tensors := totals.as_tensors(cx, value)):
+        return tensors
     if isinstance(listed, ListType) and isinstance(value.type, ListType) and not parameter.alias:
         return value if is_subtype(value.type.element, listed.element) and listed.element.parts else None
     return None
@@ -260,8 +260,8 @@ def apply(
     if known := cx.session.plain_calls.get(plain):
         defaults = [ir.Constant(type_, span, value) for type_, value in known[2]]
         return ir.OperatorCall(known[1], span, known[0].instance(), [*positional, *defaults])
-    if made := _on_totals(cx, name, positional, span, keywords, implicit):
-        return made
+    if on_totals := _on_totals(cx, name, positional, span, keywords, implicit):
+        return on_totals
     found = find(cx, name, positional, keywords, span, implicit)
     if found is None:
         return None
@@ -366,8 +366,8 @@ def call(
     keywords: Sequence[Keyword] = (),
 ) -> ir.Expression:
     """Like `apply`, but a call that fits nothing is reported. `title` is what the author calls the operator."""
-    if made := apply(cx, name, positional, span, keywords):
-        return made
+    if applied := apply(cx, name, positional, span, keywords):
+        return applied
     if culprit := optional_culprit(cx, name, positional, keywords, span):
         return conversion.report_optional(cx, culprit)
     signatures = cx.session.operators.overloads(name)

@@ -38,9 +38,9 @@ def _slice(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not takes(cx, node, 1, 3):
         return failed(span)
     nodes = [None, *node.args, None] if len(node.args) == 1 else [*node.args, None][:3]
-    made = ir.Collection(vocabulary.SLICE, span, _bounds(cx, nodes, span))
+    bounds = ir.Collection(vocabulary.SLICE, span, _bounds(cx, nodes, span))
     # In `index = [slice(None)] * n` and then `index[axis] = 0`, the list is one of any items of an index.
-    return ir.Cast(_INDEX_ITEM, span, made) if cx.session.guesses.pick(_INDEX_ITEM, 2) else made
+    return ir.Cast(_INDEX_ITEM, span, bounds) if cx.session.guesses.pick(_INDEX_ITEM, 2) else bounds
 
 
 def _index(cx: Context, node: ast.expr, hint: Type | None = None) -> ir.Expression:
@@ -247,14 +247,14 @@ def get_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], span
     if totals.is_total(type_):
         return _refuse(cx, owner, "read", span)
     (index,) = items
-    if made := _special(cx, owner, "__getitem__", items, span):
-        return made
+    if by_method := _special(cx, owner, "__getitem__", items, span):
+        return by_method
     if isinstance(type_, DictType):
         return conversion.primitive(cx, "aten::__getitem__.dict", type_.value, span, owner, _key(cx, owner, index))
     if not all(isinstance(member, _SEQUENCES) for member in types.members_of(type_)):
         return _refuse(cx, owner, "read", span)
-    if isinstance(type_, FIXED_TUPLES) and (made := _tuple_part(cx, owner, index, span)):
-        return made
+    if isinstance(type_, FIXED_TUPLES) and (by_method := _tuple_part(cx, owner, index, span)):
+        return by_method
     element = conversion.element_of(type_)
     if element is None:
         return _refuse(cx, owner, "read", span)
@@ -308,22 +308,22 @@ def set_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], valu
         cx.inference.learn(owner, type_.with_parts([*type_.parts[:-1], with_holes(value)]))
     if isinstance(type_, ListType) and isinstance(index, ir.Slice):
         source = stored(types.IteratorType(type_.element))
-        made = conversion.primitive(
+        store = conversion.primitive(
             cx, "ndscript::set_slice", NONE, span, owner, index.start, index.stop, index.step, source
         )
     elif isinstance(type_, ListType):
-        made = conversion.primitive(
+        store = conversion.primitive(
             cx, "aten::_set_item.t", type_, span, owner, _integer(cx, index), stored(type_.element)
         )
     elif isinstance(type_, DictType):
-        made = conversion.primitive(
+        store = conversion.primitive(
             cx, "aten::_set_item.dict", NONE, span, owner, _key(cx, owner, index), stored(type_.value)
         )
     else:
-        made = _special(cx, owner, "__setitem__", [index, held(value, cx.body)], span) or _refuse(
+        store = _special(cx, owner, "__setitem__", [index, held(value, cx.body)], span) or _refuse(
             cx, owner, "assigned", span
         )
-    cx.evaluate(made)
+    cx.evaluate(store)
 
 
 def delete_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], span: Span) -> None:
@@ -332,16 +332,16 @@ def delete_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], s
         return
     (index,) = items
     if isinstance(owner.type, ListType) and isinstance(index, ir.Slice):
-        made = conversion.primitive(
+        deletion = conversion.primitive(
             cx, "ndscript::delete_slice", NONE, span, owner, index.start, index.stop, index.step
         )
     elif isinstance(owner.type, ListType):
-        made = conversion.primitive(cx, "aten::Delete.t", NONE, span, owner, _integer(cx, index))
+        deletion = conversion.primitive(cx, "aten::Delete.t", NONE, span, owner, _integer(cx, index))
     elif isinstance(owner.type, DictType):
-        made = conversion.primitive(cx, "aten::Delete.dict", NONE, span, owner, _key(cx, owner, index))
+        deletion = conversion.primitive(cx, "aten::Delete.dict", NONE, span, owner, _key(cx, owner, index))
     else:
-        made = _special(cx, owner, "__delitem__", items, span) or _refuse(cx, owner, "deleted", span)
-    cx.evaluate(made)
+        deletion = _special(cx, owner, "__delitem__", items, span) or _refuse(cx, owner, "deleted", span)
+    cx.evaluate(deletion)
 
 
 @rule(EXPRESSIONS, ast.Subscript)

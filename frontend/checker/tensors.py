@@ -98,10 +98,10 @@ def _tensor(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
         return _copied(cx, name, value, keywords, span)
 
     *others, last = [kind for kind in (TENSOR, INT, FLOAT, COMPLEX, BOOL) if kind.is_subtype_of(data.type)]
-    made = of_kind(last)
-    for kind in others if made.type is not ERROR else ():
-        made = ir.Conditional(TENSOR, span, ir.IsInstance(BOOL, span, data, kind), of_kind(kind), made)
-    return after(body, made)
+    tensor = of_kind(last)
+    for kind in others if tensor.type is not ERROR else ():
+        tensor = ir.Conditional(TENSOR, span, ir.IsInstance(BOOL, span, data, kind), of_kind(kind), tensor)
+    return after(body, tensor)
 
 
 def _copied(
@@ -112,12 +112,12 @@ def _copied(
         name.replace("aten::", "torch."),
         [keyword for keyword in keywords if keyword.name != "requires_grad"],
     )
-    made = overloads.call(cx, "aten::as_tensor", title, [tensor], span, taken)
-    made = overloads.call(cx, "aten::clone", title, [made], span) if name == "aten::tensor" else made
+    converted = overloads.call(cx, "aten::as_tensor", title, [tensor], span, taken)
+    converted = overloads.call(cx, "aten::clone", title, [converted], span) if name == "aten::tensor" else converted
     for flag in (keyword.value for keyword in keywords if keyword not in taken):
         if getattr(flag, "value", None) is not False:
-            made = overloads.call(cx, "aten::requires_grad_", title, [made, flag], span)
-    return made
+            converted = overloads.call(cx, "aten::requires_grad_", title, [converted, flag], span)
+    return converted
 
 
 def is_dtype(cx: Context, node: ast.expr) -> bool:

@@ -166,7 +166,7 @@ GENERIC_TYPES = {
 def _exception_classes() -> dict[str, ClassType]:
     import builtins
 
-    made: dict[str, ClassType] = {"builtins.BaseException": ClassType("builtins.BaseException")}
+    classes: dict[str, ClassType] = {"builtins.BaseException": ClassType("builtins.BaseException")}
     names = (
         "Exception ArithmeticError ZeroDivisionError OverflowError FloatingPointError LookupError IndexError KeyError"
         " RuntimeError NotImplementedError AssertionError AttributeError NameError TypeError ValueError UnicodeError"
@@ -176,9 +176,9 @@ def _exception_classes() -> dict[str, ClassType]:
         " Warning UserWarning DeprecationWarning FutureWarning RuntimeWarning PendingDeprecationWarning"
     )
     for name in names.split():
-        base = made[f"builtins.{getattr(builtins, name).__base__.__name__}"]
-        made[f"builtins.{name}"] = ClassType(f"builtins.{name}", base)
-    return made
+        base = classes[f"builtins.{getattr(builtins, name).__base__.__name__}"]
+        classes[f"builtins.{name}"] = ClassType(f"builtins.{name}", base)
+    return classes
 
 
 EXCEPTIONS = _exception_classes()

@@ -192,8 +192,8 @@ class Finder:
         used = {name for function in functions_of(value) for name in _global_names(function.__code__)}
         others = {name: item for name, item in around.items() if name not in used or name not in self._scope}
         module = LiveModule(found.module, ChainMap(_closure_of(value), others), self, found.module)
-        module.origin, module.known[value.__name__] = origin, (made := Definition(module, node, found.position))
-        return made
+        module.origin, module.known[value.__name__] = origin, (definition := Definition(module, node, found.position))
+        return definition
 
 
 def _changed(module: Module, node: ast.FunctionDef, cause: str) -> Diagnostic:

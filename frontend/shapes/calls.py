@@ -254,8 +254,8 @@ def _returned(frame: Frame, node: ir.Call, facts: list[Fact], bindings: Bindings
     if outcome.changed_shapes:
         forget_shapes(frame, [*facts, *(item for fact in facts for item in items_of(fact))])
     if is_constructor(function):
-        if (made := variable_of(node.arguments[0])) and made not in frame.untracked:
-            state.write(made, outcome.result)
+        if (receiver := variable_of(node.arguments[0])) and receiver not in frame.untracked:
+            state.write(receiver, outcome.result)
         return None
     result = shared(outcome.result) if may_be_list(node.type) else outcome.result
     if function.annotation is not None and frame.analysis.is_annotated(function):

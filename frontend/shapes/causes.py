@@ -20,10 +20,10 @@ def _sources(function: ir.Function) -> dict[ir.Variable, list[ir.Variable]]:
     for node in walk(function.body):
         if isinstance(node, ir.Assign | ir.Unpack | ir.For):
             read = _read_by([node.source if isinstance(node, ir.For) else node.value])
-            made = ir.Variable("")  # The names of one unpacking have the whole value in common.
-            sources[made] = read
+            whole = ir.Variable("")  # The names of one unpacking have the whole value in common.
+            sources[whole] = read
             for variable in bound_by(node):
-                sources.setdefault(variable, []).append(made)
+                sources.setdefault(variable, []).append(whole)
         elif isinstance(node, ir.OperatorCall):
             for owner, parameter in zip(node.arguments[:1], node.operator.schema.parameters):
                 if isinstance(owner, ir.Load) and owner.type.parts and parameter.written:

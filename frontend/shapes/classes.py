@@ -62,11 +62,11 @@ class Classes:
         """The attributes that are assigned other than by the `__init__` of their object."""
         names, functions = set[str](), list(self._program.functions)
         for function in functions:
-            made = function.parameters[0].variable if is_constructor(function) else None
+            constructed = function.parameters[0].variable if is_constructor(function) else None
             for node in walk(function.body):
                 if isinstance(node, ir.FunctionValue) and node.function.nested:
                     functions.append(node.function)
-                elif isinstance(node, ir.SetAttribute) and not (made and variable_of(node.owner) is made):
+                elif isinstance(node, ir.SetAttribute) and not (constructed and variable_of(node.owner) is constructed):
                     names.add(node.name)
         return names
 

@@ -32,10 +32,10 @@ class State:
         self.sure = True  # In a loop: whether the loop, once it is entered, must come here in this state.
 
     def copy(self) -> "State":
-        made = State.__new__(State)
-        made.facts, made.origins = self.facts.copy(), self.origins.copy()
-        made.assumed, made.ties, made.sure = self.assumed, self.ties, self.sure
-        return made
+        duplicate = State.__new__(State)
+        duplicate.facts, duplicate.origins = self.facts.copy(), self.origins.copy()
+        duplicate.assumed, duplicate.ties, duplicate.sure = self.assumed, self.ties, self.sure
+        return duplicate
 
     def read(self, variable: ir.Variable) -> Fact:
         fact = self.facts.get(variable, UNKNOWN)
@@ -119,16 +119,16 @@ def merged(first: State | None, second: State | None) -> State | None:
     """None is a path that does not arrive. Neither state is changed, though one may be returned."""
     if first is None or second is None:
         return first or second
-    made = State()
-    facts, theirs = made.facts, second.facts
+    merger = State()
+    facts, theirs = merger.facts, second.facts
     for variable, fact in first.facts.items():
         other = theirs.get(variable, UNKNOWN)
         if fact is other or (fact := joined_on_paths(fact, first, other, second)) is not UNKNOWN:
             facts[variable] = fact
-    made.origins = {variable: span for variable, span in first.origins.items() if variable in facts}
-    made.sure, made.assumed, made.ties = first.sure and second.sure, first.assumed, first.ties
+    merger.origins = {variable: span for variable, span in first.origins.items() if variable in facts}
+    merger.sure, merger.assumed, merger.ties = first.sure and second.sure, first.assumed, first.ties
     if first.assumed != second.assumed or first.ties != second.ties:
-        made.assumed = {name: value for name, value in first.assumed.items() if second.assumed.get(name) == value}
-        dropped = (pair for side in (first, second) for pair in side.assumed.items() if pair[0] not in made.assumed)
-        made.tie([*second.ties, *dropped])
-    return made
+        merger.assumed = {name: value for name, value in first.assumed.items() if second.assumed.get(name) == value}
+        dropped = (pair for side in (first, second) for pair in side.assumed.items() if pair[0] not in merger.assumed)
+        merger.tie([*second.ties, *dropped])
+    return merger

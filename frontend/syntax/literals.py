@@ -118,8 +118,8 @@ def _template(pieces: list[Any], place: Placed) -> ast.expr:
         else part
         for part in _joined(pieces, place).values
     ]
-    made: ast.expr = newer_nodes.TemplateStr(values)
-    return at(made, place, place)
+    template: ast.expr = newer_nodes.TemplateStr(values)
+    return at(template, place, place)
 
 
 def _joined(pieces: list[Any], place: Placed, kind: str | None = None) -> ast.JoinedStr:

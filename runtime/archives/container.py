@@ -151,10 +151,10 @@ class Container:
         if self.size_of(name) < size:
             raise DamageError(f"`{name[:100]}` has {self.size_of(name):,} bytes, where {size:,} are needed")
         with self._opened(name, size) as record:
-            made = np.empty(size, np.uint8)
+            array = np.empty(size, np.uint8)
             for start in range(0, size, _CHUNK):
                 wanted = min(_CHUNK, size - start)
                 if len(chunk := record.read(wanted)) < wanted:
                     raise EOFError
-                made.data[start : start + wanted] = chunk
-        return made
+                array.data[start : start + wanted] = chunk
+        return array

@@ -58,30 +58,30 @@ class Objects:
                 return self._host.class_of(type_)[name]  # type: ignore[index, no-any-return]
         raise DamageError(f"a value is no member of `{type_}`")
 
-    def restore(self, made: Any, state: Any) -> None:
-        if isinstance(made, PackedLinear):
+    def restore(self, instance: Any, state: Any) -> None:
+        if isinstance(instance, PackedLinear):
             try:
-                PackedLinear.__init__(made, *self.fitted(state, PACKED_STATE, "a quantised layer"))
+                PackedLinear.__init__(instance, *self.fitted(state, PACKED_STATE, "a quantised layer"))
             except RuntimeError as error:
                 raise DamageError(str(error)) from None
             return
-        if type(made) not in self._host.infos:
+        if type(instance) not in self._host.infos:
             self.type_of(state)  # It holds nothing but values of scripts.
-            with host_code(f"`{type(made).__name__}.__setstate__`"):
-                made.__setstate__(state)
+            with host_code(f"`{type(instance).__name__}.__setstate__`"):
+                instance.__setstate__(state)
             return
-        info = self._host.infos[type(made)]
+        info = self._host.infos[type(instance)]
         if "__setstate__" in info.method_lines:
             parameters = self._host.function(info, "__setstate__").parameters
             state = self.fitted(state, parameters[-1].type, f"the state of `{info.type}`")
-            self._host.method(info, "__setstate__")(made, state)
+            self._host.method(info, "__setstate__")(instance, state)
             # As in torch, an attribute that may be None need not be given a value.
-            state = {name: vars(made).get(attribute_key(name)) for name in info.attributes}
+            state = {name: vars(instance).get(attribute_key(name)) for name in info.attributes}
         if type(state) is not dict or not state.keys() >= info.attributes.keys():
             missing = [name for name in info.attributes if type(state) is not dict or name not in state]
             raise DamageError(f"an object of `{info.type}` lacks its attribute `{(missing or ['state'])[0]}`")
         for name, type_ in info.attributes.items():
-            setattr(made, attribute_key(name), self.fitted(state[name], type_, f"`{info.type}.{name}`"))
+            setattr(instance, attribute_key(name), self.fitted(state[name], type_, f"`{info.type}.{name}`"))
 
     def tagged(self, value: Any, type_: Type) -> Any:
         self.tags[id(value)] = type_, self.fitted(value, type_, "a tagged value")
@@ -104,8 +104,8 @@ class Objects:
         if isinstance(type_, ListType | DictType) and kind is (list if isinstance(type_, ListType) else dict):
             return self._container(value, type_)
         if isinstance(type_, FIXED_TUPLES) and self._is_tuple(value) and len(value) == len(type_.elements):
-            made = self._host.class_of(type_) if type_ in self.session.infos else tuple
-            return tuple.__new__(made, map(self._fitted, value, type_.elements))
+            python = self._host.class_of(type_) if type_ in self.session.infos else tuple
+            return tuple.__new__(python, map(self._fitted, value, type_.elements))
         if isinstance(type_, types.UnionType):
             for member in type_.members:
                 try:

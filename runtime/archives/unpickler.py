@@ -129,9 +129,9 @@ class Unpickler:
                 push(_SINGLETONS[opcode])
             case b"t" | b")" | b"\x85" | b"\x86" | b"\x87":
                 items = self._marked() if opcode == b"t" else self._pop(_TUPLE_SIZES[opcode])
-                push(made := tuple(items))
+                push(packed := tuple(items))
                 if items:
-                    self._fill(made, items)
+                    self._fill(packed, items)
             case b"]" | b"}":
                 push([] if opcode == b"]" else {})
             case b"e" | b"a":
@@ -190,18 +190,20 @@ class Unpickler:
     def _new(self, kind: Any, arguments: Any) -> Any:
         if not (isinstance(kind, _Class) and type(arguments) is tuple and not arguments):
             raise DamageError("an object is made of something that is no class")
-        made = self._objects.new(kind.type)
-        self._unbuilt.add(id(self._measure(made).value))
-        return made
+        instance = self._objects.new(kind.type)
+        self._unbuilt.add(id(self._measure(instance).value))
+        return instance
 
-    def _built(self, made: Any, state: Any) -> Any:
-        if id(made) not in self._unbuilt:
+    def _built(self, instance: Any, state: Any) -> Any:
+        if id(instance) not in self._unbuilt:
             raise DamageError("a state is given to something that is no new object")
-        self._unbuilt.remove(id(made))
-        self._measure(made).parts += len(state) if type(state) is dict else 0  # Each walk of the modules reads these.
-        self._fill(made, [state])
-        self._objects.restore(made, state)
-        return made
+        self._unbuilt.remove(id(instance))
+        self._measure(instance).parts += (
+            len(state) if type(state) is dict else 0
+        )  # Each walk of the modules reads these.
+        self._fill(instance, [state])
+        self._objects.restore(instance, state)
+        return instance
 
     def _global(self, module: str, name: str) -> Any:
         full = f"{module} {name}"
@@ -247,15 +249,15 @@ class Unpickler:
         hooks: Any = None,
         flags: Any = None,
     ) -> Array:
-        made = tensors.view(storage, offset, sizes, strides)
+        tensor = tensors.view(storage, offset, sizes, strides)
         # torch conjugates and negates lazily, and saves that it has yet to.
         for flag, change in (("conj", np.conjugate), ("neg", np.negative)):
             if type(flags) is dict and flags.get(flag) is True:
-                self._container.spend(made.nbytes, "a tensor")
-                made = change(made, out=np.empty(made.shape, made.dtype))
+                self._container.spend(tensor.nbytes, "a tensor")
+                tensor = change(tensor, out=np.empty(tensor.shape, tensor.dtype))
         if needs_gradient is True:
-            self._objects.trained[id(made)] = made
-        return made
+            self._objects.trained[id(tensor)] = tensor
+        return tensor
 
     def _tagged(self, value: Any, tag: Any) -> Any:
         if type(tag) is not str:

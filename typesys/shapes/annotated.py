@@ -109,11 +109,11 @@ class Bindings:
 
     def under(self, values: Mapping[Atom, Size]) -> "Bindings":
         """A copy, for where the names in `values` have been found to have those values."""
-        made = Bindings()
-        made.sizes = {name: with_sizes(size, values) for name, size in self.sizes.items()}
-        made.runs = {name: tuple(with_sizes(size, values) for size in run) for name, run in self.runs.items()}
-        made.sources = dict(self.sources)
-        return made
+        bindings = Bindings()
+        bindings.sizes = {name: with_sizes(size, values) for name, size in self.sizes.items()}
+        bindings.runs = {name: tuple(with_sizes(size, values) for size in run) for name, run in self.runs.items()}
+        bindings.sources = dict(self.sources)
+        return bindings
 
     def adopt(self, type_: Type, owner: str = "") -> None:
         """Lets each name in `type_` stand for itself, as it does inside the function. `owner` is such as `batch.`."""

@@ -34,7 +34,7 @@ def written(program: ir.Program, function: ir.Function, evaluate: Callable[[ir.E
     lines += [f"  {line}" for line in (forward[0], *classes, forward[1])]
     for type_ in list(script.classes):
         lines += _class(script, type_, definitions)
-    lines += [line for found, made in definitions.items() if found not in script.owners for line in made]
+    lines += [line for found, definition in definitions.items() if found not in script.owners for line in definition]
     script.text = "\n".join(lines) + "\n"
     return script
 

@@ -168,19 +168,19 @@ class Body:
             widens = may_be_none and value.type.is_subtype_of(type_)
             return Value(self.script.cast(value.text, type_, self.span, widens), type_)
         # torch folds constants even in a branch that never runs, and fails on a None of the wrong type.
-        value, made, spelled = self.hold(value), self.local(type_), self.script.spelled(type_, self.span)
+        value, target, spelled = self.hold(value), self.local(type_), self.script.spelled(type_, self.span)
         with self.block(f"if {self.apply('__is__', BOOL, value, 'None').text}"):
-            self.line(f"{made.text} = uninitialized({spelled})")
+            self.line(f"{target.text} = uninitialized({spelled})")
         with self.block("else"):
-            self.line(f"{made.text} = unchecked_cast({spelled}, {value.text})")
-        return made
+            self.line(f"{target.text} = unchecked_cast({spelled}, {value.text})")
+        return target
 
     def assign(self, target: Value, value: Value) -> None:
         self.line(f"{target.text} = {self.fitted(value, target.type).text}")
 
     def copy(self, value: Value) -> Value:
-        self.assign(made := self.local(value.type), value)
-        return made
+        self.assign(duplicate := self.local(value.type), value)
+        return duplicate
 
     def hold(self, value: Value) -> Value:
         """`value` as a name or a literal."""
@@ -207,8 +207,8 @@ class Body:
 
     def expression(self, node: ir.Expression) -> Value:
         """The text must be used at once, and once."""
-        made: Value = self._rule(EXPRESSIONS, node)(self, node)
-        return made
+        written: Value = self._rule(EXPRESSIONS, node)(self, node)
+        return written
 
     def atom(self, node: ir.Expression) -> Value:
         return self.hold(self.expression(node))

@@ -23,10 +23,10 @@ def truth(body: Body, value: Value) -> Value:
     if type_ is STR or isinstance(type_, ListType | types.DictType):
         return body.apply("gt", BOOL, body.apply("len", INT, value), "0")
     if isinstance(type_, OptionalType):
-        made = body.apply("__isnot__", BOOL, value, "None")
-        with body.block(f"if {made.text}"):
-            body.assign(made, truth(body, _present(body, value)))
-        return made
+        is_true = body.apply("__isnot__", BOOL, value, "None")
+        with body.block(f"if {is_true.text}"):
+            body.assign(is_true, truth(body, _present(body, value)))
+        return is_true
     if type_ is NONE or isinstance(type_, FIXED_TUPLES):
         return Value(str(bool(getattr(type_, "elements", ()))), BOOL)
     if isinstance(type_, types.ClassType | types.EnumType) and not {"__bool__", "__len__"} & type_.methods.keys():

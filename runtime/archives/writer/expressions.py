@@ -114,13 +114,13 @@ def _collection(body: Body, node: ir.Collection) -> Value:
     assert isinstance(type_, ListType)
     if not any(isinstance(item, ir.Spread) for item in node.items):
         return iteration.list_of(body, body.operands(node.items), type_.element)
-    made = body.copy(iteration.list_of(body, [], type_.element))
+    items = body.copy(iteration.list_of(body, [], type_.element))
     for item in node.items:
         if isinstance(item, ir.Spread):
-            iteration.extend(body, made, iteration.opened(body, item.value))
+            iteration.extend(body, items, iteration.opened(body, item.value))
         else:
-            iteration.append(body, made, body.atom(item))
-    return made
+            iteration.append(body, items, body.atom(item))
+    return items
 
 
 @rule(EXPRESSIONS, ir.Dictionary)
@@ -132,17 +132,17 @@ def _dictionary(body: Body, node: ir.Dictionary) -> Value:
 
 @rule(EXPRESSIONS, ir.Conditional)
 def _conditional(body: Body, node: ir.Conditional) -> Value:
-    test, made = body.atom(node.test), body.local(node.type)
+    test, chosen = body.atom(node.test), body.local(node.type)
     for header, side in ((f"if {test.text}", node.then), ("else", node.otherwise)):
         with body.block(header):
-            body.assign(made, body.expression(side))
-    return made
+            body.assign(chosen, body.expression(side))
+    return chosen
 
 
 @rule(EXPRESSIONS, ir.Logical)
 def _logical(body: Body, node: ir.Logical) -> Value:
-    made = body.copy(body.expression(node.operands[0]))
+    outcome = body.copy(body.expression(node.operands[0]))
     for operand in node.operands[1:]:
-        with body.block(f"if {made.text if node.word == 'and' else body.negation(made).text}"):
-            body.assign(made, body.expression(operand))
-    return made
+        with body.block(f"if {outcome.text if node.word == 'and' else body.negation(outcome).text}"):
+            body.assign(outcome, body.expression(operand))
+    return outcome

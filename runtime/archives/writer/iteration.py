@@ -41,10 +41,10 @@ def or_else(body: Body, value: Value, fallback: Value) -> Value:
         return value
     if value.type is NONE:
         return fallback
-    made = body.copy(fallback)
+    chosen = body.copy(fallback)
     with body.block(f"if {body.apply('__isnot__', BOOL, value, 'None').text}"):
-        body.assign(made, value)
-    return made
+        body.assign(chosen, value)
+    return chosen
 
 
 def opened(body: Body, node: ir.Expression) -> Source:
@@ -84,9 +84,9 @@ def as_list(body: Body, node: ir.Expression) -> Value:
 
 
 def listed(body: Body, source: Source, element: Type | None = None) -> Value:
-    made = body.copy(list_of(body, [], element or source.element))
-    extend(body, made, source)
-    return made
+    items = body.copy(list_of(body, [], element or source.element))
+    extend(body, items, source)
+    return items
 
 
 def each(body: Body, source: Source, consume: Consumer, stop: Value | None = None) -> None:

@@ -26,8 +26,8 @@ _READERS = (types.IteratorType, types.SequenceType)
 def _call(body: Body, node: ir.OperatorCall) -> Value:
     schema = node.operator.schema
     special = SPELLED_OUT.get(f"{schema.name}.{schema.overload}") or SPELLED_OUT.get(schema.name)
-    if special and (made := special(body, node)):
-        return made
+    if special and (written := special(body, node)):
+        return written
     if getattr(node.operator, "of_a_class", False):
         refuse(f"a use of the custom class `{schema.name}`", body.span)
     name = _RENAMED.get(schema.name) or schema.name.replace("ndscript::cmath_", "aten::")
@@ -223,10 +223,10 @@ def _store(body: Body, node: ir.OperatorCall) -> Value:
 @rule(SPELLED_OUT, "aten::get.optional")
 def _get(body: Body, node: ir.OperatorCall) -> Value:
     owner, key, default = body.operands(node.arguments)
-    made = body.copy(body.fitted(default, node.type))
+    found = body.copy(body.fitted(default, node.type))
     with body.block(f"if {body.apply('__contains__', BOOL, owner, key).text}"):
-        body.assign(made, Value(f"{owner.text}[{key.text}]", owner.type.parts[1]))
-    return made
+        body.assign(found, Value(f"{owner.text}[{key.text}]", owner.type.parts[1]))
+    return found
 
 
 @rule(SPELLED_OUT, "ndscript::rows")
@@ -249,16 +249,16 @@ def _numbers(body: Body, tensor: Value, type_: Type) -> Value:
         is_number = body.apply("eq", BOOL, body.apply("dim", INT, tensor), "0")
         body.require(is_number, "tolist() is not of the type that it was taken for", "RuntimeError")
         return body.apply("item", NUMBER, tensor)
-    made, rows = (
+    result, rows = (
         body.copy(iteration.list_of(body, [], type_.parts[0])),
         body.apply("unbind", ListType(TENSOR), tensor, "0"),
     )
     iteration.each(
         body,
         iteration.sequence(body, rows),
-        lambda row: iteration.append(body, made, _numbers(body, row, type_.parts[0])),
+        lambda row: iteration.append(body, result, _numbers(body, row, type_.parts[0])),
     )
-    return made
+    return result
 
 
 @rule(SPELLED_OUT, "aten::tensor.", "aten::as_tensor.list")
@@ -274,10 +274,10 @@ def _from_numbers(body: Body, node: ir.OperatorCall) -> Value | None:
             return body.apply("full", TENSOR, "annotate(List[int], [])", number, f"dtype={dtype.text}")
         rows = body.copy(iteration.list_of(body, [], TENSOR))
         iteration.each(body, iteration.sequence(body, value), lambda item: iteration.append(body, rows, stacked(item)))
-        made = body.apply("zeros", TENSOR, "[0]", f"dtype={dtype.text}")
+        tensor = body.apply("zeros", TENSOR, "[0]", f"dtype={dtype.text}")
         with body.block(f"if {comparisons.truth(body, rows).text}"):
-            body.assign(made, body.apply("stack", TENSOR, rows))
-        return made
+            body.assign(tensor, body.apply("stack", TENSOR, rows))
+        return tensor
 
     return stacked(data)
 

@@ -37,8 +37,8 @@ def _assign(body: Body, node: ir.Assign) -> None:
             refuse("an iterator in a variable", body.span)
         body.sources[node.variable] = iteration.opened(body, value)
     else:
-        made = body.expression(value)
-        body.assign(body.variable(node.variable), made)
+        assigned = body.expression(value)
+        body.assign(body.variable(node.variable), assigned)
 
 
 @rule(STATEMENTS, ir.Unpack)

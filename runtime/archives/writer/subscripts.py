@@ -32,13 +32,13 @@ def _evaluated(body: Body, leading: list[ir.Expression], items: list[ir.Expressi
     written = [item for item in items if not (isinstance(item, ir.Constant) and item.value is Ellipsis)]
     parts = ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item] for item in written)
     values = body.operands([*leading, *(part for listed in parts for part in listed)])
-    rest, made = iter(values[len(leading) :]), list[_Item]()
+    rest, evaluated = iter(values[len(leading) :]), list[_Item]()
     for item in items:
         if isinstance(item, ir.Slice):
-            made.append(_Slice(next(rest), next(rest), iteration.or_else(body, next(rest), Value("1", INT))))
+            evaluated.append(_Slice(next(rest), next(rest), iteration.or_else(body, next(rest), Value("1", INT))))
         else:
-            made.append(_index(body, next(rest)) if item in written else _ELLIPSIS)
-    return values[: len(leading)], made
+            evaluated.append(_index(body, next(rest)) if item in written else _ELLIPSIS)
+    return values[: len(leading)], evaluated
 
 
 def _index(body: Body, item: Value) -> Value:

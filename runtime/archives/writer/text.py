@@ -49,10 +49,10 @@ def _with_names(body: Body, value: Value, places: types.Type) -> Value:
     """The text of `value`, whose dtypes stand at `places`."""
     type_ = value.type
     if isinstance(type_, types.OptionalType):
-        made = body.copy(Value('"None"', STR))
+        named = body.copy(Value('"None"', STR))
         with body.block(f"if {body.apply('__isnot__', BOOL, value, 'None').text}"):
-            body.assign(made, _with_names(body, body.hold(body.fitted(value, type_.element)), places))
-        return made
+            body.assign(named, _with_names(body, body.hold(body.fitted(value, type_.element)), places))
+        return named
     if type_ is INT and places is types.DTYPE:
         names = body.script.constant(_DTYPE_NAMES, types.DictType(INT, STR), body.span)
         return body.apply("get", STR, names, value, body.apply("str", STR, value))
