@@ -1,4 +1,4 @@
-"""Declaring an operator: its schema, dtypes, dtype rule, shape rule and kernel, in one place.
+"""Declaring an operator: its schema, dtypes, dtype rule, shape rule, traits and kernel, in one place.
 
 A kernel takes every parameter of its schema by position, in the schema's order, with the defaults filled in. It reports
 a wrong call with the exception that torch raises, and never writes to an argument that its schema does not mark `!`.
@@ -14,7 +14,7 @@ import numpy as np
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
 from ndscript.runtime.dispatch.shortcuts import straight_to_ufunc
-from ndscript.runtime.dispatch.traits import Traits, traits_of
+from ndscript.runtime.dispatch.traits import Aliasing, Kind, Traits, inherited, traits_of
 from ndscript.typesys.dtypes import HALVES, DType, DtypeSet
 from ndscript.typesys.schema import Schema, parse_schema
 from ndscript.typesys.types import Type
@@ -30,6 +30,7 @@ class Operator:
 
     added = False  # True of a host's operator, whose effects are unknown: it may keep, change or return anything.
     shrinks: tuple[int, ...] = ()  # See `Signature.shrinks`.
+    family: Mapping[str, Any] = {}  # The traits that it has unless it states others.
 
     def __init__(
         self,
@@ -48,6 +49,7 @@ class Operator:
         check: Callable[..., None] | None = None,
         shortcut: Callable[[Kernel], Kernel] | None = None,
         functional: "Operator | None" = None,
+        **stated: Any,
     ) -> None:
         self.text = text if "::" in text.partition("(")[0] else f"aten::{text}"
         self.name, _, self.overload = self.text.partition("(")[0].partition(".")
@@ -64,6 +66,7 @@ class Operator:
         self.check = check  # Sees the arguments before they are converted. A ufunc or a shortcut goes past it.
         self.shortcut = shortcut  # Given the general way of calling, makes one that is quicker in the usual case.
         self.functional = functional  # For an in-place or `out=` form, the operator whose result it stores.
+        self.stated = stated  # Fields of `Traits`.
 
     @cached_property
     def schema(self) -> Schema:
@@ -75,7 +78,18 @@ class Operator:
 
     @cached_property
     def traits(self) -> Traits:
-        return traits_of(self)
+        if self.added or not self.implemented:
+            return traits_of(self.schema, {"aliasing": Aliasing.ANY, "has_effects": True})
+        implied: dict[str, Any] = {
+            "kind": Kind.ELEMENTWISE if self.elementwise else Kind.OTHER,
+            "has_effects": self.needs_context,
+            "is_bounded": self.elementwise or hasattr(self.shape, "is_bounded"),
+        }
+        if self.functional is not None:
+            implied = inherited(self.functional.traits, self.schema)
+        if self.reshapes:
+            implied["aliasing"] = Aliasing.ANY
+        return traits_of(self.schema, {**implied, **self.family, **self.stated})
 
     def instance(self) -> "Operator":
         """The operator for one place of use. Only one that has state is more than itself."""
@@ -107,7 +121,7 @@ class Operator:
 
     @cached_property
     def _predictor(self) -> Kernel:
-        from ndscript.runtime.shape_rules.prediction import Predictor
+        from ndscript.runtime.dispatch.prediction import Predictor  # A run without shapes does not need it.
 
         return Predictor(self)
 
@@ -121,20 +135,31 @@ class Operator:
 BUILT_IN: dict[str, list[Operator]] = {}
 
 
-def declare(declared: Operator) -> Operator:
+def _declaring_module() -> dict[str, Any]:
     frame = sys._getframe(1)
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
-    declared.home = frame.f_globals["__name__"].partition(".operators.")[2]
+    return frame.f_globals
+
+
+def family(**traits: Any) -> None:
+    """Gives these traits to the declarations that follow in this module, up to the next `family`."""
+    _declaring_module()["__family__"] = traits
+
+
+def declare(declared: Operator) -> Operator:
+    module = _declaring_module()
+    declared.home = module["__name__"].partition(".operators.")[2]
+    declared.family = module.get("__family__", declared.family)
     # An import that Ctrl-C has interrupted is run again, and its first declarations lack the rest of their module.
-    declared.imported_as = spec = frame.f_globals.get("__spec__")
+    declared.imported_as = spec = module.get("__spec__")
     others = [old for old in BUILT_IN.get(declared.name, ()) if old.home != declared.home or old.imported_as is spec]
     BUILT_IN[declared.name] = [*others, declared]
     return declared
 
 
 def operator(*schemas: str, **traits: Any) -> Callable[[_K], _K]:
-    """Declares the decorated kernel under each of `schemas`. `traits` are the keywords of `Operator`."""
+    """Declares the decorated kernel under each of `schemas`. `traits` are keywords of `Operator` and of `Traits`."""
 
     def register(kernel: _K) -> _K:
         for text in schemas:

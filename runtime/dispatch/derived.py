@@ -60,8 +60,9 @@ def derive(wanted: Operator, functionals: Sequence[Operator]) -> Operator | None
 
 def _in_place(wanted: Operator, functional: Operator) -> Operator:
     if functional.schema.returns[0].alias:
+        traits: dict[str, Any] = {"kind": functional.traits.kind, "sees_layout": functional.traits.sees_layout}
         return Operator(
-            wanted.text, lambda *arguments: functional.call(*arguments), shape=functional.shape, reshapes=True
+            wanted.text, lambda *arguments: functional.call(*arguments), shape=functional.shape, reshapes=True, **traits
         )
 
     def kernel(target: Array, *rest: Any) -> Array:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ndscript.runtime.dispatch.broadcasting import broadcast_bytes
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.derived import write_result
 from ndscript.typesys.types import ListType
@@ -42,4 +45,9 @@ def derive_foreach(wanted: Operator, singles: Sequence[Operator]) -> Operator | 
             write_result(row[0], single.call(*row, *defaults))
         return None
 
-    return Operator(wanted.text, kernel)
+    return Operator(wanted.text, kernel, scratch=_results_bytes)
+
+
+def _results_bytes(named: dict[str, Any]) -> int:
+    rows = zip(*(argument for argument in named.values() if isinstance(argument, list)))
+    return sum(broadcast_bytes([item for item in row if isinstance(item, np.ndarray)]) for row in rows)

@@ -25,8 +25,8 @@ def helper(function: _F) -> _F:
 class Primitive(Operator):
     """`effect` is a statement that does the same, for a call whose result is not used."""
 
-    def __init__(self, text: str, inline: str, effect: str | None) -> None:
-        super().__init__(text, self._evaluate, inline=inline)
+    def __init__(self, text: str, inline: str, effect: str | None, **traits: Any) -> None:
+        super().__init__(text, self._evaluate, inline=inline, **traits)
         self.effect = effect
 
     @cached_property
@@ -40,5 +40,5 @@ class Primitive(Operator):
         return self.call(*arguments)
 
 
-def primitive(schema: str, inline: str, effect: str | None = None) -> None:
-    declare(Primitive(schema, inline, effect))
+def primitive(schema: str, inline: str, effect: str | None = None, **traits: Any) -> None:
+    declare(Primitive(schema, inline, effect, **traits))

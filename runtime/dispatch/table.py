@@ -1,19 +1,21 @@
 """Finding operators by name: ours first, then the rest of torch's, which are checked but cannot run."""
 
 import importlib
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ndscript.runtime import operators
 from ndscript.runtime.dispatch import foreach
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.derived import derive
+from ndscript.typesys.errors import Error
 from ndscript.typesys.types import ClassType, Type
 
 INDEX = Path(__file__).with_name("operator_index.txt")
+_FAMILIES = "ndscript.runtime.operators"  # They are loaded like plug-ins, as the index names them.
 
 
 @cache
@@ -24,7 +26,7 @@ def _homes() -> dict[str, str]:
 def _declared_as(name: str) -> list[Operator]:
     """Imports only the modules that declare `name`. The order does not depend on what was imported before."""
     for home in _homes().get(name, "").split():
-        importlib.import_module(f"{operators.__name__}.{home}")
+        importlib.import_module(f"{_FAMILIES}.{home}")
     return sorted(BUILT_IN.get(name, ()), key=lambda found: found.home)
 
 
@@ -33,7 +35,7 @@ def declared() -> dict[str, list[Operator]]:
     """Every declaration, for tools and tests."""
     import pkgutil
 
-    for module in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
+    for module in pkgutil.walk_packages(importlib.import_module(_FAMILIES).__path__, f"{_FAMILIES}."):
         importlib.import_module(module.name)
     return BUILT_IN
 
@@ -84,6 +86,13 @@ class Additions(NamedTuple):
     aliases: list[tuple[str, str]]
 
 
+class Provider(ABC):
+    """What a table needs of a host's `Library`."""
+
+    @abstractmethod
+    def _add_to(self, additions: Additions) -> None: ...
+
+
 class Table:
     """The operators that one unit sees."""
 
@@ -100,17 +109,20 @@ class Table:
 
     @classmethod
     def of(cls, libraries: Any) -> "Table":
-        """With the host's `libraries`. Without any, nothing is imported for them."""
+        """With the host's `libraries`."""
         if isinstance(libraries, Table):
             return libraries
         if libraries is None or (isinstance(libraries, list | tuple) and not libraries):
             return cls()
-        from ndscript.runtime.extension.library import additions_of
-
         listed = (
             tuple(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else (libraries,)
         )
-        return cls(additions_of(listed), listed)
+        if strangers := [found for found in listed if not isinstance(found, Provider)]:
+            raise Error(f"`libraries` takes objects of `ndscript.Library`, not {strangers[0]!r:.60}")
+        additions = Additions({}, {}, {}, [])
+        for library in dict.fromkeys(listed):
+            library._add_to(additions)
+        return cls(additions, listed)
 
     def overloads(self, name: str) -> tuple[Operator, ...]:
         if added := self.additions.operators.get(name) or self._reached.get(name):

@@ -1,21 +1,29 @@
-"""What passes, limits and back ends may ask of an operator. They never ask for its name."""
+"""What passes, limits and back ends may ask of an operator. They never ask for its name.
+
+A trait is a keyword of the declaration, or else of its module's `family`, or else follows from the schema.
+`tests/operators/test_traits.py` holds each against the kernel.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ndscript.typesys import types
-from ndscript.typesys.dtypes import CODES
+from ndscript.typesys.relations import contains
+from ndscript.typesys.schema import Schema
+
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
 class Kind(Enum):
-    ELEMENTWISE = auto()
+    ELEMENTWISE = auto()  # Each element of the result follows from the same elements of the operands.
     REDUCTION = auto()
-    PRODUCT = auto()
-    JOIN = auto()
-    VIEW = auto()
+    PRODUCT = auto()  # Of matrices, or a convolution.
+    JOIN = auto()  # The result has just the elements of the list that is its first argument.
+    VIEW = auto()  # It never copies.
+    FACTORY = auto()  # It makes a tensor from sizes and single numbers.
     QUERY = auto()  # It answers from a tensor's shape or dtype, and looks at no element.
     SCALAR = auto()  # On Python's numbers and strings. It is quick, and the same arguments give the same result.
     OTHER = auto()
@@ -31,7 +39,7 @@ class Aliasing(Enum):
 
 
 class Role(Enum):
-    """What an operator on Python's own values is to the passes that follow the contents of lists."""
+    """What an operator is to the passes that follow the contents of lists, and to the limits."""
 
     LENGTH = auto()  # Of a list or tuple.
     ITEM = auto()  # `items[index]`
@@ -48,6 +56,17 @@ class Role(Enum):
     IS = auto()
     IS_NOT = auto()
     DEVICE = auto()  # It gives the CPU.
+    SEARCH = auto()  # `item in container`
+    SORT = auto()  # It keeps all the results of the key function that is its second argument.
+    SUBSCRIPT = auto()  # It reads `self[indices]`, or writes `values` there.
+
+
+def _always(facts: Sequence[Any]) -> bool:
+    return True
+
+
+def _never(facts: Sequence[Any]) -> bool:
+    return False
 
 
 class Traits(NamedTuple):
@@ -55,99 +74,86 @@ class Traits(NamedTuple):
     aliasing: Aliasing
     writes: tuple[int, ...]  # The arguments that it may write to, whether or not its schema says so.
     has_effects: bool  # Besides those writes: it prints, draws random numbers, counts a step or is the host's own.
-    is_safe: Callable[[Sequence[Any]], bool]  # Whether it cannot fail on arguments with these facts.
-    role: Role | None
+    # Whether it cannot fail on arguments with these facts. A declaration may say just `True`.
+    is_safe: Callable[[Sequence[Any]], bool] = _never
+    role: Role | None = None
     # The arguments whose items it hashes, compares, shows, calls or draws, which may run a script's code.
-    inspects: tuple[int, ...]
+    inspects: tuple[int, ...] = ()
     # Whether it just gives its first argument, by the facts of the arguments under their names.
-    is_identity: Callable[[Mapping[str, Any]], bool] | None
-    gives_sealed: bool  # Its result is no plain array.
+    is_identity: Callable[[Mapping[str, Any]], bool] | None = None
+    gives_sealed: bool = False  # Its result is no plain array.
     sees_layout: bool = False  # Its result depends on the strides, offset or identity of an argument.
-    gives_rows: bool = False  # Its tensor results are C-contiguous, however the operands lie.
-    drains: bool = False  # It draws all the items of its iterable before it does anything that could be seen.
+    gives_rows: bool = False  # Its tensor results are new and C-contiguous, however the operands lie.
+    drains: bool = False  # It draws all the items of its iterable before it does more than compare them or call a key.
+
+    # What it costs.
+    consumes: tuple[int, ...] = ()  # The iterables that it goes through, and not one item at a time on demand.
+    streams: bool = False  # It goes through an iterator or an expanded tensor without making a copy of it.
+    compares: int | None = None  # The argument that it compares or hashes all the way down.
+    constant_bytes: int | None = None  # It takes constant time, and allocates no more than this.
+    small_case: tuple[str, int] | None = None  # The same, where this test holds. `{0}` is the first argument.
+    is_bounded: bool = False  # No result has more elements than the product of the operands' sizes, unless that is 0.
+    result_bytes: Callable[..., int] | None = None  # From its arguments, where no shape rule can tell.
+    # From its arguments by name: working memory far beyond its operands and results. It may raise on a wrong call.
+    scratch: Callable[[dict[str, Any]], int] | None = None
+    sized_by_data: bool = False  # What it needs depends on the elements of a tensor.
 
 
-_ROLES = {
-    "len.t": Role.LENGTH, "__getitem__.t": Role.ITEM, "pop.t": Role.POP, "append.t": Role.STORE,
-    "_set_item.t": Role.STORE, "insert.t": Role.STORE, "reverse.t": Role.REORDER, "mul.left_t": Role.COPY,
-    "add.t": Role.COPY, "slice.t": Role.COPY, "copy.t": Role.COPY, "__getitem__.dict": Role.ENTRY,
-    "ndscript::range": Role.RANGE, "ndscript::enumerate": Role.ENUMERATE, "ndscript::zip": Role.ZIP,
-    "ndscript::reversed": Role.REVERSED,
-    "ndscript::rows": Role.ROWS, "__is__": Role.IS, "__isnot__": Role.IS_NOT, "prim::device": Role.DEVICE,
-}  # fmt: skip
-_PASSIVE = """len append insert reverse __is__ __isnot__ _unwrap_optional __getitem__.t _set_item.t pop.t slice.t add.t
-add_.t Delete.t copy.t keys values items mul.left_t ndscript::range ndscript::enumerate ndscript::zip""".split()
-_BY_KEY = "__getitem__.dict __contains__.dict _set_item.dict get.dict setdefault.dict pop.dict get.default".split()
-_FRESH = """conv1d conv2d conv3d _convolution convolution linear matmul mm bmm mv dot addmm baddbmm outer embedding
-batch_norm layer_norm group_norm max_pool2d avg_pool2d cat stack clone index_select gather masked_fill sum mean max min
-amax amin argmax argmin zeros ones full zeros_like ones_like full_like prod cumsum logsumexp std var norm linalg_norm
-linalg_vector_norm all any cross linalg_cross cdist one_hot arange linspace eye tensor new_zeros new_ones new_full empty
-empty_like new_empty sort argsort topk mse_loss l1_loss smooth_l1_loss cross_entropy_loss item Int Float Bool
-binary_cross_entropy_with_logits cosine_similarity trace""".split()
-_VIEWS = "select.int slice.Tensor unsqueeze transpose.int permute".split()
-_QUERIES = "size size.int dim numel len.Tensor is_floating_point is_complex prim::dtype".split()
-_TOTAL = """add sub mul div pow neg eq ne lt le gt ge __not__ __and__ __or__ __xor__ Bool sqrt exp log sin cos tanh erf
-radians fabs Float prim::min prim::max""".split()
-_FOLDED = """floordiv remainder Int floor ceil len ord __lshift__ __rshift__ ndscript::eq ndscript::ne ndscript::is_in
-ndscript::truth __contains__ index __range_length __derive_index""".split()
-_SAFE = "dim numel size len.t len.str prim::dtype prim::device __is__ __isnot__".split()
-_SEES = """stride sym_stride is_contiguous sym_is_contiguous is_non_overlapping_and_dense storage_offset
-sym_storage_offset as_strided as_strided_copy as_strided_scatter _reshape_alias __is__ __isnot__ hash prim::id
-ndscript::id""".split()
-_ROWS = """matmul mm bmm mv dot addmm baddbmm linear conv1d conv2d conv3d _convolution convolution softmax log_softmax
-embedding index_select gather layer_norm batch_norm group_norm max_pool2d avg_pool2d adaptive_avg_pool2d""".split()
-_DRAINING = "ndscript::sum ndscript::min ndscript::max ndscript::sorted list join".split()
+_INHERITED = "has_effects role sees_layout streams is_bounded result_bytes scratch sized_by_data".split()
+_OPAQUE = (types.AnyType, types.VarType, types.NamedType, types.FunctionType, types.IteratorType, types.FutureType)
+_MOST_VARIADIC = 255
 
 
-def _has_negative_power_of_zero(base: Any, exponent: Any) -> bool:
-    return not ((type(base) in (int, float) and base != 0) or (type(exponent) in (int, float) and exponent >= 0))
+def within_operands(rule: _Rule) -> _Rule:
+    """Marks a shape rule whose operators have the trait `is_bounded`."""
+    vars(rule)["is_bounded"] = True
+    return rule
 
 
-def _drops_nothing(facts: Mapping[str, Any]) -> bool:
-    return facts["train"] is False and type(facts["p"]) is float and 0 <= facts["p"] <= 1
+def is_opaque(type_: types.Type) -> bool:
+    """Whether such a value may hold what its type does not show."""
+    return contains(type_, lambda part: isinstance(part, _OPAQUE))
 
 
-def _converts_nothing(facts: Mapping[str, Any]) -> bool:
-    dtype = getattr(facts["self"], "dtype", None)
-    is_plain = facts["copy"] is False and facts.get("memory_format") is None and facts.get("device") in (None, "cpu")
-    return is_plain and dtype in CODES and facts["dtype"] in (None, CODES[dtype])
+def _aliasing_in(schema: Schema) -> Aliasing:
+    parameters = schema.parameters
+    if schema.variadic or any(is_opaque(part.type) for part in (*parameters, *schema.returns)):
+        return Aliasing.ANY
+    aliased = [place for place, part in enumerate(parameters) if part.alias]
+    if aliased == [0] and parameters[0].type is schema.result is types.TENSOR:
+        return Aliasing.FIRST
+    return Aliasing.ANY if aliased or any(part.alias for part in schema.returns) else Aliasing.NONE
 
 
-def traits_of(operator: Any) -> Traits:
-    schema, name = operator.schema, operator.name.removeprefix("aten::")
-    key = f"{name}.{operator.overload}" if operator.overload else name
-    is_ours = operator.name.startswith(("aten::", "prim::", "ndscript::")) and not operator.added
-    has_effects = operator.needs_context or not is_ours or not operator.implemented
-    aliased = [bool(part.alias) for part in schema.parameters]
-    writes = tuple(place for place, part in enumerate(schema.parameters) if part.written)
-    if any(word in name for word in ("batch_norm", "instance_norm", "renorm_")):
-        writes += tuple(at for at, part in enumerate(schema.parameters) if part.name.startswith(("running", "weight")))
-    on_numbers = all(part.type in (*types.NUMBERS, types.NUMBER) for part in schema.parameters)
-    has_tensors = "Tensor" in operator.text.partition("(")[2]
-    aliasing = Aliasing.ANY
-    if key in _VIEWS:
-        aliasing = Aliasing.VIEW
-    elif is_ours and aliased[:1] == [True] and sum(aliased) == 1 and schema.result is types.TENSOR:
-        aliasing = Aliasing.ANY if operator.reshapes else Aliasing.FIRST
-    elif not (any(aliased) or has_effects) and (operator.elementwise or name in _FRESH or key in _QUERIES):
-        aliasing = Aliasing.NONE
-    kind = Kind.ELEMENTWISE if operator.elementwise else Kind.QUERY if key in _QUERIES else Kind.OTHER
-    kind = Kind.SCALAR if not has_tensors and name in (*_TOTAL, *_FOLDED, "__is__", "__isnot__") else kind
-    is_total = key in _SAFE or (on_numbers and name in _TOTAL)
-    every = tuple(range(len(schema.parameters) + 16 * bool(schema.variadic)))
-    is_dropout = key in ("dropout", "dropout_", "feature_dropout", "alpha_dropout")
-    is_conversion = key in ("to.dtype", "to.device", "to.prim_Device", "to.prim_dtype")
-    return Traits(
-        kind,
-        aliasing,
-        writes,
-        has_effects,
-        lambda facts: is_total and not (name == "pow" and _has_negative_power_of_zero(*facts)),
-        _ROLES.get(key),
-        () if name in _PASSIVE or key in _PASSIVE else (1,) if key in _BY_KEY else every,
-        _drops_nothing if is_dropout else _converts_nothing if is_conversion else None,
-        "nested_tensor" in name,
-        name in _SEES,
-        name in _ROWS and not any(aliased),
-        name in _DRAINING,
+def _written_in(schema: Schema) -> tuple[int, ...]:
+    return tuple(place for place, part in enumerate(schema.parameters) if part.written)
+
+
+def inherited(functional: Traits, schema: Schema) -> dict[str, Any]:
+    """What an in-place or `out=` form has from the operator whose result it stores."""
+    return {
+        **{name: getattr(functional, name) for name in _INHERITED},
+        "kind": Kind.OTHER if functional.kind is Kind.VIEW else functional.kind,
+        "writes": tuple(sorted({*functional.writes, *_written_in(schema)})),
+    }
+
+
+def traits_of(schema: Schema, stated: Mapping[str, Any]) -> Traits:
+    """Those that are `stated`, and the rest as the schema implies."""
+    parameters = list(enumerate(schema.parameters))
+    traits = Traits(
+        Kind.OTHER,
+        _aliasing_in(schema),
+        writes=_written_in(schema),
+        has_effects=False,
+        inspects=tuple(range(len(parameters) + _MOST_VARIADIC * schema.variadic)),
+        consumes=tuple(place for place, part in parameters if isinstance(part.type, types.IteratorType)),
+    )._replace(**stated)
+    is_safe = stated.get("is_safe", False)
+    sized_by_data = traits.sized_by_data or traits.result_bytes is not None or traits.role is Role.SUBSCRIPT
+    return traits._replace(
+        is_safe=is_safe if callable(is_safe) else _always if is_safe else _never,
+        gives_rows=traits.gives_rows and traits.aliasing is Aliasing.NONE,
+        is_bounded=traits.is_bounded and not sized_by_data,
+        sized_by_data=sized_by_data,
     )

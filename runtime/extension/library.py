@@ -8,12 +8,13 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from ndscript.runtime.dispatch.table import Additions
+from ndscript.runtime.dispatch.table import Additions, Provider
 from ndscript.runtime.extension.annotations import ABSENT, Annotations
 from ndscript.runtime.extension.classes import CustomClass
 from ndscript.runtime.extension.kernels import HostFunction
 from ndscript.runtime.extension.operators import AddedOperator
 from ndscript.runtime.extension.schemas import derive_schema, read_schema
+from ndscript.runtime.extension.workspace import Workspace
 from ndscript.typesys.dtypes import DtypeSet
 from ndscript.typesys.errors import Error
 from ndscript.typesys.schema import Schema, SchemaError
@@ -38,7 +39,7 @@ def _callers_names() -> dict[str, Any]:
     return {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
 
 
-class Library:
+class Library(Provider):
     """Scripts see its operators as `torch.ops.NAMESPACE.NAME`, and its classes as `torch.classes.NAMESPACE.NAME`."""
 
     def __init__(self, namespace: str) -> None:
@@ -177,8 +178,6 @@ class Library:
 
     def alias(self, alias: str, operator: str) -> None:
         """Gives an operator, of this library or built in, a second name on the workspaces that have this library."""
-        from ndscript.runtime.extension.workspace import Workspace
-
         own = any(self._qualified(operator) in (found.name, found.title) for found in self._operators.values())
         target = self._qualified(operator) if own else operator
         Workspace([self]).alias(alias, target)  # Which refuses a name that is taken, or an operator that is unknown.
@@ -190,6 +189,22 @@ class Library:
         """Those of its operators, in the order of their declaration."""
         return [found.text for found in self._operators.values()]
 
+    def _add_to(self, additions: Additions) -> None:
+        for added in self._operators.values():
+            earlier = additions.operators.get(added.name, ())
+            if any(other.overload == added.overload for other in earlier):
+                raise SchemaError(f"two libraries declare the operator `{added.title}`")
+            additions.operators[added.name] = (*earlier, added)
+        for declared in self._classes.values():
+            if declared.type.qualified_name in additions.classes:
+                raise SchemaError(f"two libraries declare the class `{declared.type.qualified_name}`")
+            declared.declare_members({}, self._types, last_chance=True)
+            additions.classes[declared.type.qualified_name] = declared.type
+            additions.members.update(
+                {f"{declared.type.qualified_name} {key}": op for key, op in declared.operators.items()}
+            )
+        additions.aliases.extend(self._aliases.items())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Library, (self.namespace,), self._history
 
@@ -199,23 +214,3 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<ndscript library {self.namespace}: {', '.join([*self._operators, *self._classes]) or 'empty'}>"
-
-
-def additions_of(listed: tuple[Any, ...]) -> Additions:
-    if strangers := [found for found in listed if not isinstance(found, Library)]:
-        raise Error(f"`libraries` takes objects of `ndscript.Library`, not {strangers[0]!r:.60}")
-    made = Additions({}, {}, {}, [])
-    for library in dict.fromkeys(listed):
-        for added in library._operators.values():
-            earlier = made.operators.get(added.name, ())
-            if any(other.overload == added.overload for other in earlier):
-                raise SchemaError(f"two libraries declare the operator `{added.title}`")
-            made.operators[added.name] = (*earlier, added)
-        for declared in library._classes.values():
-            if declared.type.qualified_name in made.classes:
-                raise SchemaError(f"two libraries declare the class `{declared.type.qualified_name}`")
-            declared.declare_members({}, library._types, last_chance=True)
-            made.classes[declared.type.qualified_name] = declared.type
-            made.members.update({f"{declared.type.qualified_name} {key}": op for key, op in declared.operators.items()})
-        made.aliases.extend(library._aliases.items())
-    return made

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.extension.views import TensorView
 from ndscript.typesys.dtypes import UINT8
 from ndscript.typesys.errors import Error
 
@@ -33,8 +34,6 @@ def create(content: object) -> Array:
 
 
 def _buffer_of(tensor: object) -> _Buffer | None:
-    from ndscript.runtime.extension.views import TensorView
-
     owner: Any = tensor.data() if isinstance(tensor, TensorView) else tensor
     if not (isinstance(owner, np.ndarray) and (owner.dtype, owner.shape, owner.strides) == (UINT8, _SHAPE, (1,))):
         return None

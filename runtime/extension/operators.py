@@ -12,12 +12,12 @@ from ndscript.runtime.core.errors import KernelError, LimitError, cause_of
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, irregular
+from ndscript.runtime.dispatch.result_dtypes import DtypePredictor
 from ndscript.runtime.extension.kernels import HostFunction
 from ndscript.runtime.extension.schemas import admitter, holds_tensors, is_output, schema_text, title_of
 from ndscript.runtime.extension.shapes import AnnotatedShapes, ShapeRule, require_promised
 from ndscript.runtime.extension.views import TensorView
 from ndscript.runtime.host.conversion import MisfitError
-from ndscript.runtime.shape_rules.result_dtypes import DtypePredictor
 from ndscript.typesys.dtypes import DtypeSet
 from ndscript.typesys.relations import without
 from ndscript.typesys.schema import Schema, SchemaError

@@ -14,7 +14,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.errors import KernelError, RunError, cause_of
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import Operator
-from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.dispatch.table import Provider, Table
 from ndscript.runtime.extension import opaque
 from ndscript.runtime.extension.definitions import (
     DefinitionError,
@@ -25,7 +25,6 @@ from ndscript.runtime.extension.definitions import (
     is_on_tensors,
     plan_for,
 )
-from ndscript.runtime.extension.library import Library
 from ndscript.runtime.extension.operators import AddedOperator
 from ndscript.runtime.host.conversion import MisfitError, admit_tensor
 from ndscript.typesys.dtypes import FLOAT32
@@ -47,7 +46,7 @@ class Workspace(MutableMapping[str, Array]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, libraries: Iterable[Library] = ()) -> None:
+    def __init__(self, libraries: Iterable[Provider] = ()) -> None:
         self._table = Table.of(libraries)
         self._added = self._table.additions.operators
         self._tensors: dict[str, Array] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import is_rigid, sign
 from ndscript.typesys.shapes.dimensions import fixed, given, require_rank, size_at
 from ndscript.typesys.shapes.facts import NumberFact, Shape, TensorFact
@@ -21,6 +22,7 @@ def filled(size: Shape, fill_value: NumberFact) -> TensorFact:
     return TensorFact(fill_value.dtype, of_size(size))
 
 
+@within_operands
 def no_dimensions() -> Shape:
     return ()
 

@@ -5,6 +5,7 @@ An operator that is declared `elementwise` needs no rule, unless it asks more of
 
 from __future__ import annotations
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.dtypes import FAMILIES
 from ndscript.typesys.shapes.dimensions import (
     DtypeMismatch,
@@ -21,10 +22,12 @@ from ndscript.typesys.shapes.facts import Shape, TensorFact
 from ndscript.typesys.symbolic import Size
 
 
+@within_operands
 def unchanged(shape: Shape, /) -> Shape:
     return shape
 
 
+@within_operands
 def along(shape: Shape, /, dim: Size | None = -1) -> Shape:
     """Works along one dimension, as `softmax`, `cumsum` and `sort` do."""
     if dim is not None:
@@ -32,6 +35,7 @@ def along(shape: Shape, /, dim: Size | None = -1) -> Shape:
     return shape
 
 
+@within_operands
 def along_each(shape: Shape, /, dims: Shape = ()) -> Shape:
     for dim in dims:
         if isinstance(dim, int) and 0 not in shape:
@@ -39,6 +43,7 @@ def along_each(shape: Shape, /, dims: Shape = ()) -> Shape:
     return shape
 
 
+@within_operands
 def of_matrices(shape: Shape, /) -> Shape:
     last(shape, 2)
     return shape

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.shapes.dimensions import (
     broadcast,
@@ -43,6 +44,7 @@ def put_at(target: TensorFact, /, indices: list[TensorFact | None], values: Tens
     return target.shape
 
 
+@within_operands
 def mask_filled(shape: Shape, /, mask: TensorFact) -> Shape:
     require_dtype(mask, "the mask", "bool")
     return broadcast(shape, mask.shape)
@@ -63,6 +65,7 @@ def _require_within(index: Shape, shape: Shape, dim: Size | None, what: str) -> 
             not_above(size, limit, f"in dimension {position} the index has size {{}}, but {what} only {{}}")
 
 
+@within_operands
 def gathered(shape: Shape, /, dim: Size, index: TensorFact) -> Shape:
     size_at(shape, dim)
     if _has_elements(index.shape):
@@ -88,11 +91,13 @@ def taken_along(shape: Shape, /, indices: TensorFact, dim: int | None) -> Shape:
     return broadcast(replaced(shape, dim, 1), index)
 
 
+@within_operands
 def taken(shape: Shape, /, index: TensorFact) -> Shape:
     require_dtype(index, "the index", "int64")
     return index.shape
 
 
+@within_operands
 def slabs_selected(shape: Shape, /, dim: int, index: TensorFact) -> Shape:
     _require_integers(index)
     require_rank(index.shape, 0, 1, "the index")
@@ -115,6 +120,7 @@ def one_hot(labels: TensorFact, /, num_classes: Size) -> Shape:
     return (*labels.shape, UNKNOWN if num_classes == -1 else num_classes)
 
 
+@within_operands
 def embedded(weight: Shape, /, indices: TensorFact) -> Shape:
     _require_integers(indices)
     return (*indices.shape, with_rank(weight, 2, "the weight")[1])

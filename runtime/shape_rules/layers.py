@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.runtime.shape_rules.products import matmul
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.shapes.dimensions import (
@@ -28,6 +29,7 @@ from ndscript.typesys.symbolic import UNKNOWN, Size
 _FEATURES = "the input's last size and the weight's"
 
 
+@within_operands
 def linear(shape: Shape, /, weight: Shape, bias: Shape | None) -> Shape:
     require_rank(weight, 1, 2, "the weight")
     lead, (features,) = last(shape, 1)
@@ -49,6 +51,7 @@ def bilinear(one: Shape, other: Shape, /, weight: Shape) -> Shape:
     return (*same_shape(lead, batch, "the inputs' leading dimensions"), made)
 
 
+@within_operands
 def layer_norm(shape: Shape, /, normalized_shape: Shape, weight: Shape | None, bias: Shape | None = None) -> Shape:
     if run_in(normalized_shape) is None:
         same_shape(

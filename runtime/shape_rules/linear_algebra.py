@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import differs, is_rigid
 from ndscript.typesys.shapes.dimensions import broadcast, equal, fixed, given, last, replaced, require_rank, size_at
 from ndscript.typesys.shapes.facts import Shape
@@ -13,6 +14,7 @@ def _square(shape: Shape) -> tuple[Shape, Size]:
     return batch, equal(rows, columns, "the rows and columns of a square matrix")
 
 
+@within_operands
 def square(shape: Shape, /) -> Shape:
     batch, size = _square(shape)
     return (*batch, size, size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.dtypes import FAMILIES
 from ndscript.typesys.shapes.dimensions import (
@@ -31,6 +32,7 @@ Product = Callable[[Shape, Shape], Shape]
 _INNER = "the inner sizes"
 
 
+@within_operands
 def matmul(left: Shape, right: Shape, /) -> Shape:
     require_rank(left, 1, float("inf"), "the left operand")
     require_rank(right, 1, float("inf"), "the right operand")
@@ -51,6 +53,7 @@ def matmul(left: Shape, right: Shape, /) -> Shape:
 
 
 def _of_ranks(left_rank: int, right_rank: int) -> Product:
+    @within_operands
     def rule(left: Shape, right: Shape, /) -> Shape:
         one, other = with_rank(left, left_rank, "the left operand"), with_rank(right, right_rank, "the right operand")
         if left_rank == 3:
@@ -64,6 +67,7 @@ def _of_ranks(left_rank: int, right_rank: int) -> Product:
 dot, mv, mm, bmm = _of_ranks(1, 1), _of_ranks(2, 1), _of_ranks(2, 2), _of_ranks(3, 3)
 
 
+@within_operands
 def outer(left: Shape, right: Shape, /) -> Shape:
     return (*with_rank(left, 1, "the left operand"), *with_rank(right, 1, "the right operand"))
 
@@ -75,6 +79,7 @@ def summed_bmm(left: Shape, right: Shape, /) -> Shape:
 def added_to(multiplied: Product) -> Callable[[Shape, Shape, Shape], Shape]:
     """`addmm` and its like."""
 
+    @within_operands
     def rule(base: Shape, left: Shape, right: Shape, /) -> Shape:
         result = multiplied(left, right)
         require_fit(base, result, "what is added")

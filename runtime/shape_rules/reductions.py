@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import differs
 from ndscript.typesys.shapes.dimensions import (
     axes,
@@ -19,6 +20,7 @@ from ndscript.typesys.shapes.facts import Run, Shape, TensorFact, run_in
 from ndscript.typesys.symbolic import UNKNOWN, Size
 
 
+@within_operands
 def reduced(shape: Shape, /, dim: int | list[int] | None = None, keepdim: bool = False) -> Shape:
     """No dimension, or an empty list of them, means all."""
     dims = [dim] if isinstance(dim, int) else dim
@@ -30,6 +32,7 @@ def reduced(shape: Shape, /, dim: int | list[int] | None = None, keepdim: bool =
     return tuple(1 if index in gone else size for index, size in enumerate(shape) if keepdim or index not in gone)
 
 
+@within_operands
 def tested(shape: Shape, /, dim: int | list[int] | None = None, keepdim: bool = False) -> Shape:
     """`all` and `any`, for which an empty list of dimensions means none."""
     return shape if dim == [] else reduced(shape, dim, keepdim)
@@ -48,6 +51,7 @@ def quantiles(shape: Shape, /, q: Shape, dim: int | None, keepdim: bool) -> Shap
     return (*fixed(q), *reduced(shape, dim, keepdim))
 
 
+@within_operands
 def top(shape: Shape, /, k: Size, dim: int) -> Shape:
     not_above(k, size_at(shape, dim), "it cannot pick {} from a size of {}")
     return shape and replaced(shape, dim, k)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndscript.runtime.dispatch.traits import within_operands
 from ndscript.typesys.comparison import differs, is_rigid
 from ndscript.typesys.shapes.dimensions import (
     ShapeError,
@@ -30,6 +31,7 @@ from ndscript.typesys.shapes.subscripts import require_index, sliced
 from ndscript.typesys.symbolic import UNKNOWN, Size, minimum
 
 
+@within_operands
 def reshaped(shape: Shape, target: Shape, /) -> Shape:
     given(target.count(-1) < 2 and not any(isinstance(size, int) and size < -1 for size in target))
     # What both have is struck out first, as it need not be known.
@@ -62,6 +64,7 @@ def like_second(shape: Shape, other: Shape, /) -> Shape:
     return other
 
 
+@within_operands
 def flattened(shape: Shape, /, start_dim: int = 0, end_dim: int = -1) -> Shape:
     if not shape:
         return (1,)

@@ -13,29 +13,27 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.bytecode.metering import tensor_costs, value_costs
+from ndscript.runtime.bytecode.metering import tensor_costs
+from ndscript.runtime.bytecode.metering.value_costs import holds_tensor
 from ndscript.runtime.core.footprint import ARRAY_HEADER
 from ndscript.runtime.core.meter import Meter
 from ndscript.runtime.core.values import Array, TensorKeyed
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators import subscripts
+from ndscript.runtime.operators.python.sizes import unfolded
 from ndscript.typesys import types
-from ndscript.typesys.relations import contains, without
-from ndscript.typesys.types import NONE, TENSOR, ListType, Type
+from ndscript.typesys.relations import without
+from ndscript.typesys.types import NONE, TENSOR, ListType
 
 Kernel = Callable[..., Any]
 _MOST_REMEMBERED, _LONGEST_KEY = 1024, 64
 WIDEST = 16  # Bytes in an element.
-# Shape rules by which no result has more elements than the product of the sizes of the operands, unless that is 0.
-_MULTIPLYING = value_costs.words(
-    "unchanged along along_each of_matrices reduced tested top reshaped flattened matmul _of_ranks linear added_to"
-    " outer gathered taken slabs_selected embedded mask_filled square no_dimensions layer_norm"
-)
 _PLAIN = {*types.NUMBERS, types.NUMBER, types.STR, types.DEVICE}
 
 # Nothing of a script is in these texts: only the number and the kinds of an operator's parameters.
 _GUARDED = """
-def make(call, approve, needs):
+def make(call, approve, needs, result_bytes):
     def guarded({arguments}meter):
         if not ({test}):
             approve(meter, ({arguments}), {key})
@@ -59,10 +57,6 @@ _CHARGE = """\
 """
 
 
-def holds_tensor(type_: Type) -> bool:
-    return contains(type_, lambda part: part is TENSOR)
-
-
 def _key_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype
@@ -74,7 +68,7 @@ HELPERS = {"monotonic": monotonic, "key_of": _key_of, "size_of": attrgetter("siz
 
 def _key(operator: Operator, names: Sequence[str]) -> str | None:
     """An expression for all that a shape rule can see of the arguments."""
-    if tensor_costs.depends_on_data(operator) or operator.schema.variadic:
+    if operator.traits.sized_by_data or operator.schema.variadic:
         return None
     parts = []
     for name, parameter in zip(names, operator.schema.parameters):
@@ -89,22 +83,15 @@ def _key(operator: Operator, names: Sequence[str]) -> str | None:
             parts.append(f"key_of({name})")
         elif type_ is not types.GENERATOR:
             return None
-        if "sections" in parameter.name and type_ is TENSOR:  # Its value is the number of pieces.
-            return None
     return f"({''.join(f'{part}, ' for part in parts)})"
-
-
-def multiplies(operator: Operator) -> bool:
-    is_known = tensor_costs.rule_name(operator) in _MULTIPLYING or (operator.functional or operator).elementwise
-    return is_known and not tensor_costs.depends_on_data(operator)
 
 
 def _product_test(operator: Operator, names: Sequence[str]) -> str | None:
     """An expression that holds only where the operator's result is modest."""
     typed = list(zip(names, operator.schema.parameters))
-    if tensor_costs.joins(operator):
+    if operator.traits.kind is Kind.JOIN:
         return f"sum(map(size_of, {names[0]})) < meter.modest"
-    if not multiplies(operator):
+    if not operator.traits.is_bounded:
         return None
     tensors = [(name, parameter.type) for name, parameter in typed if holds_tensor(parameter.type)]
     if any(without(type_, NONE) is not TENSOR for _, type_ in tensors):
@@ -121,8 +108,8 @@ def _charge(operator: Operator, arguments: str) -> str:
         return ""
     if tensor_costs.makes_views(operator):
         return f"        meter.hold(result, len(result) * {ARRAY_HEADER})"
-    if operator.name == "ndscript::tolist":
-        return "        meter.hold(result, 64 * a0.size)"
+    if operator.traits.result_bytes and not holds_tensor(operator.schema.result):
+        return f"        meter.hold(result, result_bytes({arguments}))"
     if not all(returned.type is TENSOR for returned in returns):
         return f"        meter.adopt(result, ({arguments}))"
     parts = [f"result[{index}]" for index in range(len(returns))] if returns[1:] else ["result"]
@@ -165,7 +152,7 @@ def on_tensors(operator: Operator, count: int) -> Kernel:
         key=key,
         charge=_charge(operator, arguments),
     )
-    return _maker(text)(operator.call, approve, needs)
+    return _maker(text)(operator.call, approve, needs, operator.traits.result_bytes)
 
 
 def adopt(result: Any, given: tuple[Any, ...], meter: Meter) -> None:
@@ -181,7 +168,7 @@ def adopt(result: Any, given: tuple[Any, ...], meter: Meter) -> None:
 
 
 def on_values(operator: Operator) -> Kernel:
-    call, rule = operator.call, value_costs.size_rule(operator)
+    call, rule = operator.call, operator.traits.result_bytes
     parameters, returns = operator.schema.parameters, operator.schema.returns
     grows = bool(parameters) and parameters[0].written
     is_fresh = not grows and any(returned.type not in types.NUMBERS for returned in returns)
@@ -249,6 +236,6 @@ def writing(tensor: Array, meter: Meter) -> Array:
 
 def comparing(value: Any, meter: Meter) -> Any:
     if isinstance(value, list | tuple | dict | TensorKeyed | set):
-        meter.allow_repetitions(value_costs.unfolded(value))
+        meter.allow_repetitions(unfolded(value))
         meter.poll()
     return value

@@ -18,33 +18,21 @@ from ndscript.frontend.ir_walk import rebuilt
 from ndscript.frontend.source import Span
 from ndscript.runtime.bytecode.emit.expressions import is_basic
 from ndscript.runtime.bytecode.emit.nodes import Direct, Known
-from ndscript.runtime.bytecode.metering import calls, optimised, value_costs
-from ndscript.runtime.bytecode.metering.value_costs import ENTRY, NUMBER, OBJECT, PLACE
+from ndscript.runtime.bytecode.metering import calls, optimised
+from ndscript.runtime.bytecode.metering.value_costs import can_unfold, constant_cost, holds_tensor
 from ndscript.runtime.core import footprint
 from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.footprint import ARRAY_HEADER
 from ndscript.runtime.core.meter import METER, Meter, large_under
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.primitives import Primitive
+from ndscript.runtime.dispatch.traits import Role
 from ndscript.runtime.mir import steps
+from ndscript.runtime.operators.python.sizes import ENTRY, NUMBER, OBJECT, PLACE
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
 from ndscript.typesys.types import ANY, NONE, TENSOR, Type
 
-_BUILT_IN = ("aten::", "prim::", "ndscript::", "profiler::")
-# These never copy. Of the others whose schemas say that they return their argument, some do when they must.
-_VIEWS = value_costs.words(
-    "alias as_strided atleast_1d atleast_2d atleast_3d broadcast_to detach diagonal expand expand_as imag"
-    " lift_fresh linalg_diagonal mT moveaxis movedim narrow numpy_T permute positive prim::data real requires_grad"
-    " select slice squeeze swapaxes swapdims t transpose unflatten unfold unsqueeze view view_as"
-)
-# Of the operators that return no tensor, only these look at more than one element.
-_SCANS = frozenset(["equal", "allclose", "ndscript::tolist", "_nested_tensor_from_mask_left_aligned"])
-# These hold one item of an iterator at a time.
-_STREAMING = frozenset(
-    [f"ndscript::{name}" for name in ("all", "any", "fsum", "is_in", "max", "min", "prod", "sum")]
-    + ["aten::isdisjoint"]
-)
 _UNCHECKED_CHARGE = 2048
 
 
@@ -70,24 +58,7 @@ def _when_small(operator: Operator, test: str) -> Primitive:
 
 def _is_on_tensors(operator: Operator) -> bool:
     schema = operator.schema
-    return operator.inline is None and any(
-        calls.holds_tensor(part.type) for part in (*schema.parameters, *schema.returns)
-    )
-
-
-def _constant_cost(operator: Operator) -> int | None:
-    """The bytes that an operator of constant time may allocate. None for one that needs a guard."""
-    schema, name = operator.schema, operator.name.removeprefix("aten::")
-    if not operator.name.startswith(_BUILT_IN):
-        return None
-    if not _is_on_tensors(operator):
-        return value_costs.constant_cost(operator)
-    if name.removesuffix("_") in _VIEWS and schema.result is TENSOR:
-        return ARRAY_HEADER
-    is_query = name not in _SCANS and not any(calls.holds_tensor(part.type) for part in schema.returns)
-    if is_query and not any(part.written or isinstance(part.type, types.ListType) for part in schema.parameters):
-        return 0 if schema.result in types.NUMBERS else 2 * OBJECT
-    return None
+    return operator.inline is None and any(holds_tensor(part.type) for part in (*schema.parameters, *schema.returns))
 
 
 def _guard(operator: Operator, count: int) -> Callable[..., Any]:
@@ -208,7 +179,7 @@ class _Guards:
         ):
             for place in range(0, len(made.items), 1 + isinstance(made, ir.Dictionary)):
                 key = made.items[place]
-                if not isinstance(key, ir.Spread) and value_costs.can_unfold(key.type):
+                if not isinstance(key, ir.Spread) and can_unfold(key.type):
                     made.items[place] = self._metered(calls.comparing, key.type, key.span, key)
         if isinstance(made, ir.FunctionValue) and made.function.nested:
             made.function = guarded(made.function, self._context)
@@ -221,7 +192,7 @@ class _Guards:
         )
 
     def _direct_cost(self, node: Direct) -> int | None:
-        if isinstance(node.operator, Operator) and (cost := _constant_cost(node.operator)) is not None:
+        if isinstance(node.operator, Operator) and (cost := constant_cost(node.operator)) is not None:
             return cost
         if node.operator is None and not node.writes and not optimised.is_indexing(node):
             return ARRAY_HEADER
@@ -270,10 +241,10 @@ class _Guards:
         if steps.is_drawn(node):
             return self._metered(_gathered, node.type, span, self._expression(node.arguments[0]))
         given = [self._argument(operator, argument) for argument in node.arguments]
-        position = value_costs.compared_position(operator)
+        position = operator.traits.compares
         if position is not None and position < len(given) and _can_unfold(node.arguments[position], operator):
             given[position] = self._metered(calls.comparing, given[position].type, span, given[position])
-        if operator.name in ("ndscript::sort", "ndscript::sorted") and given[1].type is not NONE:
+        if operator.traits.role is Role.SORT and given[1].type is not NONE:
             given[1] = self._metered(_keeping, ANY, span, given[1])
         if (cost := _cost_of(node, operator)) is not None:
             self._cost += cost
@@ -283,14 +254,14 @@ class _Guards:
         if operator.needs_context:
             given.append(Known(ANY, span, self._context))
         guard = _guard(operator, len(given))
-        if operator.inline and (small := value_costs.small_case(operator)):
+        if operator.inline and (small := operator.traits.small_case):
             self._cost += small[1]
             given += [self._load(self._meter, span), Known(ANY, span, guard)]
             return ir.OperatorCall(node.type, span, _when_small(operator, small[0]), given)
         return self._metered(guard, node.type, span, *given)
 
     def _argument(self, operator: Operator, node: ir.Expression) -> ir.Expression:
-        if isinstance(node, ir.OperatorCall) and steps.is_drawn(node) and operator.name in _STREAMING:
+        if isinstance(node, ir.OperatorCall) and steps.is_drawn(node) and operator.traits.streams:
             return self._metered(_streamed, node.type, node.span, self._expression(node.arguments[0]))
         made: ir.Expression = self._expression(node)
         return made
@@ -314,21 +285,20 @@ def _may_be_chain(node: ir.Expression) -> bool:
 
 
 def _can_unfold(node: ir.Expression, operator: Operator) -> bool:
-    if steps.is_drawn(node) and operator.name in _STREAMING:
+    if steps.is_drawn(node) and operator.traits.streams:
         return False  # To look at its items would use them up.
-    return value_costs.can_unfold(node.type, int(isinstance(node.type, types.IteratorType)))
+    return can_unfold(node.type, int(isinstance(node.type, types.IteratorType)))
 
 
 def _cost_of(node: ir.OperatorCall, operator: Operator) -> int | None:
     """The static types tell more than the operator does."""
     last = node.arguments[-1].type if node.arguments else NONE
-    if (operator.name, operator.overload) == ("ndscript::is_in", "") and isinstance(
-        last, types.DictType | types.SetType | types.TupleType
-    ):
+    role, cost = operator.traits.role, constant_cost(operator)
+    if role is Role.SEARCH and operator.inline and isinstance(last, types.DictType | types.SetType | types.TupleType):
         return 0
-    if (operator.name, operator.overload) == ("aten::_set_item", "t") and last not in (types.INT, types.FLOAT, ANY):
-        return 0
-    return _constant_cost(operator)
+    if role is Role.STORE and cost and last not in (types.INT, types.FLOAT, ANY):  # Any other item was charged for.
+        return cost - NUMBER
+    return cost
 
 
 def _allocated(node: ir.Expression) -> int:

@@ -17,7 +17,9 @@ from ndscript.frontend.ir_walk import walk
 from ndscript.runtime.bytecode.emit.direct import LETTERS
 from ndscript.runtime.bytecode.emit.nodes import Direct, Known, known, tensor_of
 from ndscript.runtime.bytecode.metering import calls, tensor_costs
+from ndscript.runtime.bytecode.metering.value_costs import holds_tensor
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.mir.facts import as_tensor, count_in, dtype_in
 from ndscript.typesys.shapes.facts import Items
 from ndscript.typesys.types import ANY, NONE, TENSOR
@@ -36,7 +38,7 @@ def is_indexing(node: Direct) -> bool:
 
 def _tensors(node: Direct) -> list[ir.Expression]:
     parts = (item for part in node.arguments for item in (part.items if isinstance(part, ir.Collection) else [part]))
-    return [part for part in parts if calls.holds_tensor(part.type)]
+    return [part for part in parts if holds_tensor(part.type)]
 
 
 def _results(node: Direct) -> list[Any]:
@@ -47,7 +49,7 @@ def _results(node: Direct) -> list[Any]:
 def _is_bounded(node: Direct) -> bool:
     """Whether the sizes of the operands bound what it needs."""
     operator = node.operator
-    return not isinstance(operator, Operator) or calls.multiplies(operator) or tensor_costs.joins(operator)
+    return not isinstance(operator, Operator) or operator.traits.is_bounded or operator.traits.kind is Kind.JOIN
 
 
 def known_cost(node: Direct, large: int) -> int | None:
@@ -85,7 +87,7 @@ def small_test(node: Direct, large: int) -> ir.Expression | None:
     facts = [tensor_of(part) for part in tensors]
     # Vectors broadcast to the longest of them.
     adds = isinstance(operator, Operator) and (
-        tensor_costs.joins(operator) or (operator.elementwise and all(fact.rank in (0, 1) for fact in facts))
+        operator.traits.kind is Kind.JOIN or (operator.elementwise and all(fact.rank in (0, 1) for fact in facts))
     )
     counts = [count for fact in facts if (count := count_in(fact)) is not None]
     unknown = list({_identity(part): part for part in tensors if count_in(tensor_of(part)) is None}.values())

@@ -1,59 +1,36 @@
 """The bytes that an operator on tensors is about to need.
 
-The size of a result comes from the operator's shape rule. This module adds what a rule cannot know: sizes that depend
-on data, whether a view is possible, and working memory that can be far larger than the operands and the result.
+The size of a result comes from the operator's shape rule. Its traits add sizes that depend on data, and working memory
+that can be far larger than the operands and the result. This module adds whether a view is possible.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.bytecode.metering import workspaces
-from ndscript.runtime.bytecode.metering.value_costs import unfolded
 from ndscript.runtime.core.footprint import ARRAY_HEADER
 from ndscript.runtime.core.meter import Meter
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch import foreach
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Kind, Role
+from ndscript.runtime.operators.python.sizes import unfolded
 from ndscript.runtime.operators.views.memory import PRESERVE, has_format
 from ndscript.runtime.shape_rules.estimates import result_bytes, subscript_bytes
-from ndscript.typesys.dtypes import BOOL, INT64, UINT8, DtypeError, dtype_of
+from ndscript.typesys.dtypes import BOOL, INT64, UINT8, DtypeError
 from ndscript.typesys.shapes.dimensions import ShapeError
 from ndscript.typesys.shapes.facts import fact_of
 from ndscript.typesys.types import TENSOR, ListType
 
 Named = dict[str, Any]
-# These read an expanded tensor where it lies. Any other operator may make a dense copy of it.
-_STREAMING = frozenset(["sum", "mean", "amax", "amin", "prod"])
-# Shape rules whose operators look only at the shape and the dtype of the tensor that they take.
-_UNREAD = frozenset(["of_size", "split", "split_by_sizes", "unbound"])
-_JOINING = frozenset(["concatenated", "stacked", "stacked_along", "stacked_as_columns"])
-
-
-def short_name(operator: Operator) -> str:
-    return (operator.functional or operator).name.removeprefix("aten::")
-
-
-def rule_name(operator: Operator) -> str:
-    declared = operator.functional or operator
-    return declared.shape.__qualname__.partition(".")[0] if declared.shape else ""
-
-
-def joins(operator: Operator) -> bool:
-    return rule_name(operator) in _JOINING
 
 
 def makes_views(operator: Operator) -> bool:
     """Whether it gives a list of views, as `split` does."""
     returns = operator.schema.returns
     return len(returns) == 1 and bool(returns[0].alias) and returns[0].type == ListType(TENSOR)
-
-
-def depends_on_data(operator: Operator) -> bool:
-    return short_name(operator) in _BY_DATA or short_name(operator) == "ctc_loss"
 
 
 def tensors_in(arguments: Sequence[Any]) -> Iterator[Array]:
@@ -73,29 +50,30 @@ def repeats_itself(tensor: Array) -> bool:
 
 def approve(meter: Meter, operator: Operator, arguments: Sequence[Any]) -> int | None:
     """Stops the call if the operator needs too much. Gives the most that such shapes can need, if that is known."""
-    tensors, name = list(tensors_in(arguments)), short_name(operator)
-    named = dict(zip((parameter.name for parameter in operator.schema.parameters), arguments))
+    tensors, traits = list(tensors_in(arguments)), operator.traits
+    named = dict(zip((parameter.name for parameter in operator.schema.parameters), _inputs(operator, arguments)))
     if makes_views(operator):
         meter.reserve(headers := _pieces(named) * ARRAY_HEADER)
         return headers
-    size = None if name in _BY_DATA else _result(operator, arguments, tensors)
+    has_rule = traits.result_bytes is None and traits.role is not Role.SUBSCRIPT
+    size = _result(operator, arguments, tensors) if has_rule else None
     if size is not None and _stays_view(operator, arguments, named):
         return size
-    if size is None and name not in _BY_DATA:
+    if size is None and has_rule:
         _fail_early(meter, operator, arguments, tensors)
-    repeating = [] if rule_name(operator) in _UNREAD else list(filter(repeats_itself, tensors))
+    repeating = [] if traits.kind is Kind.FACTORY else list(filter(repeats_itself, tensors))
     meter.allow_repetitions(sum(tensor.size for tensor in repeating))
-    if name not in _STREAMING or named.get("dtype") is not None or any(t.dtype.char not in "fdlFD" for t in repeating):
+    if not traits.streams or named.get("dtype") is not None or any(t.dtype.char not in "fdlFD" for t in repeating):
         meter.reserve(sum(tensor.nbytes for tensor in repeating))
     working = 0
     with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # A wrong call: the kernel will say why.
-        if name in _BY_DATA:
-            working = _BY_DATA[name](meter, operator, named)
-        elif name.startswith(foreach.PREFIX.removeprefix("aten::")):
-            rows = zip(*(argument for argument in arguments if isinstance(argument, list)))
-            working = sum(workspaces.broadcast_bytes(list(tensors_in(row))) for row in rows)
-        else:
-            working = workspaces.bytes_for(name, rule_name(operator), named)
+        if traits.role is Role.SUBSCRIPT:
+            items = [slice(None) if index is None else index for index in named["indices"]]
+            approve_subscript(meter, named["self"], items, named.get("values"))
+        elif traits.result_bytes:
+            working = traits.result_bytes(*_inputs(operator, arguments))
+        elif traits.scratch:
+            working = traits.scratch(named)
     written = [argument for taken, argument in zip(operator.schema.parameters, arguments) if taken.written]
     in_place = not operator.reshapes and (size or 0) <= sum(tensor.nbytes for tensor in tensors_in(written))
     meter.reserve(working + (0 if in_place else size or 0))
@@ -103,11 +81,14 @@ def approve(meter: Meter, operator: Operator, arguments: Sequence[Any]) -> int |
 
 
 def _result(operator: Operator, arguments: Sequence[Any], tensors: list[Array]) -> int | None:
-    if joins(operator):  # The rule is slow on a long list.
+    if operator.traits.kind is Kind.JOIN:  # The rule is slow on a long list.
         return sum(tensor.size for tensor in tensors) * max((tensor.itemsize for tensor in tensors), default=0)
-    if operator.functional is not None:
-        return result_bytes(operator.functional, arguments[: len(operator.functional.schema.parameters)])
-    return result_bytes(operator, arguments)
+    return result_bytes(operator.functional or operator, _inputs(operator, arguments))
+
+
+def _inputs(operator: Operator, arguments: Sequence[Any]) -> Sequence[Any]:
+    """Without those of `out=`."""
+    return arguments[: len((operator.functional or operator).schema.parameters)]
 
 
 def _fail_early(meter: Meter, operator: Operator, arguments: Sequence[Any], tensors: list[Array]) -> None:
@@ -118,7 +99,8 @@ def _fail_early(meter: Meter, operator: Operator, arguments: Sequence[Any], tens
         try:
             operator.predict([fact_of(argument) for argument in arguments], [None] * len(arguments))
         except (ShapeError, DtypeError) as error:
-            raise RuntimeError(f"{short_name(operator)}: {error}") from None
+            name = (operator.functional or operator).name.removeprefix("aten::")
+            raise RuntimeError(f"{name}: {error}") from None
 
 
 def _stays_view(operator: Operator, arguments: Sequence[Any], named: Named) -> bool:
@@ -173,60 +155,3 @@ def _positions(item: Any) -> list[Any]:
     if isinstance(item, np.ndarray) and item.ndim and item.dtype in (BOOL, UINT8):
         return [np.broadcast_to(np.zeros((), INT64), (int(np.count_nonzero(item)),))] * item.ndim
     return [item]
-
-
-def _indexed(meter: Meter, operator: Operator, named: Named) -> int:
-    items = [slice(None) if index is None else index for index in named["indices"]]
-    approve_subscript(meter, named["self"], items, named.get("values"))
-    return 0
-
-
-def _from_data(meter: Meter, operator: Operator, named: Named) -> int:
-    """numpy reads numbers at eight bytes each, before it converts them."""
-    data, dtype = next(iter(named.values())), named.get("dtype")
-    if isinstance(data, np.ndarray):
-        return 0 if dtype is None or dtype_of(dtype) == data.dtype else data.size * dtype_of(dtype).itemsize
-    return 8 * unfolded(data)
-
-
-def _interleaved(meter: Meter, operator: Operator, named: Named) -> int:
-    repeats, tensor = named["repeats"], named.get("self")
-    length = 1 if tensor is None else tensor.size if named["dim"] is None else tensor.shape[named["dim"]]
-    total = int(np.sum(repeats, dtype=np.float64)) * (length if np.size(repeats) == 1 else 1)
-    return 8 * total if tensor is None else total * int(tensor.nbytes // max(length, 1))
-
-
-def _bin_counts(meter: Meter, operator: Operator, named: Named) -> int:
-    return 8 * max(int(named["self"].max(initial=0)), int(named["minlength"]))
-
-
-def _one_hot(meter: Meter, operator: Operator, named: Named) -> int:
-    tensor, classes = named["self"], named["num_classes"]
-    return int(8 * tensor.size * (classes if classes >= 0 else int(tensor.max(initial=0)) + 1))
-
-
-def _coordinates(meter: Meter, operator: Operator, named: Named) -> int:
-    return int(8 * named["self"].ndim * np.count_nonzero(named["self"]))
-
-
-def _masked(meter: Meter, operator: Operator, named: Named) -> int:
-    tensor, mask = named["self"], named["mask"]
-    count = prod(np.broadcast_shapes(tensor.shape, mask.shape))
-    meter.allow_repetitions(count - mask.size)
-    return int(count * (count > mask.size) + count // mask.size * np.count_nonzero(mask) * tensor.itemsize)
-
-
-_BY_DATA: dict[str, Callable[[Meter, Operator, Named], int]] = {
-    **dict.fromkeys(
-        ["index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl", "_index_put_impl_"], _indexed
-    ),
-    **dict.fromkeys(["nonzero", "nonzero_numpy", "argwhere"], _coordinates),
-    **dict.fromkeys(["tensor", "as_tensor", "ndscript::tensor_of_tensors"], _from_data),
-    "repeat_interleave": _interleaved,
-    "bincount": _bin_counts,
-    "one_hot": _one_hot,
-    "masked_select": _masked,
-    "ndscript::tolist": lambda meter, operator, named: (
-        40 * named["self"].size + sum(64 * prod(named["self"].shape[:dim]) for dim in range(named["self"].ndim))
-    ),
-}

@@ -1,5 +1,6 @@
 """The same values in another dtype or memory format. A tensor that is already as asked is handed back as it is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ndscript.runtime.core.values import Array, Device
@@ -62,10 +63,21 @@ def _cast(tensor: Array, dtype: DType, copy: bool = False, memory_format: int | 
     return write(zeroed_like(tensor, dtype, memory_format), tensor)
 
 
+def _converts_nothing(facts: Mapping[str, Any]) -> bool:
+    dtype = getattr(facts["self"], "dtype", None)
+    is_plain = facts["copy"] is False and facts.get("memory_format") is None and facts.get("device") in (None, "cpu")
+    return is_plain and dtype in CODES and facts["dtype"] in (None, CODES[dtype])
+
+
+def _converted_bytes(tensor: Array, dtype: int | None, device: Device | None) -> int:
+    return 0 if dtype is None or dtype_of(dtype) == tensor.dtype else tensor.size * dtype_of(dtype).itemsize
+
+
 @operator(
     f"to.dtype(Tensor(a) self, ScalarType dtype, {_FORMATTED}) -> Tensor(a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    is_identity=_converts_nothing,
 )
 def to_dtype(tensor: Array, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None) -> Array:
     return _cast(tensor, dtype_of(dtype), copy, memory_format)
@@ -75,11 +87,13 @@ def to_dtype(tensor: Array, dtype: int, non_blocking: bool, copy: bool, memory_f
     f"to.device(Tensor(a) self, Device device, ScalarType dtype, {_FORMATTED}) -> Tensor(a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    is_identity=_converts_nothing,
 )
 @operator(
     f"to.prim_Device(Tensor(a) self, Device? device, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    is_identity=_converts_nothing,
 )
 def to_device(
     tensor: Array,
@@ -116,6 +130,7 @@ def to_options(tensor: Array, *arguments: Any) -> Array:
     f"to.prim_dtype(Tensor(a) self, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    is_identity=_converts_nothing,
 )
 def to_optional_dtype(tensor: Array, dtype: int | None, non_blocking: bool, copy: bool) -> Array:
     return to_device(tensor, None, dtype, non_blocking, copy)
@@ -139,6 +154,7 @@ def to_copy(tensor: Array, *arguments: Any) -> Array:
     "as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)",
     dtypes=EVERY,
     shape=creation_rules.from_data,
+    result_bytes=_converted_bytes,
 )
 def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
     return to_device(tensor, device, dtype, False, False)

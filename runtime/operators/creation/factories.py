@@ -6,18 +6,23 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Device, Scalar
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
+from ndscript.runtime.dispatch.traits import Aliasing, Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.creation.filling import fill
 from ndscript.runtime.operators.creation.modes import without_gradients
 from ndscript.runtime.operators.creation.numbers import fitted, item
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, chosen
+from ndscript.runtime.operators.python.sizes import unfolded
 from ndscript.runtime.operators.views.memory import unwritten, zeroed, zeroed_in_format, zeroed_in_order, zeroed_like
 from ndscript.runtime.operators.views.strides import zeroed_with_strides
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import COMPLEX64, EVERY, FLOAT32, INT64, SCALAR_DTYPES, DType, category, promote
+
+family(kind=Kind.FACTORY, aliasing=Aliasing.NONE)
 
 
 @operator(f"zeros(SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
@@ -55,7 +60,10 @@ def empty(shape: list[int], *options: Any) -> Array:
 
 
 @operator(
-    f"empty_strided(SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size
+    f"empty_strided(SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+    scratch=scratch.strided,
 )
 def empty_strided(shape: list[int], strides: list[int], *options: Any) -> Array:
     return zeroed_with_strides(shape, strides, chosen(FLOAT32, *options))
@@ -124,6 +132,7 @@ def new_full(tensor: Array, shape: list[int], value: Scalar, *options: Any) -> A
     f"new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, {OPTIONS}) -> Tensor",
     dtypes=EVERY,
     shape=creation_rules.of_size,
+    scratch=scratch.strided,
 )
 def new_empty_strided(tensor: Array, shape: list[int], strides: list[int], *options: Any) -> Array:
     return zeroed_with_strides(shape, strides, chosen(tensor.dtype, *options))
@@ -146,6 +155,11 @@ _NESTING = (list, tuple)
 _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
 
 
+def _data_bytes(data: Any, *options: Any) -> int:
+    """numpy reads numbers at eight bytes each, before it converts them."""
+    return 8 * unfolded(data)
+
+
 def _exactly(numbers: Any) -> Array:
     try:
         return np.array(numbers)
@@ -161,6 +175,7 @@ def _exactly(numbers: Any) -> Array:
     dtypes=EVERY,
     result=irregular,
     shape=creation_rules.from_data,
+    result_bytes=_data_bytes,
 )
 def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad: bool = False) -> Array:
     """A list with no number in it gives float32: its type is not known here."""
@@ -197,6 +212,7 @@ def _numbers(data: Any, dtype: DType) -> Any:
     f"ndscript::tensor_of_tensors(t[] data, *, {_DATA_OPTIONS}, bool requires_grad=False) -> Tensor",
     dtypes=EVERY,
     result=irregular,
+    result_bytes=_data_bytes,
 )
 def from_tensors(data: Any, dtype: int | None, device: Device | None, requires_grad: bool) -> Array:
     """`torch.tensor` of lists that hold tensors. Each stands for its one element, and keeps its say in the dtype."""

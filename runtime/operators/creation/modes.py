@@ -4,6 +4,7 @@ from typing import Any, Never
 
 from ndscript.runtime.core.values import Array, Device
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.numbers import to_bool
 from ndscript.typesys.dtypes import CODES, EVERY
 
@@ -11,8 +12,8 @@ operator("device(str a) -> Device", "device.named(*, str type) -> Device")(Devic
 operator("device.with_index(str type, int index) -> Device")(lambda kind, index: Device(f"{kind}:{index}"))
 operator("prim::type(Device self) -> str")(lambda device: device.type)
 operator("prim::index(Device self) -> int?")(lambda device: device.number)
-operator("eq.device(Device a, Device b) -> bool", inline="a == b")(lambda one, other: one == other)
-operator("ne.device(Device a, Device b) -> bool", inline="a != b")(lambda one, other: one != other)
+operator("eq.device(Device a, Device b) -> bool", inline="a == b", kind=Kind.SCALAR)(lambda one, other: one == other)
+operator("ne.device(Device a, Device b) -> bool", inline="a != b", kind=Kind.SCALAR)(lambda one, other: one != other)
 
 # No tensor requires a gradient, so the mode has nothing to switch: a script always runs as under `no_grad`.
 operator("set_grad_enabled(bool val) -> ()")(lambda enabled: None)
@@ -66,6 +67,7 @@ operator("prim::grad(Tensor a) -> Tensor(*)")(lambda tensor: without_gradients("
     "requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)",
     "detach_(Tensor(a!) self) -> Tensor(a!)",
     dtypes=EVERY,
+    kind=Kind.VIEW,
 )
 def requiring_gradient(tensor: Array, required: bool = False) -> Array:
     return without_gradients("requires_grad=True") if required else tensor

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.creation.numbers import fitted, single
 from ndscript.runtime.operators.creation.options import OPTIONS, PLACEMENT, chosen
 from ndscript.runtime.operators.views.axes import existing_axis
@@ -28,6 +30,8 @@ from ndscript.typesys.dtypes import (
     aten_name,
     category,
 )
+
+family(kind=Kind.FACTORY, gives_rows=True)
 
 _REAL = ALL | HALVES
 
@@ -164,6 +168,7 @@ def _triangle_indices(name: str, upper: bool) -> None:
         dtypes=EVERY,
         result=irregular,
         shape=creation_rules.triangle_indices,
+        scratch=scratch.triangle,
     )
     def kernel(rows: int, columns: int, offset: int, *options: Any) -> Array:
         dtype = chosen(INT64, *options)

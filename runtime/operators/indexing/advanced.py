@@ -9,6 +9,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import converted
+from ndscript.runtime.dispatch.traits import Role
 from ndscript.runtime.operators.indexing.checks import require_same_dtype
 from ndscript.runtime.operators.indexing.declaring import updating
 from ndscript.runtime.operators.indexing.masks import fill_under
@@ -48,6 +49,7 @@ def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
     "_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
     dtypes=EVERY,
     shape=indexing_rules.indexed,
+    role=Role.SUBSCRIPT,
 )
 def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
     key = _key(tensor, indices)
@@ -77,6 +79,7 @@ def taken(tensor: Array, dim: int, places: Array) -> Array:
     " -> Tensor(a!)",
     memory_format=None,
     shape=indexing_rules.put_at,
+    role=Role.SUBSCRIPT,
 )
 def index_put(
     tensor: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False, unsafe: bool = False

@@ -25,7 +25,7 @@ def updating(
             name, _, parameters = schema.partition("(")
             stem, dot, overload = name.partition(".")
             functional = f"{stem.removesuffix('_')}{dot}{overload}({parameters.replace('(a!)', '')}"
-            operator(functional, dtypes=dtypes, **traits)(on_copy)
+            operator(functional, dtypes=dtypes, gives_rows=memory_format == CONTIGUOUS, **traits)(on_copy)
         return operator(*schemas, dtypes=dtypes, **traits)(kernel)
 
     return register

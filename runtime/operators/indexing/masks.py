@@ -1,7 +1,10 @@
 """Reading and writing the elements under a boolean mask."""
 
+from math import prod
+
 import numpy as np
 
+from ndscript.runtime.core.meter import METER
 from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
@@ -77,7 +80,19 @@ def _broadcast(tensor: Array, mask: Array) -> tuple[Array, Array]:
     return expanded(tensor, shape), expanded(mask, shape)
 
 
-@operator("masked_select(Tensor self, Tensor mask) -> Tensor", dtypes=EVERY, shape=indexing_rules.mask_selected)
+def _selected_bytes(tensor: Array, mask: Array) -> int:
+    count = prod(np.broadcast_shapes(tensor.shape, mask.shape))
+    METER.get().allow_repetitions(count - mask.size)
+    return int(count * (count > mask.size) + count // mask.size * np.count_nonzero(mask) * tensor.itemsize)
+
+
+@operator(
+    "masked_select(Tensor self, Tensor mask) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.mask_selected,
+    gives_rows=True,
+    result_bytes=_selected_bytes,
+)
 def masked_select(tensor: Array, mask: Array) -> Array:
     require_mask("masked_select", mask)
     tensor, mask = _broadcast(tensor, mask)

@@ -114,6 +114,7 @@ def _require_places(name: str, tensor: Array, dim: int, index: Array) -> None:
     "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
     dtypes=EVERY,
     shape=indexing_rules.gathered,
+    gives_rows=True,
 )
 def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
     dim = axis(dim, tensor.ndim)
@@ -134,6 +135,7 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
     "take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor",
     dtypes=EVERY,
     shape=indexing_rules.taken_along,
+    gives_rows=True,
 )
 def take_along_dim(tensor: Array, index: Array, dim: int | None) -> Array:
     if dim is None:
@@ -244,7 +246,7 @@ updating(
 )(_scatter)
 
 
-@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.taken)
+@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.taken, gives_rows=True)
 def take(tensor: Array, index: Array) -> Array:
     require_indices("take", index, allow_int32=False)
     return np.asarray(tensor.take(index))
@@ -271,8 +273,16 @@ def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     return tensor
 
 
+def _one_hot_bytes(tensor: Array, classes: int) -> int:
+    return 8 * tensor.size * (classes if classes >= 0 else int(tensor.max(initial=0)) + 1)
+
+
 @operator(
-    "one_hot(Tensor self, int num_classes=-1) -> Tensor", dtypes=DtypeSet(["int64"]), shape=indexing_rules.one_hot
+    "one_hot(Tensor self, int num_classes=-1) -> Tensor",
+    dtypes=DtypeSet(["int64"]),
+    shape=indexing_rules.one_hot,
+    gives_rows=True,
+    result_bytes=_one_hot_bytes,
 )
 def one_hot(classes: Array, count: int) -> Array:
     if count == -1 and classes.size:

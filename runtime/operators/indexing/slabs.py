@@ -23,7 +23,10 @@ def _vector(name: str, index: Array, allow_int32: bool = True) -> Array:
 
 
 @operator(
-    "index_select(Tensor self, int dim, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.slabs_selected
+    "index_select(Tensor self, int dim, Tensor index) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.slabs_selected,
+    gives_rows=True,
 )
 def index_select(tensor: Array, dim: int, index: Array) -> Array:
     dim, index = axis(dim, tensor.ndim), _vector("index_select", index)

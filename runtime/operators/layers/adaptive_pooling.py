@@ -6,14 +6,17 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input, divided, locate_maxima, pool, with_indices
 from ndscript.runtime.operators.layers.windows import padded, per_axis, slide
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
+
+family(gives_rows=True, scratch=scratch.resampled)
 
 _MANY_LINES = 128
 

@@ -12,6 +12,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, require_expandable
 from ndscript.runtime.operators.layers.dropout import drop
 from ndscript.runtime.operators.pointwise.softmax import safe_softmax
@@ -96,6 +97,7 @@ def _for_each_head(shared: Array, queries: Array) -> Array:
     result=matching.of("query", "key", "value"),
     needs_context=True,
     shape=layer_rules.attention,
+    scratch=scratch.attention,
 )
 def scaled_dot_product_attention(
     queries: Array,

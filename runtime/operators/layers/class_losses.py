@@ -6,6 +6,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.losses import MEAN, reduced
@@ -116,6 +117,7 @@ def _as_rows(name: str, scores: Array) -> Array:
     dtypes=FLOATING,
     result=_with_class_weights,
     shape=layer_rules.reduced_loss,
+    scratch=scratch.broadcast,
 )
 def multi_margin_loss(
     scores: Array, target: Array, power: float, margin: float, weight: Array | None, reduction: int
@@ -140,6 +142,7 @@ def multi_margin_loss(
     dtypes=FLOATING,
     result=computed,
     shape=layer_rules.reduced_loss,
+    scratch=scratch.margins,
 )
 def multilabel_margin_loss(scores: Array, target: Array, reduction: int) -> Array:
     """A row of the target lists a sample's classes, up to the first -1."""
@@ -186,6 +189,8 @@ _CTC = "int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor"
     dtypes=FLOATING,
     result=computed,
     shape=layer_rules.reduced_loss,
+    scratch=scratch.alignments,
+    sized_by_data=True,
 )
 def ctc_loss(
     scores: Array,

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_rank
 from ndscript.runtime.operators.layers.correlation import (
     Convolution,
@@ -20,6 +22,8 @@ from ndscript.runtime.operators.layers.correlation import (
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.typesys.dtypes import COMPLEX
+
+family(kind=Kind.PRODUCT, gives_rows=True, scratch=scratch.convolution)
 
 
 def _check_channels(name: str, shape: Sizes, weight: Sizes, groups: int, transposed: bool) -> None:
@@ -224,6 +228,7 @@ def convolution(
     dtypes=NUMBERS,
     result=matching,
     shape=window_rules.time_first_convolution,
+    scratch=None,
 )
 def conv_tbc(tensor: Array, weight: Array, bias: Array, pad: int) -> Array:
     require_rank("conv_tbc", tensor, 3)

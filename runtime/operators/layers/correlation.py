@@ -101,7 +101,8 @@ def correlate(tensor: Array, weight: Array, bias: Array | None, slides: tuple[Sl
 def _multiply(kernels: Array, columns: Array) -> Array:
     batch, groups, depth, positions = columns.shape
     if batch == 1 or positions >= _FEW_COLUMNS:
-        return kernels @ columns
+        result: Array = np.matmul(kernels, columns, order="C")
+        return result
     joined = kernels @ columns.transpose(1, 2, 0, 3).reshape(groups, depth, batch * positions)
     return np.ascontiguousarray(joined.reshape(groups, -1, batch, positions).transpose(2, 0, 1, 3))
 

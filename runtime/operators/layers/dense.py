@@ -5,11 +5,15 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import NUMBERS, by_rows, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.linear_algebra.products import multiplied
 from ndscript.runtime.shape_rules import layers as layer_rules
+
+family(kind=Kind.PRODUCT, gives_rows=True)
 
 _LARGE = 1 << 16
 _FEW_ROWS, _DEEP = 128, 256
@@ -54,6 +58,7 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     dtypes=NUMBERS,
     result=matching,
     shape=layer_rules.bilinear,
+    scratch=scratch.bilinear,
 )
 def bilinear(left: Array, right: Array, weight: Array, bias: Array | None) -> Array:
     require_rank("bilinear", weight, 3, role="weight")

@@ -3,9 +3,11 @@
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import promoted
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS
 from ndscript.runtime.operators.reductions.norms import p_norm
 from ndscript.runtime.operators.reductions.summation import row_products
@@ -14,6 +16,8 @@ from ndscript.runtime.operators.views.memory import expanded
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import FLOAT32, DType, category, real_dtype, result_type, widened
+
+family(kind=Kind.REDUCTION, scratch=scratch.broadcast)
 
 
 def _measure_dtype(dtype: DType) -> DType:

@@ -1,6 +1,7 @@
 """Dropout. Outside training it hands back its argument, as torch does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import BOOL, EVERY, category, widened
@@ -20,6 +22,10 @@ def _is_active(rate: float, training: bool) -> bool:
     if not 0 <= rate <= 1:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {rate}")
     return training and rate > 0
+
+
+def _drops_nothing(facts: Mapping[str, Any]) -> bool:
+    return facts["train"] is False and type(facts["p"]) is float and 0 <= facts["p"] <= 1
 
 
 def _zeroing(tensor: Array, kept: Array, rate: float) -> Array:
@@ -61,6 +67,8 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         dtypes=EVERY,
         needs_context=True,
         shape=elementwise_rules.unchanged,
+        aliasing=Aliasing.FIRST,
+        is_identity=_drops_nothing,
     )
     def functional(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         return drop(tensor, rate, training, context, replace, by_channel)
@@ -70,6 +78,7 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         dtypes=EVERY,
         needs_context=True,
         shape=elementwise_rules.unchanged,
+        is_identity=_drops_nothing,
     )
     def in_place(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         if _is_active(rate, training):

@@ -5,6 +5,8 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, same
+from ndscript.runtime.dispatch.traits import Aliasing
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.reductions.norms import p_norm
@@ -32,6 +34,7 @@ def _check_lookup(name: str, weight: Array, indices: Array) -> None:
     " -> Tensor",
     dtypes=EVERY,
     shape=indexing_rules.embedded,
+    gives_rows=True,
 )
 def embedding(weight: Array, indices: Array, padding: int, by_frequency: bool, sparse: bool) -> Array:
     _check_lookup("embedding", weight, indices)
@@ -47,6 +50,8 @@ def _rows(weight: Array, indices: Array) -> Array:
     "embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)",
     "_no_grad_embedding_renorm_(Tensor weight, Tensor input, float max_norm, float norm_type) -> Tensor",
     dtypes=FLOATS,
+    aliasing=Aliasing.FIRST,
+    writes=(0,),
 )
 def embedding_renorm_(weight: Array, indices: Array, longest: float, power: float) -> Array:
     _check_lookup("embedding_renorm_", weight, indices)
@@ -81,6 +86,7 @@ _BAG = (
     dtypes=FLOATS,
     result=same.giving(common, None),
     shape=layer_rules.bags,
+    scratch=scratch.bags,
 )
 def embedding_bag(
     weight: Array,

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.dispatch.shortcuts import multiples, remembered
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
 from ndscript.runtime.operators.layers.pooling import check_input
@@ -21,6 +22,8 @@ from ndscript.runtime.operators.linear_algebra.products import matmul
 from ndscript.runtime.operators.pointwise.selection import clamped
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
+
+family(gives_rows=True, scratch=scratch.resampled)
 
 Scales = list[float | None]
 _MANY_LINES, _LONG_ROW, _SMALL = 512, 256, 4096

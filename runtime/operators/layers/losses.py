@@ -5,9 +5,10 @@ from math import pi
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching, promoted
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, NUMBERS, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.layers.distances import as_float, measured, pairwise_distance
 from ndscript.runtime.operators.pointwise.activations import log_sigmoid
@@ -18,6 +19,8 @@ from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.typesys.dtypes import BOOLEAN, COMPLEX, INTEGRAL, UINT8, is_floating, real_dtype
+
+family(scratch=scratch.broadcast)
 
 NONE, MEAN, SUM = range(3)
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.typesys.dtypes import BOOL
 
@@ -37,7 +39,7 @@ def is_nested(tensor: Array) -> bool:
     return isinstance(tensor, Nested)
 
 
-@operator("_nested_tensor_from_mask_left_aligned(Tensor t, Tensor mask) -> bool")
+@operator("_nested_tensor_from_mask_left_aligned(Tensor t, Tensor mask) -> bool", kind=Kind.REDUCTION)
 def is_left_aligned(tensor: Array, mask: Array) -> bool:
     require_rank("a nested tensor", tensor, 3)
     require_shape("a nested tensor", "a mask", mask, tensor.shape[:2])
@@ -46,7 +48,7 @@ def is_left_aligned(tensor: Array, mask: Array) -> bool:
     return not (mask[:, 1:] > mask[:, :-1]).any()
 
 
-@operator("_nested_tensor_from_mask(Tensor t, Tensor mask, bool mask_check=True) -> Tensor")
+@operator("_nested_tensor_from_mask(Tensor t, Tensor mask, bool mask_check=True) -> Tensor", gives_sealed=True)
 def from_mask(tensor: Array, mask: Array, check: bool) -> Array:
     if not is_left_aligned(tensor, mask):
         if check:
@@ -57,7 +59,9 @@ def from_mask(tensor: Array, mask: Array, check: bool) -> Array:
     return nested(tensor[mask], mask.sum(axis=1).tolist())
 
 
-@operator("to_padded_tensor(Tensor self, float padding, SymInt[]? output_size=None) -> Tensor")
+@operator(
+    "to_padded_tensor(Tensor self, float padding, SymInt[]? output_size=None) -> Tensor", scratch=scratch.unnested
+)
 def to_padded(tensor: Array, fill: float, shape: list[int] | None) -> Array:
     if not isinstance(tensor, Nested):
         raise NotImplementedError("to_padded_tensor needs a nested tensor")

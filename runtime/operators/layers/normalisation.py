@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant, ones, remembered
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, by_rows, require_shape
 from ndscript.runtime.operators.reductions.axes import MANY, Axes, count_along
 from ndscript.runtime.operators.reductions.norms import norm_except_dim
@@ -22,6 +23,8 @@ from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.typesys.dtypes import COMPLEX, DType, widened
+
+family(gives_rows=True)
 
 Triple = tuple[Array, Array, Array]
 _NEAR = 16  # A squared mean of up to so many variances is near enough to zero that its rounding does not show.
@@ -267,6 +270,7 @@ def _batch_norm(
     return result.reshape(tensor.shape), mean[:, 0], scale[:, 0]
 
 
+_RUNNING = (3, 4)  # The statistics, which training updates, though most schemas do not say so.
 _STATISTICS = "(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var"
 operator(
     f"native_batch_norm{_STATISTICS}, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
@@ -275,6 +279,7 @@ operator(
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.with_statistics,
+    writes=_RUNNING,
 )(_batch_norm)
 
 
@@ -283,6 +288,7 @@ operator(
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.channel_norm,
+    writes=_RUNNING,
 )
 def batch_norm(tensor: Array, *rest: Any) -> Array:
     return _batch_norm(tensor, *rest[:-1])[0] if tensor.size else tensor.copy()
@@ -293,6 +299,7 @@ def batch_norm(tensor: Array, *rest: Any) -> Array:
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.channel_norm,
+    writes=_RUNNING,
 )
 def instance_norm(
     tensor: Array,
@@ -318,7 +325,13 @@ def instance_norm(
     return result.reshape(tensor.shape)
 
 
-@operator("_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor", dtypes=FLOATS, result=matching)
+@operator(
+    "_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor",
+    dtypes=FLOATS,
+    result=matching,
+    scratch=scratch.broadcast,
+    gives_rows=False,
+)
 def weight_norm(direction: Array, magnitude: Array, dim: int) -> Array:
     lengths = norm_except_dim(direction, 2, dim)
     broadcast_shape(direction.shape, magnitude.shape)

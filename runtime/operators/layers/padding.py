@@ -5,13 +5,15 @@ from functools import partial
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.layers.common import NUMBERS, require_rank
 from ndscript.runtime.operators.layers.windows import padded
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.typesys.dtypes import EVERY
+
+family(gives_rows=True)
 
 
 def _margins(tensor: Array, amounts: list[int]) -> list[tuple[int, int]]:

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, per_axis, slide, windows
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.shape_rules import windows as window_rules
 from ndscript.typesys.dtypes import INT64, INTEGRAL
+
+family(gives_rows=True)
 
 with_indices = computed.giving(common, INT64)
 _FEW_TAPS = 8
@@ -141,6 +144,7 @@ def _declare(rank: int) -> None:
         dtypes=FLOATS | INTEGRAL if rank > 1 else FLOATS,
         result=computed,
         shape=window_rules.pooling(rank),
+        scratch=scratch.windows(rank),
     )
     def max_pool(tensor: Array, *window: Any) -> Array:
         return _maxima(tensor, max_slides(tensor, *window))
@@ -150,6 +154,7 @@ def _declare(rank: int) -> None:
         dtypes=FLOATS | INTEGRAL,
         result=with_indices,
         shape=window_rules.pooling(rank),
+        scratch=scratch.windows(rank),
     )
     def max_pool_with_indices(tensor: Array, *window: Any) -> tuple[Array, Array]:
         slides = max_slides(tensor, *window)
@@ -164,6 +169,7 @@ def _declare(rank: int) -> None:
         dtypes=FLOATS | "int64",
         result=computed,
         shape=window_rules.pooling(rank),
+        scratch=scratch.windows(rank),
     )
     def avg_pool(
         tensor: Array,

@@ -8,6 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.operators.layers.pooling import check_input
 from ndscript.runtime.operators.layers.windows import Slide, overlap_add, per_axis, slide, windows
@@ -30,7 +31,12 @@ def _slides(
     return slides
 
 
-@operator(f"im2col(Tensor self, {_WINDOW}) -> Tensor", dtypes=_FOLDABLE, shape=window_rules.to_patches)
+@operator(
+    f"im2col(Tensor self, {_WINDOW}) -> Tensor",
+    dtypes=_FOLDABLE,
+    shape=window_rules.to_patches,
+    scratch=scratch.windows(2),
+)
 def unfold(tensor: Array, *window: list[int]) -> Array:
     check_input("unfold", tensor.shape, 2)
     view = windows(tensor, _slides("unfold", tensor.shape[-2:], *window))
@@ -42,6 +48,7 @@ def unfold(tensor: Array, *window: list[int]) -> Array:
     dtypes=_FOLDABLE,
     result=computed,
     shape=window_rules.from_patches,
+    scratch=scratch.folded,
 )
 def fold(columns: Array, sizes: list[int], *window: list[int]) -> Array:
     check_input("fold", columns.shape, 1)

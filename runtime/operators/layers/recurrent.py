@@ -15,6 +15,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.dense import linear
 from ndscript.runtime.operators.layers.dropout import drop
@@ -195,6 +196,7 @@ def _declare(cell: _Cell) -> None:
         result=matching,
         needs_context=True,
         shape=layer_rules.recurrent,
+        scratch=scratch.recurrent,
     )
     def over_batch(tensor: Array, *rest: Any) -> tuple[Array, ...]:
         arguments, batch_first = rest[:-2] + rest[-1:], rest[-2]
@@ -211,6 +213,7 @@ def _declare(cell: _Cell) -> None:
         dtypes=FLOATS,
         result=matching.of("data", "hx", "params"),
         needs_context=True,
+        scratch=scratch.recurrent,
     )
     def over_packed(data: Array, batch_sizes: Array, *rest: Any) -> tuple[Array, ...]:
         return _stack(cell, data, checked_batch_sizes(cell.name, data, batch_sizes).tolist(), *rest)

@@ -15,6 +15,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank, require_shape
 from ndscript.runtime.operators.layers.interpolation import cubic
 from ndscript.runtime.operators.layers.windows import padded
@@ -134,6 +135,7 @@ for _suffix, _ranks in (("", (4, 5)), ("_2d", (4,)), ("_3d", (5,))):
         dtypes=FLOATS,
         result=matching._replace(widens=False),
         shape=window_rules.sampled,
+        scratch=scratch.sampled,
     )(partial(_sample, _ranks))
 
 

@@ -11,6 +11,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.attention import additive, attend, scores_of
 from ndscript.runtime.operators.layers.common import FLOATS, require_expandable, require_rank, require_shape
 from ndscript.runtime.operators.layers.dense import linear
@@ -72,6 +73,7 @@ def _attend(projected: list[Array], mask: Array | None) -> Array:
     " bool need_weights=True, bool average_attn_weights=True, int? mask_type=None) -> (Tensor, Tensor)",
     dtypes=FLOATS,
     result=matching.of("query", "key", "value", "qkv_weight", "qkv_bias", "proj_weight", "proj_bias"),
+    scratch=scratch.attention,
 )
 def multi_head_attention(
     query: Array,

@@ -13,13 +13,16 @@ from typing import Any
 
 from ndscript.runtime.core.meter import reserve
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.linear_algebra.products import broadcast_product, in_one_dtype, matmul
 from ndscript.runtime.operators.reductions.sums import promoting_total
 from ndscript.runtime.operators.views.diagonals import diagonal
 from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.typesys.dtypes import EVERY
+
+family(kind=Kind.PRODUCT)
 
 Labels = tuple[int, ...]
 Term = tuple[Array, Labels]

@@ -11,6 +11,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.lu import pivot_size
 from ndscript.runtime.operators.linear_algebra.matrices import (
     adjoint,
@@ -129,6 +130,7 @@ def _solve(packed: Array, pivots: Array, target: Array, hermitian: bool) -> None
     "linalg_ldl_solve(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False) -> Tensor",
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("LD", "B"),
+    scratch=scratch.batched,
 )
 def ldl_solve(packed: Array, pivots: Array, target: Array, hermitian: bool) -> Array:
     require_system("linalg.ldl_solve", packed, target, True)

@@ -10,6 +10,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.matrices import (
     adjoint,
     common_batch,
@@ -105,6 +106,7 @@ def _row_order(packed: Array, pivots: Array) -> Array:
     " -> (Tensor P, Tensor L, Tensor U)",
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("LU_data"),
+    scratch=scratch.permutations,
 )
 def lu_unpack(packed: Array, pivots: Array, triangles: bool, permutes: bool) -> tuple[Array, Array, Array]:
     require_matrices("lu_unpack", packed)
@@ -134,6 +136,7 @@ def _permuted(target: Array, order: Array) -> Array:
     "linalg_lu_solve(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False) -> Tensor",
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("LU", "B"),
+    scratch=scratch.batched,
 )
 def lu_solve(packed: Array, pivots: Array, target: Array, left: bool = True, of_adjoint: bool = False) -> Array:
     require_system("linalg.lu_solve", packed, target, left)
@@ -150,6 +153,7 @@ def lu_solve(packed: Array, pivots: Array, target: Array, left: bool = True, of_
     "lu_solve(Tensor self, Tensor LU_data, Tensor LU_pivots) -> Tensor",
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("self", "LU_data"),
+    scratch=scratch.batched,
 )
 def legacy_lu_solve(target: Array, packed: Array, pivots: Array) -> Array:
     return lu_solve(packed, pivots, target)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.matrices import adjoint, identities, lapack, omitted, require_matrices
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
@@ -71,7 +72,9 @@ def householder_product(reflectors: Array, scales: Array) -> Array:
 
 
 @operator(
-    "ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor", **lapack()
+    "ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor",
+    **lapack(),
+    scratch=scratch.batched,
 )
 def multiply_by_reflectors(reflectors: Array, scales: Array, target: Array, left: bool, of_adjoint: bool) -> Array:
     require_matrices("ormqr", reflectors, target)

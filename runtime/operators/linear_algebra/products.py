@@ -7,9 +7,11 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, matching, promoted
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS, fitted
 from ndscript.runtime.operators.reductions.axes import axes_of, reduced_axes
 from ndscript.runtime.operators.reductions.summation import product_in_runs, total
@@ -18,6 +20,8 @@ from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import EVERY, DtypeSet, category, result_type, widened
+
+family(kind=Kind.PRODUCT)
 
 _PRODUCT = {"dtypes": NUMBERS, "result": matching}
 # Up to this many elements, `dot` is quicker than `matmul`: it costs less to call, but clears its result first.
@@ -61,6 +65,7 @@ def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
     "linalg_matmul(Tensor self, Tensor other) -> Tensor",
     **_PRODUCT,
     shape=product_rules.matmul,
+    gives_rows=True,
 )
 def matmul(left: Array, right: Array) -> Array:
     result: Array
@@ -94,13 +99,21 @@ def _of_ranks(name: str, left_rank: int, right_rank: int) -> Callable[[Array, Ar
     return kernel
 
 
-mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.mm)(_of_ranks("mm", 2, 2))
-bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.bmm)(_of_ranks("bmm", 3, 3))
-mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT, shape=product_rules.mv)(_of_ranks("mv", 2, 1))
-dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT, shape=product_rules.dot)(_of_ranks("dot", 1, 1))
+mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.mm, gives_rows=True)(
+    _of_ranks("mm", 2, 2)
+)
+bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.bmm, gives_rows=True)(
+    _of_ranks("bmm", 3, 3)
+)
+mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT, shape=product_rules.mv, gives_rows=True)(
+    _of_ranks("mv", 2, 1)
+)
+dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT, shape=product_rules.dot, gives_rows=True)(
+    _of_ranks("dot", 1, 1)
+)
 
 
-@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT, shape=product_rules.dot)
+@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT, shape=product_rules.dot, gives_rows=True)
 def vdot(left: Array, right: Array) -> Array:
     return dot(left.conj(), right)
 
@@ -110,6 +123,7 @@ def vdot(left: Array, right: Array) -> Array:
     dtypes=DtypeSet(["int8"]),
     result=matching.giving(np.dtype("int32")),
     shape=product_rules.mm,
+    gives_rows=True,
 )
 def integer_mm(left: Array, right: Array) -> Array:
     """Doubles hold these sums exactly, and have BLAS."""
@@ -122,6 +136,7 @@ def integer_mm(left: Array, right: Array) -> Array:
     dtypes=EVERY,
     result=promoted,
     shape=product_rules.outer,
+    gives_rows=True,
 )
 def outer(left: Array, right: Array) -> Array:
     if left.ndim != 1 or right.ndim != 1:
@@ -151,6 +166,7 @@ def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array],
         f"{name}(Tensor self, {operands}, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
         **_PRODUCT,
         shape=product_rules.added_to(shape),
+        gives_rows=True,
     )
     def kernel(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
         product = multiply(left, right)
@@ -170,6 +186,7 @@ _adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm, product_rules.sum
     dtypes=EVERY,
     result=promoted,
     shape=product_rules.added_to(product_rules.outer),
+    gives_rows=True,
 )
 def addr(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
     kind = category(addend.dtype)
@@ -241,6 +258,7 @@ def in_one_dtype(name: str, multiply: Callable[[Array, Array], Array], left: Arr
     dtypes=INEXACT,
     result=matching,
     shape=reduction_rules.reduced_pair,
+    scratch=scratch.broadcast,
 )
 def vecdot(left: Array, right: Array, dim: int) -> Array:
     if left.ndim == right.ndim == 1 and left.shape != right.shape:

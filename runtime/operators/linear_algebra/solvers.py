@@ -12,6 +12,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.lu import lu_solve, lu_with_info
 from ndscript.runtime.operators.linear_algebra.matrices import (
     is_vector_target,
@@ -58,6 +59,7 @@ def inverse(matrix: Array) -> Array:
 @operator(
     "linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)",
     **lapack(common, INT32),
+    scratch=scratch.batched,
 )
 def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tuple[Array, Array]:
     vectors = is_vector_target(matrix, target)
@@ -74,7 +76,12 @@ def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tu
     return in_rows(solution[..., 0] if vectors else solution if left else solution.mT), info
 
 
-@operator("linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", **lapack(), shape=matrix_rules.solved)
+@operator(
+    "linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.solved,
+    scratch=scratch.batched,
+)
 def solve(matrix: Array, target: Array, left: bool) -> Array:
     return solve_with_info(matrix, target, left, True)[0]
 

@@ -8,6 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.matrices import (
     adjoint,
     common_batch,
@@ -141,6 +142,7 @@ _RANK = {"dtypes": FLOATING_AND_COMPLEX, "result": computed.giving(INT64)}
     " -> Tensor",
     **_PINV,
     shape=matrix_rules.pseudo_inverse,
+    scratch=scratch.with_tolerances,
 )
 def pseudo_inverse(matrix: Array, absolute: Tolerance, relative: Tolerance, hermitian: bool) -> Array:
     if hermitian:
@@ -158,6 +160,7 @@ def pseudo_inverse(matrix: Array, absolute: Tolerance, relative: Tolerance, herm
     "pinverse(Tensor self, float rcond=1.0000000000000001e-15) -> Tensor",
     **_PINV,
     shape=matrix_rules.pseudo_inverse,
+    scratch=scratch.with_tolerances,
 )
 def pseudo_inverse_by_ratio(matrix: Array, relative: Tolerance, hermitian: bool = False) -> Array:
     return pseudo_inverse(matrix, 0, relative, hermitian)
@@ -170,6 +173,7 @@ def pseudo_inverse_by_ratio(matrix: Array, relative: Tolerance, hermitian: bool 
     " -> Tensor",
     **_RANK,
     shape=matrix_rules.matrix_rank,
+    scratch=scratch.with_tolerances,
 )
 def matrix_rank(matrix: Array, absolute: Tolerance, relative: Tolerance, hermitian: bool) -> Array:
     sizes = abs(eigvalsh(matrix, "L")) if hermitian else singular_values(matrix)
@@ -181,6 +185,7 @@ def matrix_rank(matrix: Array, absolute: Tolerance, relative: Tolerance, hermiti
     "linalg_matrix_rank.tol_tensor(Tensor input, Tensor tol, bool hermitian=False) -> Tensor",
     **_RANK,
     shape=matrix_rules.matrix_rank,
+    scratch=scratch.with_tolerances,
 )
 def matrix_rank_by_floor(matrix: Array, absolute: Tolerance, hermitian: bool) -> Array:
     return matrix_rank(matrix, absolute, 0, hermitian)
@@ -190,6 +195,7 @@ def matrix_rank_by_floor(matrix: Array, absolute: Tolerance, hermitian: bool) ->
     "linalg_lstsq(Tensor self, Tensor b, float? rcond=None, *, str? driver=None)"
     " -> (Tensor solution, Tensor residuals, Tensor rank, Tensor singular_values)",
     **lapack(common, real_dtype, INT64, real_dtype),
+    scratch=scratch.batched,
 )
 def least_squares(
     matrix: Array, target: Array, relative: float | None, driver: str | None

@@ -6,6 +6,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common
 from ndscript.runtime.dispatch.shortcuts import remembered
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.matrices import (
     adjoint,
     common_batch,
@@ -85,6 +86,7 @@ def substituted(matrix: Array, target: Array, upper: bool, unit: bool = False) -
     "linalg_solve_triangular(Tensor self, Tensor B, *, bool upper, bool left=True, bool unitriangular=False) -> Tensor",
     **lapack(),
     shape=matrix_rules.solved_for_matrices,
+    scratch=scratch.batched,
 )
 def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit: bool) -> Array:
     require_system("linalg.solve_triangular", matrix, target, left)
@@ -97,6 +99,7 @@ def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit
     "triangular_solve(Tensor self, Tensor A, bool upper=True, bool transpose=False, bool unitriangular=False)"
     " -> (Tensor solution, Tensor cloned_coefficient)",
     **lapack(),
+    scratch=scratch.batched,
 )
 def triangular_solve(target: Array, matrix: Array, upper: bool, transpose: bool, unit: bool) -> tuple[Array, Array]:
     require_system("triangular_solve", matrix, target, True)
@@ -152,6 +155,7 @@ def cholesky(matrix: Array, upper: bool) -> Array:
     "cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor",
     **lapack(),
     shape=matrix_rules.solved_with_factor,
+    scratch=scratch.batched,
 )
 def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
     require_system("cholesky_solve", factor, target, True)

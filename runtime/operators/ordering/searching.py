@@ -33,8 +33,16 @@ def _coordinates(present: Array) -> Sequence[Array]:
     return places, *inner[::-1]
 
 
+def _coordinates_bytes(tensor: Array) -> int:
+    return 8 * tensor.ndim * int(np.count_nonzero(tensor))
+
+
 @operator(
-    "nonzero(Tensor self) -> Tensor", "argwhere(Tensor self) -> Tensor", **_INDICES, shape=reduction_rules.coordinates
+    "nonzero(Tensor self) -> Tensor",
+    "argwhere(Tensor self) -> Tensor",
+    **_INDICES,
+    shape=reduction_rules.coordinates,
+    result_bytes=_coordinates_bytes,
 )
 def nonzero(tensor: Array) -> Array:
     present = truth(tensor)
@@ -48,6 +56,7 @@ def nonzero(tensor: Array) -> Array:
     "nonzero_numpy(Tensor self) -> Tensor[]",
     **_INDICES,
     shape=reduction_rules.coordinate_lists,
+    result_bytes=_coordinates_bytes,
 )
 def nonzero_by_dimension(tensor: Array) -> list[Array]:
     return list(_coordinates(truth(tensor if tensor.ndim else tensor[None])))

@@ -12,6 +12,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.arithmetic import add
 from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, odd_polynomial
 from ndscript.runtime.operators.pointwise.families import (
@@ -194,7 +195,13 @@ def leaky_relu(tensor: Array, slope: float, out: Any = ...) -> Any:
     return np.where(tensor > 0, tensor, tensor * slope)
 
 
-@operator("prelu(Tensor self, Tensor weight) -> Tensor", dtypes=FLOATS, result=matching, shape=layer_rules.prelu)
+@operator(
+    "prelu(Tensor self, Tensor weight) -> Tensor",
+    dtypes=FLOATS,
+    result=matching,
+    shape=layer_rules.prelu,
+    scratch=scratch.broadcast,
+)
 def prelu(tensor: Array, weight: Array) -> Any:
     if weight.ndim > 1 or (weight.size != 1 and (tensor.ndim < 2 or tensor.shape[1] != weight.size)):
         raise RuntimeError(

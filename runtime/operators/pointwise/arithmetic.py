@@ -18,6 +18,7 @@ from ndscript.runtime.dispatch.dtype_rules import (
     same,
 )
 from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import (
     INEXACT,
     NUMBERS,
@@ -139,7 +140,7 @@ binary("gcd", np.gcd, INTEGRAL)
 binary("lcm", lambda left, right: abs(left // np.maximum(np.gcd(left, right), 1) * right), INTEGRAL)
 
 
-@operator("positive(Tensor(a) self) -> Tensor(a)", dtypes=NUMBERS, result=same, elementwise=True)
+@operator("positive(Tensor(a) self) -> Tensor(a)", dtypes=NUMBERS, result=same, elementwise=True, kind=Kind.VIEW)
 def positive(tensor: Array) -> Array:
     return tensor
 

@@ -8,6 +8,8 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, matching, promoted
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import ORDERED, binary, elementwise, unary
 from ndscript.runtime.shape_rules import queries as query_rules
 from ndscript.typesys.dtypes import BOOL, BOOLEAN, EVERY, FAMILIES, FLOAT32, INTEGRAL, DtypeSet, category
@@ -62,11 +64,18 @@ def is_close(left: Array, right: Array, relative: float, absolute: float, equal_
     return close | (np.isfinite(distance) & (distance <= absolute + abs(relative * right)))
 
 
-@operator(f"allclose{_CLOSENESS} -> bool", dtypes=EVERY, result=matching, shape=query_rules.comparable)
+@operator(
+    f"allclose{_CLOSENESS} -> bool",
+    dtypes=EVERY,
+    result=matching,
+    shape=query_rules.comparable,
+    kind=Kind.REDUCTION,
+    scratch=scratch.broadcast,
+)
 def all_close(left: Array, right: Array, relative: float, absolute: float, equal_nan: bool) -> bool:
     return bool(is_close(left, right, relative, absolute, equal_nan).all())
 
 
-@operator("equal(Tensor self, Tensor other) -> bool", dtypes=EVERY, result=exact)
+@operator("equal(Tensor self, Tensor other) -> bool", dtypes=EVERY, result=exact, kind=Kind.REDUCTION)
 def equal(left: Array, right: Array) -> bool:
     return left.shape == right.shape and bool((left == right).all())

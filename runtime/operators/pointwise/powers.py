@@ -9,6 +9,7 @@ from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import write_result
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, promoted
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import (
     FLOATS,
     INEXACT,
@@ -180,6 +181,7 @@ def double_power(base: Any, exponent: Any) -> Any:
     "float_power_.Tensor(Tensor(a!) self, Tensor exponent) -> Tensor(a!)",
     "float_power_.Scalar(Tensor(a!) self, Scalar exponent) -> Tensor(a!)",
     dtypes=EVERY,
+    scratch=scratch.broadcast,
 )
 def double_power_in_place(base: Array, exponent: Any) -> Array:
     result = np.asarray(double_power(base, exponent))

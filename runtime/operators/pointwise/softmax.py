@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.layers.common import by_rows
 from ndscript.runtime.operators.pointwise.activations import sigmoid
 from ndscript.runtime.operators.pointwise.families import FLOATS, elementwise
@@ -15,6 +16,8 @@ from ndscript.runtime.operators.reductions.axes import all_between, extreme_of_a
 from ndscript.runtime.operators.reductions.summation import total
 from ndscript.runtime.operators.views import axes
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
+
+family(kind=Kind.OTHER, gives_rows=True)
 
 _LARGE = 4096  # Elements from which a pass over the data costs more than a call.
 _SAMPLE = 64  # One row in so many tells whether most will do without a shift.
@@ -104,6 +107,7 @@ def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     "_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
     shape=elementwise_rules.along,
+    gives_rows=False,
 )
 def safe_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     """A row that is masked whole gives zeros."""
@@ -124,7 +128,13 @@ _declare_primitive("_softmax", softmax)
 _declare_primitive("_log_softmax", log_softmax)
 
 
-@operator("glu(Tensor self, int dim=-1) -> Tensor", dtypes=FLOATS, result=computed, shape=elementwise_rules.halved)
+@operator(
+    "glu(Tensor self, int dim=-1) -> Tensor",
+    dtypes=FLOATS,
+    result=computed,
+    shape=elementwise_rules.halved,
+    gives_rows=False,
+)
 def gated_linear_unit(tensor: Array, dim: int) -> Any:
     axis = _axis(tensor, dim)
     if axis is None or tensor.shape[axis] % 2:

@@ -7,6 +7,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import floating, matching, same
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, binary, elementwise, floating_unary, unary
 from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING, complex_dtype, real_dtype
 
@@ -35,12 +36,12 @@ def _real_angle(tensor: Array) -> Any:
 unary("angle", _real_angle, INEXACT, floating.giving(real_dtype), bodies={COMPLEX: np.angle})
 
 
-@elementwise("real(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same.giving(real_dtype))
+@elementwise("real(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same.giving(real_dtype), kind=Kind.VIEW)
 def real_part(tensor: Array) -> Array:
     return tensor.real
 
 
-@elementwise("imag(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same.giving(real_dtype))
+@elementwise("imag(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same.giving(real_dtype), kind=Kind.VIEW)
 def imaginary_part(tensor: Array) -> Array:
     return tensor.imag
 

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.primitives import HELPERS, primitive
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.python.numbers import by_numpy, divide, to_int, wrap
+
+family(kind=Kind.SCALAR)
 
 _NUMPY_NAMES = {"mathremainder": "fmod"}
 # Where numpy has no such function, what the poles and the overflows give.
@@ -50,18 +53,20 @@ def _declare_real(name: str, total: Callable[..., Any]) -> None:
     for kind in ("int", "float"):
         if name in _DOMAINS:
             test = _DOMAINS[name] and f" if {_DOMAINS[name]} else total_{name}(a)"
-            primitive(f"{name}.{kind}({kind} a) -> float", f"math_{name}(a){test}")
+            primitive(f"{name}.{kind}({kind} a) -> float", f"math_{name}(a){test}", is_safe=True)
         else:
-            operator(f"{name}.{kind}({kind} a) -> float")(total)
+            operator(f"{name}.{kind}({kind} a) -> float", is_safe=True)(total)
 
 
 for _name in (*_DOMAINS, *"acosh atanh cosh gamma lgamma sinh".split()):
     _declare_real(_name, _real := _total(_name, getattr(math, _name)))
     if hasattr(cmath, _name):
         _complex = _total(_name, getattr(cmath, _name))
-        operator(f"{_name}.complex(complex a) -> complex", f"ndscript::cmath_{_name}(complex z) -> complex")(_complex)
+        operator(
+            f"{_name}.complex(complex a) -> complex", f"ndscript::cmath_{_name}(complex z) -> complex", is_safe=True
+        )(_complex)
         _real = _on_scalars(_real, _complex)
-    operator(f"{_name}.Scalar(Scalar a) -> Scalar")(_real)
+    operator(f"{_name}.Scalar(Scalar a) -> Scalar", is_safe=hasattr(cmath, _name))(_real)
 
 for _name, _function in {
     **{"atan2": math.atan2, "copysign": math.copysign},
@@ -75,14 +80,13 @@ for _name, _function in {
     operator(f"{_name}{_overload}(Scalar a, Scalar b) -> float")(_function)
 
 _log = _total("log", math.log)
-operator(
-    "log.float_float(float a, float b) -> float",
-    "log.int_int(int a, int b) -> float",
-    "log.Scalar_Scalar(Scalar a, Scalar b) -> float",
-)(lambda a, b: divide(_log(a), _log(b)))
-operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float")(
-    lambda a, b: divide(_log(a), _log(b))
-)
+
+
+@operator("log.int_float(int a, float b) -> float", "log.float_int(float a, int b) -> float", is_safe=True)
+@operator("log.Scalar_Scalar(Scalar a, Scalar b) -> float")
+@operator("log.float_float(float a, float b) -> float", "log.int_int(int a, int b) -> float", is_safe=True)
+def logarithm(number: float, base: float) -> float:
+    return divide(_log(number), _log(base))
 
 
 def _rounding(name: str) -> None:
@@ -121,11 +125,13 @@ operator("angle.int(int a) -> float", "angle.float(float a) -> float", "angle.co
 operator("angle.Scalar(Scalar a) -> Scalar")(cmath.phase)
 operator("ndscript::cmath_phase(complex z) -> float")(cmath.phase)
 operator("polar.float(float a, float b) -> complex", "ndscript::cmath_rect(float r, float phi) -> complex")(cmath.rect)
-operator("ndscript::fsum(Iterable(float) values) -> float")(math.fsum)
-operator("ndscript::prod.float(Iterable(float) values) -> float")(lambda values: math.prod(values, start=1.0))
+operator("ndscript::fsum(Iterable(float) values) -> float", kind=Kind.OTHER, streams=True)(math.fsum)
+operator("ndscript::prod.float(Iterable(float) values) -> float", kind=Kind.OTHER, streams=True)(
+    lambda values: math.prod(values, start=1.0)
+)
 
 
-@operator("ndscript::prod.int(Iterable(int) values) -> int")
+@operator("ndscript::prod.int(Iterable(int) values) -> int", kind=Kind.OTHER, streams=True)
 def product(values: list[int]) -> int:
     result = 1
     for value in values:

@@ -1,12 +1,18 @@
 """Arithmetic on ints, floats and complex numbers. An int wraps at 64 bits, and floats give inf and nan, not errors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.core.values import Scalar
+from ndscript.runtime.dispatch.declaration import family
 from ndscript.runtime.dispatch.primitives import HELPERS, helper, primitive
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators.python.sizes import TEXT
+
+family(kind=Kind.SCALAR)
 
 _NUMERIC = ("int", "float", "complex")
 
@@ -111,6 +117,12 @@ def remainder(dividend: float, divisor: float) -> float:
     return dividend % divisor if divisor or type(dividend) is type(divisor) is int else math.nan
 
 
+def _is_defined_power(facts: Sequence[Any]) -> bool:
+    """Zero has no negative power."""
+    base, exponent = facts
+    return (type(base) in (int, float) and base != 0) or (type(exponent) in (int, float) and exponent >= 0)
+
+
 def _pairs(kinds: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
     """Each pair of kinds: torch's name for the overload, its parameters, and the wider kind."""
     for left in kinds:
@@ -122,12 +134,18 @@ def _pairs(kinds: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
 for _overload, _inputs, _wider in _pairs(_NUMERIC):
     for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
         _plain = f"a {_symbol} b"
-        primitive(f"{_name}.{_overload}{_inputs} -> {_wider}", f"wrap({_plain})" if _wider == "int" else _plain)
+        primitive(
+            f"{_name}.{_overload}{_inputs} -> {_wider}", f"wrap({_plain})" if _wider == "int" else _plain, is_safe=True
+        )
     _inexact = "complex" if _wider == "complex" else "float"
-    primitive(f"div.{_overload}{_inputs} -> {_inexact}", "a / (b or Zero(b))")
-    primitive(f"pow.{_overload}{_inputs} -> {_inexact}", f"{'real_' * (_wider != 'complex')}power(a, b)")
-    primitive(f"eq.{_overload}{_inputs} -> bool", "a == b")
-    primitive(f"ne.{_overload}{_inputs} -> bool", "a != b")
+    primitive(f"div.{_overload}{_inputs} -> {_inexact}", "a / (b or Zero(b))", is_safe=True)
+    primitive(
+        f"pow.{_overload}{_inputs} -> {_inexact}",
+        f"{'real_' * (_wider != 'complex')}power(a, b)",
+        is_safe=_is_defined_power,
+    )
+    primitive(f"eq.{_overload}{_inputs} -> bool", "a == b", is_safe=True)
+    primitive(f"ne.{_overload}{_inputs} -> bool", "a != b", is_safe=True)
 
 ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 for _overload, _inputs, _wider in _pairs(("int", "float")):
@@ -141,21 +159,23 @@ for _overload, _inputs, _wider in _pairs(("int", "float")):
         "(x // y if y > 0 else floor_divide(x, y), x % y)",
     )
     for _name, _symbol in ORDERINGS.items():
-        primitive(f"{_name}.{_overload}{_inputs} -> bool", f"a {_symbol} b")
+        primitive(f"{_name}.{_overload}{_inputs} -> bool", f"a {_symbol} b", is_safe=True)
     for _name, _symbol in (("min", ">"), ("max", "<")):
         _chosen = f"b if a {_symbol} b else a"
         primitive(
-            f"prim::{_name}.{_overload}{_inputs} -> {_wider}", f"float({_chosen})" if "_" in _overload else _chosen
+            f"prim::{_name}.{_overload}{_inputs} -> {_wider}",
+            f"float({_chosen})" if "_" in _overload else _chosen,
+            is_safe=True,
         )
 
 _SCALARS = "(Scalar a, Scalar b)"
 for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*")):
-    primitive(f"{_name}{_SCALARS} -> Scalar", f"number(a {_symbol} b)")
+    primitive(f"{_name}{_SCALARS} -> Scalar", f"number(a {_symbol} b)", is_safe=True)
 for _name, _symbol in {**ORDERINGS, "eq": "==", "ne": "!="}.items():
-    primitive(f"{_name}{_SCALARS} -> bool", f"a {_symbol} b")
-primitive(f"div{_SCALARS} -> float", "divide(a, b)")
-primitive(f"pow.Scalars{_SCALARS} -> float", "power(a, b)")
-primitive(f"pow.Scalar_Scalar{_SCALARS} -> float", "archived_power(a, b)")
+    primitive(f"{_name}{_SCALARS} -> bool", f"a {_symbol} b", is_safe=_name not in ORDERINGS)
+primitive(f"div{_SCALARS} -> float", "divide(a, b)", is_safe=True)
+primitive(f"pow.Scalars{_SCALARS} -> float", "power(a, b)", is_safe=_is_defined_power)
+primitive(f"pow.Scalar_Scalar{_SCALARS} -> float", "archived_power(a, b)", is_safe=_is_defined_power)
 primitive("divmod.Scalars(Scalar x, Scalar y) -> (Scalar, Scalar)", "(floor_divide(x, y), x % y)")
 primitive(f"floordiv{_SCALARS} -> Scalar", "floor_divide(a, b)")
 primitive(f"remainder{_SCALARS} -> Scalar", "remainder(a, b)")
@@ -171,11 +191,11 @@ for _name in ("min", "max"):
 
 HELPERS.update(type_of=type, math_pow=math.pow)
 for _name, _symbol in (("__and__", "&"), ("__or__", "|"), ("__xor__", "^")):
-    primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b")
-    primitive(f"{_name}.int(int a, int b) -> int", f"a {_symbol} b")
-primitive("eq.bool(bool a, bool b) -> bool", "a == b")
-primitive("ne.bool(bool a, bool b) -> bool", "a != b")
-primitive("__not__(bool self) -> bool", "not self")
+    primitive(f"{_name}.bool(bool a, bool b) -> bool", f"a {_symbol} b", is_safe=True)
+    primitive(f"{_name}.int(int a, int b) -> int", f"a {_symbol} b", is_safe=True)
+primitive("eq.bool(bool a, bool b) -> bool", "a == b", is_safe=True)
+primitive("ne.bool(bool a, bool b) -> bool", "a != b", is_safe=True)
+primitive("__not__(bool self) -> bool", "not self", is_safe=True)
 primitive(
     "__lshift__.int(int a, int b) -> int", f"a << b if b < 32 and a < {2**30 - 1} and a >= 0 else shift_left(a, b)"
 )
@@ -187,7 +207,7 @@ primitive(
 )
 
 for _kind, _guard in (("int", "wrap"), ("float", ""), ("complex", ""), ("Scalar", "number")):
-    primitive(f"neg.{_kind}({_kind} a) -> {_kind}", f"{_guard}(-a)")
+    primitive(f"neg.{_kind}({_kind} a) -> {_kind}", f"{_guard}(-a)", is_safe=True)
     primitive(f"positive.{_kind}({_kind} a) -> {_kind}", "a")
     primitive(f"prim::abs.{_kind}({_kind} a) -> {'float' if _kind == 'complex' else _kind}", f"{_guard}(abs(a))")
 
@@ -198,15 +218,15 @@ primitive("round.int_digits(int number, int ndigits) -> int", "wrap(rounded(numb
 primitive("round.float_digits(float number, int ndigits) -> float", "rounded(number, ndigits)")
 primitive("round.Scalar_digits(Scalar a, int ndigits) -> Scalar", "number(rounded(a, ndigits))")
 
-primitive("Bool.int(int a) -> bool", "a != 0")
-primitive("Bool.float(float a) -> bool", "a != 0")
+primitive("Bool.int(int a) -> bool", "a != 0", is_safe=True)
+primitive("Bool.float(float a) -> bool", "a != 0", is_safe=True)
 primitive("Int.bool(bool a) -> int", "1 if a else 0")
 primitive("Int.float(float a) -> int", "int(a) if a < 9e18 and a > -9e18 else to_int(a)")
 primitive("Int.Scalar(Scalar a) -> int", "a if type_of(a) is int and a < 2**63 else to_int(a)")
 primitive("Int.str(str a) -> int", "int(a) if len(a) < 19 else to_int(a)")
 primitive("Int.base(str a, int base) -> int", "to_int(int(a, base))")
 for _kind in ("int", "bool", "Scalar", "str"):
-    primitive(f"Float.{_kind}({_kind} a) -> float", "float(a)")
+    primitive(f"Float.{_kind}({_kind} a) -> float", "float(a)", is_safe=_kind in ("int", "bool"))
 primitive("Complex.Scalar(Scalar a) -> complex", "complex(a)")
 primitive("Complex.parts(Scalar real, Scalar imag) -> complex", "complex(real, imag)")
 primitive("ndscript::real(complex a) -> float", "a.real")
@@ -216,4 +236,4 @@ primitive("bit_length(int self) -> int", "self.bit_length()")
 primitive("bit_count(int self) -> int", "self.bit_count()")
 primitive("is_integer(float self) -> bool", "self.is_integer()")
 for _name in ("hex", "oct", "bin", "chr"):
-    primitive(f"{_name}(int i) -> str", f"{_name}(i)")
+    primitive(f"{_name}(int i) -> str", f"{_name}(i)", constant_bytes=TEXT)

@@ -19,6 +19,8 @@ from ndscript.runtime.core.mirrors import plain_class
 from ndscript.runtime.core.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.operators.python import sizes
+from ndscript.runtime.operators.python.sizes import TEXT
 from ndscript.typesys.dtypes import name_of, widened
 
 _OWN_CLASSES = (
@@ -109,7 +111,7 @@ def text(value: Any) -> str:
     return "<function>" if type(value).__name__ == "function" else str(value)
 
 
-primitive("str.int(int elem) -> str", "str(elem)")
+primitive("str.int(int elem) -> str", "str(elem)", constant_bytes=TEXT)
 operator("ndscript::ascii(Any value) -> str")(
     lambda value: representation(value).encode("ascii", "backslashreplace").decode()
 )
@@ -172,7 +174,7 @@ def format_fields(template: str, values: Sequence[Any], named: Mapping[str, Any]
 operator("format(str self, ...) -> str")(lambda template, *values: format_fields(template, values, {}))
 
 
-@operator("ndscript::percent_format(str self, Any values) -> str")
+@operator("ndscript::percent_format(str self, Any values) -> str", result_bytes=sizes.percent_formatted)
 def percent_format(template: str, values: Any) -> str:
     formatter = _Formatter()
 
@@ -184,7 +186,10 @@ def percent_format(template: str, values: Any) -> str:
     return template % tuple(map(shown, values if isinstance(values, tuple) else [values]))
 
 
-operator("percentFormat(str self, ...) -> str")(lambda template, *values: percent_format(template, values))
+operator(
+    "percentFormat(str self, ...) -> str",
+    result_bytes=lambda template, *values: sizes.percent_formatted(template, values),
+)(lambda template, *values: percent_format(template, values))
 
 
 @operator('ndscript::print(Any[] values, *, str sep=" ", str end="\\n", bool flush=False) -> ()', needs_context=True)

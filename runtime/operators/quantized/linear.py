@@ -96,9 +96,10 @@ def _declare(suffix: str, integers: bool) -> None:
     operator(f"quantized::linear_dynamic{suffix}{inputs}")(apply)
     operator(f"quantized::linear_relu_dynamic{suffix}{inputs}")(lambda *given: np.maximum(apply(*given), 0))
     operator(f"quantized::linear_prepack{suffix}(Tensor W, Tensor? B=None) -> {PACKED_LINEAR} W_prepack")(pack)
-    operator(f"quantized::linear_unpack{suffix}({PACKED_LINEAR} W_prepack) -> (Tensor W_origin, Tensor? B_origin)")(
-        PackedLinear.unpacked
-    )
+    operator(
+        f"quantized::linear_unpack{suffix}({PACKED_LINEAR} W_prepack) -> (Tensor W_origin, Tensor? B_origin)",
+        gives_sealed=True,
+    )(PackedLinear.unpacked)
 
 
 _declare("", integers=True)

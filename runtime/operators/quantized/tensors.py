@@ -6,6 +6,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.typesys.dtypes import CODES
 
 # The dtype of the stored integers, by the code of the quantised dtype.
@@ -61,7 +62,7 @@ def require_quantized(tensor: Array) -> Quantized:
     return tensor
 
 
-@operator("dequantize.self(Tensor self) -> Tensor")
+@operator("dequantize.self(Tensor self) -> Tensor", aliasing=Aliasing.FIRST)
 def dequantize(tensor: Array) -> Array:
     return tensor.dequantize() if isinstance(tensor, Quantized) else tensor.astype(np.float32, copy=False)
 

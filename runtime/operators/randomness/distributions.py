@@ -12,6 +12,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dtype_rules import computed, matching, same
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.creation.factories import zeros
 from ndscript.runtime.operators.creation.filling import blank
 from ndscript.runtime.operators.creation.numbers import fitted
@@ -186,7 +187,11 @@ def poisson(rates: Array, generator: Any, context: Context) -> Array:
 
 
 @operator(
-    f"binomial(Tensor count, Tensor prob, {GENERATOR}) -> Tensor", dtypes=FLOATING, result=matching, needs_context=True
+    f"binomial(Tensor count, Tensor prob, {GENERATOR}) -> Tensor",
+    dtypes=FLOATING,
+    result=matching,
+    needs_context=True,
+    scratch=scratch.broadcast,
 )
 def binomial(counts: Array, chances: Array, generator: Any, context: Context) -> Array:
     broadcast_shape(counts.shape, chances.shape)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.factories import zeros, zeros_like
 from ndscript.runtime.operators.creation.numbers import to_int
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, PLACEMENT, chosen
@@ -16,6 +17,8 @@ from ndscript.runtime.operators.randomness.drawing import COUNTABLE, INEXACT, in
 from ndscript.runtime.shape_rules import creation as creation_rules
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import ALL, CODES, HALVES, INT64
+
+family(kind=Kind.FACTORY)
 
 _INTEGER_OPTIONS = f"ScalarType? dtype=4, {PLACEMENT}"
 

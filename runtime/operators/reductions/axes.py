@@ -90,6 +90,9 @@ def folded(fold: np.ufunc, tensor: Array, axes: Axes | None, keepdim: bool) -> A
         if tensor.ndim == 2 and (axes == (1,) or (axes == (0,) and tensor.shape[1] <= _FEW_COLUMNS)):
             extremes = searched(fold, tensor, axes[0])[0]
             return (extremes[:, None] if axes[0] else extremes[None]) if keepdim else extremes
+    if tensor.size > _LARGE and any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides)):
+        # It is expanded, so a copy could be vast.
+        return np.asarray(fold.reduce(tensor, axes, keepdims=keepdim), order="C")
     if tensor.size > MANY and tensor.shape[-1] <= _SHORT_ROW and axes == (tensor.ndim - 1,):
         result: Array = fold.reduce(np.moveaxis(tensor, -1, 0).copy(), 0)
         return result[..., None] if keepdim else result

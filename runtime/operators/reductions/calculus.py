@@ -10,6 +10,7 @@ from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import floating, irregular, promoted
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import NUMBERS
 from ndscript.runtime.operators.reductions.axes import axes_of, sliced
 from ndscript.runtime.operators.reductions.scans import running
@@ -115,6 +116,7 @@ def _integral(gather: Callable[[Array, int], Array], heights: Array, spacing: Ar
     dtypes=NUMBERS,
     result=irregular,
     shape=reduction_rules.integrated,
+    scratch=scratch.broadcast,
 )
 def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     axis = existing_axis(dim, heights.ndim)
@@ -129,6 +131,7 @@ def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     dtypes=NUMBERS,
     result=irregular,
     shape=reduction_rules.integrated_stepwise,
+    scratch=scratch.broadcast,
 )
 def cumulative_trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     return _integral(partial(running, np.add), heights, spacing, existing_axis(dim, heights.ndim))

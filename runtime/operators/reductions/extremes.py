@@ -6,8 +6,9 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import ORDERED, REALS
 from ndscript.runtime.operators.reductions.axes import (
     axes_of,
@@ -21,6 +22,8 @@ from ndscript.runtime.operators.views.axes import axis as wrap_dim
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import INT64
+
+family(kind=Kind.REDUCTION)
 
 with_indices = computed.giving(common, INT64)
 # Above this many elements, picking the values by their indices is quicker than a second search.
@@ -77,6 +80,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         dtypes=ORDERED,
         result=computed,
         shape=reduction_rules.reduced,
+        streams=True,
     )
     def values(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
         return extreme(fold, tensor, dims, keepdim, f"a{name}")

@@ -9,6 +9,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, irregular, matching
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import FLOATS
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, FLOATING, INT64, INTEGRAL
@@ -21,6 +22,7 @@ Bounds = Sequence[float] | None
     dtypes=INTEGRAL,
     result=irregular,
     shape=reduction_rules.bin_counts,
+    result_bytes=lambda tensor, weights, least: 8 * max(int(tensor.max(initial=0)), least),
 )
 def bincount(tensor: Array, weights: Array | None, length: int) -> Array:
     if length < 0:
@@ -78,6 +80,7 @@ def _even_edges(values: Array, bins: int, bounds: Bounds) -> Array:
     " bool density=False) -> (Tensor hist, Tensor[] bin_edges)",
     dtypes=FLOATING,
     result=matching,
+    scratch=scratch.cells,
 )
 def histogramdd(
     tensor: Array, bins: int | Sequence[int | Array], bounds: Bounds, weight: Array | None, density: bool

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import common, computed, floating, irregular
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import INEXACT, NUMBERS
 from ndscript.runtime.operators.reductions.axes import (
     all_between,
@@ -19,6 +20,8 @@ from ndscript.runtime.operators.reductions.axes import (
 from ndscript.runtime.operators.reductions.summation import average, sum_of_squares, total
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import FLOAT32, FLOAT64, category, promote, real_dtype, widened
+
+family(kind=Kind.REDUCTION)
 
 Dims = Sequence[int] | None
 _TINY = 1e-30
@@ -95,6 +98,7 @@ def _check_weights(weights: Array, name: str, kind: str, observations: int) -> N
     dtypes=NUMBERS,
     result=irregular,
     shape=reduction_rules.covariance,
+    kind=Kind.OTHER,
 )
 def covariance(tensor: Array, correction: int, frequencies: Array | None, importances: Array | None) -> Array:
     if tensor.ndim > 2:
@@ -116,7 +120,13 @@ def covariance(tensor: Array, correction: int, frequencies: Array | None, import
     return np.asarray((centred @ (centred * weights).conj().T / max(float(freedom), 0)).squeeze(), dtype)
 
 
-@operator("corrcoef(Tensor self) -> Tensor", dtypes=NUMBERS, result=irregular, shape=reduction_rules.covariance)
+@operator(
+    "corrcoef(Tensor self) -> Tensor",
+    dtypes=NUMBERS,
+    result=irregular,
+    shape=reduction_rules.covariance,
+    kind=Kind.OTHER,
+)
 def correlation(tensor: Array) -> Array:
     dtype = floating.lifted(tensor.dtype)
     matrix = covariance(converted(tensor, widened(dtype)), 1, None, None)

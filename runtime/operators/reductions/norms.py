@@ -6,9 +6,11 @@ from math import inf
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, promoted, same
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.families import INEXACT
 from ndscript.runtime.operators.reductions.axes import applied, count_along, folded, reduced_axes
 from ndscript.runtime.operators.reductions.moments import Dims
@@ -18,6 +20,8 @@ from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import DType, category, dtype_of, promote, real_dtype, widened
+
+family(kind=Kind.REDUCTION)
 
 # The kernels convert for themselves, since a `dtype` that would narrow the tensor is an error.
 measuring = same.giving(real_dtype)
@@ -106,6 +110,7 @@ def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
     dtypes=INEXACT,
     result=promoted.giving(real_dtype),
     shape=reduction_rules.reduced_pair,
+    scratch=scratch.broadcast,
 )
 def distance(left: Array, right: Array, order: float) -> Array:
     return p_norm(left - right, order, None, False)
@@ -116,6 +121,7 @@ def distance(left: Array, right: Array, order: float) -> Array:
     dtypes=INEXACT,
     result=computed,
     shape=elementwise_rules.unchanged,
+    kind=Kind.OTHER,
 )
 def renorm(tensor: Array, order: float, dim: int, limit: float) -> Array:
     if isinstance(order, complex) or isinstance(limit, complex) or not (order > 0 and limit >= 0):

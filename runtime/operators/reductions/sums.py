@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
 from ndscript.runtime.operators.reductions.axes import (
     MANY,
@@ -32,6 +33,8 @@ from ndscript.typesys.dtypes import (
     widened,
 )
 
+family(kind=Kind.REDUCTION)
+
 _SMALL = 4096
 _accumulating_itself = accumulating._replace(converts=False)
 
@@ -41,6 +44,7 @@ _accumulating_itself = accumulating._replace(converts=False)
     dtypes=EVERY,
     result=accumulating,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def sum_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(sum_of_all(tensor))
@@ -51,6 +55,7 @@ def sum_all(tensor: Array, dtype: int | None) -> Array:
     dtypes=EVERY,
     result=accumulating,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return total(tensor, reduced_axes(tensor, dims), keepdim)
@@ -61,6 +66,7 @@ def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: i
     dtypes=INEXACT,
     result=computed,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def mean_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(mean_of_all(tensor))
@@ -71,6 +77,7 @@ def mean_all(tensor: Array, dtype: int | None) -> Array:
     dtypes=INEXACT,
     result=computed,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return average(tensor, reduced_axes(tensor, dims), keepdim)
@@ -106,6 +113,7 @@ def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int
     dtypes=EVERY,
     result=accumulating,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def product_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(np.multiply.reduce(tensor, None))
@@ -116,6 +124,7 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     dtypes=EVERY,
     result=accumulating,
     shape=reduction_rules.reduced,
+    streams=True,
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
     if tensor.size > _SMALL and dim in (-1, tensor.ndim - 1):

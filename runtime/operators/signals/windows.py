@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.options import OPTIONS, chosen
 from ndscript.runtime.operators.pointwise.families import FLOATS
 from ndscript.runtime.shape_rules import signals as signal_rules
 from ndscript.typesys.dtypes import FLOAT32
+
+family(kind=Kind.FACTORY)
 
 _MAKING = {"dtypes": FLOATS, "result": irregular.of()}
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.views.axes import axis
 from ndscript.runtime.operators.views.declaring import view_and_copy
@@ -27,6 +28,7 @@ def _matrix_axes(rank: int, dim1: int, dim2: int) -> tuple[int, int]:
     "linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.diagonal_of,
+    kind=Kind.VIEW,
 )
 def diagonal(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     """numpy's own diagonal is read-only."""

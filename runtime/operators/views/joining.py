@@ -8,6 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, irregular
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.filling import write
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.views.axes import axis, resized
@@ -46,6 +47,7 @@ def _shapes(tensors: list[Array]) -> str:
     dtypes=EVERY,
     result=_joined,
     shape=joining_rules.concatenated,
+    kind=Kind.JOIN,
 )
 def cat(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
@@ -76,7 +78,13 @@ def _cat_without_placeholders(tensors: list[Array], dim: int, dtype: DType) -> A
         raise RuntimeError(f"sizes of tensors must match except in dimension {dim}, but are {_shapes(kept)}") from None
 
 
-@operator("stack(Tensor[] tensors, int dim=0) -> Tensor", dtypes=EVERY, result=_joined, shape=joining_rules.stacked)
+@operator(
+    "stack(Tensor[] tensors, int dim=0) -> Tensor",
+    dtypes=EVERY,
+    result=_joined,
+    shape=joining_rules.stacked,
+    kind=Kind.JOIN,
+)
 def stack(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
     shape = tensors[0].shape
@@ -94,7 +102,13 @@ def stack(tensors: list[Array], dim: int) -> Array:
 
 
 def _directed_stack(names: list[str], lifted: Callable[[Array], Array], dim: int, shape: joining_rules.Joining) -> None:
-    @operator(*(f"{name}(Tensor[] tensors) -> Tensor" for name in names), dtypes=EVERY, result=irregular, shape=shape)
+    @operator(
+        *(f"{name}(Tensor[] tensors) -> Tensor" for name in names),
+        dtypes=EVERY,
+        result=irregular,
+        shape=shape,
+        kind=Kind.JOIN,
+    )
     def kernel(tensors: list[Array]) -> Array:
         parts = [tensor if tensor.ndim > dim + 1 else lifted(tensor) for tensor in tensors]
         return cat(parts, 0 if parts and parts[0].ndim == 1 else dim)

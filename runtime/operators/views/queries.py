@@ -4,12 +4,16 @@ from operator import attrgetter
 from typing import Any
 
 from ndscript.runtime.core.values import CPU, Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import element_strides, has_format, is_dense
 from ndscript.runtime.shape_rules import queries as query_rules
 from ndscript.typesys.dtypes import category, code_of, is_floating
+
+family(kind=Kind.QUERY, is_safe=True)
+_OF_LAYOUT: dict[str, Any] = {"kind": Kind.OTHER, "is_safe": False, "sees_layout": True}
 
 
 def _attribute(name: str, *schemas: str, **traits: Any) -> None:
@@ -44,7 +48,7 @@ _constant(
     "is_pinned(Tensor self, Device? device=None) -> bool",
 )
 
-operator("prim::device(Tensor a) -> Device")(lambda tensor: CPU)
+operator("prim::device(Tensor a) -> Device", role=Role.DEVICE)(lambda tensor: CPU)
 operator("prim::dtype(Tensor a) -> int", shape=query_rules.dtype)(
     lambda tensor: tensor.code if type(tensor) is Quantized else code_of(tensor.dtype)
 )
@@ -55,12 +59,13 @@ operator("is_floating_point(Tensor self) -> bool", shape=query_rules.is_floating
 operator("is_complex(Tensor self) -> bool", shape=query_rules.is_complex)(lambda tensor: category(tensor.dtype) == 3)
 operator("is_signed(Tensor self) -> bool")(lambda tensor: tensor.dtype.kind not in "ub")
 operator("is_same_size(Tensor self, Tensor other) -> bool")(lambda tensor, other: tensor.shape == other.shape)
-operator("is_non_overlapping_and_dense(Tensor self) -> bool")(is_dense)
-operator("stride(Tensor self) -> int[]", "sym_stride(Tensor self) -> SymInt[]")(element_strides)
-_attribute("flags.c_contiguous", "is_contiguous(Tensor self) -> bool")
+operator("is_non_overlapping_and_dense(Tensor self) -> bool", **_OF_LAYOUT)(is_dense)
+operator("stride(Tensor self) -> int[]", "sym_stride(Tensor self) -> SymInt[]", **_OF_LAYOUT)(element_strides)
+_attribute("flags.c_contiguous", "is_contiguous(Tensor self) -> bool", **_OF_LAYOUT)
 operator(
     "is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool",
     "sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool",
+    **_OF_LAYOUT,
 )(has_format)
 
 
@@ -72,7 +77,10 @@ def sizes(tensor: Array) -> list[int]:
 
 
 @operator(
-    "size.int(Tensor self, int dim) -> int", "sym_size.int(Tensor self, int dim) -> SymInt", shape=query_rules.size
+    "size.int(Tensor self, int dim) -> int",
+    "sym_size.int(Tensor self, int dim) -> SymInt",
+    shape=query_rules.size,
+    is_safe=False,
 )
 def size(tensor: Array, dim: int) -> int:
     shape: tuple[int, ...] = tensor.shape
@@ -83,12 +91,12 @@ def size(tensor: Array, dim: int) -> int:
     return shape[existing_axis(dim, tensor.ndim)]
 
 
-@operator("stride.int(Tensor self, int dim) -> int", "sym_stride.int(Tensor self, int dim) -> SymInt")
+@operator("stride.int(Tensor self, int dim) -> int", "sym_stride.int(Tensor self, int dim) -> SymInt", **_OF_LAYOUT)
 def stride(tensor: Array, dim: int) -> int:
     return element_strides(tensor)[existing_axis(dim, tensor.ndim)]
 
 
-@operator("len.Tensor(Tensor t) -> int", shape=query_rules.size)
+@operator("len.Tensor(Tensor t) -> int", shape=query_rules.size, is_safe=False)
 def length(tensor: Array) -> int:
     if not tensor.ndim:
         raise RuntimeError("len() of a 0-d tensor")

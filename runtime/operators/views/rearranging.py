@@ -32,11 +32,18 @@ def tile(tensor: Array, repeats: list[int]) -> Array:
     return repeat(tensor, [1] * (tensor.ndim - len(repeats)) + repeats)
 
 
+def _interleaved_bytes(tensor: Array, repeats: Array | int, dim: int | None, output_size: int | None) -> int:
+    length = tensor.size if dim is None else tensor.shape[dim]
+    total = int(np.sum(repeats, dtype=np.float64)) * (length if np.size(repeats) == 1 else 1)
+    return int(total * (tensor.nbytes // max(length, 1)))
+
+
 @operator(
     "repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
     "repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
     dtypes=EVERY,
     shape=joining_rules.interleaved,
+    result_bytes=_interleaved_bytes,
 )
 def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, output_size: int | None) -> Array:
     if dim is None:
@@ -62,6 +69,7 @@ def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, outp
     "repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor",
     dtypes=DtypeSet(["int32", "int64"]),
     shape=joining_rules.repeat_positions,
+    result_bytes=lambda repeats, output_size: 8 * int(np.sum(repeats, dtype=np.float64)),
 )
 def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     if repeats.ndim != 1:

@@ -11,6 +11,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
+from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinct_axes, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import element_strides, expanded, impossible_shape
@@ -61,6 +62,7 @@ def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     *(f"{name}(Tensor(a) self, SymInt[] size) -> Tensor(a)" for name in ("view", "_unsafe_view")),
     dtypes=EVERY,
     shape=view_rules.reshaped,
+    kind=Kind.VIEW,
 )
 def view(tensor: Array, shape: Sequence[int]) -> Array:
     try:
@@ -85,7 +87,7 @@ def reshape_as(tensor: Array, other: Array) -> Array:
     return reshape(tensor, other.shape)
 
 
-@operator("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
+@operator("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped, kind=Kind.VIEW)
 def view_as(tensor: Array, other: Array) -> Array:
     return view(tensor, other.shape)
 
@@ -100,7 +102,7 @@ def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
 @view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
 @view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
 @view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
-@operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY, shape=elementwise_rules.unchanged)
+@operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY, shape=elementwise_rules.unchanged, kind=Kind.VIEW)
 def alias(tensor: Array) -> Array:
     return tensor.view()
 
@@ -124,7 +126,10 @@ def ravel(tensor: Array) -> Array:
 
 
 @operator(
-    "unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", dtypes=EVERY, shape=view_rules.unflattened
+    "unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.unflattened,
+    kind=Kind.VIEW,
 )
 def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     dim = existing_axis(dim, tensor.ndim)
@@ -152,7 +157,7 @@ def squeeze_dims(tensor: Array, dims: list[int]) -> Array:
     return tensor.squeeze(tuple(dim for dim, size in enumerate(tensor.shape) if size == 1 and dim in chosen))
 
 
-@view_and_copy("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.unsqueezed)
+@view_and_copy("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.unsqueezed, aliasing=Aliasing.VIEW)
 def unsqueeze(tensor: Array, dim: int) -> Array:
     if dim == 0:
         return tensor[None]
@@ -163,7 +168,9 @@ def unsqueeze(tensor: Array, dim: int) -> Array:
 
 def _at_least(rank: int, kernel: Callable[[Array], Array]) -> None:
     name = f"atleast_{rank}d"
-    operator(f"{name}(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.at_least(rank))(kernel)
+    operator(f"{name}(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.at_least(rank), kind=Kind.VIEW)(
+        kernel
+    )
     operator(f"{name}.Sequence(Tensor(a)[] tensors) -> Tensor(a)[]", dtypes=EVERY, result=irregular)(
         lambda tensors: [kernel(tensor) for tensor in tensors]
     )
@@ -174,12 +181,17 @@ _at_least(2, np.atleast_2d)
 _at_least(3, np.atleast_3d)
 
 
-@view_and_copy("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", shape=view_rules.transposed)
+@view_and_copy(
+    "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
+    shape=view_rules.transposed,
+    aliasing=Aliasing.VIEW,
+)
 @operator(
     "swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
     "swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.transposed,
+    kind=Kind.VIEW,
 )
 def transpose(tensor: Array, one: int, other: int) -> Array:
     try:
@@ -203,6 +215,7 @@ def transpose_matrix(tensor: Array) -> Array:
     dtypes=EVERY,
     inline="self.T",
     shape=view_rules.reversed_dimensions,
+    kind=Kind.VIEW,
 )
 def reverse_dimensions(tensor: Array) -> Array:
     return tensor.T
@@ -213,6 +226,7 @@ def reverse_dimensions(tensor: Array) -> Array:
     "mT.a(Tensor(a) self) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.matrix_transposed,
+    kind=Kind.VIEW,
 )
 def transpose_matrices(tensor: Array) -> Array:
     if tensor.ndim == 1:
@@ -247,7 +261,7 @@ def matrix_adjoint(tensor: Array) -> Array:
     return adjoint(tensor)
 
 
-@view_and_copy("permute(Tensor(a) self, int[] dims) -> Tensor(a)", shape=view_rules.permuted)
+@view_and_copy("permute(Tensor(a) self, int[] dims) -> Tensor(a)", shape=view_rules.permuted, aliasing=Aliasing.VIEW)
 def permute(tensor: Array, dims: list[int]) -> Array:
     if len(dims) != tensor.ndim:
         raise RuntimeError(f"permute: {dims} is no ordering of the dimensions of shape {list(tensor.shape)}")
@@ -265,6 +279,7 @@ def permute(tensor: Array, dims: list[int]) -> Array:
     "moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.moved,
+    kind=Kind.VIEW,
 )
 def move_dimensions(tensor: Array, source: list[int], destination: list[int]) -> Array:
     if len(source) != len(destination):
@@ -279,13 +294,16 @@ def move_dimensions(tensor: Array, source: list[int], destination: list[int]) ->
     "moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.moved,
+    kind=Kind.VIEW,
 )
 def move_dimension(tensor: Array, source: int, destination: int) -> Array:
     return move_dimensions(tensor, [source], [destination])
 
 
 @view_and_copy("expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)", shape=view_rules.expanded)
-@operator("broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded)
+@operator(
+    "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded, kind=Kind.VIEW
+)
 def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
     added = len(shape) - tensor.ndim
     if -1 in shape and added >= 0:
@@ -293,7 +311,9 @@ def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
     return expanded(tensor, shape)
 
 
-@operator("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded_as)
+@operator(
+    "expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded_as, kind=Kind.VIEW
+)
 def expand_as(tensor: Array, other: Array) -> Array:
     return expanded(tensor, other.shape)
 

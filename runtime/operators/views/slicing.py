@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.runtime.operators.views.axes import axis, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import restrided
@@ -13,12 +14,16 @@ from ndscript.runtime.shape_rules import joining as joining_rules
 from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.typesys.dtypes import EVERY
 
+family(kind=Kind.VIEW)
+
 _WHOLE: tuple[Any, ...] = (slice(None),)
 # An expanded or empty tensor can be cut into any number of pieces, though it takes no memory itself.
 _MOST_PIECES = 10_000_000
 
 
-@view_and_copy("select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", shape=view_rules.selected)
+@view_and_copy(
+    "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", shape=view_rules.selected, aliasing=Aliasing.VIEW
+)
 def select(tensor: Array, dim: int, index: int) -> Array:
     dim = existing_axis(dim, tensor.ndim)
     try:
@@ -30,6 +35,7 @@ def select(tensor: Array, dim: int, index: int) -> Array:
 @view_and_copy(
     "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)",
     shape=view_rules.slice_of,
+    aliasing=Aliasing.VIEW,
 )
 def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: int) -> Array:
     if step <= 0:
@@ -164,6 +170,7 @@ def split_at(tensor: Array, indices: list[int], dim: int) -> list[Array]:
     "tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0)"
     " -> Tensor(a)[]",
     dtypes=EVERY,
+    sized_by_data=True,
 )
 def split_by_tensor(tensor: Array, places: Array, dim: int) -> list[Array]:
     if places.ndim > 1 or places.dtype != "int64":

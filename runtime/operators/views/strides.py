@@ -48,7 +48,7 @@ def zeroed_with_strides(shape: list[int], strides: list[int], dtype: DType) -> A
     return _strided(zeroed([span(shape, strides)], dtype), shape, strides)
 
 
-@operator("storage_offset(Tensor self) -> int", "sym_storage_offset(Tensor self) -> SymInt")
+@operator("storage_offset(Tensor self) -> int", "sym_storage_offset(Tensor self) -> SymInt", sees_layout=True)
 def storage_offset(tensor: Array) -> int:
     origin = tensor
     link: Any = tensor
@@ -61,6 +61,7 @@ def storage_offset(tensor: Array) -> int:
 @view_and_copy(
     "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
     shape=creation_rules.of_size,
+    sees_layout=True,
 )
 def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int | None) -> Array:
     if offset is not None and storage_offset(tensor):
@@ -89,15 +90,16 @@ def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int 
     "_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)",
     dtypes=EVERY,
     shape=creation_rules.of_size,
+    sees_layout=True,
 )
 def reshape_alias(tensor: Array, shape: list[int], strides: list[int]) -> Array:
     return as_strided(tensor, shape, strides, None)
 
 
-def _scattering(schema: str, view: Callable[..., Array]) -> None:
+def _scattering(schema: str, view: Callable[..., Array], **traits: Any) -> None:
     """Declares the operator that copies a tensor, and puts `src` where `view` of that copy lies."""
 
-    @operator(schema, dtypes=EVERY, shape=elementwise_rules.unchanged)
+    @operator(schema, dtypes=EVERY, shape=elementwise_rules.unchanged, **traits)
     def kernel(tensor: Array, source: Array, *arguments: Any) -> Array:
         view(tensor, *arguments)  # What is out of bounds for the tensor may not be for its copy.
         result = copied(tensor)
@@ -124,6 +126,7 @@ _scattering(
     "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None)"
     " -> Tensor",
     _as_strided_if_dense,
+    sees_layout=True,
 )
 
 
@@ -132,6 +135,7 @@ _scattering(
     dtypes=EVERY,
     reshapes=True,
     shape=creation_rules.of_size,
+    sees_layout=True,
 )
 def resize(tensor: Array, shape: list[int], memory_format: int | None) -> Array:
     """The elements keep their order in memory. A tensor that grows moves to new memory, and the rest is zero."""
@@ -151,6 +155,7 @@ def resize(tensor: Array, shape: list[int], memory_format: int | None) -> Array:
     dtypes=EVERY,
     reshapes=True,
     shape=view_rules.like_second,
+    sees_layout=True,
 )
 def resize_as(tensor: Array, template: Array, memory_format: int | None) -> Array:
     return resize(tensor, list(template.shape), memory_format)

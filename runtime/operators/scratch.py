@@ -1,6 +1,6 @@
 """What some kernels allocate that no shape rule tells: working memory far beyond their operands and their results.
 
-Each entry takes an operator's arguments by name, and gives bytes. It may raise where the call is wrong.
+Each is the trait `scratch` of some operators. It takes their arguments by name, and gives bytes.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.bytecode.metering.value_costs import each
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.dispatch.broadcasting import broadcast_bytes, broadcast_count
 
 Named = dict[str, Any]
 
@@ -20,20 +20,7 @@ def _tensors(named: Named) -> list[Array]:
     return [value for value in named.values() if isinstance(value, np.ndarray)]
 
 
-def _count(shapes: Sequence[Sequence[int]]) -> int:
-    """numpy's own `broadcast_shapes` refuses what could never be allocated."""
-    rank = max(map(len, shapes), default=0)
-    padded = [(1,) * (rank - len(shape)) + tuple(shape) for shape in shapes]
-    if any(len(set(sizes) - {1}) > 1 for sizes in zip(*padded)):
-        raise ValueError("the shapes do not broadcast")
-    return prod(max(sizes) * (0 not in sizes) for sizes in zip(*padded))
-
-
-def broadcast_bytes(tensors: Sequence[Array]) -> int:
-    return _count([tensor.shape for tensor in tensors]) * max((tensor.itemsize for tensor in tensors), default=0)
-
-
-def _broadcast(named: Named) -> int:
+def broadcast(named: Named) -> int:
     """A loss or a distance is worked out on its operands broadcast together, and is then reduced."""
     tensors, size = _tensors(named), 0
     for count in range(2, len(tensors) + 1):
@@ -42,10 +29,10 @@ def _broadcast(named: Named) -> int:
     return size * (size > max(tensor.nbytes for tensor in tensors))
 
 
-def _batched(named: Named) -> int:
+def batched(named: Named) -> int:
     """A solver repeats each matrix for the whole batch, and its answer may be as wide as the widest both ways."""
     matrices = [tensor for tensor in _tensors(named) if tensor.dtype.kind in "fc"]
-    batch = _count([tensor.shape[:-2] for tensor in matrices])
+    batch = broadcast_count([tensor.shape[:-2] for tensor in matrices])
     sizes = [prod(tensor.shape[-2:]) for tensor in matrices]
     answer = prod(tensor.shape[-1] for tensor in matrices) if "rcond" in named and matrices[1].ndim > 1 else 0
     return batch * max(*sizes, answer) * matrices[0].itemsize
@@ -62,7 +49,7 @@ def _padded(tensor: Array, lengths: Sequence[int], padding: Any) -> int:
     return size * tensor.itemsize
 
 
-def _convolution(named: Named) -> int:
+def convolution(named: Named) -> int:
     """The padded input, and a block of its patches. If it is transposed, the output before it is cropped."""
     tensor, weight, padding = named["input"], named["weight"], named["padding"]
     count = weight.ndim - 2
@@ -79,7 +66,7 @@ def _convolution(named: Named) -> int:
     return int(patches + _padded(tensor, lengths, added) * any(added))
 
 
-def _windows(count: int) -> Callable[[Named], int]:
+def windows(count: int) -> Callable[[Named], int]:
     def size(named: Named) -> int:
         tensor = named["self"]
         overhang = np.multiply(named["kernel_size"], named.get("dilation", 1)) * named.get("ceil_mode", False)
@@ -89,14 +76,14 @@ def _windows(count: int) -> Callable[[Named], int]:
     return size
 
 
-def _folded(named: Named) -> int:
+def folded(named: Named) -> int:
     tensor, added = named["self"], _per_dimension(named["padding"], 2, 0)
     channels = prod(tensor.shape[:-1]) // prod(_per_dimension(named["kernel_size"], 2, 1))
     lengths = _per_dimension(named["output_size"], 2, 1)
     return int(channels * prod(length + 2 * more for length, more in zip(lengths, added)) * tensor.itemsize)
 
 
-def _resampled(named: Named) -> int:
+def resampled(named: Named) -> int:
     """One dimension is done at a time, so one may have grown while another has not yet shrunk."""
     tensor, wanted = named["input"] if "input" in named else named["self"], named["output_size"]
     if wanted is None:
@@ -107,29 +94,32 @@ def _resampled(named: Named) -> int:
     return int(tensor.nbytes // prod(lengths) * most * (most > max(prod(lengths), prod(wanted))))
 
 
-def _strided(named: Named) -> int:
+def strided(named: Named) -> int:
     return int(4 * sum((size - 1) * stride for size, stride in zip(named["size"], named["stride"])))
 
 
-def _with_tolerances(named: Named) -> int:
+def with_tolerances(named: Named) -> int:
     matrices, *tolerances = _tensors(named)
-    count = _count([matrices.shape[:-2], *(tolerance.shape for tolerance in tolerances)])
+    if not matrices.size:
+        return 0
+    count = broadcast_count([matrices.shape[:-2], *(tolerance.shape for tolerance in tolerances)])
     return count * prod(matrices.shape[-2:]) * matrices.itemsize * bool(tolerances)
 
 
-def _attention(named: Named) -> int:
+def attention(named: Named) -> int:
     """The scores are held whole only for dropout, or where they are asked for."""
     query, key = named["query"], named["key"]
-    whole = _count([query.shape[:-2], key.shape[:-2]]) * named.get("num_head", 1) * query.shape[-2] * key.shape[-2]
+    batch = (*key.shape[:-3], 1) if named.get("enable_gqa") else key.shape[:-2]  # Heads of queries may share keys.
+    whole = broadcast_count([query.shape[:-2], batch]) * named.get("num_head", 1) * query.shape[-2] * key.shape[-2]
     return int(whole * query.itemsize * bool(named.get("dropout_p") or named.get("need_weights")))
 
 
-def _alignments(named: Named) -> int:
+def alignments(named: Named) -> int:
     steps = named["log_probs"]
     return int(8 * (steps.size // steps.shape[-1]) * (2 * int(np.max(named["target_lengths"])) + 1))
 
 
-def _cells(named: Named) -> int:
+def cells(named: Named) -> int:
     bins, count = named["bins"], named["self"].shape[-1]
     return 8 * prod(map(_bin_count, bins if isinstance(bins, list) else [bins] * min(count, 64)))
 
@@ -138,47 +128,37 @@ def _bin_count(bins: Any) -> int:
     return bins if type(bins) is int else int(bins.size)
 
 
-def _triangle(named: Named) -> int:
+def triangle(named: Named) -> int:
     return int(8 * named["row"] * (named["col"] + 1))
 
 
-def _recurrent(named: Named) -> int:
+def recurrent(named: Named) -> int:
     """The gates of every step are worked out at once."""
     tensor = named["input"] if "input" in named else named["data"]
     return int(prod(tensor.shape[:-1]) * named["params"][0].shape[0] * tensor.itemsize)
 
 
-_WORKSPACES: dict[str, Callable[[Named], int]] = {
-    # By the name of a shape rule.
-    **each("elementwise_loss reduced_loss reduced_pair paired_distance integrated integrated_stepwise", _broadcast),
-    "convolution": _convolution,
-    **each("to_output_size upsampling", _resampled),
-    **each("pseudo_inverse matrix_rank", _with_tolerances),
-    "attention": _attention,
-    "triangle_indices": _triangle,
-    "recurrent": _recurrent,
-    "sampled": lambda named: _padded(named["input"], named["input"].shape[2:], 2),
-    "bags": lambda named: named["indices"].size * (named["weight"].nbytes // len(named["weight"])),
-    "bilinear": lambda named: named["input1"].nbytes // named["weight"].shape[1] * named["weight"][:, 0].size,
-    # By the name of an operator.
-    **each("allclose binomial prelu float_power_ _weight_norm", _broadcast),
-    **each("linalg_solve linalg_solve_ex linalg_solve_triangular linalg_lstsq linalg_lu_solve", _batched),
-    **each("linalg_ldl_solve lu_solve cholesky_solve triangular_solve ormqr", _batched),
-    **each("gru lstm rnn_relu rnn_tanh", _recurrent),
-    **each("max_pool1d max_pool1d_with_indices avg_pool1d", _windows(1)),
-    **each("max_pool2d max_pool2d_with_indices avg_pool2d im2col", _windows(2)),
-    **each("max_pool3d max_pool3d_with_indices avg_pool3d", _windows(3)),
-    **each("empty_strided new_empty_strided", _strided),
-    "col2im": _folded,
-    "_native_multi_head_attention": _attention,
-    "ctc_loss": _alignments,
-    "histogramdd": _cells,
-    "lu_unpack": lambda named: named["LU_data"].nbytes // named["LU_data"].shape[-1] * named["LU_data"].shape[-2],
-    "multilabel_margin_loss": lambda named: named["self"].nbytes * named["self"].shape[-1],
-    "to_padded_tensor": lambda named: prod(named["output_size"] or named["self"].shape) * named["self"].itemsize,
-}
+def sampled(named: Named) -> int:
+    return _padded(named["input"], named["input"].shape[2:], 2)
 
 
-def bytes_for(name: str, rule: str, named: Named) -> int:
-    entry = _WORKSPACES.get(name) or _WORKSPACES.get(rule)
-    return entry(named) if entry else 0
+def bags(named: Named) -> int:
+    return int(named["indices"].size * (named["weight"].nbytes // len(named["weight"])))
+
+
+def bilinear(named: Named) -> int:
+    return int(named["input1"].nbytes // named["weight"].shape[1] * named["weight"][:, 0].size)
+
+
+def permutations(named: Named) -> int:
+    factors = named["LU_data"]
+    return int(factors.nbytes // factors.shape[-1] * factors.shape[-2])
+
+
+def margins(named: Named) -> int:
+    """Of each class from each other one."""
+    return int(named["self"].nbytes * prod(named["self"].shape[-1:]))
+
+
+def unnested(named: Named) -> int:
+    return int(prod(named["output_size"] or named["self"].shape) * named["self"].itemsize)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from ndscript.runtime.shape_rules.result_dtypes import DtypePredictor
+from ndscript.runtime.dispatch.dtype_rules import DtypeRule
+from ndscript.runtime.dispatch.result_dtypes import DtypePredictor
 from ndscript.typesys import types
-from ndscript.typesys.dtypes import dtype_names
+from ndscript.typesys.dtypes import DtypeSet, dtype_names
 from ndscript.typesys.relations import contains, without
-from ndscript.typesys.schema import Parameter
+from ndscript.typesys.schema import Parameter, Schema
 from ndscript.typesys.shapes.dimensions import DtypeMismatch, Unknowable, broadcast, require_fit
 from ndscript.typesys.shapes.facts import (
     ANY_SHAPE,
@@ -30,9 +31,6 @@ from ndscript.typesys.shapes.facts import (
 )
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
-
-if TYPE_CHECKING:
-    from ndscript.runtime.dispatch.declaration import Operator
 
 Types = Sequence[Type | None]
 _Converter = Callable[[Fact, Type | None], Any]
@@ -118,10 +116,26 @@ def _tensor(answer: Any, dtype: str | None, settled: bool) -> Fact:
     return TensorFact(dtype, answer if len(answer) <= 64 else ANY_SHAPE)
 
 
+class Declared(Protocol):
+    """The part of an `Operator` that says what it gives."""
+
+    dtypes: DtypeSet | None
+    result: DtypeRule
+    shape: Callable[..., Any] | None
+    reshapes: bool
+    elementwise: bool
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def functional(self) -> Declared | None: ...
+    def predict(self, facts: Sequence[Fact], types: Types) -> Any: ...
+
+
 class Predictor:
     """Made once for an overload. Calling it gives the fact of the result, or raises `ShapeError`."""
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Declared) -> None:
         schema = operator.schema
         self.returns = [returned.type for returned in schema.returns]
         self.functional = operator.functional
