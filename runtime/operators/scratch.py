@@ -14,6 +14,8 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.broadcasting import broadcast_bytes, broadcast_count
 
 Named = dict[str, Any]
+COLUMNS_PER_PRODUCT = 1024  # Of a convolution. BLAS packs the kernels anew for each, which only pays over many columns.
+_TAP_BYTES = 64  # The positions and weights for one element of a line.
 
 
 def _tensors(named: Named) -> list[Array]:
@@ -50,7 +52,7 @@ def _padded(tensor: Array, lengths: Sequence[int], padding: Any) -> int:
 
 
 def convolution(named: Named) -> int:
-    """The padded input, and a block of its patches. If it is transposed, the output before it is cropped."""
+    """The padded input, and a block of its patches. If it is transposed, all its patches, and the uncropped output."""
     tensor, weight, padding = named["input"], named["weight"], named["padding"]
     count = weight.ndim - 2
     lengths, taps = tensor.shape[-count:], weight.shape[2:]
@@ -59,9 +61,11 @@ def convolution(named: Named) -> int:
     if named.get("transposed", "output_padding" in named):
         channels = prod(tensor.shape[: -count - 1]) * weight.shape[1] * named["groups"]
         spread = prod((length - 1) * stride + reach + 1 for length, stride, reach in zip(lengths, strides, reaches))
-        return int(channels * spread * tensor.itemsize)
+        return int(channels * (spread + prod(taps) * prod(lengths)) * tensor.itemsize)
     added = [reach // 2 + 1 for reach in reaches] if padding == "same" else _per_dimension(padding, count, 0)
-    columns = max((lengths[-1] + 2 * added[-1] - reaches[-1]) // strides[-1], 1) if count > 1 else 1
+    sizes = zip(lengths, added, reaches, strides)
+    steps = [max((length + 2 * more - reach) // stride, 1) for length, more, reach, stride in sizes]
+    columns = max(prod(steps[1:][-1:]), min(prod(steps), COLUMNS_PER_PRODUCT))
     patches = prod(weight.shape[1:]) * columns * tensor.itemsize
     return int(patches + _padded(tensor, lengths, added) * any(added))
 
@@ -91,7 +95,8 @@ def resampled(named: Named) -> int:
         wanted = [int(length * scale) for length, scale in zip(tensor.shape[-len(scales) :], scales)]
     lengths = tensor.shape[-len(wanted) :]
     most = prod(map(max, lengths, wanted))
-    return int(tensor.nbytes // prod(lengths) * most * (most > max(prod(lengths), prod(wanted))))
+    halfway = tensor.nbytes // prod(lengths) * most * (most > max(prod(lengths), prod(wanted)))
+    return int(halfway + _TAP_BYTES * max(*lengths, *wanted))
 
 
 def strided(named: Named) -> int:

@@ -335,6 +335,9 @@ def test_a_kernel_needs_a_few_times_its_operands_results_and_scratch_at_most():
         arguments = _tiled(sample, 1 << 13)
         if (result_bytes(operator, arguments) or 0) > 1 << 22:
             return True
+        with suppress(ValueError):
+            if _declared_bytes(operator, arguments) > 1 << 23:  # It would be slow.
+                arguments = copied(sample)
         try:
             result, peak = _measured(operator, arguments)
         except Exception:

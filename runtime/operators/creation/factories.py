@@ -152,6 +152,7 @@ def eye(rows: int, columns: int, *options: Any) -> Array:
 
 _KINDS = ("bool", "float", "int", "complex")
 _NESTING = (list, tuple)
+_ITEM_BYTES = 256  # While the common dtype of a list of tensors is found.
 _DATA_OPTIONS = "ScalarType? dtype=None, Device? device=None"
 
 
@@ -212,7 +213,7 @@ def _numbers(data: Any, dtype: DType) -> Any:
     f"ndscript::tensor_of_tensors(t[] data, *, {_DATA_OPTIONS}, bool requires_grad=False) -> Tensor",
     dtypes=EVERY,
     result=irregular,
-    result_bytes=_data_bytes,
+    result_bytes=lambda data, *options: _ITEM_BYTES * unfolded(data),
 )
 def from_tensors(data: Any, dtype: int | None, device: Device | None, requires_grad: bool) -> Array:
     """`torch.tensor` of lists that hold tensors. Each stands for its one element, and keeps its say in the dtype."""

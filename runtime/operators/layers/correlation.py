@@ -15,10 +15,10 @@ from ndscript.runtime.operators.layers import depthwise
 from ndscript.runtime.operators.layers.bands import depthwise_by_bands, suits_depthwise
 from ndscript.runtime.operators.layers.common import by_rows, with_bias_tap
 from ndscript.runtime.operators.layers.windows import Sizes, Slide, overlap_add, padded, windows
+from ndscript.runtime.operators.scratch import COLUMNS_PER_PRODUCT
 from ndscript.runtime.operators.views.memory import aligned
 
 _BLOCK = 1 << 17  # Elements in a block of columns, which should stay in the cache between the copy and the product.
-_COLUMNS_PER_PRODUCT = 1024  # BLAS packs the kernels anew for each product, which only pays over many columns.
 _FEW_COLUMNS = 32  # Below this, the samples of a batch share one product.
 _FEW_OUTPUTS = 32
 _LARGE = 1 << 16  # Elements of a result, from which a pass over it is worth saving.
@@ -168,7 +168,7 @@ def _multiply_in_blocks(tensor: Array, kernels: Array, slides: tuple[Slide, ...]
     inputs = tensor.shape[1] // groups
     kernel, (rows, *inner) = [along.kernel for along in slides], [along.steps for along in slides]
     width = prod(inner)
-    row_blocks = max(rows * width // max(_BLOCK // depth, _COLUMNS_PER_PRODUCT), 1)
+    row_blocks = max(rows * width // max(_BLOCK // depth, COLUMNS_PER_PRODUCT), 1)
     rows_at_once = -(-rows // row_blocks)
     groups_at_once = min(max(_BLOCK // (depth * rows_at_once * width), 1), groups)
     flat = len(slides) == 2 and _keeps_width(*slides)

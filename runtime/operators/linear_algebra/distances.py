@@ -66,6 +66,7 @@ def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     "_pdist_forward(Tensor self, float p=2.) -> Tensor",
     **_DISTANCE,
     shape=product_rules.distances_within,
+    scratch=lambda named: min(len(named["self"]) * named["self"].size, _BLOCK) * named["self"].itemsize,
 )
 def pdist(points: Array, order: float) -> Array:
     if points.ndim != 2:

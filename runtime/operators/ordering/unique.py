@@ -11,6 +11,7 @@ from ndscript.runtime.shape_rules import reductions as reduction_rules
 from ndscript.typesys.dtypes import INT64
 
 Found = tuple[Array, Array, Array]  # The distinct items, which of them each item is, and how often each occurs.
+_KEY_BYTES = 3000  # What `lexsort` takes for each of its keys, however short.
 _DECLARE = {"dtypes": SORTABLE, "result": computed.giving(common, INT64)}
 
 
@@ -67,6 +68,7 @@ def unique_without_counts(tensor: Array, ordered: bool, inverse: bool) -> tuple[
     " -> (Tensor, Tensor, Tensor)",
     **_DECLARE,
     shape=reduction_rules.unique,
+    scratch=lambda named: _KEY_BYTES * named["self"].size // max(named["self"].shape[named["dim"]], 1),
 )
 def unique_slices(tensor: Array, dim: int, ordered: bool, inverse: bool, counts: bool) -> Found:
     """torch gives all three results here, whichever were asked for."""

@@ -66,7 +66,7 @@ def sized(items: tuple[Any, ...], length: int | None) -> tuple[Any, ...]:
 # A tensor is equal to itself without a look at its elements, so which one it is matters.
 _BY_IDENTITY: dict[str, Any] = {"aliasing": Aliasing.ANY, "sees_layout": True}
 _BY_KEY: dict[str, Any] = {"inspects": (1,), "compares": 1, "constant_bytes": 0}
-_NEW_KEY = _BY_KEY | {"constant_bytes": ENTRY + 2 * NUMBER}
+_NEW_KEY: dict[str, Any] = _BY_KEY | {"constant_bytes": ENTRY + 2 * NUMBER}
 _COPYING: dict[str, Any] = {"role": Role.COPY, "inspects": ()}
 _SHORT_LIST = OBJECT + 24 * PLACE
 
