@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.extension.library import Library
     from ndscript.runtime.extension.views import TensorView
     from ndscript.runtime.extension.workspace import Workspace
+    from ndscript.runtime.host.warming import warm_up
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,17 +54,19 @@ __all__ = [
     "redirect_print",
     "save",
     "script",
+    "warm_up",
 ]
 
 Tensor = numpy.ndarray
 
-# Few hosts extend ndscript, so these names are imported on first use, from these modules of `ndscript.runtime`.
+# Few hosts need these names, so they are imported on first use, from these modules of `ndscript.runtime`.
 _ON_FIRST_USE = {
     "Library": "extension.library",
     "OperatorDef": "extension.definitions",
     "State": "extension.annotations",
     "TensorView": "extension.views",
     "Workspace": "extension.workspace",
+    "warm_up": "host.warming",
 }
 
 

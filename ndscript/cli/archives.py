@@ -46,7 +46,7 @@ def _find(model: Module, path: str) -> tuple[Module, str] | None:
     return (module, name) if module is not None and name in module.__declared__.method_lines else None
 
 
-def _require(model: Module, path: str) -> tuple[Module, str]:
+def method_at(model: Module, path: str) -> tuple[Module, str]:
     if found := _find(model, path):
         return found
     listed = ", ".join(name for name in model.__declared__.method_lines if not name.startswith("_")) or "none"
@@ -55,7 +55,7 @@ def _require(model: Module, path: str) -> tuple[Module, str]:
 
 def method(model: Module, path: str) -> Callable[..., Any]:
     """What `run` calls. For `forward` that is the module itself, so that its hooks run."""
-    module, name = _require(model, path)
+    module, name = method_at(model, path)
     bound = MethodType(model.__archive__.method(module.__declared__, name), module)
     if name != "forward":
         return bound
@@ -82,7 +82,7 @@ def diagnostics(model: Module, paths: list[str] | None) -> list[Diagnostic]:
 def program(model: Module, paths: list[str] | None) -> ir.Program:
     """The IR of these methods, or of all."""
     for path in paths or ():
-        _require(model, path)
+        method_at(model, path)
     if errors := [item for item in diagnostics(model, paths) if item.severity == "error"]:
         raise CheckError(errors)
     return model.__archive__.program
@@ -94,7 +94,7 @@ def code(model: Module, paths: list[str] | None) -> dict[str, str]:
         return {f"code/{name}": text for name, text in model.__archive__.session.catalogue.texts.items()}
     found = {}
     for path in paths:
-        module, name = _require(model, path)
+        module, name = method_at(model, path)
         info = module.__declared__
         first, last = info.method_lines[name]
         found[path] = "\n".join(info.module.source.lines[first - 1 : last]) + "\n"
@@ -106,7 +106,7 @@ def description(model: Module, paths: list[str] | None) -> dict[str, Any]:
     from ndscript.runtime.archives.modules import Module, tensors_of, tree_of
 
     session = model.__archive__.session
-    chosen = [_require(model, path) for path in paths or ()]
+    chosen = [method_at(model, path) for path in paths or ()]
     errors = [item for item in diagnostics(model, paths) if item.severity == "error"]
 
     def methods(module: Module, info: ArchivedClass) -> Iterator[dict[str, str]]:

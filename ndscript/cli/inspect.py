@@ -10,7 +10,9 @@ from ndscript.cli.console import Status, UsageError
 from ndscript.frontend import ir
 from ndscript.frontend.ir_text import program_text, signature_text
 from ndscript.frontend.rendering import harmless
+from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.host.host import Host
+from ndscript.runtime.tiers import report
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType
 from ndscript.unit import program_of, python_of
 
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     libraries.add_option(parser)
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--ir", action="store_true", help="show the typed IR")
+    view.add_argument("--mir", action="store_true", help="show the optimised mid-level IR")
     view.add_argument("--python", action="store_true", help="show the generated code")
     view.add_argument("--native", action="store_true", help="show what can be machine code, and why the rest cannot")
     view.add_argument("--code", action="store_true", help="show the code in an archive")
@@ -49,17 +52,21 @@ def _of_script(options: argparse.Namespace) -> str:
     if options.python:
         return python_of(Host(program))
     if options.native:
-        return _native(Host(program))
+        return report.native_report(Host(program).linker)
+    if options.mir:
+        return report.mir_report(Host(program).linker)
     return program_text(program) if options.ir else "\n".join(_interface(program))
 
 
 def _of_archive(options: argparse.Namespace) -> str:
     model = ndscript.load(options.file, libraries=libraries.imported(options.library))
     as_json = options.output_format == "json"
+    if options.mir:
+        return "\n\n".join(_mir_of(model, path) for path in options.function or ["forward"])
     if options.python or options.ir or options.native:
         program = archives.program(model, options.function)
         if options.native:
-            return _native(model.__archive__)
+            return report.native_report(model.__archive__.linker)
         return python_of(model.__archive__) if options.python else program_text(program)
     if options.code:
         texts = archives.code(model, options.function)
@@ -70,10 +77,11 @@ def _of_archive(options: argparse.Namespace) -> str:
     return json.dumps(described, indent=2) if as_json else "\n".join(archives.outline(described))
 
 
-def _native(host: Host) -> str:
-    from ndscript.runtime.native.report import report
-
-    return report(host.linker)
+def _mir_of(model: Module, path: str) -> str:
+    archives.program(model, [path])
+    module, name = archives.method_at(model, path)
+    host = model.__archive__
+    return report.mir_report(host.linker, [host.function(module.__declared__, name)], module)
 
 
 def _interface(program: ir.Program) -> Iterator[str]:

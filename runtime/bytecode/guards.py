@@ -40,6 +40,13 @@ def guard(
     return ir.If(HIDDEN, [ir.Arm(_all_of(tests), [])], [missed])
 
 
+def guarded_call(function: ir.Function, test: ir.Statement, target: list[Callable[..., Any]]) -> Optimised:
+    """A function that passes the calls that `test` lets through on to whatever `target` holds by then."""
+    loads: list[ir.Expression] = [ir.Load(part.type, HIDDEN, part.variable) for part in function.parameters]
+    call = ir.ValueCall(function.result, HIDDEN, ir.TupleItem(ANY, HIDDEN, Known(ANY, HIDDEN, target), 0), loads)
+    return Optimised(function.name, HIDDEN, function.parameters, function.result, [test, ir.Return(HIDDEN, call)])
+
+
 def _part(code: str, value: ir.Expression, type_: Type = BOOL, **names: Any) -> ir.Expression:
     return Direct(value, type_, [value], code, names)
 

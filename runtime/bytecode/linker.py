@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from types import TracebackType
 from typing import Any
 
@@ -36,7 +37,8 @@ class Linker:
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.native: bool | None = None  # Machine code at once, never, or for what is hot.
         self.lock = threading.RLock()
-        self._places: list[list[Frame]] = []
+        self._places: dict[int, list[Frame]] = {}
+        self._numbers = count(1)
         self._globals: dict[int, str] = {}
         self._functions: dict[ir.Function, str] = {}
         self._marked: dict[ir.Function, ir.Function] = {}
@@ -44,15 +46,15 @@ class Linker:
         self._afterwards: deque[Callable[[], None]] = deque()
 
     def place(self, frames: list[Frame]) -> int:
-        self._places.append(frames)
-        return len(self._places)
+        self._places[number := next(self._numbers)] = frames
+        return number
 
     def stack(self, traceback: TracebackType | None) -> list[Frame]:
         """The script's frames, outermost first. An object from another unit brings that unit's frames."""
         frames = []
         while traceback:
             if (places := traceback.tb_frame.f_globals.get(GENERATED)) and traceback.tb_lineno:
-                frames += places[traceback.tb_lineno - 1]
+                frames += places[traceback.tb_lineno]
             traceback = traceback.tb_next
         return frames
 
@@ -62,16 +64,18 @@ class Linker:
 
     def global_name(self, value: Any, hint: str) -> str:
         if id(value) not in self._globals:
-            name = self._fresh_name(hint)
-            self.namespace[name], self._globals[id(value)] = value, name
+            with self.lock:
+                name = self._fresh_name(hint)
+                self.namespace[name], self._globals[id(value)] = value, name
         return self._globals[id(value)]
 
     def function_name(self, function: ir.Function) -> str:
-        if function not in self._functions:
-            name = self._fresh_name(function.name)
-            self.namespace[name], self._waiting[function] = partial(self._define_late, function), None
-            self._functions[function] = name
-        return self._functions[function]
+        with self.lock:
+            if function not in self._functions:
+                name = self._fresh_name(function.name)
+                self.namespace[name], self._waiting[function] = partial(self._define_late, function), None
+                self._functions[function] = name
+            return self._functions[function]
 
     def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None:
         name = self.function_name(function)
@@ -85,23 +89,23 @@ class Linker:
             self._marked[function] = with_steps(function)
         return self._marked[function]
 
-    def definition(self, function: ir.Function) -> ast.FunctionDef:
-        name = self.function_name(function)
+    def definition(self, function: ir.Function, name: str = "") -> ast.FunctionDef:
+        name = name or self.function_name(function)
         if self.context.limits is not None:
             from ndscript.runtime.bytecode.metering.checks import guarded
 
             function = guarded(self.source_of(function), self.context)
         return Writer(self, function).definition(name)
 
-    def _define(self, function: ir.Function) -> None:
+    def _define(self, function: ir.Function, name: str = "") -> None:
         try:
-            module = ast.Module([self.definition(function)], [])
+            module = ast.Module([self.definition(function, name)], [])
             exec(compile(module, GENERATED, "exec", dont_inherit=True, optimize=0), self.namespace)
         except (SyntaxError, RecursionError):
             if not isinstance(function, Optimised) or function.plain is None:
                 raise
             function.body, function.bounds, function.plain = function.plain, {}, None
-            self._define(function)
+            self._define(function, name)
 
     def link(self) -> None:
         """Emits every function that has been named."""
@@ -138,3 +142,12 @@ class Linker:
             self.link()
             made: Callable[..., Any] = self.namespace[name]
             return made
+
+    def compiled_apart(self, function: ir.Function) -> Callable[..., Any]:
+        """For one that nothing calls by name. Other threads need not wait while it is emitted."""
+        with unforked():
+            self._define(function, name := f"_{readable(function.name)}_version_{next(self._numbers)}")
+            with self.lock:
+                self.link()
+        code: Callable[..., Any] = self.namespace.pop(name)
+        return code

@@ -237,8 +237,9 @@ class Trees:
             case nodes.Try():
                 self._flush()
                 body, otherwise, *handled = map(self._block, operation.blocks)
-                caught = (self._variable(block.parameters[0]) for block in operation.blocks[2:])
-                self._state(ir.Try(span, body, list(map(ir.Handler, operation.caught, caught, handled)), otherwise, []))
+                caught = (self._variable(value) for block in operation.blocks[2:] for value in block.parameters)
+                handlers = list(map(ir.Handler, operation.caught, caught, handled))
+                self._state(ir.Try(span, body, handlers, otherwise, handled[-1] if operation.has_finally else []))
             case nodes.With():
                 (manager,), (block,) = self._take(operation.operands, span), operation.blocks
                 self._flush()

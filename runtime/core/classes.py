@@ -14,6 +14,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.constants import Member
+from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import EXACT_CLASSES, ScriptClass, ScriptObject, method_key
 from ndscript.runtime.core.running import from_either_side
 from ndscript.runtime.core.values import Future, TensorKeyed
@@ -69,14 +70,18 @@ class Classes:
             # What is outside `Exception`, such as Ctrl-C, is the host's business.
             return Exception if type_.name == "BaseException" else getattr(builtins, type_.name)
         if type_ not in self._made:
-            code = self._linker.program.classes[type_]
-            made = self._object_class(type_, code) if isinstance(type_, ClassType) else value_class(code)
-            for name, function in code.methods.items():
-                self._linker.when_emitted(function, partial(self._attach, made, name, function))
-            if self.on_made:
-                self.on_made(made, code)
-            self._made[type_] = made  # Only now, in case of Ctrl-C.
+            with unforked(), self._linker.lock:
+                self._made[type_] = self._made[type_] if type_ in self._made else self._built(type_)
         return self._made[type_]
+
+    def _built(self, type_: Type) -> type:
+        code = self._linker.program.classes[type_]
+        python = self._object_class(type_, code) if isinstance(type_, ClassType) else value_class(code)
+        for name, function in code.methods.items():
+            self._linker.when_emitted(function, partial(self._attach, python, name, function))
+        if self.on_made:
+            self.on_made(python, code)
+        return python
 
     def type_of(self, made: type) -> Type | None:
         """None for a class of another unit."""
@@ -123,7 +128,7 @@ class Classes:
             items = map(self.materialised, value)
             made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
             self.constants.append(made)
-            self._values[id(value)] = value, made
+            self._values.setdefault(id(value), (value, made))
         return self._values[id(value)][1]
 
     def tester(self, type_: Type) -> Test:

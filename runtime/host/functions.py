@@ -21,7 +21,7 @@ from ndscript.runtime.host.conversion import ENDLESS, MisfitError
 from ndscript.runtime.host.entry import entry
 from ndscript.runtime.host.loans import Loans
 from ndscript.runtime.host.shapes import ShapeCheck
-from ndscript.runtime.tiers import native
+from ndscript.runtime.tiers.controller import Tiers
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
 from ndscript.typesys.types import NONE, ListType
@@ -84,7 +84,7 @@ class ScriptFunction(_Entry):
             linker.compiled(_maker(parameter.default)) if parameter.default else None
             for parameter in function.parameters
         ]
-        native.start(linker, function, self._install)
+        Tiers(linker, function, self._install)
         plain = all(parameter.kind in ("positional", "either") for parameter in function.parameters)
         self._count = len(function.parameters) if plain else -1
         self._shapes = None
@@ -226,7 +226,7 @@ class Overloaded(_Entry):
     """A function with `_overload`s: the first that takes the arguments is called, if it can without unboxing."""
 
     def __init__(self, candidates: list[ScriptFunction]) -> None:
-        self._candidates = candidates
+        self._candidates, self._host = candidates, candidates[0]._host
         self.__name__, self.__doc__ = candidates[0].__name__, candidates[0].__doc__
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:

@@ -15,12 +15,12 @@ from ndscript.runtime.core.errors import ArgumentError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.switches import require_native
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.host.conversion import ENDLESS, Admission, MisfitError
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.runtime.host.loans import Loans
 from ndscript.runtime.host.shapes import MemberCheck, member_check
-from ndscript.runtime.tiers.native import require_native
 from ndscript.typesys.types import ClassType, InterfaceType, Type
 
 # The special methods that the host may use through Python's syntax. Python calls no other by itself.
@@ -102,6 +102,7 @@ class Host:
             return made()(*positional, **named)
 
         call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
+        vars(call)["_host"] = self  # As a `ScriptFunction` has.
         return call
 
     def _complete(self, made: Any, code: ir.Class) -> None:

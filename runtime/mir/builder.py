@@ -74,12 +74,14 @@ def _blocks_of(attempt: ir.Try) -> list[Sequence[Node]]:
 
 
 def _in_memory(function: ir.Function, body: ir.Body) -> set[ir.Variable]:
-    """The variables that a closure sees, or that are assigned in one block of a `try` and mentioned outside it."""
+    """The variables that a closure or a `finally` sees, or that are assigned in one block of a `try` and mentioned outside it."""
     everything = list(walk(body))
     found = set(function.captures)
     for node in everything:
         if type(node) is ir.FunctionValue and node.function.nested:
             found |= _in_memory(node.function, node.function.body)
+        if type(node) is ir.Try:
+            found.update(variable for inner in walk(node.final) for variable in _mentioned_by(inner))
         for part in _blocks_of(node) if type(node) is ir.Try else ():
             inside = set(walk(part))
             outside = {variable for other in everything if other not in inside for variable in _mentioned_by(other)}
@@ -248,13 +250,15 @@ class _Builder:
         return self._expression(source)
 
     def _try(self, node: ir.Try) -> None:
-        if node.final:
-            raise UnsuitableError("it uses `finally`")
+        if any(isinstance(inner, ir.Return | ir.Break | ir.Continue) for inner in walk(node.final)):
+            raise UnsuitableError("it jumps out of a `finally`")
         blocks = [self._block(node.span, partial(self._ending, part, [])) for part in (node.body, node.otherwise)]
         for handler in node.handlers:
             caught = Value(types.UnionType(handler.classes))
             blocks.append(self._entered(node.span, handler.variable, caught, handler.body, []))
-        self._out.append(nodes.Try(node.span, [], [], [handler.classes for handler in node.handlers], blocks=blocks))
+        blocks += [self._block(node.span, partial(self._ending, node.final, []))] if node.final else []
+        classes = [handler.classes for handler in node.handlers]
+        self._out.append(nodes.Try(node.span, [], [], classes, bool(node.final), blocks=blocks))
 
     def _with(self, node: ir.With) -> None:
         manager, assigned = self._expression(node.manager), self._assigned_in([node])

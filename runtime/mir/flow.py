@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import TypeVar
 
+from ndscript.frontend import ir
 from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
@@ -58,6 +59,13 @@ def free_values(operation: Operation) -> list[Value]:
     """What it uses from around it, but for constants."""
     own, used = made_within(operation), (operand for inner in walk([operation]) for operand in inner.operands)
     return [value for value in dict.fromkeys(used) if value not in own and type(value) is not Constant]
+
+
+def variables_of(operation: Operation) -> list[ir.Variable]:
+    """Those that it reads, writes or captures."""
+    if isinstance(operation, nodes.Read | nodes.Write):
+        return [operation.variable]
+    return operation.function.captures if type(operation) is nodes.Closure else []
 
 
 def transfers(block: Block) -> dict[Operation, list[Value]]:

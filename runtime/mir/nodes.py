@@ -211,9 +211,13 @@ class For(_Operation):
 
 @_node
 class Try(_Operation):
-    """Its blocks are the body, what follows if that succeeds, and for each of `caught` a handler with the exception."""
+    """Its blocks are the body, what follows if that succeeds, and for each of `caught` a handler with the exception.
+
+    With `has_finally`, a last block runs on every way out. It uses no value from around it.
+    """
 
     caught: list[list[ClassType]]
+    has_finally: bool = False
 
 
 @_node

@@ -135,5 +135,6 @@ class _Printer:
 
 def _labels(operation: Operation) -> list[str]:
     if type(operation) is nodes.Try:
-        return ["body", "else", *(f"except {' | '.join(map(types.describe, caught))} " for caught in operation.caught)]
+        handlers = (f"except {' | '.join(map(types.describe, caught))} " for caught in operation.caught)
+        return ["body", "else", *handlers, "finally"]
     return _LABELS.get(type(operation), ["body"])

@@ -28,3 +28,9 @@ def frames_at(span: Span, function: str) -> list[Frame]:
         frames.append(Frame(Span(*span), span.function))
         span = span.caller
     return [Frame(span, function), *reversed(frames)]
+
+
+def line_of(span: Span) -> int:
+    """The innermost line that is a script's own, or 0 if there is none."""
+    places = (frame.span for frame in reversed(frames_at(span, "")))
+    return next((place.line for place in places if not place.source.built_in), 0)

@@ -8,7 +8,7 @@ from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Val
 from ndscript.typesys.shapes.facts import TensorFact
 from ndscript.typesys.types import NUMBERS
 
-_BLOCKS = {nodes.If: 2, nodes.While: 3, nodes.For: 3, nodes.With: 1}
+_BLOCKS = {nodes.If: 2, nodes.While: 3, nodes.For: 3, nodes.Try: 2, nodes.With: 1}
 
 
 class MalformedError(Exception):
@@ -39,7 +39,8 @@ def verify(function: Function) -> None:
             _require(is_known, operation, "an operand is defined before it, in this block or one around it")
             is_last = operation is block.terminator
             _require(isinstance(operation, nodes.Terminator) == is_last, operation, "one terminator ends a block")
-            count = 2 + len(operation.caught) if type(operation) is nodes.Try else _BLOCKS.get(type(operation), 0)
+            count = _BLOCKS.get(type(operation), 0)
+            count += len(operation.caught) + operation.has_finally if type(operation) is nodes.Try else 0
             _require(len(operation.blocks) == count, operation, f"it has {count} blocks")
             if type(operation) is nodes.End:
                 _require(len(operation.operands) == ending, operation, "it gives a value for each result")

@@ -7,11 +7,12 @@ it was compiled for; or `GAVE_UP`; or `OVERDUE`, if it gave up for having been o
 from __future__ import annotations
 
 import importlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ndscript.frontend import ir
+from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.native import journal
+from ndscript.runtime.native.constants import observe_constants
 from ndscript.runtime.native.items import Group, Item, Maybe, scope
 from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, PLENTY, Journal
 from ndscript.runtime.native.kinds import FROM_HOST, Again, Hopeless, Kind, Knowledge, Unsupported, may_be_written
@@ -40,13 +41,14 @@ from ndscript.runtime.native.marshalling.committing import commit
 from ndscript.runtime.native.marshalling.copying import given, taken
 from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.runtime.native.marshalling.undoing import undo
-from ndscript.runtime.native.translator import Frame, Translator
+from ndscript.runtime.native.translator import Translator
+from ndscript.runtime.passes.pipeline import Optimiser
 
 if TYPE_CHECKING:
     from ndscript.runtime.bytecode.linker import Linker
 
 _RULES = (
-    "expressions values.numbers values.sequences values.walks values.strings values.dicts values.ordering"
+    "operations control_flow values.numbers values.sequences values.walks values.strings values.dicts values.ordering"
     " tensors.elementwise tensors.views tensors.creation tensors.reductions tensors.products tensors.layers"
 )
 _MOST_PASSES = 60
@@ -58,7 +60,6 @@ class Assembly(NamedTuple):
     text: str
     symbols: frozenset[str]
     objects: tuple[Any, ...]
-    calls_back: bool
 
 
 def import_rules() -> None:
@@ -66,15 +67,16 @@ def import_rules() -> None:
         importlib.import_module(f"{__package__}.{name}")
 
 
-def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) -> Assembly:
-    """`function` already has its step marks. Raises `Unsupported`."""
+def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments: Sequence[Any]) -> Assembly:
+    """For arguments of the kinds of these. Raises `Unsupported`."""
     import_rules()
     knowledge = Knowledge(linker.program.classes)
     observer = Observer(knowledge, linker.classes)
-    found = [observer.kind(value, parameter.type) for value, parameter in zip(arguments, function.parameters)]
+    found = [observer.kind(value, parameter.type) for value, parameter in zip(arguments, function.body.parameters)]
+    observe_constants(observer, function)
     knowledge.may_share |= any(map(may_be_written, found))
     for _ in range(_MOST_PASSES):
-        lessons, translator = knowledge.lessons, Translator(linker, knowledge, function.span)
+        lessons, translator = knowledge.lessons, Translator(linker, optimiser, knowledge, function.source.span.line)
         try:
             with writing() as made:
                 made.favours_large = knowledge.has_large_tensors
@@ -83,11 +85,21 @@ def assemble(linker: Linker, function: ir.Function, arguments: Sequence[Any]) ->
             continue
         except Unsupported as refusal:
             if knowledge.lessons == lessons:
-                refusal.line = translator.span.line
+                refusal.line = translator.line
                 raise
         if knowledge.lessons == lessons:
-            return Assembly("\n".join(made.parts), frozenset(made.symbols), tuple(made.objects), made.calls_back)
+            return Assembly("\n".join(made.parts), frozenset(made.symbols), tuple(made.objects))
     raise Unsupported("it is too intricate")
+
+
+def machine_code(
+    linker: Linker, optimiser: Optimiser, function: Function, arguments: Sequence[Any]
+) -> Callable[..., Any]:
+    """It takes a `Journal` or None, and then the arguments."""
+    assembly = assemble(linker, optimiser, function, arguments)
+    from ndscript.runtime.native.machine import loading  # It imports LLVM.
+
+    return loading.load(*assembly)
 
 
 def _check_rows(knowledge: Knowledge, item: Item, met: set[Hashable]) -> None:
@@ -102,7 +114,7 @@ def _check_rows(knowledge: Knowledge, item: Item, met: set[Hashable]) -> None:
             _check_rows(knowledge, inner, met)
 
 
-def _run(translator: Translator, function: ir.Function, found: list[Kind], vector: Value) -> list[Value]:
+def _run(translator: Translator, function: Function, found: list[Kind], vector: Value) -> list[Value]:
     knowledge, classes = translator.knowledge, translator.linker.classes
     with python.pinned():
         arguments = [taken(classes, load(POINTER, vector, 8 * at), kind) for at, kind in enumerate(found, 1)]
@@ -123,7 +135,7 @@ def _run(translator: Translator, function: ir.Function, found: list[Kind], vecto
 
     try:
         with scope():
-            translator.run(Frame(function, on_return=hand_over), function.body, arguments)
+            translator.run(function, arguments, on_return=hand_over)
     except Hopeless:
         give_up()  # It never returns, but it may run for ever.
         return []
@@ -136,7 +148,7 @@ def _run(translator: Translator, function: ir.Function, found: list[Kind], vecto
     return []
 
 
-def _write_entry(translator: Translator, function: ir.Function, found: list[Kind]) -> None:
+def _write_entry(translator: Translator, function: Function, found: list[Kind]) -> None:
     vector, balance = Value(POINTER, "%vector"), Value(POINTER, "@balance")
     module().parts.append("@balance = internal global i64 0")
     run = Subroutine()

@@ -1,7 +1,7 @@
 """A script's values while they are translated: the machine values that they are made of, and who owns them.
 
-An expression's value is borrowed. What an expression makes belongs to the scope of its statement, and whatever keeps a
-value, be it a variable or a container, takes a reference of its own.
+An operand is borrowed. What an operation makes belongs to the innermost scope, and whatever keeps a value, be it a frame
+or a container, takes a reference of its own.
 """
 
 from __future__ import annotations
@@ -109,7 +109,9 @@ class Walk:
 
 
 class Deferred(ABC):
-    """A value that is not computed until it is clear what is done with it."""
+    """A tensor that is not computed until it is clear what is done with it."""
+
+    sizes: list[Value]
 
     @abstractmethod
     def settled(self) -> Item: ...

@@ -166,7 +166,8 @@ class Knowledge:
         self.settled: dict[Hashable, Any] = {}  # The kinds at the top of each loop, and of each recursive function.
         self.recursive: set[Hashable] = set()  # The functions that cannot be inlined.
         self.constants: dict[int, tuple[Any, Kind]] = {}  # The script's own lists and arrays, by identity.
-        self.arguments: dict[Hashable, Any] = {}  # Rewritten ones, which must be the same nodes in every pass.
+        self.analyses: dict[Hashable, Any] = {}  # By function.
+        self.variables: dict[Hashable, Kind] = {}  # Of all that is written to each.
         self.callbacks: dict[Hashable, Any] = {}
         self.text = self.store(types.STR)
 

@@ -1,26 +1,38 @@
-"""One pass over a function's IR, which writes its machine code. Calls are inlined, unless they are recursive."""
+"""One pass over a function's `mir`, which writes its machine code. Calls are inlined, unless they are recursive."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.ir_walk import bound_by, walk
-from ndscript.frontend.source import Span
+from ndscript.runtime.bytecode.linker import Linker
+from ndscript.runtime.core.pacing import checkpoint
+from ndscript.runtime.mir import nodes
+from ndscript.runtime.mir.builder import UnsuitableError
+from ndscript.runtime.mir.facts import UNDEFINED, as_tensor
+from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, walk
+from ndscript.runtime.mir.spans import line_of
+from ndscript.runtime.native.constants import constant_item
+from ndscript.runtime.native.frames import Analysis, Edge, Frame, leave, meet
 from ndscript.runtime.native.items import (
+    Deferred,
     Group,
     Item,
     Reference,
+    Tensor,
+    Walk,
     assembled,
     converted,
     flattened,
     kind_of,
     own,
+    release,
     retain,
     scope,
     settled,
+    unwrapped,
 )
 from ndscript.runtime.native.kinds import Again, Hopeless, Kind, Knowledge, Unsupported, machine_types, plain
 from ndscript.runtime.native.machine import python
@@ -28,107 +40,154 @@ from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant
 from ndscript.runtime.native.machine.control import Subroutine, give_up, require, scratch
 from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.runtime.native.values import lists
-from ndscript.runtime.native.variables import Edge, Variables
+from ndscript.runtime.passes.pipeline import Optimiser
 from ndscript.typesys import types
 
-if TYPE_CHECKING:
-    from ndscript.runtime.bytecode.linker import Linker
+# A rule for an operation is given its operands, and gives its result. One for control flow is given neither.
+OPERATIONS: dict[type, Callable[..., Item]] = {}
+CONTROL_FLOW: dict[type, Callable[[Translator, Any], list[Item] | None]] = {}
 
-EXPRESSIONS: dict[type, Callable[[Translator, Any], Item]] = {}
-STATEMENTS: dict[type, Callable[[Translator, Any], None]] = {}
-
-# LLVM takes a second for about 10,000 instructions, and no limit can stop it.
+# LLVM takes a second for about 10,000 instructions, and no limit can stop it. Its time grows faster with blocks.
 _MOST_INSTRUCTIONS, _MOST_UNDER_LIMITS = 30_000, 10_000
-_MOST_EFFORT = 40_000  # Nodes, over all passes.
+_MOST_EFFORT = 40_000  # Operations, over all passes.
 DEEPEST = 500  # Deeper recursion is left to the bytecode, where Python's own limit holds.
 _MOST_STACK = 1 << 18  # Bytes. A thread may have little more.
 _LONGEST_ROW = 64
-_CALLS = (ir.Call, ir.MethodCall, ir.ValueCall, ir.Block)
-_CONSTRUCTS = {ir.Yield: "a generator", ir.Spread: "`*` in a display"}
 
 
-class Resumable(ir.Function):
-    """A function that starts with a loop, between two turns of which it may stop and run `pause` instead.
-
-    Called with the values that `pause` gives, it goes on from there. A `for` skips the first `position` items.
-    """
-
-    position: ir.Variable
-    pause: ir.Return
+def only_fails(block: Block) -> bool:
+    """Then it needs no machine code: the bytecode raises the error."""
+    ways_on = (nodes.Return, nodes.Break, nodes.Continue, nodes.For, nodes.While)
+    is_failure = isinstance(block.terminator, nodes.Raise | nodes.Unreachable)
+    return is_failure and not any(isinstance(operation, ways_on) for operation in walk(block.operations))
 
 
-@dataclass
-class Jumps:
-    breaks: list[Edge] = field(default_factory=list)
-    continues: list[Edge] = field(default_factory=list)
+def narrowed(item: Item, type_: types.Type) -> Item:
+    """An optional, where the checker has found out whether it is None."""
+    if type_ is types.NONE:
+        return None
+    return item if type_ is types.ANY or types.NONE in types.members_of(type_) else unwrapped(item)
 
 
-@dataclass
-class Frame:
-    function: ir.Function
-    returns: list[Edge] = field(default_factory=list)
-    loops: list[Jumps] = field(default_factory=list)
-    on_return: Callable[[Item], Item] = lambda item: item
-
-
-def _has_effects(node: ir.Expression) -> bool:
-    return any(
-        isinstance(inner, _CALLS)
-        or (isinstance(inner, ir.OperatorCall) and any(taken.written for taken in inner.operator.schema.parameters))
-        for inner in walk([node])
-    )
+def _note_sizes(item: Item, value: nodes.Value) -> None:
+    """The sizes that the optimiser knows become constants. They are tested, as memory is read by them."""
+    if isinstance(item, Tensor | Deferred) and (fact := as_tensor(value.fact)).rank == len(item.sizes):
+        sizes = [constant(known) if type(known) is int else size for size, known in zip(item.sizes, fact.shape)]
+        for size, known in zip(item.sizes, sizes):
+            if size is not known:
+                require(size.equals(known))
+        item.sizes = sizes
 
 
 class Translator:
-    def __init__(self, linker: Linker, knowledge: Knowledge, span: Span) -> None:
-        self.linker, self.knowledge, self.span = linker, knowledge, span
+    def __init__(self, linker: Linker, optimiser: Optimiser, knowledge: Knowledge, line: int) -> None:
+        self.linker, self.optimiser, self.knowledge, self.line = linker, optimiser, knowledge, line
         self.observer = Observer(knowledge, linker.classes)
-        self.variables = Variables(knowledge)
         self._most_instructions = _MOST_UNDER_LIMITS if linker.context.limits else _MOST_INSTRUCTIONS
         self.constants: dict[int, Item] = {}
         self.frames: list[Frame] = []
         self.path: tuple[Hashable, ...] = ()  # The inlined calls and unrolled turns that lead here.
 
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
     def site(self, node: object) -> Hashable:
         return self.path, id(node)
 
-    def expression(self, node: ir.Expression) -> Item:
-        return self._rule(EXPRESSIONS, node)(self, node)
+    def item(self, value: nodes.Value) -> Item:
+        """Borrowed, and perhaps None or an optional although its type is not."""
+        if type(origin := self.frame.analysis.liveness.origin(value)) is Constant:
+            return None if origin is UNDEFINED else constant_item(self, origin)
+        self.frame.borrowed.discard(origin)
+        return self.frame.items[origin]
 
-    def _rule(self, table: dict[type, Any], node: ir.Expression | ir.Statement) -> Any:
-        if not node.span.source.built_in:
-            self.span = node.span
-        self.knowledge.effort += 1
-        if type(node) not in table:
-            raise Unsupported(f"it uses {_CONSTRUCTS.get(type(node), 'a construct that has no machine code')}")
-        if (
-            module().instructions + module().routine.count > self._most_instructions
-            or self.knowledge.effort > _MOST_EFFORT
-        ):
-            raise Unsupported("it is too large")
-        return table[type(node)]
+    def operand(self, value: nodes.Value) -> Item:
+        return narrowed(self.item(value), value.type)
 
-    def operands(self, nodes: Sequence[ir.Expression]) -> list[Item]:
-        """A value is computed and kept alive if a later operand could change or free what it is made of."""
-        last = max((index for index, node in enumerate(nodes) if index and _has_effects(node)), default=0)
-        return [
-            own(retain(settled(self.expression(node)))) if index < last else self.expression(node)
-            for index, node in enumerate(nodes)
-        ]
+    def passed(self, values: Sequence[nodes.Value]) -> list[Item]:
+        """With a reference to each, for a jump."""
+        return [retain(settled(self.item(value))) for value in values]
 
-    def statements(self, body: ir.Body) -> None:
+    def hold(self, values: Sequence[nodes.Value], items: Sequence[Item]) -> None:
+        """Takes over a reference to each item."""
+        for value, item in zip(values, items):
+            self.frame.items[value] = item = replace(item) if type(item) is Tensor else item
+            self.frame.held[value] = None
+            _note_sizes(item, value)
+
+    def end_statement(self, live: frozenset[nodes.Value]) -> None:
+        """Frees what the latest operations have made, and what is no longer live."""
+        owned = module().routine.scopes[-1]
+        while owned:
+            release(owned.pop())
+        self.frame.release_all_but(live)
+
+    def block(self, block: Block, parameters: Sequence[Item] = ()) -> list[Item] | None:
+        """Gives the items of its `End`, with a reference to each, if that is reached."""
+        frame, scopes = self.frame, module().routine.scopes
+        liveness = frame.analysis.liveness
+        scopes.append([])
         try:
-            if body and isinstance(body[-1], ir.Raise) and not any(isinstance(inner, _JUMPS) for inner in walk(body)):
+            if only_fails(block):
                 raise Hopeless
-            for statement in body:
-                if self.variables.is_reached:
-                    self._rule(STATEMENTS, statement)(self, statement)
+            self.hold(block.parameters, parameters)
+            frame.release_all_but(liveness.within[block])
+            for operation in block.operations:
+                self._count(operation)
+                if type(operation) not in CONTROL_FLOW:
+                    self._operation(operation)
+                elif (
+                    results := CONTROL_FLOW[type(operation)](self, operation)
+                ) is None or operation is block.terminator:
+                    return results
+                else:
+                    self.hold(operation.results, results)
+                if not frame.borrowed:
+                    self.end_statement(liveness.after[operation])
         except Hopeless:
-            self.abandon()
+            give_up()
+        finally:
+            scopes.pop()
+            frame.borrowed.clear()
+        return None
 
-    def abandon(self) -> None:
-        give_up()
-        self.variables.is_reached = False
+    def edge(self, block: Block, parameters: Sequence[Item] = ()) -> list[Edge]:
+        """One of several blocks that start from the same state."""
+        held = dict(self.frame.held)
+        items = self.block(block, parameters)
+        self.frame.held = held
+        return [] if items is None else [leave(items)]
+
+    def _count(self, operation: Operation) -> None:
+        checkpoint()
+        self.line = line_of(operation.span) or self.line
+        self.knowledge.effort += 1
+        size = module().instructions + module().routine.count
+        if size > self._most_instructions or self.knowledge.effort > _MOST_EFFORT:
+            raise Unsupported("it is too large")
+
+    def _operation(self, operation: Operation) -> None:
+        if type(operation) is nodes.Cast and not operation.checked:
+            return
+        frame, owned = self.frame, module().routine.scopes[-1]
+        given = list(map(self.operand, operation.operands))
+        item = OPERATIONS[type(operation)](self, operation, *given)
+        for value, result in zip(operation.results, item if type(operation) is nodes.Unpack else [item]):
+            if isinstance(result, Walk) and value not in frame.analysis.only_use:
+                raise Unsupported("an iterator is kept")
+            is_new = any(result is made for made in owned)
+            if value in frame.analysis.temporaries and not (is_new and type(result) is Tensor):
+                frame.items[value] = result
+                frame.borrowed.update([value] * (not isinstance(result, Value)))
+                if not any(result is operand for operand in given):
+                    _note_sizes(result, value)
+            elif value in frame.analysis.liveness.after[operation]:
+                result = settled(result)
+                place = next((at for at, made in enumerate(owned) if made is result), None)
+                self.hold([value], [retain(result) if place is None else owned.pop(place)])
+            else:
+                settled(result)  # It may yet fail.
 
     def require_timely(self) -> None:
         if self.knowledge.may_share:
@@ -155,57 +214,59 @@ class Translator:
         made: Reference = converted(item, self.knowledge.text)
         return made
 
-    def call(self, node: object, function: ir.Function, arguments: list[Item]) -> Item:
-        if function.generator:
-            raise Unsupported("it uses a generator")
+    def version_of(self, function: ir.Function) -> Function:
+        """For a callee that only the layouts of machine code have revealed."""
+        try:
+            return self.optimiser.general(function)
+        except UnsuitableError as refusal:
+            raise Unsupported(str(refusal)) from None
+
+    def call(
+        self, node: object, function: Function, arguments: Sequence[Item], yielded: Reference | None = None
+    ) -> Item:
         arguments = list(map(settled, arguments))
-        if function in self.knowledge.recursive:
+        if function in self.knowledge.recursive and yielded is None:
             return self._call_routine(function, arguments)
         if any(frame.function is function for frame in self.frames):
+            if yielded is not None:
+                raise Unsupported("it uses a generator")
             self.knowledge.recursive.add(function)
             self.knowledge.lessons += 1
             raise Again
         around, self.path = self.path, (*self.path, id(node))
         try:
-            return self.run(Frame(function), self.source_of(function).body, arguments)
+            return self.run(function, arguments, yielded=yielded)
         finally:
             self.path = around
 
     def call_method(self, node: object, name: str, arguments: list[Item], declared: types.Type = types.ANY) -> Item:
         """An object's kind has its very class, so the method is known."""
-        receiver, classes = arguments[0], self.linker.program.classes
-        own_type = receiver.store.type if isinstance(receiver, Reference) else declared
-        for found in own_type.lineage if isinstance(own_type, types.ClassType) else [own_type]:
-            if found in classes and name in classes[found].methods:
-                return self.call(node, classes[found].methods[name], arguments)
-        raise Unsupported(f"it calls the method `{name}`")
+        receiver = arguments[0]
+        method = self.linker.classes.method(receiver.store.type if isinstance(receiver, Reference) else declared, name)
+        if method is None:
+            raise Unsupported(f"it calls the method `{name}`")
+        return self.call(node, self.version_of(method), arguments)
 
-    def source_of(self, function: ir.Function) -> ir.Function:
-        return function if function.nested else self.linker.source_of(function)
-
-    def run(self, frame: Frame, body: ir.Body, arguments: list[Item]) -> Item:
-        variables, function = self.variables, frame.function
-        for parameter, argument in zip(function.parameters, arguments):
-            variables.set(parameter.variable, argument)
-        self.frames.append(frame)
+    def run(self, function: Function, arguments: Sequence[Item], **options: Any) -> Item:
+        """Its result belongs to the present scope. `options` are those of `Frame`."""
+        if function not in (analyses := self.knowledge.analyses):
+            analyses[function] = Analysis(function)
+        self.frames.append(frame := Frame(function, analyses[function], self.path, **options))
         try:
-            self.statements(body)
+            self.block(function.body, list(map(retain, arguments)))
         finally:
             self.frames.pop()
-        variables.meet(frame.returns)
-        result = variables.take(function)
-        assigned = [variable for inner in walk(body) for variable in bound_by(inner)]
-        for variable in dict.fromkeys([*(parameter.variable for parameter in function.parameters), *assigned]):
-            if variable not in function.captures:
-                variables.drop(variable)
-        return result
+        if (results := meet(self.knowledge, [nodes.Value(types.ANY)], frame.returns)) is None:
+            raise Hopeless
+        frame.clear_variables()
+        return own(results[0])
 
-    def _call_routine(self, function: ir.Function, arguments: list[Item]) -> Item:
+    def _call_routine(self, function: Function, arguments: list[Item]) -> Item:
         arguments = [converted(item, self.knowledge.text) if isinstance(item, str) else item for item in arguments]
         given = Group(arguments, types.ANY)
         key = (function, kind := plain(kind_of(given)))
         if key not in self.knowledge.settled:
-            self.knowledge.settled[key] = self.knowledge.declared(function.result)
+            self.knowledge.settled[key] = self.knowledge.declared(function.source.result)
         result: Kind | None = self.knowledge.settled[key]
         if key not in module().defined:
             routine = Subroutine([constant(0, part) for part in machine_types(result)] if result else [])
@@ -222,25 +283,21 @@ class Translator:
         increase(STATE, python.DEPTH, -len(self.frames))
         return own(assembled(result, iter(parts)))
 
-    def _routine(self, key: tuple[ir.Function, Kind], given: Group) -> list[Value]:
+    def _routine(self, key: tuple[Function, Kind], given: Group) -> list[Value]:
         function, knowledge, known = key[0], self.knowledge, self.knowledge.settled[key]
-        inner = Translator(self.linker, knowledge, self.span)
+        inner = Translator(self.linker, self.optimiser, knowledge, self.line)
         inner.path = (key,)
         try:
             with scope():
-                item = retain(inner.run(Frame(function), self.source_of(function).body, given.items))
+                item = retain(inner.run(function, given.items))
             found = plain(kind_of(item))
             if (joined := knowledge.join(known or found, found)) is None:
-                raise Unsupported(f"the type, rank or dtype that `{function.name}` gives depends on the path")
+                raise Unsupported(f"the type, rank or dtype that `{function.source.name}` gives depends on the path")
             if joined != known:
                 knowledge.settled[key] = joined
                 knowledge.lessons += 1
                 raise Again
-            inner.variables.drop_all()
             return flattened(converted(item, joined))
         except Hopeless:
             give_up()
             return [constant(0, part) for part in machine_types(known)] if known else []
-
-
-_JUMPS = (ir.Return, ir.Break, ir.Continue, ir.For, ir.While)

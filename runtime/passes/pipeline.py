@@ -67,6 +67,10 @@ class Optimiser:
         made.spares_memory = self._spares_memory
         return self.run(made, [eliminate_dead_code])
 
+    def general(self, function: ir.Function) -> Function:
+        """For any arguments. Raises `UnsuitableError`."""
+        return self.version(function, [UNKNOWN] * len(function.parameters))[0] or self._built(function)
+
     def inlinable(self, function: ir.Function) -> Inlinable | None:
         if function not in self._inlinable:
             self._inlinable[function] = None

@@ -22,14 +22,15 @@ class Profile:
         self._attributes: dict[tuple[str, int], tuple[Any, Fact]] = {}
         self.has_large_tensors = False
 
-    def note(self, arguments: Sequence[Any]) -> tuple[Fact, ...]:
-        """What is true of these arguments, and was true of all like them."""
+    def note(self, arguments: Sequence[Any], widely: bool = False) -> tuple[Fact, ...]:
+        """What is true of these arguments, and was true of all like them. `widely` gives up all sizes once one varies."""
         pairs = zip(arguments, self._function.parameters)
         facts = Items(tuple(described(self._classes, value, part.type) for value, part in pairs))
         self.has_large_tensors |= any((count_in(as_tensor(fact)) or 0) >= LARGE for fact in facts.items)
-        if not self._has_tensors:  # A version for one value of a number pays only where it settles shapes.
-            facts = Items(tuple(fact if type(fact) is Held else outline(fact) for fact in facts.items))
         key = outline(facts)
+        # A version for one value of a number pays only where it settles shapes.
+        if not self._has_tensors or (widely and key in self._arguments):
+            facts = Items(tuple(fact if type(fact) is Held else outline(fact) for fact in facts.items))
         self._arguments[key] = joined(self._arguments.get(key, NOTHING), facts)
         common: tuple[Fact, ...] = testable(self._arguments[key], is_argument=True).items
         return common

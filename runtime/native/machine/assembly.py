@@ -1,7 +1,7 @@
 """LLVM's assembly language, written with Python's operators: `a * b + 1` emits two instructions.
 
-Instructions go to the routine that is being defined, which is global so that kernels read like the loops they emit.
-One module is therefore written at a time. No text of a script and no address ever appears in it.
+Instructions go to the routine that is being defined, which is implicit so that kernels read like the loops they emit.
+No text of a script and no address ever appears in it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import operator
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any
 
@@ -213,7 +214,6 @@ class Module:
         self.objects: list[Any] = []  # The Python objects that the code uses, which it is handed at each call.
         self.routine = Routine()
         self.instructions = 0
-        self.calls_back = False
         self.favours_large = False  # Whether code for large tensors is worth the time that it takes to compile.
         self._names = 0
 
@@ -227,20 +227,17 @@ class Module:
             self.parts.append(text)
 
 
-_open: list[Module] = []
-
-
-def module() -> Module:
-    return _open[-1]
+_OPEN: ContextVar[Module] = ContextVar("module")
+module = _OPEN.get
 
 
 @contextmanager
 def writing() -> Iterator[Module]:
-    _open.append(made := Module())
+    earlier = _OPEN.set(opened := Module())
     try:
-        yield made
+        yield opened
     finally:
-        _open.pop()
+        _OPEN.reset(earlier)
 
 
 @contextmanager
@@ -255,12 +252,12 @@ def defining() -> Iterator[Routine]:
 
 
 def do(instruction: str) -> None:
-    routine = _open[-1].routine
+    routine = module().routine
     routine.blocks[routine.block].append(instruction)
 
 
 def emit(type_: str, instruction: str, lanes: int = 1) -> Value:
-    routine = _open[-1].routine
+    routine = module().routine
     routine.count += 1
     routine.blocks[routine.block].append(f"%v{routine.count} = {instruction}")
     return Value(type_, f"%v{routine.count}", lanes)

@@ -9,7 +9,9 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
+from ndscript.frontend.source import Span
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
+from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.native import kinds
 from ndscript.runtime.native.items import (
     Group,
@@ -24,7 +26,7 @@ from ndscript.runtime.native.items import (
 )
 from ndscript.runtime.native.kinds import ELEMENTS, ITEM, NUMBERS, Hopeless, Kind, Unsupported
 from ndscript.runtime.native.machine import blocks, python
-from ndscript.runtime.native.machine.assembly import INT, Value, load, module, store
+from ndscript.runtime.native.machine.assembly import INT, Value, load, store
 from ndscript.runtime.native.machine.control import loop, require, when
 from ndscript.runtime.native.marshalling.copying import given, taken
 from ndscript.runtime.native.rules import Call
@@ -36,29 +38,6 @@ from ndscript.typesys.symbolic import UNKNOWN
 if TYPE_CHECKING:
     from ndscript.runtime.native.translator import Translator
 
-# These see how elements are laid out or which object a value is, or write to a tensor without their schema saying so.
-_REFUSED = frozenset(
-    [
-        "stride",
-        "is_contiguous",
-        "storage_offset",
-        "as_strided",
-        "as_strided_copy",
-        "as_strided_scatter",
-        "data_ptr",
-        "is_set_to",
-        "__is__",
-        "__isnot__",
-        "hash",
-        "id",
-        "instance_norm",
-        "batch_norm",
-        "native_batch_norm",
-        "_native_batch_norm_legit",
-        "_batch_norm_impl_index",
-        "_no_grad_embedding_renorm_",
-    ]
-)
 _TYPES = {machine: type_ for type_, machine in NUMBERS.items()}
 
 
@@ -104,10 +83,10 @@ def _holds_containers(kind: Kind) -> bool:
 
 
 def can_be_called_back(operator: Operator) -> bool:
-    schema = operator.schema
-    has_effect = operator.needs_context or not schema.returns or any(taken.written for taken in schema.parameters)
+    traits = operator.traits
     is_built_in = operator in BUILT_IN.get(operator.name, ())  # A library's kernel may do anything.
-    return is_built_in and not has_effect and operator.name.partition("::")[2] not in _REFUSED
+    is_pure = not (traits.has_effects or traits.writes) and bool(operator.schema.returns)
+    return is_built_in and is_pure and not traits.sees_layout
 
 
 def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -> Item:
@@ -119,6 +98,7 @@ def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -
     found = list(map(kind_of, arguments))
     if any(map(_holds_containers, found)) and call.result not in (types.TENSOR, types.STR):
         raise Unsupported(f"it calls `{call.name}` on nested containers")
+    kind = kind or (_array_kind(call.node.result.fact) if call.result is types.TENSOR else None)
     if kind is None:
         given_types = [_TYPES[item.type] if isinstance(item, Value) else t for item, t in zip(arguments, call.types)]
         try:
@@ -129,18 +109,26 @@ def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -
         raise Unsupported(f"the rank, dtype or type that `{call.name}` gives is not known")
     if any(store.type is not types.STR and store.type in call.types for store in kinds.stores_in(kind)):
         raise Unsupported(f"it calls `{call.name}`, which may give the very list that it is given")
-    # An operator on lists may pass on the tensors in them, which its schema does not say.
-    is_new = not any(returned.alias or returned.type is not types.TENSOR for returned in schema.returns)
+    is_new = operator.traits.aliasing is Aliasing.NONE
 
     def body(loads: list[ir.Expression]) -> ir.Expression:
         return ir.OperatorCall(call.result, call.node.span, operator, loads)
 
-    return call_back(call.translator, (id(call.node), operator), body, arguments, call.types, kind, is_new)
+    key = id(call.node), operator
+    result = call_back(call.translator, key, call.node.span, body, arguments, call.types, kind, is_new)
+    return _in_sure_layout(result) if operator.traits.gives_rows else result
+
+
+def _in_sure_layout(result: Item) -> Item:
+    for tensor in _tensors_in([result]):
+        store(load(INT, tensor.owner, blocks.FLAGS) & ~blocks.UNSURE, tensor.owner, blocks.FLAGS)
+    return result
 
 
 def call_back(
     translator: Translator,
     key: Hashable,
+    span: Span,
     body: Callable[[list[ir.Expression]], ir.Expression],
     arguments: list[Item],
     declared: list[types.Type],
@@ -149,13 +137,11 @@ def call_back(
 ) -> Item:
     linker, callbacks = translator.linker, translator.knowledge.callbacks
     if key not in callbacks:
-        span = translator.span
         parameters = [ir.Parameter(ir.Variable(""), type_, span) for type_ in declared]
         value = body([ir.Load(parameter.type, span, parameter.variable) for parameter in parameters])
         callbacks[key] = linker.compiled(
             ir.Function("callback", span, parameters, value.type, [ir.Return(span, value)])
         )
-    module().calls_back = True
     for tensor in () if is_new else _tensors_in(arguments):
         require(~blocks.has_flag(tensor.owner, blocks.UNSURE))
     python.spend(200)
@@ -197,10 +183,4 @@ def _distrust(item: Any) -> None:
 
 def natively_if(call: Call, test: Value, native: Callable[[], Item]) -> Item:
     """Chooses between machine code and numpy as the code runs. Both must give a result of one kind and layout."""
-
-    def in_python(kind: Kind) -> Item:
-        for tensor in _tensors_in([made := call_operator(call, kind)]):
-            store(load(INT, tensor.owner, blocks.FLAGS) & ~blocks.UNSURE, tensor.owner, blocks.FLAGS)
-        return made
-
-    return either(test, native, in_python)
+    return either(test, native, lambda kind: _in_sure_layout(call_operator(call, kind)))

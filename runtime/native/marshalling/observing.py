@@ -59,6 +59,15 @@ class Observer:
             return self._sampled(self._knowledge.store(own), value)
         raise Unsupported(f"a value is a `{types.describe(type_)}`")
 
+    def constant(self, value: Any, type_: types.Type) -> bool:
+        """Notes one that must be copied on entry, and tells whether it is new."""
+        knowledge = self._knowledge
+        if is_new := id(value) not in knowledge.constants:
+            knowledge.constants[id(value)] = value, self.kind(value, type_)
+            knowledge.may_share = True
+            knowledge.lessons += 1
+        return is_new
+
     def _class_of(self, value: Any) -> types.Type | None:
         return self._classes.type_of(type(value))
 

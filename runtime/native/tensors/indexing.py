@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ndscript.frontend import ir
 from ndscript.runtime.native.items import Item, Tensor, settled
 from ndscript.runtime.native.kinds import Hopeless, Unsupported
 from ndscript.runtime.native.machine import python
@@ -26,9 +25,6 @@ from ndscript.runtime.native.tensors.views import axis_in, selected, slice_of, u
 from ndscript.runtime.native.tensors.writing import write
 from ndscript.runtime.native.values.lists import position
 
-if TYPE_CHECKING:
-    from ndscript.runtime.native.translator import Translator
-
 
 class Range(NamedTuple):
     start: Item
@@ -36,15 +32,9 @@ class Range(NamedTuple):
     step: Item
 
 
-def evaluated(
-    translator: Translator, leading: list[ir.Expression], items: list[ir.Expression]
-) -> tuple[list[Item], list[Item]]:
-    parts = [[item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item] for item in items]
-    values = translator.operands([*leading, *(node for nodes in parts for node in nodes)])
-    rest = iter(values[len(leading) :])
-    return values[: len(leading)], [
-        Range(next(rest), next(rest), next(rest)) if isinstance(item, ir.Slice) else next(rest) for item in items
-    ]
+def grouped(slices: Sequence[bool], items: Sequence[Item]) -> list[Item]:
+    rest = iter(items)
+    return [Range(next(rest), next(rest), next(rest)) if is_slice else next(rest) for is_slice in slices]
 
 
 def _width(item: Item) -> int:

@@ -153,12 +153,20 @@ def _try(walker: Walker, attempt: nodes.Try) -> Sequence[Value]:
     parts = [walker.apart(body, walker.heap)]
     parts.append(walker.apart(otherwise, done.heap) if (done := parts[0][1]) else (_never(attempt), None))
     for handler in handlers:
-        parts.append(
-            walker.apart(handler, failed.copy(), [Value(old.type, name=old.name) for old in handler.parameters])
-        )
+        caught = [Value(old.type, name=old.name) for old in handler.parameters]
+        parts.append(walker.apart(handler, failed.copy(), caught))
     walker.depth -= 3
+    exits = [found for _, found in parts[1 : 2 + len(attempt.caught)] if found]
+    _invalidate_on_leaving(walker, exits, {EVERYTHING} if attempt.has_finally else set())
     attempt.blocks = [ended(block, found, span) for block, found in parts]
-    return walker.meet(attempt, [found for _, found in parts[1:] if found])
+    return walker.meet(attempt, exits)
+
+
+def _invalidate_on_leaving(walker: Walker, exits: list[Exit], changes: Changes) -> None:
+    """For code that runs on every way out of a block."""
+    walker.invalidate(changes)
+    for leaving in (*exits, *(jump for jumps in walker.loops[-1:] for kind in jumps for jump in kind)):
+        leaving.heap.invalidate(changes)
 
 
 def _never(operation: Operation) -> Block:
@@ -178,7 +186,6 @@ def _with(walker: Walker, scope: nodes.With) -> Sequence[Value]:
     block, found = walker.apart(body, walker.heap, [Value(old.type, name=old.name) for old in body.parameters])
     walker.depth -= 1
     exits = [found] if found else []
-    for leaving in (*exits, *(jump for jumps in walker.loops[-1:] for kind in jumps for jump in kind)):
-        leaving.heap.invalidate(changes)
+    _invalidate_on_leaving(walker, exits, changes)
     scope.blocks = [ended(block, found, scope.span)]
     return walker.meet(scope, exits)
