@@ -74,7 +74,7 @@ def _blocks_of(attempt: ir.Try) -> list[Sequence[Node]]:
 
 
 def _in_memory(function: ir.Function, body: ir.Body) -> set[ir.Variable]:
-    """The variables that a closure or a `finally` sees, or that are assigned in one block of a `try` and mentioned outside it."""
+    """Those that a closure or a `finally` sees, or that one block of a `try` assigns and other code mentions."""
     everything = list(walk(body))
     found = set(function.captures)
     for node in everything:

@@ -1,7 +1,7 @@
 """One function's values while it is translated, and who owns them.
 
-A value that is used once, before anything could change or free what it is made of, is a *temporary*: it is borrowed, and
-may be a formula that is not computed yet. Any other is *held*, with a reference of its own, for as long as it is live.
+A value that is used once, before anything could change or free what it is made of, is a *temporary*: it is borrowed,
+and may be a formula that is not computed yet. Any other is *held*, with a reference of its own, while it is live.
 """
 
 from __future__ import annotations

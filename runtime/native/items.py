@@ -1,7 +1,7 @@
 """A script's values while they are translated: the machine values that they are made of, and who owns them.
 
-An operand is borrowed. What an operation makes belongs to the innermost scope, and whatever keeps a value, be it a frame
-or a container, takes a reference of its own.
+An operand is borrowed. What an operation makes belongs to the innermost scope, and whatever keeps a value, be it a
+frame or a container, takes a reference of its own.
 """
 
 from __future__ import annotations

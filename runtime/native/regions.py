@@ -1,4 +1,4 @@
-"""For a function that cannot be one run of machine code: a copy of it that tries machine code for its loops and callees.
+"""For a function that cannot be one run of machine code: a copy that tries machine code for its loops and callees.
 
 how, *values = attempt(0, what the loop carries, what else it uses)
 if how is PAUSED:     position, what it carries = values; the loop, from that position on

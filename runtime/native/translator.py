@@ -174,7 +174,8 @@ class Translator:
         given = list(map(self.operand, operation.operands))
         item = OPERATIONS[type(operation)](self, operation, *given)
         for value, result in zip(operation.results, item if type(operation) is nodes.Unpack else [item]):
-            if isinstance(result, Walk) and value not in frame.analysis.only_use:
+            is_live = value in frame.analysis.liveness.after[operation]
+            if isinstance(result, Walk) and is_live and value not in frame.analysis.only_use:
                 raise Unsupported("an iterator is kept")
             is_new = any(result is made for made in owned)
             if value in frame.analysis.temporaries and not (is_new and type(result) is Tensor):
@@ -182,7 +183,7 @@ class Translator:
                 frame.borrowed.update([value] * (not isinstance(result, Value)))
                 if not any(result is operand for operand in given):
                     _note_sizes(result, value)
-            elif value in frame.analysis.liveness.after[operation]:
+            elif is_live:
                 result = settled(result)
                 place = next((at for at, made in enumerate(owned) if made is result), None)
                 self.hold([value], [retain(result) if place is None else owned.pop(place)])

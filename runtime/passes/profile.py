@@ -23,7 +23,7 @@ class Profile:
         self.has_large_tensors = False
 
     def note(self, arguments: Sequence[Any], widely: bool = False) -> tuple[Fact, ...]:
-        """What is true of these arguments, and was true of all like them. `widely` gives up all sizes once one varies."""
+        """What is true of these arguments, and was true of all like them. `widely` keeps no size the second time."""
         pairs = zip(arguments, self._function.parameters)
         facts = Items(tuple(described(self._classes, value, part.type) for value, part in pairs))
         self.has_large_tensors |= any((count_in(as_tensor(fact)) or 0) >= LARGE for fact in facts.items)

@@ -27,7 +27,7 @@ _PATIENCE = 8  # So many more calls may give up than succeed.
 
 
 class MachineCode:
-    """It is compiled for the layouts of the containers among the arguments, and again where those turn out otherwise."""
+    """It is compiled for the layouts of the containers among the arguments, and again for other layouts."""
 
     def __init__(self, linker: Linker, optimiser: Optimiser, function: Function, is_forced: bool) -> None:
         self._linker, self._optimiser, self._function, self._is_forced = linker, optimiser, function, is_forced
@@ -93,7 +93,7 @@ class MachineCode:
 
 
 class Regions:
-    """The loops and callees of one function. Each is compiled when it is first reached, unless one around it will be."""
+    """The loops and callees of one function. Each is compiled when it is reached, unless one around it will be."""
 
     def __init__(self, linker: Linker, optimiser: Optimiser, is_forced: bool) -> None:
         self._make = partial(MachineCode, linker, optimiser, is_forced=is_forced)
@@ -105,7 +105,7 @@ class Regions:
         return outlined if self._codes else None
 
     def is_compiling(self) -> bool:
-        return any([code.task.is_pending for code in self._codes.values()])
+        return any(code.task.is_pending for code in self._codes.values())
 
     def _has_room(self) -> bool:
         return sum(bool(code.attempts or code.task.is_pending) for code in self._codes.values()) < _MOST_REGIONS

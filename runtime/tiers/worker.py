@@ -1,8 +1,8 @@
 """The thread that compiles beside the calls. It exists only while it has work.
 
-Compiling needs the GIL, and a call lets go of that at nearly every numpy operation. A call that had to wait for Python's
-own switch each time would take a hundred times as long. So the worker lets go by itself after a brief turn, and takes
-a longer one only where it has had to wait.
+Compiling needs the GIL, and a call lets go of that at nearly every numpy operation. A call that had to wait for
+Python's own switch each time would take a hundred times as long. So the worker lets go by itself after a brief turn,
+and takes a longer one only where it has had to wait.
 """
 
 from __future__ import annotations

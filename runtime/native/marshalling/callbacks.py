@@ -91,7 +91,7 @@ def can_be_called_back(operator: Operator) -> bool:
 
 def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -> Item:
     """`is_safe` says that this call has no effect that cannot be undone, though the operator may have."""
-    operator, schema = call.operator, call.operator.schema
+    operator = call.operator
     arguments = list(map(settled, call.arguments))
     if not (is_safe or can_be_called_back(operator)):
         raise Unsupported(f"it calls `{call.name}`")
