@@ -44,7 +44,7 @@ def warm_up(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> N
     for operand in (node for known in host.program.functions for node in walk(known.body) if type(node) is ir.Constant):
         host.linker.classes.materialised(operand.value)
     roots = [getattr(function, "__self__", function), arguments, [*named.values()], *host.linker.classes.constants]
-    undoing = [partial(setattr, generator, "state", generator.state), *_snapshot(roots, host)]
+    undoing: list[Callable[[], object]] = [*_snapshot(roots, host), partial(setattr, generator, "state", generator.state)]
     began = perf_counter()
     with waiting(for_warming_up=True), redirect_print(_Discarding()):
         for rounds in range(1, _MOST_ROUNDS):
@@ -82,28 +82,28 @@ def _refuse_hidden_state(host: Host, function: Any) -> None:
             raise Error(f"`warm_up` cannot put back the state of the operator `{node.operator.schema.name}`")
 
 
-def _snapshot(roots: list[Any], host: Host) -> Iterator[Callable[[], None]]:
+def _snapshot(roots: list[Any], host: Host) -> Iterator[Callable[[], object]]:
     """For each value that a call could change, what puts it back."""
-    waiting, seen = list(roots), dict[int, object]()
-    while waiting:
-        if id(value := waiting.pop()) in seen:
+    pending, seen = list(roots), dict[int, object]()
+    while pending:
+        if id(value := pending.pop()) in seen:
             continue
         seen[id(value)] = value
         if isinstance(value, host.program.host_classes):
             raise Error(f"`warm_up` cannot put back the state of an object of the class `{type(value).__name__}`")
         if isinstance(value, list | set | dict | TensorKeyed):
             items = list(value.items() if isinstance(value, dict | TensorKeyed) else value)
-            waiting += items
+            pending += items
             yield partial(_refill, value, items)
         elif isinstance(value, tuple):
-            waiting += value
+            pending += value
         elif hasattr(type(value), "__array__") or hasattr(type(value), "__dlpack__"):
             with suppress(MisfitError):  # The call will say what is wrong with it.
                 if not isinstance(value, Sealed | np.generic):
                     array = np.asarray(value) if isinstance(value, np.ndarray) else admit_tensor(value)
                     yield from [partial(np.copyto, array, array.copy("K"))] if array.flags.writeable else ()
         elif isinstance(value, ScriptObject) or type(value).__name__ in {known.name for known in _classes_of(host)}:
-            waiting += [vars(value)] if hasattr(value, "__dict__") and not isinstance(value, Enum) else ()
+            pending += [vars(value)] if hasattr(value, "__dict__") and not isinstance(value, Enum) else ()
 
 
 def _classes_of(host: Host) -> Iterator[ClassType]:

@@ -40,7 +40,8 @@ def _split(test: Value, *sides: Callable[[], list[Edge]]) -> list[Edge]:
     """A side that cannot be taken is not translated."""
     if test.known is not None:
         return sides[not test.known]()
-    branch(test, *(labels := [label(), label()]))
+    labels = label(), label()
+    branch(test, *labels)
     edges = []
     for start, side in zip(labels, sides):
         enter(start)

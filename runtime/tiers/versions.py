@@ -152,8 +152,8 @@ class _Version:
 
         regions = Regions(self._settings.linker, self._optimiser, self._settings.must_be_native)
         outlined = regions.outlined(self._mir)
-        code, self._regions = outlined and self._lowered(outlined), regions
-        return code
+        self._regions = regions
+        return self._lowered(outlined) if outlined else None
 
     def _in_slices(self, *arguments: Any) -> Any:
         """For a call that has run too long to be one transaction, and so can wait. Each of its loops can be many."""

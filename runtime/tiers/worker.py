@@ -20,7 +20,7 @@ from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.pacing import PACE
 
-Job = Callable[[], None]
+Job = Callable[[], object]
 _SHORTEST_TURN, _LONGEST_TURN = 200e-6, 3e-3  # Seconds.
 _BUDGET = 20.0  # Seconds of Python for one job. The compilers' own bounds on size come first on any usual machine.
 
