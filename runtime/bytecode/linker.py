@@ -60,7 +60,7 @@ class Linker:
 
     def _fresh_name(self, hint: str) -> str:
         name = f"_{readable(hint)}"
-        return name if name not in self.namespace and name[-1].isalpha() else f"{name}_{len(self.namespace)}"
+        return name if name not in self.namespace and name[-1].isalpha() else f"{name}_{next(self._numbers)}"
 
     def global_name(self, value: Any, hint: str) -> str:
         if id(value) not in self._globals:

@@ -44,7 +44,10 @@ def warm_up(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> N
     for operand in (node for known in host.program.functions for node in walk(known.body) if type(node) is ir.Constant):
         host.linker.classes.materialised(operand.value)
     roots = [getattr(function, "__self__", function), arguments, [*named.values()], *host.linker.classes.constants]
-    undoing: list[Callable[[], object]] = [*_snapshot(roots, host), partial(setattr, generator, "state", generator.state)]
+    undoing: list[Callable[[], object]] = [
+        *_snapshot(roots, host),
+        partial(setattr, generator, "state", generator.state),
+    ]
     began = perf_counter()
     with waiting(for_warming_up=True), redirect_print(_Discarding()):
         for rounds in range(1, _MOST_ROUNDS):

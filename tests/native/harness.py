@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from contextlib import contextmanager
 
 import numpy as np
@@ -29,6 +30,13 @@ def logged(on_first_line=lambda: None):
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+def settle():
+    """Waits until nothing is being compiled."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("ndscript"):
+            thread.join()
 
 
 def _strides(array):

@@ -10,7 +10,7 @@ import pytest
 
 import ndscript
 from tests.language.harness import cases, judge
-from tests.native.harness import logged
+from tests.native.harness import logged, settle
 
 LOOP = "def main(n: int):\n    total = 0\n    for i in range(n):\n        total += i * i % 7\n    return total"
 HOST = f"""
@@ -29,6 +29,7 @@ def log_of(*calls, source=LOOP, **options):
     with logged() as lines:
         for arguments in calls:
             main(*arguments)
+            settle()
     return lines
 
 
@@ -42,10 +43,11 @@ def test_a_call_that_promises_to_be_long_is_compiled_at_once():
 
 def test_a_function_is_compiled_once_it_is_hot(monkeypatch):
     ticks = iter(range(1000))
-    monkeypatch.setattr("ndscript.runtime.tiers.native.perf_counter", lambda: next(ticks) * 0.03)
+    for module in ("controller", "versions"):
+        monkeypatch.setattr(f"ndscript.runtime.tiers.{module}.perf_counter", lambda: next(ticks) * 0.03)
     assert log_of(*[(10,)] * 3) == []
-    assert "is native" in log_of(*[(10,)] * 8)[0]
-    assert log_of(*[(10,)] * 8, native=False) == log_of(*[(10,)] * 8, optimize=False) == []
+    assert "is native" in log_of(*[(10,)] * 12)[0]
+    assert log_of(*[(10,)] * 12, native=False) == log_of(*[(10,)] * 12, optimize=False) == []
 
 
 def test_the_environment_overrides_the_argument(monkeypatch):
@@ -59,8 +61,8 @@ def test_asking_for_it_without_the_extra_is_an_error():
 
 
 def test_each_rank_and_dtype_gets_a_version_up_to_a_limit():
-    arrays = [np.ones((2,) * rank) for rank in (0, 1, 1, 2, 3, 4, 5)]
-    assert len(log_of(*zip(arrays), source="def main(x):\n    return x + 1", native=True)) == 4
+    arrays = [np.ones((2,) * rank) for rank in (0, 1, 1, *range(2, 10))]
+    assert len(log_of(*zip(arrays), source="def main(x):\n    return x", native=True)) == 8
 
 
 def test_an_argument_comes_back_as_itself_and_nothing_is_leaked():

@@ -54,6 +54,5 @@ def test_case(blocks, optimising, monkeypatch):
         assert_native(blocks["python"], *calls, gives_up=blocks["calls"].count("# gives up"))
         return
     found, _ = compare(blocks["python"], *calls)
-    assert [re.sub(r" \(<script>:\d+\)|: compiled in .*|line \d+: ", "", line) for line in found] == blocks[
-        "log"
-    ].splitlines()
+    verdicts = (re.sub(r" \(<script>:\d+\)|: compiled in .*|line \d+: ", "", line) for line in found)
+    assert list(dict.fromkeys(verdicts)) == blocks["log"].splitlines()  # Each version has its own lines.

@@ -44,7 +44,8 @@ def _apply(walker: Walker, call: Apply) -> Sequence[Value]:
     results = _by_role(walker, call) if operator.traits.role else None
     if results is None and operator.implemented and not effects.runs_code(call):
         if any(has_tensors(value.type) for value in (call.result, *call.operands)):
-            results = _of_tensors(walker, call) if operator.inline is None else None
+            is_primitive = operator.inline is not None and operator.traits.kind is not Kind.QUERY
+            results = None if is_primitive else _of_tensors(walker, call)
         elif operator.traits.kind is Kind.SCALAR and type(value := _computed(walker, call)) in LITERALS:
             results = walker.known(call, value)
     results = walker.emit(call) if results is None else results
