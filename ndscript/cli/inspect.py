@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--mir", action="store_true", help="show the optimised mid-level IR")
     view.add_argument("--python", action="store_true", help="show the generated code")
     view.add_argument("--native", action="store_true", help="show what can be machine code, and why the rest cannot")
+    view.add_argument("--llvm", action="store_true", help="show the LLVM assembly of that machine code")
     view.add_argument("--code", action="store_true", help="show the code in an archive")
     add("--output-format", choices=("text", "json"), default="text", help="json is for archives (default: text)")
     add("--json", action="store_const", const="json", dest="output_format", help="short for --output-format json")
@@ -36,8 +37,9 @@ def execute(options: argparse.Namespace) -> Status:
     is_archive = archives.is_archive(options.file)
     if not is_archive and (options.code or options.output_format == "json"):
         raise UsageError(f"{'--code' if options.code else 'the JSON form'} is for archives, and {options.file} is none")
-    if options.output_format == "json" and (options.ir or options.python or options.native):
-        raise UsageError("--ir, --python and --native have no JSON form")
+    shows_a_form = options.ir or options.mir or options.python or options.native or options.llvm
+    if options.output_format == "json" and shows_a_form:
+        raise UsageError("--ir, --mir, --python, --native and --llvm have no JSON form")
     if text := (_of_archive if is_archive else _of_script)(options):
         print(harmless(text.rstrip("\n"), keep="\n"))
     return Status.FINE
@@ -51,8 +53,8 @@ def _of_script(options: argparse.Namespace) -> str:
     program = program_of(unit)
     if options.python:
         return python_of(Host(program))
-    if options.native:
-        return report.native_report(Host(program).linker)
+    if options.native or options.llvm:
+        return report.native_report(Host(program).linker, options.llvm)
     if options.mir:
         return report.mir_report(Host(program).linker)
     return program_text(program) if options.ir else "\n".join(_interface(program))
@@ -63,10 +65,10 @@ def _of_archive(options: argparse.Namespace) -> str:
     as_json = options.output_format == "json"
     if options.mir:
         return "\n\n".join(_mir_of(model, path) for path in options.function or ["forward"])
-    if options.python or options.ir or options.native:
+    if options.python or options.ir or options.native or options.llvm:
         program = archives.program(model, options.function)
-        if options.native:
-            return report.native_report(model.__archive__.linker)
+        if options.native or options.llvm:
+            return report.native_report(model.__archive__.linker, options.llvm)
         return python_of(model.__archive__) if options.python else program_text(program)
     if options.code:
         texts = archives.code(model, options.function)

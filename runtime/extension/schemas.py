@@ -22,7 +22,7 @@ _INTERNAL = (types.VarType, types.FunctionType, types.IteratorType, types.Future
 
 def admitter(type_: Type) -> Admit:
     """Holds a value of the host's to `type_`, as a call of a script does."""
-    return Host(ir.Program()).admission.of(type_)
+    return Host(ir.Program()).converters.of(type_)
 
 
 def holds_tensors(type_: Type) -> bool:

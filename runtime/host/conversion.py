@@ -153,7 +153,7 @@ def _with_shapes(admit: Admit, check: MemberCheck) -> Admit:
     return admit_whole
 
 
-class Admission:
+class Converters:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
         self._made: dict[Type, Admit] = dict(_SIMPLE)

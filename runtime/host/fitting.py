@@ -1,7 +1,7 @@
 """Writing out the test of whether a value from the host fits a type just as it is.
 
 Nearly every argument does, and on a long list a call for each item would cost more than most scripts spend on it. The
-test may refuse what does fit, since `admission` has the last word. Nothing of a script is in its text.
+test may refuse what does fit, since `conversion` has the last word. Nothing of a script is in its text.
 """
 
 from __future__ import annotations

@@ -103,7 +103,7 @@ class ScriptFunction(_Entry):
             self._run = lambda *arguments: exported(run(*arguments), linker)
 
     def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
-        admit, length = self._host.admission.of(parameter.type), parameter.length
+        admit, length = self._host.converters.of(parameter.type), parameter.length
         if length and isinstance(without(parameter.type, NONE), ListType):
             return lambda value: admit([value] * length if isinstance(value, int | float) else value)
         return admit

@@ -17,7 +17,7 @@ from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.switches import require_native
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.host.conversion import ENDLESS, Admission, MisfitError
+from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.runtime.host.loans import Loans
 from ndscript.runtime.host.shapes import MemberCheck, member_check
@@ -47,7 +47,7 @@ class Host:
         self.program = program
         self.linker = Linker(program, limits, optimize)
         self.linker.native = require_native(native)
-        self.admission = Admission(self.linker)
+        self.converters = Converters(self.linker)
         self.linker.classes.on_made = self._complete
         self.own_classes: dict[int, type] = {}
         self.token, self.pickled = "", b""  # See `pickling`.
@@ -135,7 +135,7 @@ class Host:
     def _set(self, name: str, type_: Type, owner: Any, value: Any, shapes: MemberCheck | None = None) -> None:
         try:
             with Loans() as loans:
-                admitted = self.admission.linked(type_)(value)
+                admitted = self.converters.linked(type_)(value)
                 if shapes and (complaint := shapes.of_one(name, admitted)):
                     raise MisfitError(complaint[1])
                 setattr(owner, attribute_key(name), admitted)

@@ -4,5 +4,5 @@ Machine code is a transaction. It works on its own copies of the host's lists an
 succeeds. Where anything would fail, or would need a case that it has no exact code for, it *gives up*: its writes to
 tensors are undone and the bytecode runs instead. So no error is ever worded here, and none can differ.
 
-Only `tier` is imported before something is hot, and only `machine.loading` imports llvmlite.
+Nothing here is imported before something is hot, and only `machine.loading` imports llvmlite.
 """

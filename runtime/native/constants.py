@@ -12,7 +12,7 @@ from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.values import Device
 from ndscript.runtime.mir.nodes import Constant, Function, walk
 from ndscript.runtime.native.items import Group, Item
-from ndscript.runtime.native.kinds import Again, Unsupported
+from ndscript.runtime.native.kinds import Retranslate, Unsupported
 from ndscript.runtime.native.machine.assembly import lifted
 from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.typesys import types
@@ -49,7 +49,7 @@ def _item(translator: Translator, value: Any, type_: types.Type) -> Item:
     if not isinstance(value, list | dict | np.ndarray | tuple | ScriptObject):
         raise Unsupported(f"it uses a constant `{types.describe(type_)}`")
     if translator.observer.constant(value, type_):
-        raise Again
+        raise Retranslate
     if id(value) not in translator.constants:
         raise Unsupported("a recursive function uses a constant list or tensor")
     return translator.constants[id(value)]

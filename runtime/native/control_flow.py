@@ -11,7 +11,7 @@ from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.nodes import Operation
 from ndscript.runtime.native.frames import Edge, Jumps, Junction, common_kinds, kinds_of, leave, meet
 from ndscript.runtime.native.items import Group, Item, Reference, Walk, kind_of, release, retain, scope, settled
-from ndscript.runtime.native.kinds import Hopeless, Unsupported, plain
+from ndscript.runtime.native.kinds import AlwaysGivesUp, Unsupported, plain
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, lifted, load
 from ndscript.runtime.native.machine.control import branch, cell, enter, give_up, label
@@ -95,7 +95,7 @@ def _return(translator: Translator, jump: nodes.Return) -> None:
 
 @rule(CONTROL_FLOW, nodes.Raise, nodes.Unreachable)
 def _raise(translator: Translator, operation: Operation) -> None:
-    raise Hopeless
+    raise AlwaysGivesUp
 
 
 def _round(translator: Translator, loop: nodes.While | nodes.For, jumps: Jumps, item: Sequence[Item]) -> list[Edge]:
@@ -178,7 +178,7 @@ def _for(translator: Translator, loop: nodes.For) -> Results:
             try:
                 with scope():
                     item = retain(settled(source.item(index)))
-            except Hopeless:
+            except AlwaysGivesUp:
                 give_up()
                 return []
             counter.set(index + 1)

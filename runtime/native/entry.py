@@ -15,7 +15,15 @@ from ndscript.runtime.native import journal
 from ndscript.runtime.native.constants import observe_constants
 from ndscript.runtime.native.items import Group, Item, Maybe, scope
 from ndscript.runtime.native.journal import GAVE_UP, MISFIT, OVERDUE, PLENTY, Journal
-from ndscript.runtime.native.kinds import FROM_HOST, Again, Hopeless, Kind, Knowledge, Unsupported, may_be_written
+from ndscript.runtime.native.kinds import (
+    FROM_HOST,
+    AlwaysGivesUp,
+    Kind,
+    Knowledge,
+    Retranslate,
+    Unsupported,
+    may_be_written,
+)
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -81,7 +89,7 @@ def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments
             with writing() as made:
                 made.favours_large = knowledge.has_large_tensors
                 _write_entry(translator, function, found)
-        except Again:
+        except Retranslate:
             continue
         except Unsupported as refusal:
             if knowledge.lessons == lessons:
@@ -136,7 +144,7 @@ def _run(translator: Translator, function: Function, found: list[Kind], vector: 
     try:
         with scope():
             translator.run(function, arguments, on_return=hand_over)
-    except Hopeless:
+    except AlwaysGivesUp:
         give_up()  # It never returns, but it may run for ever.
         return []
     python.hold_gil()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ndscript.runtime.native import kinds
-from ndscript.runtime.native.kinds import ELEMENTS, ITEM, KEY, Hopeless, Kind, Store, Unsupported, machine_types
+from ndscript.runtime.native.kinds import ELEMENTS, ITEM, KEY, AlwaysGivesUp, Kind, Store, Unsupported, machine_types
 from ndscript.runtime.native.machine import blocks
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -87,7 +87,7 @@ class Reference:
     def item_kind(self) -> Kind:
         """For a dict or a set, that of a pair."""
         if (kind := item_kind(self.store)) is None:
-            raise Hopeless  # Nothing has been put into it.
+            raise AlwaysGivesUp  # Nothing has been put into it.
         return kind
 
     def address(self, index: Operand) -> Value:
@@ -329,7 +329,7 @@ def either(test: Value, then: Callable[[], Item], otherwise: Callable[[Kind], It
 def unwrapped(item: Item) -> Item:
     """The value of an optional that must not be None."""
     if item is None:
-        raise Hopeless
+        raise AlwaysGivesUp
     if not isinstance(item, Maybe):
         return item
     require(item.present)

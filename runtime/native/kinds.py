@@ -24,11 +24,11 @@ class Unsupported(Exception):
     line = 0
 
 
-class Hopeless(Exception):
+class AlwaysGivesUp(Exception):
     """The code that is being translated can only give up."""
 
 
-class Again(Exception):
+class Retranslate(Exception):
     """The pass cannot go on with what it has just learned."""
 
 
@@ -205,13 +205,13 @@ class Knowledge:
             return self.store(type_)
         return None
 
-    def make_real(self, sites: frozenset[Hashable]) -> Again:
+    def make_real(self, sites: frozenset[Hashable]) -> Retranslate:
         if FROM_HOST in sites:
             raise Unsupported("a list holds tensors of several ranks or dtypes")
         self.real_lists |= sites
         self.settled.clear()
         self.lessons += 1
-        return Again()
+        return Retranslate()
 
     def admit(self, store: Store, name: str, kind: Kind, from_host: bool = False) -> Kind:
         """Notes that `kind` is stored under `name`, and gives the kind that it is stored as."""

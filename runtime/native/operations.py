@@ -24,7 +24,7 @@ from ndscript.runtime.native.items import (
     settled,
     unwrapped,
 )
-from ndscript.runtime.native.kinds import NUMBERS, Hopeless, Unsupported
+from ndscript.runtime.native.kinds import NUMBERS, AlwaysGivesUp, Unsupported
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import STATE, Value, increase, lifted
 from ndscript.runtime.native.machine.control import require
@@ -145,7 +145,7 @@ def _owner_of(translator: Translator, variable: ir.Variable) -> Frame:
 def _read(translator: Translator, node: nodes.Read) -> Item:
     owner = _owner_of(translator, node.variable)
     if (kind := translator.knowledge.variables.get((owner.path, node.variable))) is None:
-        raise Hopeless
+        raise AlwaysGivesUp
     return assembled(kind, (cell.get() for cell in owner.slot(node.variable, kind)))
 
 
@@ -186,7 +186,7 @@ def _tuple_item(translator: Translator, node: nodes.TupleItem, owner: Item) -> I
     if not isinstance(owner := unwrapped(owner), Group):
         raise Unsupported("a list is used as a tuple")
     if not -len(owner.items) <= node.index < len(owner.items):
-        raise Hopeless
+        raise AlwaysGivesUp
     return owner.items[node.index]
 
 
@@ -201,7 +201,7 @@ def _unpack(translator: Translator, node: nodes.Unpack, whole: Item) -> list[Ite
     if not isinstance(whole, Group):
         raise Unsupported("it unpacks what is neither a tuple nor a list")
     if len(whole.items) != count:
-        raise Hopeless
+        raise AlwaysGivesUp
     return whole.items
 
 

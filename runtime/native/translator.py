@@ -34,7 +34,7 @@ from ndscript.runtime.native.items import (
     settled,
     unwrapped,
 )
-from ndscript.runtime.native.kinds import Again, Hopeless, Kind, Knowledge, Unsupported, machine_types, plain
+from ndscript.runtime.native.kinds import AlwaysGivesUp, Kind, Knowledge, Retranslate, Unsupported, machine_types, plain
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, STATE, Value, constant, increase, load, module
 from ndscript.runtime.native.machine.control import Subroutine, give_up, require, scratch
@@ -130,7 +130,7 @@ class Translator:
         scopes.append([])
         try:
             if only_fails(block):
-                raise Hopeless
+                raise AlwaysGivesUp
             self.hold(block.parameters, parameters)
             frame.release_all_but(liveness.within[block])
             for operation in block.operations:
@@ -145,7 +145,7 @@ class Translator:
                     self.hold(operation.results, results)
                 if not frame.borrowed:
                     self.end_statement(liveness.after[operation])
-        except Hopeless:
+        except AlwaysGivesUp:
             give_up()
         finally:
             scopes.pop()
@@ -233,7 +233,7 @@ class Translator:
                 raise Unsupported("it uses a generator")
             self.knowledge.recursive.add(function)
             self.knowledge.lessons += 1
-            raise Again
+            raise Retranslate
         around, self.path = self.path, (*self.path, id(node))
         try:
             return self.run(function, arguments, yielded=yielded)
@@ -258,7 +258,7 @@ class Translator:
         finally:
             self.frames.pop()
         if (results := meet(self.knowledge, [nodes.Value(types.ANY)], frame.returns)) is None:
-            raise Hopeless
+            raise AlwaysGivesUp
         frame.clear_variables()
         return own(results[0])
 
@@ -275,7 +275,7 @@ class Translator:
             routine.define(flattened(given), lambda parts: self._routine(key, assembled(kind, iter(parts))))
             routine.may_give_up = True
         if result is None:
-            raise Hopeless
+            raise AlwaysGivesUp
         require(increase(STATE, python.DEPTH, len(self.frames)) < DEEPEST)
         require(STATE.to(INT) - scratch(8).to(INT) < _MOST_STACK)
         python.spend(4)
@@ -297,8 +297,8 @@ class Translator:
             if joined != known:
                 knowledge.settled[key] = joined
                 knowledge.lessons += 1
-                raise Again
+                raise Retranslate
             return flattened(converted(item, joined))
-        except Hopeless:
+        except AlwaysGivesUp:
             give_up()
             return [constant(0, part) for part in machine_types(known)] if known else []

@@ -1,4 +1,4 @@
-"""What `ndscript inspect --mir` and `--native` say.
+"""What `ndscript inspect --mir`, `--native` and `--llvm` say.
 
 Code is compiled for the arguments of a call, and here there is none. Where the parameters' annotations say enough,
 a function is translated for made-up arguments. Otherwise only what would rule it out for any arguments is looked for.
@@ -92,17 +92,17 @@ def _reason(refusal: Exception) -> str:
     return "it is nested too deeply" if isinstance(refusal, RecursionError) else str(refusal)
 
 
-def _verdict(linker: Linker, optimiser: Optimiser, function: Function) -> str:
+def _translated(linker: Linker, optimiser: Optimiser, function: Function) -> tuple[str, str]:
+    """The verdict, and the assembly if there is any."""
     try:
         arguments = [_sample(_written_type(parameter)) for parameter in function.source.parameters]
     except KeyError:
         reason = obstacle_in(function.body.operations)
-        return f"bytecode, {reason}" if reason else _PERHAPS
+        return f"bytecode, {reason}" if reason else _PERHAPS, ""
     try:
-        assemble(linker, optimiser, function, arguments)
+        return "native", assemble(linker, optimiser, function, arguments).text
     except Unsupported as refusal:
-        return f"bytecode, line {refusal.line}: {refusal}"
-    return "native"
+        return f"bytecode, line {refusal.line}: {refusal}", ""
 
 
 def _loops(operations: list[Operation]) -> Iterator[str]:
@@ -116,12 +116,13 @@ def _loops(operations: list[Operation]) -> Iterator[str]:
             yield from _loops(block.operations)
 
 
-def native_report(linker: Linker) -> str:
+def native_report(linker: Linker, with_assembly: bool = False) -> str:
     lines = [f"# {reason}"] if (reason := native_obstacle()) else []
     for function in _own_functions(linker):
         try:
             optimiser, optimised = _optimised(linker, function)
-            lines.append(f"{function.name}: {(verdict := _verdict(linker, optimiser, optimised))}")
+            verdict, assembly = _translated(linker, optimiser, optimised)
+            lines += [f"{function.name}: {verdict}", *([assembly] if with_assembly and assembly else [])]
             lines += _loops(optimised.body.operations) if verdict.startswith("bytecode") else ()
         except (UnsuitableError, RecursionError) as refusal:
             lines.append(f"{function.name}: bytecode: {_reason(refusal)}")

@@ -1,4 +1,4 @@
-"""What each assumption of the optimiser must survive, and each recipe beside the kernel that it stands for."""
+"""What each assumption of the optimiser must survive, and each lowering rule beside the kernel that it stands for."""
 
 import threading
 
@@ -32,7 +32,7 @@ EXPRESSIONS = """x + y; x * 2 + y; (x * 2) * y.t(); x @ y.t(); x[0] @ y[0]; x.mv
 
 
 @pytest.mark.parametrize("expression", [part.strip() for line in EXPRESSIONS.splitlines() for part in line.split(";")])
-def test_a_recipe_does_what_its_kernel_does(expression):
+def test_a_lowered_call_does_what_its_kernel_does(expression):
     special = np.resize(np.float32([0.0, -0.0, np.nan, np.inf, -1.5, 2]), (4, 5))
     small = [(normal(4, 5), normal(4, 5)), (special, special[::-1]), (normal(5, 4).T, normal(4, 5))]
     odd = [(normal(4, 5), normal(4, 6)), (normal(0, 5), normal(0, 5)), (normal(60, 70), normal(70, 60).T)]

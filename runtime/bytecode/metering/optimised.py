@@ -125,7 +125,7 @@ def gives_tensors(node: Direct) -> bool:
 
 
 def general_arguments(node: Direct) -> list[ir.Expression]:
-    """As the operator itself takes them: without those that the recipe added, and with no numpy scalar."""
+    """As the operator itself takes them: without those that lowering added, and with no numpy scalar."""
     count = len(node.arguments) if node.operator is None else len(node.operator.schema.parameters)
     return [
         code(part, "asarray(a)", part, asarray=np.asarray) if part.type is TENSOR and not tensor_of(part).rank else part

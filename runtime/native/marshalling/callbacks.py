@@ -24,7 +24,7 @@ from ndscript.runtime.native.items import (
     own,
     settled,
 )
-from ndscript.runtime.native.kinds import ELEMENTS, ITEM, NUMBERS, Hopeless, Kind, Unsupported
+from ndscript.runtime.native.kinds import ELEMENTS, ITEM, NUMBERS, AlwaysGivesUp, Kind, Unsupported
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import INT, Value, load, store
 from ndscript.runtime.native.machine.control import loop, require, when
@@ -104,7 +104,7 @@ def call_operator(call: Call, kind: Kind | None = None, is_safe: bool = False) -
         try:
             kind = _result_kind(call, operator.predict(list(map(_fact, arguments)), given_types), call.result)
         except ShapeError:
-            raise Hopeless from None
+            raise AlwaysGivesUp from None
     if kind is None:
         raise Unsupported(f"the rank, dtype or type that `{call.name}` gives is not known")
     if any(store.type is not types.STR and store.type in call.types for store in kinds.stores_in(kind)):

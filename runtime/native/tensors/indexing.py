@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ndscript.runtime.native.items import Item, Tensor, settled
-from ndscript.runtime.native.kinds import Hopeless, Unsupported
+from ndscript.runtime.native.kinds import AlwaysGivesUp, Unsupported
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, Value, constant, load, select, store
 from ndscript.runtime.native.machine.control import cell, loop, require
@@ -46,7 +46,7 @@ def _width(item: Item) -> int:
 def _first_step(tensor: Tensor, items: list[Item]) -> tuple[Tensor, dict[int, Tensor]]:
     """The view, and the tensors that index it, by their first axis."""
     if (skipped := len(tensor.sizes) - sum(map(_width, items))) < 0 or sum(item is ... for item in items) > 1:
-        raise Hopeless
+        raise AlwaysGivesUp
     axis, indices = 0, {}
     for item in items:
         if is_tensor(item) and not item.sizes and item.dtype.startswith("int"):

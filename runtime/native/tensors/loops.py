@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ndscript.runtime.native.items import Deferred, Item, Tensor, own
-from ndscript.runtime.native.kinds import ELEMENTS, Hopeless
+from ndscript.runtime.native.kinds import ELEMENTS, AlwaysGivesUp
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -350,5 +350,5 @@ def copy(target: Tensor, source: Tensor) -> None:
 
 def axis_of(dim: int, rank: int) -> int:
     if not -rank <= dim < rank:
-        raise Hopeless if rank or dim not in (0, -1) else Declined
+        raise AlwaysGivesUp if rank or dim not in (0, -1) else Declined
     return dim % rank

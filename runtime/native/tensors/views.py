@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import CPU
 from ndscript.runtime.native.items import Item, Tensor, either, fixed, listed, settled
-from ndscript.runtime.native.kinds import Hopeless
+from ndscript.runtime.native.kinds import AlwaysGivesUp
 from ndscript.runtime.native.machine import blocks, python
 from ndscript.runtime.native.machine.assembly import (
     BIT,
@@ -121,7 +121,7 @@ rule("Float", on_tensor)(lambda call, tensor: only_element(tensor).to(DOUBLE))
 @rule("ScalarImplicit IntImplicit FloatImplicit")
 def _implicit(call: Call, tensor: Item) -> Item:
     if tensor.sizes or (call.name == "IntImplicit" and not tensor.dtype.startswith("int")):
-        raise Hopeless
+        raise AlwaysGivesUp
     number = as_number(only_element(tensor))
     return number.to(DOUBLE) if call.name == "FloatImplicit" else number
 
@@ -160,7 +160,7 @@ def _transpose(call: Call, tensor: Item, *dims: Item) -> Item:
 def _permute(call: Call, tensor: Item, dims: Item) -> Item:
     axes = [axis_in(tensor, dim) for dim in listed(dims)]
     if sorted(axes) != list(range(len(tensor.sizes))):
-        raise Hopeless
+        raise AlwaysGivesUp
     return permuted(settled(tensor), axes)
 
 
@@ -196,7 +196,7 @@ def _narrow(call: Call, tensor: Item, dim: Item, start: Value, count: Value) -> 
 def _expand(call: Call, tensor: Item, like: Item, implicit: Item = None) -> Item:
     tensor, wanted = settled(tensor), like.sizes if is_tensor(like) else listed(like)
     if (extra := len(wanted) - len(tensor.sizes)) < 0:
-        raise Hopeless
+        raise AlwaysGivesUp
     sizes, strides = list(wanted[:extra]), [constant(0)] * extra
     for size, stride, asked in zip(tensor.sizes, tensor.strides, wanted[extra:]):
         sizes.append(new := select(asked.equals(-1), size, asked))

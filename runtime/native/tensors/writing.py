@@ -9,7 +9,7 @@ import numpy as np
 from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.native.items import Tensor, kind_of, settled
-from ndscript.runtime.native.kinds import Hopeless
+from ndscript.runtime.native.kinds import AlwaysGivesUp
 from ndscript.runtime.native.machine.assembly import Value, constant
 from ndscript.runtime.native.machine.control import require
 from ndscript.runtime.native.marshalling.callbacks import call_operator
@@ -30,7 +30,7 @@ def write(target: Tensor, source: Tensor | Formula | Value) -> Tensor:
     if isinstance(source, Value):
         source = of_number(target.dtype, fitted(source, target.dtype))
     if len(source.sizes) > len(target.sizes):
-        raise Hopeless
+        raise AlwaysGivesUp
     for size, wanted in zip(source.sizes[::-1], target.sizes[::-1]):
         require(size.equals(wanted) | size.equals(1))
     source = as_dtype(source, target.dtype)
@@ -76,7 +76,7 @@ def in_python(call: Call) -> Tensor:
 
 def store_result(target: Tensor, result: Tensor | Formula) -> Tensor:
     if len(result.sizes) != len(target.sizes) or not can_cast(np.dtype(result.dtype), np.dtype(target.dtype)):
-        raise Hopeless
+        raise AlwaysGivesUp
     for size, wanted in zip(result.sizes, target.sizes):
         require(size.equals(wanted))
     return write(target, result)

@@ -17,7 +17,7 @@ from ndscript.runtime.native.items import (
     retain,
     write,
 )
-from ndscript.runtime.native.kinds import Hopeless, Store, Unsupported, sites_in
+from ndscript.runtime.native.kinds import AlwaysGivesUp, Store, Unsupported, sites_in
 from ndscript.runtime.native.machine import blocks
 from ndscript.runtime.native.machine.assembly import BIT, INT, clear_bytes, load, store
 from ndscript.runtime.native.machine.control import require
@@ -50,7 +50,7 @@ def _observe(translator: Translator, owner: Item, name: str) -> None:
 def get_attribute(translator: Translator, owner: Reference, name: str) -> Item:
     _observe(translator, owner, name)
     if (kind := owner.store.contents.parts.get(name)) is None:
-        raise Hopeless
+        raise AlwaysGivesUp
     offset = attribute_offsets(owner.store)[name]
     require(load(INT, owner.block, offset).to(BIT))
     return read(kind, owner.block.at(offset + 8))

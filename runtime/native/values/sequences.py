@@ -17,7 +17,7 @@ from ndscript.runtime.native.items import (
     width,
     write,
 )
-from ndscript.runtime.native.kinds import ITEM, Hopeless
+from ndscript.runtime.native.kinds import ITEM, AlwaysGivesUp
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import INT, Value, constant, least, lifted, most, select, store
 from ndscript.runtime.native.machine.control import cell, loop, product, require
@@ -69,7 +69,7 @@ def _length(call: Call, container: Item) -> Item:
 def _get(call: Call, container: Item, index: Value) -> Item:
     if isinstance(container, Group) and index.known is not None:
         if not -len(container.items) <= index.known < len(container.items):
-            raise Hopeless
+            raise AlwaysGivesUp
         return container.items[index.known]
     if isinstance(container, Group) and not container.sites:
         items, container = (
