@@ -11,9 +11,9 @@ from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.core.context import Context, redirect_print
-from ndscript.runtime.core.errors import ArgumentError, CancelledError, LimitError, RunError
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import Cancellation
+from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
 from ndscript.typesys.errors import Error
 from ndscript.unit import Unit, check, compile
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import ndscript
 from ndscript.cli.console import UsageError
-from ndscript.runtime.core.errors import cause_of
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.errors import cause_of
 
 if TYPE_CHECKING:
     from ndscript import Library

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.session import ArchiveSession
-from ndscript.runtime.core.errors import ArgumentError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key, method_key
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.functions import ScriptFunction
 from ndscript.runtime.host.host import SPECIAL, Host
 from ndscript.runtime.host.shapes import MemberCheck
@@ -71,7 +71,7 @@ class ArchiveCode(Host):
         except KeyError:
             if name.removeprefix("get ") not in info.member_names():
                 raise ArgumentError(f"`{info.type}` has no method `{name[:80]}`") from None
-            return self._methods.setdefault((info, name), ScriptFunction(self, self.function(info, name)))
+            return self._methods.setdefault((info, name), self.callable(self.function(info, name)))
 
     def _expose(self, python: type, code: ir.Class) -> None:
         info = self.session.infos[code.type]
@@ -125,7 +125,7 @@ def _get(key: str, owner: Any) -> Any:
 
 class _Method:
     def __init__(self, host: ArchiveCode, info: ArchivedClass, name: str) -> None:
-        self._host, self._info, self.__name__ = host, info, name
+        self._host, self._linker, self._info, self.__name__ = host, host.linker, info, name
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         return self._host.method(self._info, self.__name__)(*positional, **named)

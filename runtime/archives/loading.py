@@ -18,9 +18,9 @@ from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.unpickler import Unpickler
-from ndscript.runtime.core.errors import LimitError, RunError
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import as_one_call
+from ndscript.runtime.errors import LimitError, RunError
 from ndscript.typesys.dtypes import DtypeError
 
 File = str | os.PathLike[str] | IO[bytes]

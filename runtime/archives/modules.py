@@ -12,9 +12,9 @@ import numpy as np
 
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.runtime.archives.code import ArchiveCode
-from ndscript.runtime.core.errors import ArgumentError
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.errors import ArgumentError
 
 
 class Module(ScriptObject):

@@ -13,9 +13,9 @@ import numpy as np
 from ndscript.frontend.archives.session import HOST_CLASSES
 from ndscript.runtime.archives.code import ArchiveCode
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
-from ndscript.runtime.core.errors import cause_of
 from ndscript.runtime.core.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.errors import cause_of
 from ndscript.runtime.operators.quantized.linear import PackedLinear
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES

@@ -64,11 +64,11 @@ def _module(host: ArchiveHost, module: Module) -> Records:
 def _function(function: ScriptFunction) -> Records:
     from ndscript.runtime.archives import writer
 
-    linker = function._host.linker
+    linker = function._linker
 
     def evaluate(default: ir.Expression) -> Any:
         maker = ir.Function("default", default.span, [], default.type, [ir.Return(default.span, default)])
-        return ScriptFunction(function._host, maker)()
+        return ScriptFunction(linker, function._converters, maker)()
 
     vocabulary = OfScript(writer.written(linker.program, function._function, evaluate), linker.classes)
     records = _common({"__torch__.py": vocabulary.script.text}, NEWEST_VERSION, vocabulary.script.constants, vocabulary)

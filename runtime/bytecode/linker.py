@@ -1,85 +1,32 @@
-"""One unit's generated code: the namespace that it runs in, and the way back from a traceback to the script."""
+"""Turning the functions of one unit into Python functions."""
 
 from __future__ import annotations
 
 import ast
-import threading
-from collections import deque
 from collections.abc import Callable
 from functools import partial
-from itertools import count
-from types import TracebackType
 from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.bytecode.emit import statements  # noqa: F401  # Importing the rules registers them.
+from ndscript.runtime.bytecode.emit.namespace import Namespace, readable
 from ndscript.runtime.bytecode.emit.nodes import Optimised
-from ndscript.runtime.bytecode.emit.writer import Writer, readable
-from ndscript.runtime.core.classes import Classes
-from ndscript.runtime.core.context import Context
-from ndscript.runtime.core.errors import GENERATED, Frame
+from ndscript.runtime.bytecode.emit.writer import Writer
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.errors import GENERATED
 from ndscript.runtime.mir.steps import with_steps
 
 
-class Linker:
-    """Emits a function, with all that it can call, when the host first asks for it.
-
-    Ctrl-C may come at any point. So work is listed before its name is given out, and struck off only once it is done.
-    """
+class Linker(Namespace):
+    """Emits a function, with all that it can call, when the host first asks for it."""
 
     def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
-        self.program, self.optimize = program, optimize
-        self.context = Context(limits)
-        self.classes = Classes(self)
-        self.namespace: dict[str, Any] = {"__builtins__": {}}
+        super().__init__(program, limits)
+        self.optimize = optimize
         self.native: bool | None = None  # Machine code at once, never, or for what is hot.
-        self.lock = threading.RLock()
-        self._places: dict[int, list[Frame]] = {}
-        self._numbers = count(1)
-        self._globals: dict[int, str] = {}
-        self._functions: dict[ir.Function, str] = {}
         self._marked: dict[ir.Function, ir.Function] = {}
-        self._waiting: dict[ir.Function, None] = {}
-        self._afterwards: deque[Callable[[], None]] = deque()
-
-    def place(self, frames: list[Frame]) -> int:
-        self._places[number := next(self._numbers)] = frames
-        return number
-
-    def stack(self, traceback: TracebackType | None) -> list[Frame]:
-        """The script's frames, outermost first. An object from another unit brings that unit's frames."""
-        frames = []
-        while traceback:
-            if (places := traceback.tb_frame.f_globals.get(GENERATED)) and traceback.tb_lineno:
-                frames += places[traceback.tb_lineno]
-            traceback = traceback.tb_next
-        return frames
-
-    def _fresh_name(self, hint: str) -> str:
-        name = f"_{readable(hint)}"
-        return name if name not in self.namespace and name[-1].isalpha() else f"{name}_{next(self._numbers)}"
-
-    def global_name(self, value: Any, hint: str) -> str:
-        if id(value) not in self._globals:
-            with self.lock:
-                name = self._fresh_name(hint)
-                self.namespace[name], self._globals[id(value)] = value, name
-        return self._globals[id(value)]
-
-    def function_name(self, function: ir.Function) -> str:
-        with self.lock:
-            if function not in self._functions:
-                name = self._fresh_name(function.name)
-                self.namespace[name], self._waiting[function] = partial(self._define_late, function), None
-                self._functions[function] = name
-            return self._functions[function]
-
-    def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None:
-        name = self.function_name(function)
-        self._afterwards.append(lambda: use(self.namespace[name]))
 
     def source_of(self, function: ir.Function) -> ir.Function:
         """A checked function as every pass must read it: with its steps marked, where there are limits."""

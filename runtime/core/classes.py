@@ -8,7 +8,8 @@ import enum
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from threading import RLock
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,13 +17,10 @@ from ndscript.frontend import ir
 from ndscript.frontend.constants import Member
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import EXACT_CLASSES, ScriptClass, ScriptObject, method_key
-from ndscript.runtime.core.running import from_either_side
+from ndscript.runtime.core.running import Linked, from_either_side
 from ndscript.runtime.core.values import Future, TensorKeyed
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, EnumType, NamedTupleType, Type
-
-if TYPE_CHECKING:
-    from ndscript.runtime.bytecode.linker import Linker
 
 Test = Callable[[Any], bool]
 # Python's own containers and formatting call these, so a class has them as they are.
@@ -49,12 +47,20 @@ _CONTAINERS: dict[type[Type], Any] = {
 }
 
 
+class Emitter(Linked, Protocol):
+    """What gives a class the code of its methods."""
+
+    program: ir.Program
+    lock: RLock
+
+    def when_emitted(self, function: ir.Function, use: Callable[[Callable[..., Any]], None]) -> None: ...
+
+
 class Classes:
-    def __init__(self, linker: Linker) -> None:
+    def __init__(self, linker: Emitter) -> None:
         self._linker = linker
         self._made: dict[Type, type] = {}
         self._values: dict[int, tuple[Any, Any]] = {}
-        self.constants: list[Any] = []  # The containers that all calls share.
         self.on_made: Callable[[type, ir.Class], None] | None = None  # Adds what the host sees.
         self.root_of: Callable[[ClassType], type] = lambda type_: ScriptObject  # For a class without a base.
 
@@ -127,7 +133,7 @@ class Classes:
         if id(value) not in self._values:
             items = map(self.materialised, value)
             made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
-            self.constants.append(made)
+            self._linker.constants.append(made)
             self._values.setdefault(id(value), (value, made))
         return self._values[id(value)][1]
 

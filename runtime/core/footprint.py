@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.core.errors import GENERATED
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.values import Array, Future, TensorKeyed
+from ndscript.runtime.errors import GENERATED
 
 ARRAY_HEADER = 144
 MAX_CHAIN = 200

@@ -2,8 +2,8 @@
 
 from typing import Any, NoReturn, Self
 
-from ndscript.runtime.core.errors import is_fatal
-from ndscript.runtime.core.values import ATTRIBUTE_PREFIX, Device
+from ndscript.runtime.core.values import Device
+from ndscript.runtime.errors import ATTRIBUTE_PREFIX, is_fatal
 from ndscript.typesys import types
 
 EXACT_CLASSES: dict[types.Type, type] = {

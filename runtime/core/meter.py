@@ -20,9 +20,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ndscript.runtime.core import footprint
-from ndscript.runtime.core.errors import CancelledError, LimitError, Stopped
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.errors import CancelledError, LimitError, Stopped
 
 BATCH = 256  # Steps between two looks at the clock.
 MAX_REPETITIONS = 2**30  # What one operator may read again and again, in an expanded tensor or a list of one list.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 class _Pace(threading.local):
     pause: Callable[[], None] | None = None
+    is_warming_up = False  # Whether this thread's calls are made only so that they get compiled.
 
 
 PACE = _Pace()

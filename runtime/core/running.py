@@ -4,37 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from traceback import clear_frames
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from types import FunctionType, TracebackType
+from typing import Any, Protocol
 
 import numpy as np
 
-from ndscript.runtime.core.errors import GENERATED, KernelError, RunError, Stopped, failure
+from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.meter import IDLE, METER, metered
+from ndscript.runtime.errors import GENERATED, Frame, KernelError, RunError, Stopped, failure
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
-
-if TYPE_CHECKING:
-    from ndscript.runtime.bytecode.linker import Linker
 
 Run = Callable[..., Any]
 _END = object()
 
 
-def explained(error: BaseException, linker: Linker) -> RunError:
+class Linked(Protocol):
+    """One unit's generated code."""
+
+    context: Context
+    constants: list[Any]
+
+    def stack(self, traceback: TracebackType | None) -> list[Frame]: ...
+
+
+def explained(error: BaseException, linker: Linked) -> RunError:
     made = failure(error, linker.stack(error.__traceback__))
     made.__cause__ = error.__cause__ if isinstance(error, KernelError) else None
     clear_frames(error.__traceback__)  # A host that keeps the error must not keep the call's values with it.
     return made
 
 
-def limited(run: Run, linker: Linker) -> Run:
+def limited(run: Run, linker: Linked) -> Run:
     """`run`, with a new meter for each call. It is explained inside, since an exception's `__str__` is script too."""
     limits = linker.context.limits
-    return run if limits is None else metered(_explaining(run, linker), limits, linker.classes.constants)
+    return run if limits is None else metered(_explaining(run, linker), limits, linker.constants)
 
 
-def _explaining(run: Run, linker: Linker) -> Run:
+def _explaining(run: Run, linker: Linked) -> Run:
     def call(*arguments: Any) -> Any:
         try:
             return run(*arguments)
@@ -46,7 +53,7 @@ def _explaining(run: Run, linker: Linker) -> Run:
     return call
 
 
-def from_either_side(run: Run, linker: Linker) -> Run:
+def from_either_side(run: Run, linker: Linked) -> Run:
     """For code that a running script may call, and the host too, as `__eq__` or a function that was returned."""
     if linker.context.limits is None:
         return run
@@ -58,7 +65,7 @@ def holds_code(type_: types.Type) -> bool:
     return contains(type_, lambda part: isinstance(part, types.FunctionType | types.IteratorType))
 
 
-def exported(value: Any, linker: Linker) -> Any:
+def exported(value: Any, linker: Linked) -> Any:
     """A result for the host. Each use of a function or an iterator in it is a call, with limits of its own."""
     if isinstance(value, FunctionType) and value.__code__.co_filename == GENERATED:
         return from_either_side(lambda *arguments: exported(value(*arguments), linker), linker)

@@ -7,10 +7,9 @@ import numpy as np
 
 from ndscript.frontend.constants import CPU, Device
 
-__all__ = ["ATTRIBUTE_PREFIX", "CPU", "Array", "ClassName", "Device", "Future", "Scalar", "Sealed", "TensorKeyed"]
+__all__ = ["CPU", "Array", "ClassName", "Device", "Future", "Scalar", "Sealed", "TensorKeyed"]
 
 Array = np.ndarray[Any, np.dtype[Any]]
-ATTRIBUTE_PREFIX = "_a_"  # Of the key under which an object holds a script's attribute.
 Scalar = int | float | bool | complex
 
 

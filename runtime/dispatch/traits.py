@@ -55,7 +55,7 @@ class Role(Enum):
     ROWS = auto()  # The list of a tensor's rows.
     IS = auto()
     IS_NOT = auto()
-    DEVICE = auto()  # It gives the CPU.
+    CONSTANT = auto()  # It has one answer, whatever its arguments.
     SEARCH = auto()  # `item in container`
     SORT = auto()  # It keeps all the results of the key function that is its second argument.
     SUBSCRIPT = auto()  # It reads `self[indices]`, or writes `values` there.

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ndscript.runtime.core.errors import KernelError, LimitError, cause_of
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, irregular
 from ndscript.runtime.dispatch.result_dtypes import DtypePredictor
+from ndscript.runtime.errors import KernelError, LimitError, cause_of
 from ndscript.runtime.extension.kernels import HostFunction
 from ndscript.runtime.extension.schemas import admitter, holds_tensors, is_output, schema_text, title_of
 from ndscript.runtime.extension.shapes import AnnotatedShapes, ShapeRule, require_promised

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.context import Context
-from ndscript.runtime.core.errors import KernelError, RunError, cause_of
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Provider, Table
+from ndscript.runtime.errors import KernelError, RunError, cause_of
 from ndscript.runtime.extension import opaque
 from ndscript.runtime.extension.definitions import (
     DefinitionError,

@@ -7,15 +7,13 @@ types. Every other call is passed on to the general way, which has the conversio
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ndscript.frontend import ir
-from ndscript.runtime.core.errors import RunError
+from ndscript.runtime.bytecode.linker import Linker
+from ndscript.runtime.errors import RunError
 from ndscript.runtime.host.fitting import Tests, indented
 from ndscript.runtime.host.loans import LATEST_COPY
-
-if TYPE_CHECKING:
-    from ndscript.runtime.host.functions import ScriptFunction
 
 _ABSENT: Any = object()  # Passes no test.
 _RUN = """\
@@ -25,6 +23,16 @@ except RunError:
     raise
 except Exception as error:
     raise (made := function._failure(error)) from made.__cause__"""
+
+
+class Callee(Protocol):
+    _linker: Linker
+    _admit: list[Callable[[Any], Any]]
+    _run: Callable[..., Any]
+
+    def _call_generally(self, /, *positional: Any, **named: Any) -> Any: ...
+
+    def _failure(self, error: Exception) -> RunError: ...
 
 
 def _default(parameter: ir.Parameter) -> Any:
@@ -44,7 +52,7 @@ def _check(tests: Tests, parameter: ir.Parameter, index: int) -> tuple[list[str]
     return lines, value
 
 
-def entry(parameters: list[ir.Parameter], function: ScriptFunction) -> Callable[..., Any]:
+def entry(parameters: list[ir.Parameter], function: Callee) -> Callable[..., Any]:
     """For parameters that can all be given by position."""
     defaults = [_default(parameter) for parameter in parameters]
     places = {part.variable.name: index for index, part in enumerate(parameters) if part.kind == "either"}
@@ -71,7 +79,7 @@ def entry(parameters: list[ir.Parameter], function: ScriptFunction) -> Callable[
         return function._call_generally(*given, *rest, **named)
 
     names = [f"a{index}" for index in range(len(parameters))]
-    tests = Tests(function._host.linker, f"return otherwise(rest, named, {', '.join(names)})")
+    tests = Tests(function._linker, f"return otherwise(rest, named, {', '.join(names)})")
     checks = [_check(tests, parameter, index) for index, parameter in enumerate(parameters)]
     body = [*tests.refusing("rest or named"), *(line for lines, _ in checks for line in lines)]
     body += _RUN.format(values=", ".join(value for _, value in checks)).splitlines()

@@ -12,12 +12,12 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.rendering import harmless
-from ndscript.runtime.core.errors import ArgumentError, RunError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.mirrors import unmirrored
 from ndscript.runtime.core.running import explained, exported, holds_code, limited
-from ndscript.runtime.host.conversion import ENDLESS, MisfitError
+from ndscript.runtime.errors import ArgumentError, RunError
+from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError
 from ndscript.runtime.host.entry import entry
 from ndscript.runtime.host.loans import Loans
 from ndscript.runtime.host.shapes import ShapeCheck
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     import inspect
 
     from ndscript.runtime.bytecode.linker import Linker
-    from ndscript.runtime.host.host import Host
 
 _ABSENT: Any = object()
 _KINDS = {
@@ -61,8 +60,8 @@ class _Entry:
 class ScriptFunction(_Entry):
     """Checks the arguments, runs the generated code, and turns any failure into a `RunError`."""
 
-    def __init__(self, host: Host, function: ir.Function) -> None:
-        self._host, self._function = host, function
+    def __init__(self, linker: Linker, converters: Converters, function: ir.Function) -> None:
+        self._linker, self._converters, self._function = linker, converters, function
         self.__name__, self.__qualname__, self.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
         self._enter: Callable[..., Any] = self._call_first
         self._is_linked = False
@@ -73,9 +72,9 @@ class ScriptFunction(_Entry):
 
     def link(self) -> None:
         """Generates the code. That waits for the first call, since most functions of a large script get none."""
-        with uncharged(), unforked(), self._host.linker.lock:
+        with uncharged(), unforked(), self._linker.lock:
             if not self._is_linked:
-                self._prepare(self._host.linker, self._function)
+                self._prepare(self._linker, self._function)
                 self._is_linked = True
 
     def _prepare(self, linker: Linker, function: ir.Function) -> None:
@@ -97,13 +96,13 @@ class ScriptFunction(_Entry):
 
     def _install(self, run: Callable[..., Any]) -> None:
         """`run` takes admitted arguments."""
-        linker = self._host.linker
+        linker = self._linker
         self._run = run = limited(run, linker)
         if linker.context.limits is not None and holds_code(self._function.result):
             self._run = lambda *arguments: exported(run(*arguments), linker)
 
     def _admitter(self, parameter: ir.Parameter) -> Callable[[Any], Any]:
-        admit, length = self._host.converters.of(parameter.type), parameter.length
+        admit, length = self._converters.of(parameter.type), parameter.length
         if length and isinstance(without(parameter.type, NONE), ListType):
             return lambda value: admit([value] * length if isinstance(value, int | float) else value)
         return admit
@@ -124,7 +123,7 @@ class ScriptFunction(_Entry):
             raise (made := self._failure(error)) from made.__cause__
 
     def _failure(self, error: Exception) -> RunError:
-        return explained(error, self._host.linker)
+        return explained(error, self._linker)
 
     def admitted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         given = positional if len(positional) == self._count and not named else self._arranged(positional, named)
@@ -194,7 +193,7 @@ class ScriptFunction(_Entry):
         for parameter in self._function.parameters:
             written = parameter.annotation.type if parameter.annotation else parameter.type
             annotation = _Written(written.parts[-1] if parameter.kind in ("variadic", "keywords") else written)
-            default = _shown_default(self._host, parameter.default) if parameter.default else Parameter.empty
+            default = _shown_default(self._linker, parameter.default) if parameter.default else Parameter.empty
             made.append(
                 Parameter(
                     parameter.variable.name,
@@ -214,11 +213,9 @@ def _maker(default: ir.Expression) -> ir.Function:
     return ir.Function("default", default.span, [], default.type, [ir.Return(default.span, default)])
 
 
-def _shown_default(host: Host, default: ir.Expression) -> Any:
+def _shown_default(linker: Linker, default: ir.Expression) -> Any:
     return (
-        host.linker.classes.materialised(default.value)
-        if isinstance(default, ir.Constant)
-        else _Written(default.span.text)
+        linker.classes.materialised(default.value) if isinstance(default, ir.Constant) else _Written(default.span.text)
     )
 
 
@@ -226,7 +223,7 @@ class Overloaded(_Entry):
     """A function with `_overload`s: the first that takes the arguments is called, if it can without unboxing."""
 
     def __init__(self, candidates: list[ScriptFunction]) -> None:
-        self._candidates, self._host = candidates, candidates[0]._host
+        self._candidates, self._linker = candidates, candidates[0]._linker
         self.__name__, self.__doc__ = candidates[0].__name__, candidates[0].__doc__
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:

@@ -11,12 +11,12 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.classes import PROTOCOL, value_class
-from ndscript.runtime.core.errors import ArgumentError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.switches import require_native
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.runtime.host.loans import Loans
@@ -54,9 +54,15 @@ class Host:
         self._entries: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ndscript.runtime.host.pickling import reduced
+        """The libraries and the host's own classes are left to the caller's pickler, which may know more ways."""
+        from ndscript.runtime.host.pickling import dumped, token_of
 
-        return reduced(self)
+        linker = self.linker
+        with unforked(), linker.lock:
+            self.pickled = self.pickled or dumped(self.program, self.table)
+        classes = {place: found for place, found in self.own_classes.items() if "<locals>" not in found.__qualname__}
+        settings = linker.context.limits, linker.optimize, linker.native, self.table.libraries, classes
+        return _restored_host, (token_of(self), self.pickled, *settings)
 
     def __deepcopy__(self, memo: object) -> Host:
         return self
@@ -66,6 +72,9 @@ class Host:
         self.own_classes, listed = classes, list(self.program.classes)
         for place, made in classes.items():
             self.linker.classes.provide(listed[place], made)
+
+    def callable(self, function: ir.Function) -> ScriptFunction:
+        return ScriptFunction(self.linker, self.converters, function)
 
     def entry(self, name: str) -> Any:
         with unforked(), self.linker.lock:
@@ -90,19 +99,19 @@ class Host:
         found = self.program.entries[name]
         if isinstance(found, ir.Class):
             return type(name, (), {}) if isinstance(found.type, InterfaceType) else self.class_at(self.key_of(found))
-        functions = [ScriptFunction(self, function) for function in found]
+        functions = [self.callable(function) for function in found]
         made = functions[0] if len(functions) == 1 else Overloaded(functions)
         made.found_by = Host.entry, (self, name)
         return made
 
     def _lazily(self, function: ir.Function) -> Callable[..., Any]:
-        made = cache(partial(ScriptFunction, self, function))
+        made = cache(partial(self.callable, function))
 
         def call(*positional: Any, **named: Any) -> Any:
             return made()(*positional, **named)
 
         call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
-        vars(call)["_host"] = self  # As a `ScriptFunction` has.
+        vars(call)["_linker"] = self.linker  # As a `ScriptFunction` has.
         return call
 
     def _complete(self, made: Any, code: ir.Class) -> None:
@@ -174,3 +183,24 @@ def _restored(host: Host | None, key: Any, content: Any) -> Any:
     if issubclass(made, Enum):
         return made[content]
     return tuple.__new__(made, content) if issubclass(made, tuple) else made.__new__(made, *content)
+
+
+def _restored_host(
+    token: str,
+    pickled: bytes,
+    limits: Limits | None,
+    optimize: bool,
+    native: bool | None,
+    libraries: Any,
+    classes: dict[int, type],
+) -> Host:
+    from ndscript.runtime.host.pickling import loaded, received
+
+    def make() -> Host:
+        table = Table.of(libraries)
+        host = Host(loaded(pickled, table), limits, optimize, table, native)
+        host.pickled = pickled
+        host.use_classes(classes)
+        return host
+
+    return received(token, make)

@@ -14,21 +14,26 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from ndscript.frontend import ir
 from ndscript.runtime.core.forking import unforked
-from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.host.host import Host
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import ClassType
 
+
+class Sent(Protocol):
+    """The host of a unit or of a model."""
+
+    token: str
+
+
 MOST_KEPT = 16  # Of the programs that nothing here refers to: a worker drops each between two tasks.
-_H = TypeVar("_H", bound=Host)
-_hosts: weakref.WeakValueDictionary[str, Host] = weakref.WeakValueDictionary()
-_kept: OrderedDict[str, Host] = OrderedDict()
+_H = TypeVar("_H", bound=Sent)
+_hosts: weakref.WeakValueDictionary[str, Sent] = weakref.WeakValueDictionary()
+_kept: OrderedDict[str, Sent] = OrderedDict()
 _lock = threading.RLock()
 
 
@@ -36,7 +41,7 @@ def _version() -> str:
     return str(import_module("ndscript").__version__)
 
 
-def token_of(host: Host) -> str:
+def token_of(host: Sent) -> str:
     with unforked(), _lock:
         if not host.token:
             host.token = f"{_version()} {os.urandom(16).hex()}"
@@ -103,38 +108,17 @@ class _Reader(pickle.Unpickler):
         return self.nodes[key[0]]
 
 
-def reduced(host: Host) -> tuple[Any, ...]:
-    """The libraries and the host's own classes are left to the caller's pickler, which may know more ways than ours."""
-    linker = host.linker
-    with unforked(), linker.lock:
-        if not host.pickled:
-            writer = _Writer(file := io.BytesIO(), host.table)
-            writer.dump(host.program)
-            for node in writer.nodes:
-                writer.dump(vars(node))
-            host.pickled = file.getvalue()
-    classes = {place: made for place, made in host.own_classes.items() if "<locals>" not in made.__qualname__}
-    settings = linker.context.limits, linker.optimize, linker.native, host.table.libraries, classes
-    return _restored, (token_of(host), host.pickled, *settings)
+def dumped(program: ir.Program, table: Table) -> bytes:
+    writer = _Writer(file := io.BytesIO(), table)
+    writer.dump(program)
+    for node in writer.nodes:
+        writer.dump(vars(node))
+    return file.getvalue()
 
 
-def _restored(
-    token: str,
-    pickled: bytes,
-    limits: Limits | None,
-    optimize: bool,
-    native: bool | None,
-    libraries: Any,
-    classes: dict[int, type],
-) -> Host:
-    def make() -> Host:
-        reader = _Reader(io.BytesIO(pickled), table := Table.of(libraries))
-        program = reader.load()
-        for node in reader.nodes:
-            vars(node).update(reader.load())
-        host = Host(program, limits, optimize, table, native)
-        host.pickled = pickled
-        host.use_classes(classes)
-        return host
-
-    return received(token, make)
+def loaded(pickled: bytes, table: Table) -> ir.Program:
+    reader = _Reader(io.BytesIO(pickled), table)
+    program: ir.Program = reader.load()
+    for node in reader.nodes:
+        vars(node).update(reader.load())
+    return program

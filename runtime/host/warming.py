@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from ndscript.frontend import ir
-from ndscript.frontend.ir_walk import walk
+from ndscript.frontend.ir_walk import Node, walk
+from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.context import redirect_print
-from ndscript.runtime.core.errors import RunError
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.values import Sealed, TensorKeyed
+from ndscript.runtime.errors import RunError
 from ndscript.runtime.host.conversion import MisfitError, admit_tensor
-from ndscript.runtime.host.host import Host
 from ndscript.runtime.tiers.worker import CALLER, waiting
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import ClassType
@@ -38,14 +38,15 @@ def warm_up(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> N
     It makes such calls, and then puts the arguments, the model's state and the random generator back as they were.
     No other thread may be using those meanwhile. An error of the first call is raised.
     """
-    host, call = _host_of(function), partial(function, *arguments, **named)
-    _refuse_hidden_state(host, function)
-    generator = host.linker.context.generator.bit_generator
-    for operand in (node for known in host.program.functions for node in walk(known.body) if type(node) is ir.Constant):
-        host.linker.classes.materialised(operand.value)
-    roots = [getattr(function, "__self__", function), arguments, [*named.values()], *host.linker.classes.constants]
+    linker, call = _linker_of(function), partial(function, *arguments, **named)
+    _refuse_hidden_state(linker, function)
+    generator = linker.context.generator.bit_generator
+    for node in _nodes_of(linker):
+        if type(node) is ir.Constant:
+            linker.classes.materialised(node.value)
+    roots = [getattr(function, "__self__", function), arguments, [*named.values()], *linker.constants]
     undoing: list[Callable[[], object]] = [
-        *_snapshot(roots, host),
+        *_snapshot(roots, linker),
         partial(setattr, generator, "state", generator.state),
     ]
     began = perf_counter()
@@ -70,29 +71,34 @@ class _Discarding(io.StringIO):
         return len(text)
 
 
-def _host_of(function: Any) -> Host:
+def _linker_of(function: Any) -> Linker:
     method = type(function).__call__ if isinstance(function, ScriptObject) else getattr(function, "__func__", function)
-    host = getattr(type(function), "__archive__", None) or getattr(method, "_host", None)
-    if not (isinstance(host, Host) and callable(function)):
+    archive = getattr(type(function), "__archive__", None)
+    linker = archive.linker if archive else getattr(method, "_linker", None)
+    if not (isinstance(linker, Linker) and callable(function)):
         raise Error(f"`warm_up` takes a compiled function, a model or a method of one, not `{type(function).__name__}`")
-    return host
+    return linker
 
 
-def _refuse_hidden_state(host: Host, function: Any) -> None:
+def _nodes_of(linker: Linker) -> Iterator[Node]:
+    return (node for function in linker.program.functions for node in walk(function.body))
+
+
+def _refuse_hidden_state(linker: Linker, function: Any) -> None:
     inspect.signature(getattr(function, "forward", function))  # An archive's method is checked only now.
-    for node in (node for known in host.program.functions for node in walk(known.body)):
+    for node in _nodes_of(linker):
         if type(node) is ir.OperatorCall and node.operator.instance() is not node.operator:
             raise Error(f"`warm_up` cannot put back the state of the operator `{node.operator.schema.name}`")
 
 
-def _snapshot(roots: list[Any], host: Host) -> Iterator[Callable[[], object]]:
+def _snapshot(roots: list[Any], linker: Linker) -> Iterator[Callable[[], object]]:
     """For each value that a call could change, what puts it back."""
     pending, seen = list(roots), dict[int, object]()
     while pending:
         if id(value := pending.pop()) in seen:
             continue
         seen[id(value)] = value
-        if isinstance(value, host.program.host_classes):
+        if isinstance(value, linker.program.host_classes):
             raise Error(f"`warm_up` cannot put back the state of an object of the class `{type(value).__name__}`")
         if isinstance(value, list | set | dict | TensorKeyed):
             items = list(value.items() if isinstance(value, dict | TensorKeyed) else value)
@@ -105,12 +111,12 @@ def _snapshot(roots: list[Any], host: Host) -> Iterator[Callable[[], object]]:
                 if not isinstance(value, Sealed | np.generic):
                     array = np.asarray(value) if isinstance(value, np.ndarray) else admit_tensor(value)
                     yield from [partial(np.copyto, array, array.copy("K"))] if array.flags.writeable else ()
-        elif isinstance(value, ScriptObject) or type(value).__name__ in {known.name for known in _classes_of(host)}:
+        elif isinstance(value, ScriptObject) or type(value).__name__ in {known.name for known in _classes_of(linker)}:
             pending += [vars(value)] if hasattr(value, "__dict__") and not isinstance(value, Enum) else ()
 
 
-def _classes_of(host: Host) -> Iterator[ClassType]:
-    return (type_ for type_ in host.program.classes if isinstance(type_, ClassType))
+def _classes_of(linker: Linker) -> Iterator[ClassType]:
+    return (type_ for type_ in linker.program.classes if isinstance(type_, ClassType))
 
 
 def _refill(container: Any, items: list[Any]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ndscript.frontend.source import Source, Span
-from ndscript.runtime.core.errors import Frame
+from ndscript.runtime.errors import Frame
 
 HIDDEN = Span(Source("<ndscript>", "", built_in=True), 1, 0, 1, 0)  # Of code that no call stack shows.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,6 @@ from ndscript.runtime.native.kinds import Retranslate, Unsupported
 from ndscript.runtime.native.machine.assembly import lifted
 from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.typesys import types
-from ndscript.typesys.shapes.facts import Items
-
-if TYPE_CHECKING:
-    from ndscript.runtime.native.translator import Translator
 
 
 def observe_constants(observer: Observer, function: Function) -> None:
@@ -31,25 +27,19 @@ def observe_constants(observer: Observer, function: Function) -> None:
                 observer.constant(operand.value, operand.type)
 
 
-def constant_item(translator: Translator, constant: Constant) -> Item:
-    if type(constant.value) is list and type(constant.fact) is Items:
-        items = [_item(translator, item, types.ANY) for item in constant.value]
-        return translator.new_list(constant, constant.type, items)
-    return _item(translator, constant.value, constant.type)
-
-
-def _item(translator: Translator, value: Any, type_: types.Type) -> Item:
+def constant_item(observer: Observer, copies: dict[int, Item], value: Any, type_: types.Type) -> Item:
+    """`copies` are those that were made on entry, by the identity of their originals."""
     if type(value) in (int, float, bool):
         return lifted(value)
     if value is None or value is ... or isinstance(value, str | enum.Enum | Device):
         return value
     if type(value) is tuple and not isinstance(type_, types.NamedTupleType):
         declared = getattr(type_, "elements", None) or [getattr(type_, "element", types.ANY)] * len(value)
-        return Group([_item(translator, *pair) for pair in zip(value, declared)], types.ANY)
+        return Group([constant_item(observer, copies, *pair) for pair in zip(value, declared)], types.ANY)
     if not isinstance(value, list | dict | np.ndarray | tuple | ScriptObject):
         raise Unsupported(f"it uses a constant `{types.describe(type_)}`")
-    if translator.observer.constant(value, type_):
+    if observer.constant(value, type_):
         raise Retranslate
-    if id(value) not in translator.constants:
+    if id(value) not in copies:
         raise Unsupported("a recursive function uses a constant list or tensor")
-    return translator.constants[id(value)]
+    return copies[id(value)]

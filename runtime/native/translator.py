@@ -42,6 +42,7 @@ from ndscript.runtime.native.marshalling.observing import Observer
 from ndscript.runtime.native.values import lists
 from ndscript.runtime.passes.pipeline import Optimiser
 from ndscript.typesys import types
+from ndscript.typesys.shapes.facts import Items
 
 # A rule for an operation is given its operands, and gives its result. One for control flow is given neither.
 OPERATIONS: dict[type, Callable[..., Item]] = {}
@@ -95,10 +96,16 @@ class Translator:
     def site(self, node: object) -> Hashable:
         return self.path, id(node)
 
+    def _constant(self, constant: Constant) -> Item:
+        if type(constant.value) is list and type(constant.fact) is Items:
+            items = [constant_item(self.observer, self.constants, item, types.ANY) for item in constant.value]
+            return self.new_list(constant, constant.type, items)
+        return constant_item(self.observer, self.constants, constant.value, constant.type)
+
     def item(self, value: nodes.Value) -> Item:
         """Borrowed, and perhaps None or an optional although its type is not."""
         if type(origin := self.frame.analysis.liveness.origin(value)) is Constant:
-            return None if origin is UNDEFINED else constant_item(self, origin)
+            return None if origin is UNDEFINED else self._constant(origin)
         self.frame.borrowed.discard(origin)
         return self.frame.items[origin]
 

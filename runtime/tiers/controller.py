@@ -22,9 +22,10 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.classes import PROTOCOL
+from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import NATIVE, OPTIMIZE, is_forced, is_off
 from ndscript.runtime.tiers.cost_model import Survey
-from ndscript.runtime.tiers.worker import CALLER, WORKER, Task, waiting
+from ndscript.runtime.tiers.worker import WORKER, Task, waiting
 
 if TYPE_CHECKING:
     from ndscript.runtime.tiers.versions import Versions
@@ -57,7 +58,7 @@ class Tiers:
     def _unoptimised(self, *arguments: Any) -> Any:
         """Where a call goes that passes no guard."""
         survey, is_first, self._is_first_call = self.survey, self._is_first_call, False
-        if self.is_forced or CALLER.is_warming_up or (is_first and survey.depth and self._may_be_long(arguments)):
+        if self.is_forced or PACE.is_warming_up or (is_first and survey.depth and self._may_be_long(arguments)):
             return self._optimised_now(arguments)
         cost = survey.optimising_seconds * (1 + (self._versions.count if self._versions else 0))
         if self._spent > cost:

@@ -13,6 +13,7 @@ from ndscript.frontend import ir
 from ndscript.runtime.bytecode.guards import guard, guarded_call
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.bytecode.pipeline import BytecodeCompiler
+from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import OPTIMIZE, is_forced, native_obstacle
 from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
@@ -179,7 +180,7 @@ class _Version:
 
         if candidate is None:
             self._stay_on_bytecode()
-        elif self._settings.must_be_native or not (self._recent or CALLER.is_warming_up):
+        elif self._settings.must_be_native or not (self._recent or PACE.is_warming_up):
             self._stage[0] = candidate  # No call that has promised to be long is spent on bytecode, to compare.
         else:
             is_compiling = self._regions.is_compiling if self._regions else lambda: False

@@ -94,7 +94,6 @@ if hasattr(os, "register_at_fork"):
 
 class _Patience(threading.local):
     is_waiting = False  # Whether this thread's call may wait for a compiler.
-    is_warming_up = False
     has_changed = False  # Whether a function has got, or is still trying, another version since this was cleared.
 
 
@@ -104,12 +103,12 @@ CALLER = _Patience()
 @contextmanager
 def waiting(for_warming_up: bool = False) -> Iterator[None]:
     """Inside the block, this thread compiles for itself whatever it finds worth compiling."""
-    earlier = CALLER.is_waiting, CALLER.is_warming_up
+    earlier = CALLER.is_waiting, PACE.is_warming_up
     try:
-        CALLER.is_waiting, CALLER.is_warming_up = True, for_warming_up or earlier[1]
+        CALLER.is_waiting, PACE.is_warming_up = True, for_warming_up or earlier[1]
         yield
     finally:
-        CALLER.is_waiting, CALLER.is_warming_up = earlier
+        CALLER.is_waiting, PACE.is_warming_up = earlier
 
 
 class Task:

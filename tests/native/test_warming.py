@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import ndscript
 from tests.native.harness import HEADER, assert_alike, logged, settle
 
+SMOOTHER = Path(__file__).parents[2] / "examples/smoother.pt"
 SOURCE = f"""{HEADER}
 @torch.jit.script
 class Stream:
@@ -84,3 +86,10 @@ def test_an_error_of_the_call_is_raised():
 def test_only_what_was_compiled_is_taken(given):
     with pytest.raises(ndscript.Error, match="takes a compiled function"):
         ndscript.warm_up(given)
+
+
+@pytest.mark.parametrize("method", [None, "forward"])
+def test_a_model_keeps_its_state(method):
+    x, (warmed, cold) = np.float32([2, 6]), (ndscript.load(SMOOTHER) for _ in range(2))
+    ndscript.warm_up(getattr(warmed, method) if method else warmed, x)
+    assert_alike([warmed(x + step) for step in range(3)], [cold(x + step) for step in range(3)])

@@ -299,7 +299,6 @@ ROLES = {
     Role.ROWS: lambda given, first, result: _same(result, [np.asarray(row) for row in first]),
     Role.IS: lambda given, first, result: result is python.is_(*given),
     Role.IS_NOT: lambda given, first, result: result is python.is_not(*given),
-    Role.DEVICE: lambda given, first, result: result is CPU,
 }
 
 
@@ -311,6 +310,13 @@ def test_role(role):
         return ROLES[role](sample, arguments[0], result)
 
     _require(lambda traits: traits.role is role, holds)
+
+
+def test_a_constant_does_not_look_at_its_arguments():
+    def holds(operator, sample):
+        return called(operator, copied(sample)) is operator.call(*[object()] * len(sample))
+
+    _require(lambda traits: traits.role is Role.CONSTANT, holds)
 
 
 def _tiled(sample, elements):

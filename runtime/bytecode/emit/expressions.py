@@ -10,8 +10,9 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime.bytecode.emit import attempts, idioms, integers, templates
+from ndscript.runtime.bytecode.emit.namespace import readable
 from ndscript.runtime.bytecode.emit.nodes import Steady
-from ndscript.runtime.bytecode.emit.writer import EXPRESSIONS, LOAD, Writer, readable
+from ndscript.runtime.bytecode.emit.writer import EXPRESSIONS, LOAD, Writer
 from ndscript.runtime.core import instances
 from ndscript.runtime.core.values import TensorKeyed
 from ndscript.runtime.dispatch.declaration import Operator

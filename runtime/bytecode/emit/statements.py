@@ -12,8 +12,8 @@ from ndscript.runtime.bytecode.emit import attempts, cleanups, direct, expressio
 from ndscript.runtime.bytecode.emit.nodes import Direct
 from ndscript.runtime.bytecode.emit.writer import STATEMENTS, STORE, Writer
 from ndscript.runtime.core import instances
-from ndscript.runtime.core.errors import EXHAUSTION, raise_if_fatal
 from ndscript.runtime.dispatch.primitives import Primitive
+from ndscript.runtime.errors import EXHAUSTION, raise_if_fatal
 from ndscript.typesys.types import TupleType
 
 MAX_CHAIN = 30  # Python nests each `elif` in the one before, and gives up at some depth.

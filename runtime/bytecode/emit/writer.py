@@ -5,33 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from ndscript.frontend import ir
 from ndscript.frontend.source import Span
+from ndscript.runtime.bytecode.emit.namespace import Namespace, readable
 from ndscript.runtime.bytecode.emit.nodes import Optimised
 from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.mir.spans import InlinedSpan, frames_at
-
-if TYPE_CHECKING:
-    from ndscript.runtime.bytecode.linker import Linker
 
 LOAD, STORE = ast.Load(), ast.Store()
 EXPRESSIONS: dict[type, Callable[[Writer, Any], ast.expr]] = {}
 STATEMENTS: dict[type, Callable[[Writer, Any], None]] = {}
 
 
-def readable(name: str) -> str:
-    """Part of a name for generated code, so that people can read it."""
-    return (
-        "".join(letter if letter.isalnum() and letter.isascii() else "_" for letter in name[:40])
-        .strip("_")
-        .lstrip("0123456789")
-    )
-
-
 class Writer:
-    def __init__(self, linker: Linker, function: ir.Function, outer: Writer | None = None) -> None:
+    def __init__(self, linker: Namespace, function: ir.Function, outer: Writer | None = None) -> None:
         self.linker = linker
         self.function = function
         self.names: dict[ir.Variable, str] = outer.names if outer else {}

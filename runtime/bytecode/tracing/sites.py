@@ -14,9 +14,9 @@ from ndscript.runtime.bytecode.tracing.calls import Follower
 from ndscript.runtime.bytecode.tracing.nesting import leaves, text_of_result, variables_in
 from ndscript.runtime.bytecode.tracing.proxies import is_lent
 from ndscript.runtime.bytecode.tracing.tape import Tape, Untraceable
-from ndscript.runtime.core.errors import Stopped
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.pacing import checkpoint
+from ndscript.runtime.errors import Stopped
 from ndscript.typesys.shapes.facts import Fact
 
 Kernel = Callable[..., Any]

@@ -23,7 +23,7 @@ class _TurnIsOver(BaseException):
 
 
 def is_rested() -> bool:
-    return monotonic() >= _rested_at
+    return PACE.is_warming_up or monotonic() >= _rested_at
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def turn(is_endless: bool) -> Iterator[None]:
         nonlocal end
         if monotonic() > end:
             raise _TurnIsOver
-        end = inf if is_endless else start + _TURN
+        end = inf if is_endless or PACE.is_warming_up else start + _TURN
 
     try:
         _rested_at, PACE.pause = inf, pause

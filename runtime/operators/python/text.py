@@ -12,13 +12,13 @@ import numpy as np
 
 from ndscript.frontend.constants import NamedDtype
 from ndscript.runtime.core.context import Context
-from ndscript.runtime.core.errors import unfolded_beyond
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.meter import joined, reserve
 from ndscript.runtime.core.mirrors import plain_class
 from ndscript.runtime.core.values import Array, ClassName, Device, Future, TensorKeyed
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
+from ndscript.runtime.errors import unfolded_beyond
 from ndscript.runtime.operators.python import sizes
 from ndscript.runtime.operators.python.sizes import TEXT
 from ndscript.typesys.dtypes import name_of, widened

@@ -25,7 +25,7 @@ def _attribute(name: str, *schemas: str, **traits: Any) -> None:
 
 def _constant(answer: Any, *schemas: str) -> None:
     """A query with one answer for every tensor here: dense, on the CPU, and outside autograd."""
-    operator(*schemas, inline=repr(answer))(lambda *arguments: answer)
+    operator(*schemas, inline=repr(answer), role=Role.CONSTANT)(lambda *arguments: answer)
 
 
 _attribute("ndim", "dim(Tensor self) -> int", "dense_dim(Tensor self) -> int", shape=query_rules.rank)
@@ -48,7 +48,7 @@ _constant(
     "is_pinned(Tensor self, Device? device=None) -> bool",
 )
 
-operator("prim::device(Tensor a) -> Device", role=Role.DEVICE)(lambda tensor: CPU)
+operator("prim::device(Tensor a) -> Device", role=Role.CONSTANT)(lambda tensor: CPU)
 operator("prim::dtype(Tensor a) -> int", shape=query_rules.dtype)(
     lambda tensor: tensor.code if type(tensor) is Quantized else code_of(tensor.dtype)
 )

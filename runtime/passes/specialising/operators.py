@@ -83,8 +83,9 @@ def _by_role(walker: Walker, call: Apply) -> Sequence[Value] | None:
             return walker.known(call, (facts[0] is None) is (role is Role.IS))
         case Role.IS | Role.IS_NOT:
             return walker.emit(call)
-        case Role.DEVICE:
-            return [Constant(type_, UNKNOWN, CPU)]
+        case Role.CONSTANT:
+            answer = call.operator.call(*facts)
+            return [Constant(type_, answer if type(answer) in LITERALS else UNKNOWN, answer)]
         case Role.ENTRY if type(facts[0]) is Keyed and type(facts[1]) is str and walker.assumptions:
             walker.assumptions.keys.add(facts[1])
             entry = heap.still_true(dict(facts[0].entries).get(facts[1]))

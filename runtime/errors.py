@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from ndscript.frontend.rendering import harmless
 from ndscript.frontend.source import Span
-from ndscript.runtime.core.values import ATTRIBUTE_PREFIX
 from ndscript.typesys.errors import Error
 
 MAX_FRAMES, MAX_CAUSE = 20, 4_000
 GENERATED = "<ndscript>"  # The file name of generated code.
+ATTRIBUTE_PREFIX = "_a_"  # Of the key under which an object holds a script's attribute.
 
 
 class RunError(Error):
