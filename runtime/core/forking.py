@@ -6,6 +6,7 @@ those of Python's imports among them, are held for ever. So a fork waits until n
 
 from __future__ import annotations
 
+import logging  # noqa: F401  # Its hook takes a lock that builders need, and the later hook runs first.
 import os
 import threading
 from contextlib import AbstractContextManager

@@ -9,15 +9,12 @@ from typing import Any
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import rebuilt
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.traits import Role
 from ndscript.typesys import types
 
 # Without `guards` after them, the marks do nothing.
 STEP = Operator("ndscript::step() -> ()", lambda context: None, needs_context=True)
 DRAWN = Operator("ndscript::drawn(t(a!) items) -> t(a!)", lambda items, context: items, needs_context=True)
-
-# These draw one item at most, or only when they are drawn from themselves.
-_LAZY = {f"ndscript::{name}" for name in ("enumerate", "filter", "iter", "next")}
-_SEARCH = "ndscript::is_in"
 
 
 def is_step(statement: ir.Statement) -> bool:
@@ -56,18 +53,17 @@ def _marked(node: Any) -> Any:
     return made
 
 
-def _consumed(call: ir.OperatorCall) -> list[int]:
+def _consumed(call: ir.OperatorCall) -> tuple[int, ...]:
     """The arguments that an operator goes through."""
-    schema = call.operator.schema
-    if schema.name == _SEARCH:
-        return [] if call.arguments[0].type is types.INT and is_range(call.arguments[1]) else [1]
-    if schema.name in _LAZY or (schema.name == "ndscript::reversed" and is_range(call.arguments[0])):
-        return []
-    return [position for position, taken in enumerate(schema.parameters) if isinstance(taken.type, types.IteratorType)]
+    assert isinstance(call.operator, Operator)
+    traits, arguments = call.operator.traits, call.arguments
+    is_arithmetic = traits.role is Role.REVERSED or (traits.role is Role.SEARCH and arguments[0].type is types.INT)
+    return () if is_arithmetic and is_range(arguments[-1]) else traits.consumes
 
 
 def is_range(node: ir.Expression) -> bool:
-    return isinstance(node, ir.OperatorCall) and node.operator.schema.name == "ndscript::range"
+    operator = node.operator if isinstance(node, ir.OperatorCall) else None
+    return isinstance(operator, Operator) and operator.traits.role is Role.RANGE
 
 
 def _drawn(items: ir.Expression) -> ir.Expression:

@@ -84,3 +84,21 @@ except KeyboardInterrupt:
 def test_in_the_middle_of_compiling(then):
     finished = subprocess.run([sys.executable, "-c", HOST + then], capture_output=True, text=True, timeout=120)
     assert (finished.returncode, finished.stderr) == (0, "")
+
+
+LOGGING_HOST = f"""
+import ndscript
+import logging, os, threading, time
+is_inside, handler = threading.Event(), logging.Handler()
+handler.emit = lambda record: (is_inside.set(), time.sleep(0.2), logging.getLogger("another"))
+logging.getLogger("ndscript.native").addHandler(handler)
+logging.getLogger("ndscript.native").setLevel(logging.INFO)
+threading.Thread(target=ndscript.compile({LOOP!r}, native=True).main, args=[5]).start()
+is_inside.wait()
+os.wait() if os.fork() else os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_a_compiler_needs_the_lock_of_logging():
+    subprocess.run([sys.executable, "-c", LOGGING_HOST], check=True, timeout=60)
