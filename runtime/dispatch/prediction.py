@@ -161,10 +161,10 @@ class Predictor:
         result = self.functional.predict(facts, given) if self.functional else self._own(facts, given)
         if not self.in_place:
             return result
-        target, made = as_tensor(facts[0]), as_tensor(result)
-        require_fit(made.shape, target.shape, "done in place, the result")
-        if self.functional and made.dtype and target.dtype and _category(made, min) > _category(target, max):
-            raise DtypeMismatch(f"done in place, a result of {made.dtype} cannot be stored as {target.dtype}")
+        target, output = as_tensor(facts[0]), as_tensor(result)
+        require_fit(output.shape, target.shape, "done in place, the result")
+        if self.functional and output.dtype and target.dtype and _category(output, min) > _category(target, max):
+            raise DtypeMismatch(f"done in place, a result of {output.dtype} cannot be stored as {target.dtype}")
         return target
 
     def _stored_in_outputs(self, facts: Sequence[Fact], given: Types) -> Fact:

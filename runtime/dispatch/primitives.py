@@ -33,8 +33,8 @@ class Primitive(Operator):
     def call(self) -> Callable[..., Any]:
         names = ", ".join(parameter.name for parameter in self.schema.parameters)
         tree = ast.parse(f"lambda {names}: {self.inline}", mode="eval")
-        made: Callable[..., Any] = eval(compile(tree, f"<{self.name}>", "eval"), {"__builtins__": HELPERS})
-        return made
+        function: Callable[..., Any] = eval(compile(tree, f"<{self.name}>", "eval"), {"__builtins__": HELPERS})
+        return function
 
     def _evaluate(self, *arguments: Any) -> Any:
         return self.call(*arguments)

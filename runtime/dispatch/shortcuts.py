@@ -24,9 +24,9 @@ _ONE = 1  # Compared by identity, since an `alpha` of 1.0 or True is refused for
 
 def remembered(function: _F) -> _F:
     """For a function of numbers and dtypes that makes a small array. That is shared: never write to it."""
-    made: Any = lru_cache(maxsize=256)(function)
-    REMEMBERED.add(made)
-    return cast(_F, made)
+    result: Any = lru_cache(maxsize=256)(function)
+    REMEMBERED.add(result)
+    return cast(_F, result)
 
 
 @remembered

@@ -65,7 +65,10 @@ class Annotations:
         inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
         module = sys.modules.get(getattr(inner, "__module__", None) or "")
         self._globals = getattr(inner, "__globals__", None) or getattr(module, "__dict__", {})
-        self._locals = {**{made.__name__: made for made in classes if made.__name__ not in self._globals}, **scope}
+        self._locals = {
+            **{class_.__name__: class_ for class_ in classes if class_.__name__ not in self._globals},
+            **scope,
+        }
         self._classes = classes
 
     def evaluated(self, annotation: Any) -> Any:

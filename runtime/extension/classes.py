@@ -34,18 +34,18 @@ def _calling(name: str) -> Callable[..., Any]:
     return lambda owner, /, *arguments, **keywords: getattr(owner, name)(*arguments, **keywords)
 
 
-def _members(made: type) -> Iterator[_Member]:
-    initialiser = inspect.getattr_static(made, "__init__")
-    if initialiser is object.__init__ and inspect.getattr_static(made, "__new__") is vars(object)["__new__"]:
-        yield _Member("__init__", lambda self: None, 1, made)
+def _members(class_: type) -> Iterator[_Member]:
+    initialiser = inspect.getattr_static(class_, "__init__")
+    if initialiser is object.__init__ and inspect.getattr_static(class_, "__new__") is vars(object)["__new__"]:
+        yield _Member("__init__", lambda self: None, 1, class_)
     elif isinstance(initialiser, FunctionType):
-        yield _Member("__init__", initialiser, 1, made)
-    for name in dir(made):
+        yield _Member("__init__", initialiser, 1, class_)
+    for name in dir(class_):
         if not name.startswith("_"):
-            yield from _members_named(made, name, inspect.getattr_static(made, name, None))
+            yield from _members_named(class_, name, inspect.getattr_static(class_, name, None))
 
 
-def _members_named(made: type, name: str, found: Any) -> Iterator[_Member]:
+def _members_named(class_: type, name: str, found: Any) -> Iterator[_Member]:
     if isinstance(found, property | cached_property):
         if getter := found.fget if isinstance(found, property) else found.func:
             yield _Member(f"get {name}", getter, 1, lambda owner: getattr(owner, name))
@@ -53,18 +53,18 @@ def _members_named(made: type, name: str, found: Any) -> Iterator[_Member]:
             yield _Member(f"set {name}", found.fset, 1, lambda owner, value: setattr(owner, name, value))
     elif isinstance(found, staticmethod | classmethod):
         yield _Member(name, found.__func__, isinstance(found, classmethod), _calling(name))
-        yield _Member(f"static {name}", found.__func__, isinstance(found, classmethod), getattr(made, name))
+        yield _Member(f"static {name}", found.__func__, isinstance(found, classmethod), getattr(class_, name))
     elif callable(found) and isinstance(inspect.unwrap(found), FunctionType):
         yield _Member(name, found, 1, _calling(name))
 
 
 class CustomClass:
-    def __init__(self, made: type, namespace: str, name: str, classes: Mapping[type, ClassType]) -> None:
-        base = next((classes[parent] for parent in made.__mro__[1:] if parent in classes), None)
-        self.type = ClassType(f"torch.classes.{namespace}.{name}", base, host_class=made)
+    def __init__(self, class_: type, namespace: str, name: str, classes: Mapping[type, ClassType]) -> None:
+        base = next((classes[parent] for parent in class_.__mro__[1:] if parent in classes), None)
+        self.type = ClassType(f"torch.classes.{namespace}.{name}", base, host_class=class_)
         self.operators: dict[str, AddedOperator] = {}
-        self._made, self._title = made, f"{namespace}::{name}"
-        self._waiting = list(_members(made))
+        self._made, self._title = class_, f"{namespace}::{name}"
+        self._waiting = list(_members(class_))
 
     def declare_members(self, scope: Mapping[str, Any], classes: Mapping[type, ClassType], last_chance: bool) -> None:
         """A member that names a class which is not defined yet waits, until the library is used."""

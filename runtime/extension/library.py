@@ -118,13 +118,13 @@ class Library(Provider):
             else:
                 signature = HostFunction(function, annotations, state)
                 schema = self._derived(title, signature, written)
-            made = AddedOperator(schema, function, signature, None if dtypes is None else DtypeSet() | dtypes, shape)
+            result = AddedOperator(schema, function, signature, None if dtypes is None else DtypeSet() | dtypes, shape)
         except Error as error:
             raise SchemaError(f"cannot declare the operator `{self._qualified(title)}`: {error}") from None
-        if made.title in self._operators:
-            advice = f"an overload needs a name of its own, as in `{made.name.partition('::')[2]}.other`"
-            raise SchemaError(f"the operator `{made.title}` is declared twice: {advice}")
-        self._operators[made.title] = made
+        if result.title in self._operators:
+            advice = f"an overload needs a name of its own, as in `{result.name.partition('::')[2]}.other`"
+            raise SchemaError(f"the operator `{result.title}` is declared twice: {advice}")
+        self._operators[result.title] = result
         self._history.append(("_add_operator", (function, text, name, dtypes, shape, state, written, {})))
 
     def _qualified(self, name: str) -> str:
@@ -152,29 +152,29 @@ class Library(Provider):
     def custom_class(self, name: _C, /) -> _C: ...
     @overload
     def custom_class(self, name: str | None = None) -> Callable[[_C], _C]: ...
-    def custom_class(self, made: Any = None, /, name: Any = None) -> Any:  # type: ignore[misc]
+    def custom_class(self, class_: Any = None, /, name: Any = None) -> Any:  # type: ignore[misc]
         """Makes the decorated class a type of scripts, under its own name or `name`, and gives it back unchanged.
 
         Scripts can use its public methods and properties that are fully annotated, and nothing else.
         """
-        if made is None or isinstance(made, str):
-            return lambda given: self.custom_class(given, name=made or name)  # type: ignore[call-overload]
-        self._add_class(made, name, _callers_names())
-        return made
+        if class_ is None or isinstance(class_, str):
+            return lambda given: self.custom_class(given, name=class_ or name)  # type: ignore[call-overload]
+        self._add_class(class_, name, _callers_names())
+        return class_
 
-    def _add_class(self, made: type, name: str | None, scope: Mapping[str, Any]) -> None:
-        if not isinstance(made, type):
-            raise SchemaError(f"a custom class is a class, not {made!r:.60}")
-        name = made.__name__ if name is None else name
+    def _add_class(self, class_: type, name: str | None, scope: Mapping[str, Any]) -> None:
+        if not isinstance(class_, type):
+            raise SchemaError(f"a custom class is a class, not {class_!r:.60}")
+        name = class_.__name__ if name is None else name
         _require_name(name, "a class")
-        if name in self._classes or made in self._types:
+        if name in self._classes or class_ in self._types:
             raise SchemaError(f"the class `{self.namespace}::{name}` is declared twice")
-        if made is object or issubclass(made, _OWN_TYPES):
+        if class_ is object or issubclass(class_, _OWN_TYPES):
             raise SchemaError(f"`{name}` cannot be a custom class: scripts would take its objects for their own values")
-        declared = CustomClass(made, self.namespace, name, self._types)
-        declared.declare_members(scope, {**self._types, made: declared.type}, last_chance=False)
-        self._classes[name], self._types[made] = declared, declared.type
-        self._history.append(("_add_class", (made, name, {})))
+        declared = CustomClass(class_, self.namespace, name, self._types)
+        declared.declare_members(scope, {**self._types, class_: declared.type}, last_chance=False)
+        self._classes[name], self._types[class_] = declared, declared.type
+        self._history.append(("_add_class", (class_, name, {})))
 
     def alias(self, alias: str, operator: str) -> None:
         """Gives an operator, of this library or built in, a second name on the workspaces that have this library."""

@@ -72,10 +72,10 @@ class AddedOperator(Operator):
     def instance(self) -> Self:
         if self._make_state is None:
             return self
-        made = copy(self)
-        vars(made).pop("call", None)
-        made._state, made._lock = _UNMADE, threading.Lock()
-        return made
+        result = copy(self)
+        vars(result).pop("call", None)
+        result._state, result._lock = _UNMADE, threading.Lock()
+        return result
 
     def state(self) -> Any:
         if self._state is _UNMADE and self._make_state is not None:

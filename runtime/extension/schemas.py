@@ -77,7 +77,7 @@ def derive_schema(
     if unknown := set(written).difference(parameter.name for parameter in parameters):
         raise SchemaError(f"`mutates` names `{min(unknown)}`, which is no parameter")
     letters = iter(ascii_lowercase)
-    made = []
+    output = []
     for parameter in parameters:
         name, keyword_only = parameter.name, parameter.kind is parameter.KEYWORD_ONLY
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -95,8 +95,8 @@ def derive_schema(
         is_written = name in written or (name == "out" and keyword_only and holds_tensors(type_))
         default = REQUIRED if parameter.default is ABSENT else parameter.default
         alias = f"{next(letters, 'z')}!" if is_written else ""
-        made.append(Parameter(name, type_, default, keyword_only, alias=alias))
-    return _assembled(title, made, _returns(erased(result)))
+        output.append(Parameter(name, type_, default, keyword_only, alias=alias))
+    return _assembled(title, output, _returns(erased(result)))
 
 
 def _returns(result: Type) -> list[Parameter]:

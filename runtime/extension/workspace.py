@@ -145,8 +145,8 @@ class Step:
 
     def run(self) -> None:
         """Reads the inputs from the workspace, and stores the outputs in it. Raises `RunError` if it cannot."""
-        made = self._reporting(self._outputs)
-        for name, tensor in made.items():
+        result = self._reporting(self._outputs)
+        for name, tensor in result.items():
             if tensor is None:
                 self._workspace._tensors.pop(name, None)
             else:
@@ -186,16 +186,16 @@ class Step:
         arguments = [buffers.get(at, value) for at, value in enumerate(arguments)]
         result = operator.call(*arguments, *[self._workspace._context] * operator.needs_context)
 
-        made: dict[str, Array | None] = {plan.buffers[at]: tensor for at, tensor in buffers.items()}
+        output: dict[str, Array | None] = {plan.buffers[at]: tensor for at, tensor in buffers.items()}
         if operator.shrinks:
             result, *shrunk = result
             for at, tensor in zip(operator.shrinks, shrunk):
                 if tensor is not None:
-                    made[plan.buffers.get(at) or str(plan.inputs[at])] = tensor
+                    output[plan.buffers.get(at) or str(plan.inputs[at])] = tensor
         for names, value in zip(plan.results, [result] if len(plan.results) == 1 else result or ()):
-            made |= self._named(names, value)
-        self._room = {at: (now, buffers[at]) for at in buffers if (now := made[plan.buffers[at]]) is not None}
-        return made
+            output |= self._named(names, value)
+        self._room = {at: (now, buffers[at]) for at in buffers if (now := output[plan.buffers[at]]) is not None}
+        return output
 
     def _buffer(self, at: int, arguments: Sequence[Any]) -> Array:
         """The tensor that an output is written to: the workspace's, or a new one if a shape rule says how big."""

@@ -123,7 +123,7 @@ def _as_part(item: Any) -> Any:
 
 def _as_tensor(item: Any) -> Array:
     try:
-        made = np.array(item)
+        result = np.array(item)
     except ValueError:
         raise IndexError("nested lists of different lengths cannot index a tensor") from None
-    return made if made.size else made.astype(INT64)
+    return result if result.size else result.astype(INT64)

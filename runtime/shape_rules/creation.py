@@ -51,7 +51,7 @@ def _steps(start: NumberFact, end: NumberFact, step: NumberFact) -> Size:
     whole = [
         NumberFact(int(v), None) if isinstance(v, float) and v.is_integer() else None for v in (first, stop, stride)
     ]
-    return _steps(*(made or old for made, old in zip(whole, (start, end, step)))) if any(whole) else UNKNOWN
+    return _steps(*(new or old for new, old in zip(whole, (start, end, step)))) if any(whole) else UNKNOWN
 
 
 def arange(

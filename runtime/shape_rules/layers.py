@@ -44,11 +44,11 @@ def linear(shape: Shape, /, weight: Shape, bias: Shape | None) -> Shape:
 
 
 def bilinear(one: Shape, other: Shape, /, weight: Shape) -> Shape:
-    made, first, second = with_rank(weight, 3, "the weight")
+    outputs, first, second = with_rank(weight, 3, "the weight")
     (lead, (features,)), (batch, (others,)) = last(one, 1), last(other, 1)
     equal(features, first, _FEATURES)
     equal(others, second, _FEATURES)
-    return (*same_shape(lead, batch, "the inputs' leading dimensions"), made)
+    return (*same_shape(lead, batch, "the inputs' leading dimensions"), outputs)
 
 
 @within_operands
@@ -93,7 +93,7 @@ def prelu(shape: Shape, /, weight: Shape) -> Shape:
 def attention(query: Shape, key: Shape, value: Shape, /, attn_mask: Shape | None, enable_gqa: bool) -> Shape:
     lead, (queries, width) = last(query, 2, "the query")
     key_lead, (keys, key_width) = last(key, 2, "the key")
-    value_lead, (values, made) = last(value, 2, "the value")
+    value_lead, (values, outputs) = last(value, 2, "the value")
     equal(width, key_width, "the last sizes of the query and the key")
     equal(keys, values, "the lengths of the key and the value")
     if enable_gqa:  # Fewer heads of keys serve for all those of the queries.
@@ -101,7 +101,7 @@ def attention(query: Shape, key: Shape, value: Shape, /, attn_mask: Shape | None
     scores = (*broadcast(lead, key_lead, before=2), queries, keys)
     if attn_mask is not None:
         broadcast(scores, attn_mask)
-    return matmul(scores, (*value_lead, values, made))
+    return matmul(scores, (*value_lead, values, outputs))
 
 
 def paired_distance(one: Shape, other: Shape, /, keepdim: bool) -> Shape:

@@ -76,21 +76,21 @@ def convolution(spatial: int | None = None, transposing: bool = False) -> Rule:
         batch, channels, sizes = _image(shape, count)
         first, second, *kernel = with_rank(weight, count + 2, "the weight")
         given(second != 0)  # Without channels, torch makes none.
-        taken, made = (first, second * groups) if transposed else (second * groups, first)
+        taken, outputs = (first, second * groups) if transposed else (second * groups, first)
         equal(
             channels, taken, f"the input's channels and those that the weight takes{' in all groups' * (groups != 1)}"
         )
         divided(first, groups, "the weight's first size")
         if bias is not None:
-            equal(with_rank(bias, 1, "the bias")[0], made, "the size of the bias and the output's channels")
+            equal(with_rank(bias, 1, "the bias")[0], outputs, "the size of the bias and the output's channels")
         if padding == "same":
-            return (*batch, made, *sizes)
+            return (*batch, outputs, *sizes)
         pads = _each((0,) if isinstance(padding, str) else padding, count)
         windows = list(zip(sizes, kernel, _each(stride, count), pads, _each(dilation, count)))
         if not transposed:
-            return (*batch, made, *(_positions(*window) for window in windows))
+            return (*batch, outputs, *(_positions(*window) for window in windows))
         spread = ((size - 1) * step - 2 * pad + gap * (taps - 1) + 1 for size, taps, step, pad, gap in windows)
-        return (*batch, made, *(size + extra for size, extra in zip(spread, _each(output_padding, count))))
+        return (*batch, outputs, *(size + extra for size, extra in zip(spread, _each(output_padding, count))))
 
     return rule
 
@@ -200,6 +200,6 @@ def affine_grid(theta: Shape, /, size: Shape) -> Shape:
 
 
 def time_first_convolution(shape: Shape, /, weight: Shape, pad: Size) -> Shape:
-    (steps, batch, channels), (taps, taken, made) = with_rank(shape, 3), with_rank(weight, 3, "the weight")
+    (steps, batch, channels), (taps, taken, outputs) = with_rank(shape, 3), with_rank(weight, 3, "the weight")
     equal(channels, taken, "the input's channels and those that the weight takes")
-    return (steps + 2 * pad - taps + 1, batch, made)
+    return (steps + 2 * pad - taps + 1, batch, outputs)

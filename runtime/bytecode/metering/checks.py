@@ -63,15 +63,15 @@ def _is_on_tensors(operator: Operator) -> bool:
 
 def _guard(operator: Operator, count: int) -> Callable[..., Any]:
     """Kept on the operator, so that what a guard has learnt of shapes serves every unit, and goes when it does."""
-    made: dict[int, Callable[..., Any]] = vars(operator).setdefault("guards", {})
-    if count not in made:
-        made[count] = calls.on_tensors(operator, count) if _is_on_tensors(operator) else calls.on_values(operator)
-    return made[count]
+    guards: dict[int, Callable[..., Any]] = vars(operator).setdefault("guards", {})
+    if count not in guards:
+        guards[count] = calls.on_tensors(operator, count) if _is_on_tensors(operator) else calls.on_values(operator)
+    return guards[count]
 
 
 def guarded(function: ir.Function, context: Context) -> ir.Function:
     """`function`, which has been through `with_steps`, with its checks. `context` is the unit's."""
-    return _Guards(function, context).made
+    return _Guards(function, context).function
 
 
 class _Guards:
@@ -81,9 +81,9 @@ class _Guards:
         self._meter, self._ticks = ir.Variable("meter"), ir.Variable("ticks")
         self._used: set[ir.Variable] = {self._ticks} if function.generator else set()
         self._cost = 0  # Of the block that is being rewritten.
-        self.made = copy(function)
+        self.function = copy(function)
         body = self._body(function.body)
-        self.made.body = [*self._fetching(function.span), *body]
+        self.function.body = [*self._fetching(function.span), *body]
 
     def _fetching(self, span: Span) -> ir.Body:
         meter = _call(METER.get, ANY, span)
@@ -98,14 +98,14 @@ class _Guards:
 
     def _body(self, body: ir.Body, extra: int = 0) -> ir.Body:
         around, self._cost = self._cost, extra
-        made = [new for statement in body for new in self._statement(statement)]
+        rewritten = [new for statement in body for new in self._statement(statement)]
         cost, self._cost = self._cost, around
         if not cost or not body:
-            return made
+            return rewritten
         span = body[0].span
         charge = _QUICK_CHARGE if cost <= _UNCHECKED_CHARGE else _CHARGE
         given = [self._load(self._meter, span), ir.Constant(types.INT, span, cost)]
-        return [ir.Evaluate(span, ir.OperatorCall(NONE, span, charge, given)), *made]
+        return [ir.Evaluate(span, ir.OperatorCall(NONE, span, charge, given)), *rewritten]
 
     def _statement(self, node: ir.Statement) -> ir.Body:
         span = node.span
@@ -114,8 +114,8 @@ class _Guards:
         if isinstance(node, ir.SetSubscript):
             return self._set_subscript(node)
         if isinstance(node, ir.Assign | ir.Evaluate | ir.Unpack) and type(node.value) is Direct:
-            if (made := self._direct_statement(node, node.value)) is not None:
-                return made
+            if (rewritten := self._direct_statement(node, node.value)) is not None:
+                return rewritten
         if isinstance(node, ir.Unpack) and isinstance(node.value, ir.Collection) and node.starred is None:
             return [rebuilt(node, lambda value: rebuilt(value, self._expression))]  # Python makes no tuple for this.
         if isinstance(node, ir.Unpack) and node.starred is not None:
@@ -126,18 +126,18 @@ class _Guards:
         return [self._with_bodies(node)]
 
     def _with_bodies(self, node: Any) -> Any:
-        made = copy(node)
+        rewritten = copy(node)
         test_cost = 0
         for name, value in vars(node).items():
             if isinstance(value, ir.Expression):
                 before = self._cost
-                setattr(made, name, self._expression(value))
+                setattr(rewritten, name, self._expression(value))
                 test_cost = self._cost - before if isinstance(node, ir.While) else 0
             elif name in ("arms", "handlers"):
-                setattr(made, name, [self._with_bodies(part) for part in value])
+                setattr(rewritten, name, [self._with_bodies(part) for part in value])
             elif name in ("body", "otherwise", "final"):
-                setattr(made, name, self._body(value, 32 * OBJECT if isinstance(node, ir.Handler) else test_cost))
-        return made
+                setattr(rewritten, name, self._body(value, 32 * OBJECT if isinstance(node, ir.Handler) else test_cost))
+        return rewritten
 
     def _set_subscript(self, node: ir.SetSubscript) -> ir.Body:
         span, value, tensor = node.span, self._expression(node.value), self._expression(node.tensor)
@@ -172,23 +172,25 @@ class _Guards:
             return ir.Block(node.type, node.span, body, self._expression(node.result))
         if isinstance(node, ir.Subscript) and not is_basic(node.items):
             return self._metered(calls.get_item, node.type, node.span, self._expression(node.tensor), self._items(node))
-        made = rebuilt(node, self._expression)
+        rewritten = rebuilt(node, self._expression)
         self._cost += _allocated(node)
-        if isinstance(made, ir.Dictionary) or (
-            isinstance(made, ir.Collection) and isinstance(made.type, types.SetType)
+        if isinstance(rewritten, ir.Dictionary) or (
+            isinstance(rewritten, ir.Collection) and isinstance(rewritten.type, types.SetType)
         ):
-            for place in range(0, len(made.items), 1 + isinstance(made, ir.Dictionary)):
-                key = made.items[place]
+            for place in range(0, len(rewritten.items), 1 + isinstance(rewritten, ir.Dictionary)):
+                key = rewritten.items[place]
                 if not isinstance(key, ir.Spread) and can_unfold(key.type):
-                    made.items[place] = self._metered(calls.comparing, key.type, key.span, key)
-        if isinstance(made, ir.FunctionValue) and made.function.nested:
-            made.function = guarded(made.function, self._context)
-        elif isinstance(made, ir.Spread):
-            made.value = self._metered(_spreading, made.value.type, made.span, made.value)
-        elif isinstance(made, ir.Collection) and any(isinstance(item, ir.Spread) for item in made.items):
-            return self._metered(_holding, made.type, made.span, made)
+                    rewritten.items[place] = self._metered(calls.comparing, key.type, key.span, key)
+        if isinstance(rewritten, ir.FunctionValue) and rewritten.function.nested:
+            rewritten.function = guarded(rewritten.function, self._context)
+        elif isinstance(rewritten, ir.Spread):
+            rewritten.value = self._metered(_spreading, rewritten.value.type, rewritten.span, rewritten.value)
+        elif isinstance(rewritten, ir.Collection) and any(isinstance(item, ir.Spread) for item in rewritten.items):
+            return self._metered(_holding, rewritten.type, rewritten.span, rewritten)
         return (
-            _unchained(made) if isinstance(made, ir.ValueCall) and isinstance(node.callee, ir.FunctionValue) else made
+            _unchained(rewritten)
+            if isinstance(rewritten, ir.ValueCall) and isinstance(node.callee, ir.FunctionValue)
+            else rewritten
         )
 
     def _direct_cost(self, node: Direct) -> int | None:
@@ -204,16 +206,16 @@ class _Guards:
         if (cost := self._direct_cost(node)) is not None:
             self._cost += cost
             return rebuilt(node, self._expression)
-        made = rebuilt(node, self._expression)
+        rewritten = rebuilt(node, self._expression)
         if isinstance(node.operator, Operator):
-            given = optimised.general_arguments(made)
+            given = optimised.general_arguments(rewritten)
             return self._metered(_guard(node.operator, len(given)), node.type, node.span, *given)
         if not node.writes:
-            tensor, *index = made.arguments
+            tensor, *index = rewritten.arguments
             return self._metered(calls.get_item, TENSOR, node.span, tensor, ir.Collection(ANY, node.span, index))
         if "strides" in node.code:  # It writes more than one element.
-            made.arguments[1] = self._written(made.arguments[1])
-        return made
+            rewritten.arguments[1] = self._written(rewritten.arguments[1])
+        return rewritten
 
     def _direct_statement(self, node: ir.Assign | ir.Evaluate | ir.Unpack, value: Direct) -> ir.Body | None:
         is_plain = self._direct_cost(value) is not None or (value.operator is None and value.writes)
@@ -224,16 +226,16 @@ class _Guards:
         self._cost += ARRAY_HEADER
         if isinstance(value.operator, Operator):
             guard: Any = _guard(value.operator, len(value.operator.schema.parameters))
-            made = optimised.approved(value, target, meter, guard.approved)
+            rewritten = optimised.approved(value, target, meter, guard.approved)
         else:
-            made = [ir.Assign(span, target, self._direct(value))]
+            rewritten = [ir.Assign(span, target, self._direct(value))]
         if optimised.gives_tensors(value) and (test := optimised.small_test(value, self._large)):
             quick = [ir.Assign(span, target, value), *optimised.charge(value, ir.Load(ANY, span, target), meter)]
-            made = [ir.If(span, [ir.Arm(test, quick)], made)]
+            rewritten = [ir.If(span, [ir.Arm(test, quick)], rewritten)]
         if isinstance(node, ir.Unpack):
-            made.append(ir.Unpack(span, node.variables, ir.Load(value.type, span, target), node.starred))
-            made.append(ir.Assign(span, target, ir.Constant(NONE, span, None)))
-        return made
+            rewritten.append(ir.Unpack(span, node.variables, ir.Load(value.type, span, target), node.starred))
+            rewritten.append(ir.Assign(span, target, ir.Constant(NONE, span, None)))
+        return rewritten
 
     def _operator_call(self, node: ir.OperatorCall) -> ir.Expression:
         operator, span = node.operator, node.span
@@ -248,9 +250,9 @@ class _Guards:
             given[1] = self._metered(_keeping, ANY, span, given[1])
         if (cost := _cost_of(node, operator)) is not None:
             self._cost += cost
-            made = copy(node)
-            made.arguments = given
-            return _unchained(made)
+            rewritten = copy(node)
+            rewritten.arguments = given
+            return _unchained(rewritten)
         if operator.needs_context:
             given.append(Known(ANY, span, self._context))
         guard = _guard(operator, len(given))
@@ -263,8 +265,8 @@ class _Guards:
     def _argument(self, operator: Operator, node: ir.Expression) -> ir.Expression:
         if isinstance(node, ir.OperatorCall) and steps.is_drawn(node) and operator.traits.streams:
             return self._metered(_streamed, node.type, node.span, self._expression(node.arguments[0]))
-        made: ir.Expression = self._expression(node)
-        return made
+        rewritten: ir.Expression = self._expression(node)
+        return rewritten
 
 
 def _call(kernel: Callable[..., Any], type_: Type, span: Span, *arguments: ir.Expression) -> ir.Expression:

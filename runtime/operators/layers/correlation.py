@@ -54,8 +54,8 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
             result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T.copy()
             if bias is not None:
                 result += bias[:, None]
-        made: Array = result.reshape(outputs)
-        return made
+        output: Array = result.reshape(outputs)
+        return output
 
     return convolve
 

@@ -24,8 +24,8 @@ def _named(value: Any, places: Type, copies: _Copies) -> Any:
     if type(value) is int:
         return NamedDtype(value) if types.DTYPE in types.members_of(places) else value
     if (key := (id(value), places)) not in copies:
-        made = (_container(value, member, copies) for member in types.members_of(places) if member.parts)
-        copies[key] = next((copy for copy in made if copy is not None), value)
+        candidates = (_container(value, member, copies) for member in types.members_of(places) if member.parts)
+        copies[key] = next((copy for copy in candidates if copy is not None), value)
     return copies[key]
 
 

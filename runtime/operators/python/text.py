@@ -140,11 +140,11 @@ class _Formatter(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         return self.counted(format_value(value, format_spec))
 
-    def counted(self, made: str) -> str:
-        self._length += len(made)
+    def counted(self, piece: str) -> str:
+        self._length += len(piece)
         if self._length > 1000:
             reserve(self._length)
-        return made
+        return piece
 
 
 class _Shown:

@@ -53,11 +53,11 @@ def _quantised_input(rows: Array, reduce_range: bool) -> tuple[Array, np.float32
 
 
 def _product(rows: Array, weight: Array) -> Array:
-    made = np.empty((len(rows), len(weight)), np.float32)
+    result = np.empty((len(rows), len(weight)), np.float32)
     step = max(_BLOCK // max(weight.shape[1], 1), 64)
     for start in range(0, len(weight), step):
-        np.matmul(rows, weight[start : start + step].astype(np.float32).T, out=made[:, start : start + step])
-    return made
+        np.matmul(rows, weight[start : start + step].astype(np.float32).T, out=result[:, start : start + step])
+    return result
 
 
 def linear(tensor: Array, packed: PackedLinear, reduce_range: bool = False) -> Array:
@@ -72,15 +72,15 @@ def linear(tensor: Array, packed: PackedLinear, reduce_range: bool = False) -> A
         if weight.axis:
             raise RuntimeError("the weight of a linear layer must be quantised along axis 0")
         steps, scale = _quantised_input(rows, reduce_range)
-        made = _product(steps, weight.integers)
+        result = _product(steps, weight.integers)
         if weight.zero_points.any():
-            made -= steps.sum(1, keepdims=True) * weight.zero_points.astype(np.float32)
-        made *= scale * weight.scales.astype(np.float32)
+            result -= steps.sum(1, keepdims=True) * weight.zero_points.astype(np.float32)
+        result *= scale * weight.scales.astype(np.float32)
     else:
-        made = _product(rows, weight)
+        result = _product(rows, weight)
     if packed.bias is not None:
-        made += packed.bias
-    return made.reshape(*tensor.shape[:-1], weight.shape[0])
+        result += packed.bias
+    return result.reshape(*tensor.shape[:-1], weight.shape[0])
 
 
 def _declare(suffix: str, integers: bool) -> None:

@@ -46,14 +46,14 @@ class Quantized(Sealed):
 
 
 def quantized(integers: Array, scales: Any, zero_points: Any, axis: int | None) -> Quantized:
-    made = np.broadcast_to(np.float32("nan"), integers.shape).view(Quantized)
-    made.integers, made.axis = integers, axis
-    made.scales, made.zero_points = np.asarray(scales, np.float64), np.asarray(zero_points, np.int64)
+    result = np.broadcast_to(np.float32("nan"), integers.shape).view(Quantized)
+    result.integers, result.axis = integers, axis
+    result.scales, result.zero_points = np.asarray(scales, np.float64), np.asarray(zero_points, np.int64)
     if axis is not None and not 0 <= axis < integers.ndim:
         raise RuntimeError(f"a tensor of {integers.ndim} dimensions cannot be quantised along axis {axis}")
-    if not made.scales.shape == made.zero_points.shape == (() if axis is None else (integers.shape[axis],)):
+    if not result.scales.shape == result.zero_points.shape == (() if axis is None else (integers.shape[axis],)):
         raise RuntimeError("a quantised tensor needs one scale and one zero point, or one of each for every channel")
-    return made
+    return result
 
 
 def require_quantized(tensor: Array) -> Quantized:

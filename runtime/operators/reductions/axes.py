@@ -45,8 +45,8 @@ def require_elements(tensor: Array, axes: Axes, name: str) -> None:
 
 def applied(ufunc: np.ufunc, result: Array, *numbers: float) -> Array:
     """The last step of a reduction, in its own memory. With a single element, numpy is slow in place."""
-    made: Array = ufunc(result, *numbers, out=result if result.size > 1 else ...)
-    return made
+    output: Array = ufunc(result, *numbers, out=result if result.size > 1 else ...)
+    return output
 
 
 def in_ones(number: np.generic, rank: int) -> Array:
