@@ -356,6 +356,21 @@ class Function:
 
 
 @_node
+class Built:
+    """What the objects of one class have in common, where a constructor has built them: modules, or their settings."""
+
+    is_module: bool
+    container: str  # The container of `torch.nn` that it is or derives from, if any.
+    parameters: list[str]
+    buffers: list[str]
+    transient: list[str]  # The buffers that are in no state dict.
+    methods: list[str]  # All that its class defines, checked or not.
+    facts: dict[str, Any]  # For the shape pass, of the attributes that no method assigns.
+    made_at: Span | None  # The call that made the first of them.
+    constants: set[str] = field(default_factory=set)  # The attributes whose values are part of the code.
+
+
+@_node
 class Class:
     """The code of a named type. A property is the methods `get NAME` and `set NAME`."""
 
@@ -367,6 +382,7 @@ class Class:
     enum_base: str = "Enum"  # With `enum_mixin`, it decides how a member prints, and what the host may do with it.
     enum_mixin: str = ""
     annotations: dict[str, Annotation] = field(default_factory=dict)  # Of its own attributes that have shapes.
+    built: Built | None = None
 
 
 @_node
@@ -376,4 +392,5 @@ class Program:
     entries: dict[str, list[Function] | Class] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
     classes: dict[Type, Class] = field(default_factory=dict)
+    constructors: list[str] = field(default_factory=list)  # Module classes, and functions that build a module.
     host_classes: tuple[type, ...] = ()  # The custom classes of its libraries, whose objects an `Any` may hold.

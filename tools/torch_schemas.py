@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 TARGET = Path("runtime/dispatch/torch_schemas.txt")
-FUNCTIONS = Path("frontend/checker/torch_functions.txt")
+FUNCTIONS = Path("frontend/torch_functions.txt")
 NAMESPACES = ("aten::", "prim::", "quantized::", "profiler::")
 # The interpreter's own instructions, which no script or archive can name.
 INTERNAL = re.compile(r"prim::((?!NumToTensor|RaiseException|TupleIndex|Enum[NV])[A-Z]|oneDNN|rpc_|profile)")

@@ -7,18 +7,10 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from ndscript.frontend import ir
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.archives import upgraders
 from ndscript.frontend.archives.forms import lacking, session_of
-from ndscript.frontend.checker import (
-    arithmetic,
-    conditions,
-    conversion,
-    overloads,
-    subscripts,
-    tensors,
-    vocabulary,
-)
+from ndscript.frontend.checker import arithmetic, conditions, conversion, overloads, subscripts, tensors
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
 from ndscript.frontend.checker.context import FORMS, BaseSession, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.entities import Builtin, Entity

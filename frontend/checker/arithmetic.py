@@ -5,18 +5,8 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import (
-    atoms,
-    conditions,
-    conversion,
-    names,
-    objects,
-    overloads,
-    powers,
-    totals,
-    vocabulary,
-)
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import atoms, conditions, conversion, names, objects, overloads, powers, totals
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span

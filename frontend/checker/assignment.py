@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 from typing import Any
 
-from ndscript.frontend import ir
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
@@ -18,7 +18,6 @@ from ndscript.frontend.checker import (
     typing_forms,
     unpacking,
     variables,
-    vocabulary,
 )
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule

@@ -5,18 +5,8 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import (
-    closures,
-    conversion,
-    folding,
-    names,
-    objects,
-    overloads,
-    totals,
-    variables,
-    vocabulary,
-)
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import closures, conversion, folding, names, objects, overloads, totals, variables
 from ndscript.frontend.checker.context import EXPRESSIONS, LITERAL_TYPES, Context, failed, literal, rule, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, type_of
 from ndscript.frontend.checker.entities import Builtin

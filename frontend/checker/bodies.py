@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion
 from ndscript.frontend.checker.context import (
     EXPRESSIONS,
     STATEMENTS,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ndscript.frontend import ir
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of rules registers them.
     arithmetic,
     conditions,
@@ -16,7 +16,6 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     objects,
     overloads,
     totals,
-    vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, arrange, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule

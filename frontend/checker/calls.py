@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend import ir
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
@@ -20,7 +20,6 @@ from ndscript.frontend.checker import (
     tensors,
     totals,
     unpacking,
-    vocabulary,
 )
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import (

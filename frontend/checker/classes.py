@@ -11,8 +11,8 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import data_classes, folding, headers, typing_forms, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import data_classes, folding, headers, typing_forms
 from ndscript.frontend.checker.context import Context
 from ndscript.frontend.checker.definitions import ClassInfo, name_span
 from ndscript.frontend.checker.entities import Builtin

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects, powers, totals, variables, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, names, objects, powers, totals, variables
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR, Binding, Changes, either
 from ndscript.frontend.diagnostics import Label

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine
@@ -41,6 +42,10 @@ from ndscript.typesys.types import (
     Type,
 )
 
+if TYPE_CHECKING:
+    from ndscript.frontend.evaluator.protocols import Evaluating
+
+MakeEvaluator = Callable[[Loader], "Evaluating"]
 MAX_EXPRESSION_DEPTH = 100
 MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
 # Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
@@ -96,7 +101,12 @@ class BaseSession(ABC):
 
     is_archive = False  # Where eager torch and torch.jit differ, source follows the one and an archive the other.
 
-    def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
+    expressions, statements = EXPRESSIONS, STATEMENTS
+
+    def __init__(
+        self, main: Module, operators: OperatorTable, prelude: Path, make_evaluator: MakeEvaluator | None = None
+    ) -> None:
+        self._make_evaluator = make_evaluator
         self.main = main
         self.operators = operators
         self.prelude = prelude
@@ -119,6 +129,7 @@ class BaseSession(ABC):
         self.reshapes = False  # Whether any call changes a shape in place.
         # What the rules remember for the length of one check.
         self.members: dict[Hashable, Entity] = {}
+        self.definitions: dict[object, Definition] = {}  # Of the evaluator's functions and classes.
         self.star_searches: set[tuple[Module, str]] = set()
         self.constants: dict[Assigned, Any] = {}
         self.folding_budget = 5_000_000
@@ -127,6 +138,11 @@ class BaseSession(ABC):
         self.plain_calls: dict[Hashable, tuple[Signature, Type, list[tuple[Type, Any]]]] = {}
         self.scopes: dict[ast.AST, Scope] = {}
         self.receivers: dict[Hashable, bool] = {}
+
+    @cached_property
+    def evaluator(self) -> Evaluating | None:
+        """An archive has none."""
+        return self._make_evaluator(self.loader) if self._make_evaluator else None
 
     def top_level(self, module: Module, before: int | None = None) -> Context:
         """For what stands outside any function: a header, a class, a constant."""
@@ -242,7 +258,7 @@ class Context:
 
     def expression(self, node: ast.expr, expected: Type | None = None) -> ir.Expression:
         """`expected` is a hint for what cannot be typed alone, such as `[]` or a lambda. The caller enforces it."""
-        check = EXPRESSIONS.get(type(node))
+        check = self.session.expressions.get(type(node))
         if check is None:
             return self.unsupported(_construct(node), node)
         self._descend(node)
@@ -285,7 +301,7 @@ class Context:
         for statement in statements:
             if not self.flow.reachable:
                 break
-            if check := STATEMENTS.get(type(statement)):
+            if check := self.session.statements.get(type(statement)):
                 check(self, statement)
             else:
                 self.unsupported(_construct(statement), head_of(self.span(statement)))

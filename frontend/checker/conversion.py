@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import powers, prelude, totals, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import powers, prelude, totals
 from ndscript.frontend.checker.context import Context, after, failed, held, literal, quoted
 from ndscript.frontend.checker.definitions import Rest
 from ndscript.frontend.constants import Device

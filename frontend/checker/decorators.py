@@ -11,7 +11,8 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ndscript.frontend.checker import names, vocabulary
+from ndscript.frontend import vocabulary
+from ndscript.frontend.checker import names
 from ndscript.frontend.checker.context import BaseSession, Context
 from ndscript.frontend.checker.entities import Builtin, Package
 from ndscript.frontend.modules import wrappers

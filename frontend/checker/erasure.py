@@ -9,8 +9,8 @@ from __future__ import annotations
 from copy import copy
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, objects, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, objects
 from ndscript.frontend.checker.context import BaseSession, Context, literal
 from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.diagnostics import Diagnostic

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ndscript.frontend import ir
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import (
     assignment,
     conversion,
@@ -14,7 +14,6 @@ from ndscript.frontend.checker import (
     python_errors,
     typing_forms,
     variables,
-    vocabulary,
 )
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule

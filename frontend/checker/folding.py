@@ -11,11 +11,11 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import vocabulary
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker.context import LITERAL_TYPES, Context
 from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.names import path_of, resolve
+from ndscript.frontend.checker.syntax_nodes import Folded
 from ndscript.frontend.constants import Device, Member
 from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span
@@ -140,6 +140,8 @@ def _evaluate(cx: Context, node: ast.expr) -> Any:
     match node:
         case ast.Constant(value) if type(value) in LITERAL_TYPES:
             return value
+        case Folded():
+            return node.value
         case ast.Name(name) if name in cx.folded:
             return cx.folded[name]
         case ast.Name(name) if cx.owner and not cx.syntax and _is_earlier(cx.owner.constants.get(name), node):

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import Literal
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, folding, typing_forms, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, folding, typing_forms
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import ast
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, overloads, prelude, tensors, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, prelude, tensors
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.source import Span

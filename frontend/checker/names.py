@@ -12,8 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import vocabulary
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
 from ndscript.frontend.checker.entities import Builtin, Entity, Missing, Package
 from ndscript.frontend.checker.scopes import scope_of

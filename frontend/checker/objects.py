@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, dtypes, folding, overloads, totals, variables, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, dtypes, folding, overloads, totals, variables
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
 from ndscript.frontend.checker.context import Context, after, failed, held, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, Routine

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, folding, unpacking, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, folding, unpacking
 from ndscript.frontend.checker.arguments import Arguments
 from ndscript.frontend.checker.context import Context, after, failed, held, literal
 from ndscript.frontend.checker.overloads import Keyword

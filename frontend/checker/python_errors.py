@@ -7,8 +7,8 @@ all that torch.jit does. A handler could tell the difference, so in a program th
 
 import ast
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import classes, names, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import classes, names
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import BaseSession, Context
 from ndscript.frontend.checker.definitions import name_span

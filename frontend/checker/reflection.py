@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import atoms, branches, conditions, conversion, folding, names, typing_forms, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import atoms, branches, conditions, conversion, folding, names, typing_forms
 from ndscript.frontend.checker.arguments import abandon, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
 from ndscript.frontend.checker.syntax_nodes import placed

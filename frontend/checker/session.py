@@ -14,7 +14,7 @@ from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import bodies, classes, headers, names
-from ndscript.frontend.checker.context import BaseSession, Context
+from ndscript.frontend.checker.context import BaseSession, Context, MakeEvaluator
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
 from ndscript.frontend.checker.entities import Entity
 from ndscript.frontend.checker.inference import Inference
@@ -29,8 +29,10 @@ MAX_FOREIGN_FAULTS = 50
 
 
 class Session(BaseSession):
-    def __init__(self, main: Module, operators: OperatorTable, prelude: Path) -> None:
-        super().__init__(main, operators, prelude)
+    def __init__(
+        self, main: Module, operators: OperatorTable, prelude: Path, make_evaluator: MakeEvaluator | None = None
+    ) -> None:
+        super().__init__(main, operators, prelude, make_evaluator)
         self._foreign_faults: set[Span] = set()
         self._counted = 0
         self._waiting: deque[Routine] = deque()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects, powers, prelude, totals, variables, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, names, objects, powers, prelude, totals, variables
 from ndscript.frontend.checker.arithmetic import as_int
 from ndscript.frontend.checker.context import EXPRESSIONS, FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.inference import with_holes

@@ -18,6 +18,16 @@ class Known(ast.expr):
         self.meaning = meaning
 
 
+class Folded(ast.expr):
+    """A constant that has been worked out already."""
+
+    _fields = ()
+
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self.value = value
+
+
 class Fresh(ast.expr):
     """A default that is made anew for each call."""
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, overloads, unwrapping, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, unwrapping
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.flow import NUMBER_OR_TENSOR

@@ -6,8 +6,7 @@ import ast
 import re
 from collections.abc import Callable
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import vocabulary
+from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker.context import LITERAL_TYPES, MAX_TYPE_DEPTH, MAX_TYPE_SIZE, Context
 from ndscript.frontend.checker.entities import Builtin, Missing
 from ndscript.frontend.checker.names import path_of, refuse, resolve

@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, overloads, variables, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, names, overloads, variables
 from ndscript.frontend.checker.context import Context, after, held, literal
 from ndscript.frontend.checker.conversion import primitive
 from ndscript.frontend.checker.flow import Binding

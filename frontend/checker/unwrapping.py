@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, overloads, vocabulary
+from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import conversion, overloads
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, failed, literal, rule
 from ndscript.frontend.checker.reflection import takes
