@@ -367,6 +367,7 @@ class Built:
     methods: list[str]  # All that its class defines, checked or not.
     facts: dict[str, Any]  # For the shape pass, of the attributes that no method assigns.
     made_at: Span | None  # The call that made the first of them.
+    text: str  # Of its definition.
     constants: set[str] = field(default_factory=set)  # The attributes whose values are part of the code.
 
 

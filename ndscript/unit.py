@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
@@ -12,7 +13,7 @@ from ndscript.frontend.checker import check_module, tidy
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Module
-from ndscript.frontend.modules.loader import real_path
+from ndscript.frontend.modules.loader import Loader, real_path
 from ndscript.frontend.shapes import check_shapes
 from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime import PRELUDE
@@ -24,29 +25,58 @@ from ndscript.typesys.errors import Error
 
 if TYPE_CHECKING:
     from ndscript.frontend.checker.editing import Editing
+    from ndscript.frontend.evaluator.protocols import Evaluating
     from ndscript.runtime.extension.library import Library
 
 Filename = str | os.PathLike[str]
-_HOST = "<host>"  # No function of a script can have this name.
+_HOST, _TEXT = "<host>", "<text>"  # No function of a script can have these names.
+
+
+class Constructor:
+    """The class of a module, or a function that builds one. Calling it gives a model, or raises `CheckError`."""
+
+    def __init__(self, host: Host, text: str, filename: str, name: str) -> None:
+        self._host, self._text, self._filename, self.__name__ = host, text, filename, name
+
+    @cached_property
+    def _file(self) -> Module:
+        return module_of(self._text, self._filename)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        with unforked():
+            from ndscript.runtime.models import building
+
+        linker = self._host.linker
+        settings = building.Settings(linker.context.limits, self._host.table, linker.optimize, linker.native)
+        return building.built(self._file, settings, self.__name__, positional, named)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constructor, (self._host, self._text, self._filename, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<ndscript constructor {self.__name__}>"
 
 
 class Unit:
     """A compiled script. Each of its functions and classes is an attribute."""
 
-    def __init__(self, host: Host) -> None:
-        vars(self)[_HOST] = host
+    def __init__(self, host: Host, text: str = "", filename: str = "") -> None:
+        vars(self)[_HOST], vars(self)[_TEXT] = host, (text, filename) if host.program.constructors else ("", "")
 
     def __getattr__(self, name: str) -> Any:
         host: Host | None = vars(self).get(_HOST)
+        if host and name in host.program.constructors:
+            text, filename = vars(self)[_TEXT]
+            return vars(self).setdefault(name, Constructor(host, text, filename, name))
         if host is None or name not in host.program.entries:
             raise AttributeError(f"the script has no function or class {name!r} that was compiled")
         return vars(self).setdefault(name, host.entry(name))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Unit, (vars(self)[_HOST],)
+        return Unit, (vars(self)[_HOST], *vars(self)[_TEXT])
 
     def __dir__(self) -> list[str]:
-        return list(program_of(self).entries)
+        return [*program_of(self).entries, *program_of(self).constructors]
 
     def __repr__(self) -> str:
         return f"<ndscript unit: {', '.join(dir(self))}>"
@@ -62,6 +92,21 @@ def module_of(source: str, filename: Filename) -> Module:
     return Module(Source(name, source), real_path(name))
 
 
+def _evaluator(table: Table, loader: Loader) -> Evaluating:
+    from ndscript.runtime.models.evaluation import evaluator_for
+
+    return evaluator_for(loader, table, is_building=False)
+
+
+def _builds_models(session: Session, found: list[Diagnostic]) -> bool:
+    """A function that builds a model never checks as a script, so only one with errors need be looked into."""
+    if not any(item.severity == "error" for item in found):
+        return False
+    from ndscript.frontend.models.constructors import builds_a_model
+
+    return any(builds_a_model(session, name) for name in session.entered)
+
+
 def analyse(
     module: Module,
     functions: Iterable[str] | None,
@@ -69,10 +114,22 @@ def analyse(
     libraries: Iterable[Library] | Table = (),
     editing: Editing | None = None,
     ignored: Collection[str] = (),
+    instances: Sequence[str] = (),
+    checks_constructors: bool = True,
 ) -> tuple[Session, list[Diagnostic]]:
-    chosen = [functions] if isinstance(functions, str) else functions
+    chosen = [functions] if isinstance(functions, str) else None if functions is None else list(functions)
+    table = Table.of(libraries)
+    setting = module, table, PRELUDE, partial(_evaluator, table)
     with unforked():
-        session, found = check_module(module, Table.of(libraries), PRELUDE, chosen, decorated_only, editing)
+        session = Session(*setting)
+        found = [] if instances else check_module(session, chosen, decorated_only, editing)
+        if instances or (session.program.constructors and checks_constructors) or _builds_models(session, found):
+            from ndscript.frontend.models.session import ModelSession
+
+            session = models = ModelSession(*setting, checks_constructors=checks_constructors)
+            found = check_module(
+                models, chosen, decorated_only, editing, lambda: [*map(models.enter_instance, instances)]
+            )
         # A line with a wrong shape still has code to run, so a comment can silence these for good.
         return session, found + tidy(check_shapes(session.program, ignored))
 
@@ -84,17 +141,21 @@ def check(
     functions: Iterable[str] | None = None,
     decorated_only: bool = False,
     libraries: Iterable[Library] = (),
+    instances: Iterable[str] = (),
     ignore: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """Every error and warning in a script, in the order of their places. Nothing of it is run.
 
     The definitions in `functions` are checked, with all that they reach. By default they are those that are decorated
     for scripting or, if there are none and `decorated_only` is false, all that the file has. `libraries` add the
-    host's own operators and classes. The codes in `ignore` are not reported.
+    host's own operators and classes. The codes in `ignore` are not reported. Each of `instances` is an expression such
+    as `Net(64)`, whose model is checked with its sizes; `functions` is then empty by default.
     """
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     try:
-        found = analyse(module_of(source, filename), functions, decorated_only, libraries, ignored=ignored)[1]
+        listed = [instances] if isinstance(instances, str) else list(instances)
+        module, functions = module_of(source, filename), () if listed and functions is None else functions
+        found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)[1]
     except CheckError as error:
         return error.diagnostics
     return [item for item in tidy(found) if item.code not in ignored]
@@ -111,7 +172,19 @@ def compile(
     native: bool | None = None,
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
-    return Unit(host_of(module_of(source, filename), functions, limits, libraries, optimize, native))
+    module = module_of(source, filename)
+    return Unit(host_of(module, functions, limits, libraries, optimize, native), source, module.source.name)
+
+
+def instance_of(
+    source: str, filename: Filename, text: str, limits: Limits | None = None, libraries: Iterable[Library] = ()
+) -> Any:
+    """The model that an expression such as `Net(64)` builds. Raises `CheckError`."""
+    with unforked():
+        from ndscript.runtime.models import building
+
+    settings = building.Settings(require_limits(limits), Table.of(libraries), True, None)
+    return building.instance(module_of(source, filename), settings, text)
 
 
 def host_of(
@@ -123,7 +196,7 @@ def host_of(
     native: bool | None = None,
 ) -> Host:
     table = Table.of(libraries)
-    session, found = analyse(module, functions, libraries=table)
+    session, found = analyse(module, functions, libraries=table, checks_constructors=False)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))

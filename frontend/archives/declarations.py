@@ -39,6 +39,10 @@ class ArchivedClass(ClassInfo):
     def attributes(self) -> dict[str, Type]:
         return self.type.attributes if isinstance(self.type, ClassType) else {}
 
+    @property
+    def text(self) -> str:
+        return "\n".join(self.entry.file.source.lines[self.entry.lines.first - 1 : self.entry.lines.last])
+
     def member_names(self) -> set[str]:
         return {*self.attributes, *self.method_lines, *self.constant_lines}
 

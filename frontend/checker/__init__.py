@@ -7,9 +7,8 @@ which fits everywhere. `session` decides the order of the work, and `context` ho
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of rules registers them.
     builtin_sequences,
@@ -30,8 +29,7 @@ from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.modules.index import Assigned, Definition, Module, Unparsed
-from ndscript.frontend.signatures import OperatorTable
+from ndscript.frontend.modules.index import Assigned, Definition, Unparsed
 from ndscript.frontend.silencing import is_silenced
 from ndscript.frontend.source import Span
 
@@ -39,15 +37,13 @@ _SCRIPTED = {"torch.jit.script", "torch.jit.script_if_tracing", "torch.jit.inter
 
 
 def check_module(
-    module: Module,
-    operators: OperatorTable,
-    prelude: Path,
+    session: Session,
     functions: Iterable[str] | None = None,
     decorated_only: bool = False,
     editing: Editing | None = None,
-) -> tuple[Session, list[Diagnostic]]:
-    """Checks the definitions that are asked for, and all that they reach. The IR is `Session.program`."""
-    session = Session(module, operators, prelude)
+    first: Callable[[], object] = lambda: None,
+) -> list[Diagnostic]:
+    """Checks the definitions that are asked for, all that `first` enters, and all that they reach."""
     if editing:
         session.editing = editing
         session.loader.prefer(editing.open_modules)
@@ -55,6 +51,8 @@ def check_module(
     with _within_limits(session):
         _report_syntax(session, everywhere=functions is None)
         chosen = _chosen(session, decorated_only) if functions is None else functions
+    with _within_limits(session):
+        first()
     for name in chosen:
         with _within_limits(session):
             enter(session, name)
@@ -63,8 +61,8 @@ def check_module(
             session.finish()
             break
     with _within_limits(session):
-        return session, complete(session)
-    return session, session.finish()
+        return complete(session)
+    return session.finish()
 
 
 @contextmanager
@@ -126,17 +124,16 @@ def _chosen(session: Session, decorated_only: bool) -> list[str]:
 
 def enter(session: Session, name: str) -> None:
     """Makes `name` an entry of the program."""
+    if session.enter_model(name):
+        return
+    session.entered.append(name)
     module = session.main
     cx = session.top_level(module)
     written = module.lookup(name)  # Its own definition is meant, even where calls of it would be replaced.
     entity = written if isinstance(written, Definition) else session.global_name(cx, name)
     if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
         if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
-            message = f"`{name}` is an `nn.Module`, which is not checked from source"
-            help = "save it with `torch.jit.save`, and check the archive"
-            cx.report(
-                "module-not-checked", message, name_span(entity.module, entity.node), severity="warning", help=help
-            )
+            session.program.constructors.append(name)
             return
     if info := session.class_named(entity):
         session.program.entries[name] = info.code

@@ -173,7 +173,7 @@ def attribute(cx: Context, owner: ir.Expression, name: str, span: Span) -> ir.Ex
         return overloads.apply(cx, operator, [owner], span)
     if operator := cx.session.operators.custom_member(owner.type, f"get {name}"):
         return overloads.apply(cx, operator, [owner], span)
-    return objects.get_attribute(cx, owner, name, span)
+    return cx.session.built_attribute(cx, owner, name, span) or objects.get_attribute(cx, owner, name, span)
 
 
 def method_operator(cx: Context, type_: Type, name: str) -> str | None:

@@ -33,7 +33,7 @@ from ndscript.frontend.checker.context import (
     rule,
     suggestion,
 )
-from ndscript.frontend.checker.definitions import ClassInfo
+from ndscript.frontend.checker.definitions import ClassInfo, Routine
 from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.session import report_recursion
 from ndscript.frontend.checker.syntax_nodes import Known, placed
@@ -52,7 +52,7 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
         node = unpacking.spelled_out(cx, node)
     callee = node.func
     if (entity := names.resolve(cx, callee)) is not None:
-        return _call_entity(cx, entity, node, expected)
+        return call_entity(cx, entity, node, expected)
     if isinstance(callee, ast.Lambda):
         return closures.call_open(cx, closures.OpenLambda(callee, cx, list(cx.scopes)), node)
     if not isinstance(callee, ast.Attribute):
@@ -83,7 +83,7 @@ def _call_into_python(cx: Context, node: ast.Call) -> ir.Expression:
     return conversion.primitive(cx, "ndscript::python_call", TENSOR, span, literal(message, span))
 
 
-def _call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:
+def call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:
     if isinstance(entity, Builtin):
         path = entity.path
         if form := FORMS.get(path):
@@ -137,22 +137,27 @@ def call_operator(cx: Context, name: str, title: str, given: Arguments, span: Sp
 
 
 def _call_function(cx: Context, definition: Definition, node: ast.Call) -> ir.Expression:
-    candidates = cx.session.overloads_of(definition)
-    if not candidates:
-        return objects.call_written(cx, cx.session.routine_of(definition), node)
+    return call_one_of(cx, cx.session.overloads_of(definition) or [cx.session.routine_of(definition)], node)
+
+
+def call_one_of(
+    cx: Context, candidates: list[Routine], node: ast.Call, receiver: ir.Expression | None = None
+) -> ir.Expression:
+    if len(candidates) == 1:
+        return objects.call_written(cx, candidates[0], node, receiver)
     given, span = check_arguments(cx, node), cx.span(node)
     fitting = []
     for routine in candidates:
         reported = len(cx.diagnostics)
-        _, arguments = arrange(cx, routine.function.parameters, given, "", span, span)
+        _, arguments = arrange(cx, routine.function.parameters[bool(receiver) :], given, "", span, span)
         if len(cx.diagnostics) == reported:
             written = [*given.positional, *(keyword.value for keyword in given.keywords)]
             fitting.append((not all(any(value is argument for argument in arguments) for value in written), routine))
         del cx.diagnostics[reported:]
     if fitting:
-        return objects.call_routine(cx, min(fitting, key=lambda found: found[0])[1], given, span)
+        return objects.call_routine(cx, min(fitting, key=lambda found: found[0])[1], given, span, receiver)
     listed = ", ".join(describe(value.type) for value in given.positional)
-    return cx.report("argument-type", f"no overload of `{definition.node.name}` takes ({listed})", span)
+    return cx.report("argument-type", f"no overload of `{candidates[0].node.name}` takes ({listed})", span)
 
 
 def _call_assigned(cx: Context, assigned: Assigned, node: ast.Call, expected: Type | None) -> ir.Expression:
@@ -170,11 +175,13 @@ def _call_assigned(cx: Context, assigned: Assigned, node: ast.Call, expected: Ty
         message = f"the result of `{assigned.name}` depends on a flag, which must be written as `True` or `False`"
         cx.report("not-constant", message, node)
         return abandon(cx, node)
-    return _call_entity(cx, names.resolve(top, chosen), node, expected)
+    return call_entity(cx, names.resolve(top, chosen), node, expected)
 
 
 def _call_value(cx: Context, callee: ir.Expression, node: ast.Call, known: ir.Function | None = None) -> ir.Expression:
     span, type_ = cx.span(node), callee.type
+    if built := cx.session.call_built(cx, callee, node):
+        return built
     if routine := objects.special(cx, type_, "__call__"):
         return objects.call_written(cx, routine, node, callee, "__call__")
     if not isinstance(type_, FunctionType):

@@ -53,8 +53,12 @@ def built_in_ancestors(cx: Context, node: ast.ClassDef) -> Iterator[str]:
 
 def is_module_class(cx: Context, node: ast.ClassDef) -> bool:
     """Whether a class derives from `nn.Module`, or from one of the layers of `torch.nn`."""
-    paths = built_in_ancestors(cx, node)
-    return any(path.startswith("torch.nn.") and path not in vocabulary.PLAIN_TYPES for path in paths)
+    return any(map(is_layer, built_in_ancestors(cx, node)))
+
+
+def is_layer(path: str) -> bool:
+    is_class = path.rpartition(".")[2].lstrip("_")[:1].isupper()
+    return path.startswith("torch.nn.") and is_class and path not in vocabulary.PLAIN_TYPES
 
 
 def declare(cx: Context, definition: Definition, register: Register) -> None:
@@ -101,9 +105,8 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
 
 def _refuse_bases(cx: Context, node: ast.ClassDef, bases: list[ast.expr], span: Span) -> None:
     if is_module_class(cx, node):
-        cx.unsupported(
-            f"`{node.name}`, a subclass of `nn.Module`,", span, help="save it with torch.jit, and load the archive"
-        )
+        help = "build it in a constructor, and call it from a method there"
+        cx.unsupported(f"`{node.name}`, a subclass of `nn.Module`, in a script", span, help=help)
     elif node.keywords or len(bases) > 1:
         cx.unsupported("a metaclass" if node.keywords else "a class with several bases", span)
     elif isinstance(entity := resolve(cx, bases[0]), Builtin | Definition) or entity is None:

@@ -122,6 +122,7 @@ class BaseSession(ABC):
         self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
         self.open_constructors: list[Inference] = []
         self.finished: list[Routine] = []
+        self.entered: list[str] = []  # The names that were asked for, as scripts.
         # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
         self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}
         self.on_trial = self.has_handlers = False
@@ -143,6 +144,17 @@ class BaseSession(ABC):
     def evaluator(self) -> Evaluating | None:
         """An archive has none."""
         return self._make_evaluator(self.loader) if self._make_evaluator else None
+
+    def built_attribute(self, cx: Context, owner: ir.Expression, name: str, span: Span) -> ir.Expression | None:
+        """Of an object that a constructor has built, where the usual rule would not do. See `frontend/models`."""
+        return None
+
+    def call_built(self, cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expression | None:
+        return None
+
+    def enter_model(self, name: str) -> bool:
+        """Whether `name` builds a model, in a session that can."""
+        return False
 
     def top_level(self, module: Module, before: int | None = None) -> Context:
         """For what stands outside any function: a header, a class, a constant."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import assignment, conditions, conversion, objects, variables
@@ -131,7 +132,8 @@ def for_each(
     """Emits a loop. `check` checks one turn as a block, which begins with the action that it is given."""
     span, type_ = source.span, source.type
     if isinstance(type_, FIXED_TUPLES) and len(set(type_.elements)) != 1:
-        _unrolled(cx, target, source, check, otherwise)
+        items = conversion.tuple_items(held(source, cx.body), cx.body)
+        unrolled(cx, span, [partial(assign_afresh, cx, target, item) for item in items], check, otherwise)
         return
     owner = None
     if type_ in cx.session.infos and not isinstance(type_, FIXED_TUPLES):
@@ -173,23 +175,22 @@ def counting(cx: Context, stop: ir.Expression) -> ir.Expression:
     )
 
 
-def _unrolled(
+def unrolled(
     cx: Context,
-    target: ast.expr,
-    source: ir.Expression,
+    span: Span,
+    beginnings: list[Callable[[], None]],
     check: Callable[[Callable[[], None]], ir.Body],
     otherwise: list[ast.stmt],
 ) -> None:
-    """Each item of a mixed tuple gets its own copy of the body, checked with that item's type."""
-    flow, span = cx.flow, source.span
-    items = conversion.tuple_items(held(source, cx.body), cx.body)
+    """Each round gets its own copy of the body, checked with the type of the item that its beginning assigns."""
+    flow = cx.flow
     loop, turns, jumps = Loop(flow.mark()), list[ir.Body](), False
     cx.loops.append(loop)
-    for item in items:
+    for begin in beginnings:
         if not flow.reachable:
             break
         with limited_block(cx, span):
-            turns.append(check(lambda: _assign_afresh(cx, target, item)))  # noqa: B023
+            turns.append(check(begin))
         paths, jumps = [flow.since(loop.mark), *loop.continues], jumps or bool(loop.continues or loop.breaks)
         loop.continues = []
         flow.rewind(loop.mark)
@@ -209,7 +210,7 @@ def _unrolled(
     cx.body.append(ir.For(span, index.variable, counting(cx, literal(len(turns), span)), [ir.If(span, arms, [])], last))
 
 
-def _assign_afresh(cx: Context, target: ast.expr, item: ir.Expression) -> None:
+def assign_afresh(cx: Context, target: ast.expr, item: ir.Expression) -> None:
     """The type that a name had in the turn before must not convert the next item."""
     for node in ast.walk(target):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.shapes.relevance import Relevance, is_annotated
 from ndscript.frontend.shapes.state import State
 from ndscript.frontend.silencing import is_silenced
@@ -27,6 +27,7 @@ class Failure(NamedTuple):
     diagnostic: Diagnostic | None  # None within a built-in function, where the user's call takes the blame.
     function: ir.Function
     raised: bool = False  # A built-in function refuses its arguments with `raise`.
+    layer: Label | None = None  # Where the innermost layer that it is in was made.
 
 
 class Outcome(NamedTuple):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
-from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.shapes import expressions, messages, primitives
 from ndscript.frontend.shapes.bookkeeping import Failure, Outcome
 from ndscript.frontend.shapes.classes import is_constructor, variable_of
@@ -211,7 +211,7 @@ def _call(frame: Frame, node: ir.Call) -> Fact:
         if not passed_before:  # The call has yet to pass as a whole.
             frame.passed.discard(node)
         facts = [bindings.informed((p.annotation or p).type, fact) for p, fact in zip(function.parameters, facts)]
-    worthwhile = function in analysis.informative or not _tells_nothing(facts)
+    worthwhile = function in analysis.informative or frame.classes.receiver_of(function) or not _tells_nothing(facts)
     outcome = analysis.follow(function, facts, bindings) if worthwhile else Outcome()
     if outcome.failure is None:
         if frame.loops:
@@ -226,15 +226,20 @@ def _failed_call(frame: Frame, node: ir.Call, facts: list[Fact], bindings: Bindi
     if frame.is_doubtful(lambda values: not follow(function, _replaced(facts, values), bindings.under(values)).failure):
         frame.passed.add(node)
         return Outcome()
+    if (layer := frame.classes.receiver_of(function)) and layer.made_at and not (failure.layer or failure.diagnostic):
+        failure = failure._replace(layer=Label(layer.made_at, f"the `{function.parameters[0].type}` is made here"))
     if failure.diagnostic is not None:
-        failure = failure._replace(diagnostic=messages.with_caller(failure.diagnostic, node.span))
+        told = failure.diagnostic if frame.built_in else messages.with_caller(failure.diagnostic, node.span)
+        failure = failure._replace(diagnostic=told)
     elif not frame.built_in:
         # A built-in function that refuses whatever the tensors are has found no fault of shape.
         blank = [ANY_TENSOR if type(present(fact)) is TensorFact else fact for fact in facts]
         if failure.raised and follow(function, blank, bindings).failure is not None:
             return Outcome()
         found = messages.operands(frame.state, node.arguments, facts)
-        diagnostic = messages.refused_call(function.name.lstrip("_"), found, failure.cause, node.span)
+        name = node.arguments[0].span.text[:60] if layer else function.name.lstrip("_")
+        diagnostic = messages.refused_call(name, found, failure.cause, node.span)
+        diagnostic.related += (failure.layer,) if failure.layer else ()
         failure = Failure(failure.cause, diagnostic, frame.function)
     frame.fail(node, failure)
     return Outcome()

@@ -36,6 +36,14 @@ class Classes:
         if any(code.annotations for code in program.classes.values()):
             self._find_members()
 
+    def built(self, type_: Type) -> ir.Built | None:
+        code = self._program.classes.get(type_)
+        return code.built if code else None
+
+    def receiver_of(self, function: ir.Function) -> ir.Built | None:
+        """For a method of a built object, which knows the shapes of its weights."""
+        return self.built(function.parameters[0].type) if function.parameters else None
+
     def _find_members(self) -> None:
         declared = {type_: self._declared(type_) for type_ in self._program.classes}
         holders: dict[Type, list[tuple[Type, str]]] = {}

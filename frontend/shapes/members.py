@@ -126,6 +126,8 @@ def _known(owner: Fact) -> dict[str, Fact]:
 @rule(EXPRESSIONS, ir.GetAttribute)
 def _get_attribute(frame: Frame, node: ir.GetAttribute) -> Fact:
     fact = _known(frame.evaluate(node.owner)).get(node.name, UNKNOWN)
+    if (built := frame.classes.built(node.owner.type)) and node.name not in frame.classes.reassigned:
+        return built.facts.get(node.name, UNKNOWN)
     member = frame.classes.members.get(node.owner.type, {}).get(node.name)
     return Bindings().informed(member.annotation.type, fact) if member and member.annotation else fact
 

@@ -44,7 +44,7 @@ def is_annotated(function: ir.Function) -> bool:
 
 def _survey(function: ir.Function, classes: Classes) -> tuple[bool, bool, list[ir.Function]]:
     """Whether it knows a shape by itself; if not, whether it may change a constant list, and what it calls."""
-    if is_annotated(function):
+    if is_annotated(function) or classes.receiver_of(function):
         return True, False, []
     changes, callees = False, []
     waiting: list[Any] = list(function.body)

@@ -79,14 +79,14 @@ class ArchiveCode(Host):
         self.infos[python] = info
         if not isinstance(code.type, ClassType):
             return
-        members: dict[str, Any] = {name: property(_Method(self, info, f"get {name}")) for name in info.constant_lines}
+        members: dict[str, Any] = {name: property(Method(self, info, f"get {name}")) for name in info.constant_lines}
         for name in info.method_lines:
-            members[name] = _Method(self, info, name)
+            members[name] = Method(self, info, name)
             setattr(python, method_key(name), self._when_called(python, info, name))
             if accessor := _ACCESSOR.fullmatch(name):
                 setter = f"__{accessor[1]}_setter"
                 members[accessor[1]] = property(
-                    members[name], _Method(self, info, setter) if setter in info.method_lines else None
+                    members[name], Method(self, info, setter) if setter in info.method_lines else None
                 )
         for name, type_ in info.attributes.items():
             members[name] = property(partial(_get, attribute_key(name)), partial(self._set, name, type_))
@@ -123,8 +123,10 @@ def _get(key: str, owner: Any) -> Any:
     return getattr(owner, key)
 
 
-class _Method:
-    def __init__(self, host: ArchiveCode, info: ArchivedClass, name: str) -> None:
+class Method:
+    """It is checked when first called. `host` and `info` are those of an archive, or of a built model."""
+
+    def __init__(self, host: Any, info: Any, name: str) -> None:
         self._host, self._linker, self._info, self.__name__ = host, host.linker, info, name
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
@@ -135,7 +137,8 @@ class _Method:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return self._host.method(self._info, self.__name__).__signature__
+        found: inspect.Signature = self._host.method(self._info, self.__name__).__signature__
+        return found
 
     def __repr__(self) -> str:
         return f"<script method {self._info.type}.{self.__name__}>"

@@ -1,4 +1,4 @@
-"""A loaded module, with the methods that users of torch expect.
+"""A loaded or built module, with the methods that users of torch expect.
 
 What an archive defines hides a method of the same name here, so these never call one another through `self`.
 """
@@ -18,7 +18,7 @@ from ndscript.runtime.errors import ArgumentError
 
 
 class Module(ScriptObject):
-    """A module from `ndscript.load`. Its methods, attributes and submodules are attributes of this object."""
+    """Its methods, attributes and submodules are attributes of this object."""
 
     __archive__: ClassVar[ArchiveCode]
     __declared__: ClassVar[ArchivedClass]
@@ -45,9 +45,8 @@ class Module(ScriptObject):
 
     @property
     def code(self) -> str:
-        """The text of its class in the archive."""
-        entry = self.__declared__.entry
-        return "\n".join(entry.file.source.lines[entry.lines.first - 1 : entry.lines.last]).rstrip() + "\n"
+        """The text of its class."""
+        return self.__declared__.text.rstrip() + "\n"
 
     @property
     def extra_files(self) -> dict[str, bytes]:
@@ -82,7 +81,10 @@ class Module(ScriptObject):
 
     def state_dict(self) -> dict[str, Array]:
         """Every parameter and buffer by its dotted name. The arrays are the module's own."""
-        return dict(tensors_of(self, "__parameters__", "__buffers__"))
+        transient = {name for name, _ in tensors_of(self, "__transient__")}
+        return {
+            name: tensor for name, tensor in tensors_of(self, "__parameters__", "__buffers__") if name not in transient
+        }
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Copies values into the parameters and buffers. If anything does not fit, nothing is changed."""
@@ -160,9 +162,13 @@ _CONTAINERS = {
 }
 
 
+def base_of(container: str) -> type[Module]:
+    return _CONTAINERS.get(container, Module)
+
+
 def base_for(qualified_name: str) -> type[Module]:
     is_torchs = qualified_name.startswith("__torch__.torch.nn.modules.container.")
-    return _CONTAINERS.get(qualified_name.rpartition(".")[2], Module) if is_torchs else Module
+    return base_of(qualified_name.rpartition(".")[2] if is_torchs else "")
 
 
 def _members(container: Module) -> dict[str, Any]:
@@ -185,7 +191,7 @@ def tree_of(module: Module, name: str = "") -> Iterator[tuple[str, Module]]:
 
 def tensors_of(root: Module, *lists: str, recurse: bool = True) -> Iterator[tuple[str, Array]]:
     for path, module in tree_of(root) if recurse else [("", root)]:
-        for name in (name for listed in lists for name in module.__declared__.lists[listed]):
+        for name in (name for listed in lists for name in module.__declared__.lists.get(listed, ())):
             if isinstance(tensor := getattr(module, attribute_key(name), None), np.ndarray):
                 yield f"{path}.{name}" if path else name, tensor
 

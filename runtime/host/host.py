@@ -62,7 +62,7 @@ class Host:
             self.pickled = self.pickled or dumped(self.program, self.table)
         classes = {place: found for place, found in self.own_classes.items() if "<locals>" not in found.__qualname__}
         settings = linker.context.limits, linker.optimize, linker.native, self.table.libraries, classes
-        return _restored_host, (token_of(self), self.pickled, *settings)
+        return _restored_host, (type(self), token_of(self), self.pickled, *settings)
 
     def __deepcopy__(self, memo: object) -> Host:
         return self
@@ -186,6 +186,7 @@ def _restored(host: Host | None, key: Any, content: Any) -> Any:
 
 
 def _restored_host(
+    kind: type[Host],
     token: str,
     pickled: bytes,
     limits: Limits | None,
@@ -198,7 +199,7 @@ def _restored_host(
 
     def make() -> Host:
         table = Table.of(libraries)
-        host = Host(loaded(pickled, table), limits, optimize, table, native)
+        host = kind(loaded(pickled, table), limits, optimize, table, native)
         host.pickled = pickled
         host.use_classes(classes)
         return host

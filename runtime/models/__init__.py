@@ -1,0 +1,1 @@
+"""Models from source: the tensors of the evaluator, and the objects that the host gets."""
