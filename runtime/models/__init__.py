@@ -1,1 +1,1 @@
-"""Models from source: the tensors of the evaluator, and the objects that the host gets."""
+"""Models from source: the tensors of the evaluator, and what the host gets of the objects that it builds."""
