@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from ndscript import dtypes
-from ndscript.archive import load, save
+from ndscript.archive import load, load_weights, save
 from ndscript.decorator import script
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.archives.errors import ArchiveError
@@ -50,6 +50,7 @@ __all__ = [
     "compile",
     "dtypes",
     "load",
+    "load_weights",
     "opaque",
     "redirect_print",
     "save",

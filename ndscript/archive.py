@@ -1,4 +1,4 @@
-"""Loading and saving the files of `torch.jit.save`. The machinery is imported when it is first needed."""
+"""Loading and saving archives, and loading weights. The machinery is imported when it is first needed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.dispatch.table import Table
 
 if TYPE_CHECKING:
-    from ndscript.runtime.archives.loading import File
+    from ndscript.runtime.archives.opening import File
     from ndscript.runtime.extension.library import Library
 
 
@@ -34,8 +34,20 @@ def load(
         return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize, native)
 
 
+def load_weights(file: File, limits: Limits | None = None) -> Any:
+    """What `torch.save` wrote, or the dict in a safetensors file, with arrays for tensors. No code is run.
+
+    `file` is a path or a binary file; an index of shards, or a folder, gives all the shards as one dict. Raises
+    `ArchiveError` with the cause if it cannot be read. The `memory` of `limits` bounds the result.
+    """
+    with unforked():
+        from ndscript.runtime.archives.weights import loading
+
+    return loading.load_weights(file, require_limits(limits))
+
+
 def save(model: Any, file: File, *, extra_files: Mapping[str, str | bytes] | None = None) -> None:
-    """Writes a loaded module with its present state, or a compiled function, for `load` and for `torch.jit.load`.
+    """Writes a model with its present state, or a compiled function, for `load` and for `torch.jit.load`.
 
     A file at that path is replaced only once the new one is whole. Raises `ArchiveError`, before anything is written,
     for what TorchScript cannot express. `extra_files` are stored besides those that the module was loaded with.

@@ -7,20 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
-
-import numpy as np
+from typing import IO, NamedTuple
 
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
-from ndscript.runtime.core.values import Array
 
 NEWEST_VERSION = 10
 MAX_TEXT_BYTES = 256 << 20  # Of the code and the pickles together.
 # Without a limit on memory, the records may inflate to this much more than twenty times the size of the file.
 FREE_INFLATION = 1 << 30
-_CHUNK = 1 << 20
 _RESAVE = "load it in PyTorch, and save the model with torch.jit.save(torch.jit.script(model), path)"
-_CHECKPOINT = f"it is a checkpoint from torch.save, such as a state_dict, and holds no code; {_RESAVE}"
+_LOAD_WEIGHTS = "build the model from its source, and give it ndscript.load_weights(path)"
+_CHECKPOINT = f"it is a checkpoint from torch.save, such as a state_dict, and holds no code; {_LOAD_WEIGHTS}"
 _OPENINGS = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
     b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19": _CHECKPOINT,
@@ -35,35 +32,66 @@ _OPENINGS = {
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError, OverflowError)
 
 
-def _what_else(opening: bytes) -> str:
+def what_else(opening: bytes, otherwise: str = "it is not an archive from torch.jit.save") -> str:
+    """What a file that starts so is instead."""
     if opening[4:8] == b"PTMF":
         return "it is a flatbuffer for PyTorch Mobile; save the model with torch.jit.save instead"
     if opening[8:10] == b'{"':
-        return f"it is a safetensors file, which holds weights and no code; {_RESAVE}"
+        return f"it is a safetensors file, which holds weights and no code; {_LOAD_WEIGHTS}"
     known = (cause for start, cause in _OPENINGS.items() if opening.startswith(start))
-    return next(known, "it is not an archive from torch.jit.save") if opening else "it is empty"
+    return next(known, otherwise) if opening else "it is empty"
+
+
+class Allowance:
+    """The bytes that all the reads of one load may give: `memory`, or else what is in proportion to its files."""
+
+    def __init__(self, memory: int | None) -> None:
+        self._memory = memory
+        self._left = FREE_INFLATION if memory is None else memory
+
+    def admit(self, file_size: int) -> None:
+        self._left += 20 * file_size if self._memory is None else 0
+
+    def spend(self, size: int, what: str) -> None:
+        """Counts memory that loading is about to take."""
+        self._left -= size
+        if self._left < 0 and self._memory is not None:
+            raise ArchiveError(f"{what} takes it past the limit of {self._memory:,} bytes of memory")
+        if self._left < 0:
+            raise ArchiveError(f"{what} inflates it beyond all proportion; to allow that, pass Limits(memory=...)")
+
+
+class Measured(NamedTuple):
+    file: IO[bytes]  # It can seek, and stands at its start.
+    size: int
+    opening: bytes
+
+
+def measured(file: IO[bytes], allowance: Allowance) -> Measured:
+    if isinstance(file, io.TextIOBase):
+        raise ArchiveError("it is open as text, not in binary mode")
+    if not file.seekable():
+        file = io.BytesIO(file.read())
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    opening = file.read(512)
+    file.seek(0)
+    allowance.admit(size)
+    return Measured(file, size, opening)
 
 
 class Container:
-    """The records below the one top folder. `memory` bounds the bytes that all reads together may give."""
+    """The records below the one top folder."""
 
-    def __init__(self, file: IO[bytes], memory: int | None) -> None:
-        if not file.seekable():
-            file = io.BytesIO(file.read())
-        size = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        opening = file.read(64)
-        if not isinstance(opening, bytes):
-            raise ArchiveError("it is open as text, not in binary mode")
+    def __init__(self, source: Measured, allowance: Allowance) -> None:
+        file, size, opening = source
         try:
             self._zip = zipfile.ZipFile(file)
         except (*_ZIP_FAULTS, OSError):
-            raise ArchiveError(_what_else(opening)) from None
-        self._memory = memory
-        self._left = FREE_INFLATION + 20 * size if memory is None else memory
+            raise ArchiveError(what_else(opening)) from None
+        self.allowance = allowance
         self._text_left = MAX_TEXT_BYTES
         self.records = self._listed(size)
-        self._require_archive()
 
     def _listed(self, size: int) -> dict[str, zipfile.ZipInfo]:
         members = [info for info in self._zip.infolist() if not info.filename.startswith("__MACOSX/")]
@@ -78,7 +106,7 @@ class Container:
         inside = (info for info in members if info.filename.startswith(f"{top}/") and not info.filename.endswith("/"))
         return {info.filename.partition("/")[2]: info for info in inside}
 
-    def _require_archive(self) -> None:
+    def require_archive(self) -> None:
         names = self.records.keys()
         has_code = any(name.startswith("code/") for name in names)
         if ".data/extern_modules" in names:
@@ -116,22 +144,17 @@ class Container:
             raise DamageError(f"it has no record `{name[:100]}`")
         return self.records[name].file_size
 
-    def spend(self, size: int, what: str) -> None:
-        """Counts memory that loading is about to take."""
-        self._left -= size
-        if self._left < 0 and self._memory is not None:
-            raise ArchiveError(f"{what} takes it past the limit of {self._memory:,} bytes of memory")
-        if self._left < 0:
-            raise ArchiveError(f"{what} inflates it beyond all proportion; to allow that, pass Limits(memory=...)")
-
     @contextmanager
-    def _opened(self, name: str, size: int) -> Iterator[IO[bytes]]:
+    def opened(self, name: str, size: int) -> Iterator[IO[bytes]]:
+        """A record, for reading its first `size` bytes."""
+        if self.size_of(name) < size:
+            raise DamageError(f"`{name[:100]}` has {self.size_of(name):,} bytes, where {size:,} are needed")
         info = self.records[name]
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise DamageError(f"`{name[:100]}` is neither stored nor deflated")
         if info.compress_type == zipfile.ZIP_STORED and info.file_size != info.compress_size:
             raise DamageError(f"`{name[:100]}` is not of the size that it claims")
-        self.spend(size, f"`{name[:100]}`")
+        self.allowance.spend(size, f"`{name[:100]}`")
         try:
             with self._zip.open(info) as record:
                 yield record
@@ -143,18 +166,5 @@ class Container:
         self._text_left -= 0 if name.startswith("extra/") else size
         if self._text_left < 0:
             raise ArchiveError(f"its code and pickles are larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
-        with self._opened(name, size) as record:
+        with self.opened(name, size) as record:
             return record.read(size)
-
-    def read_array(self, name: str, size: int) -> Array:
-        """The first `size` bytes of a record, read straight into the memory that they stay in."""
-        if self.size_of(name) < size:
-            raise DamageError(f"`{name[:100]}` has {self.size_of(name):,} bytes, where {size:,} are needed")
-        with self._opened(name, size) as record:
-            array = np.empty(size, np.uint8)
-            for start in range(0, size, _CHUNK):
-                wanted = min(_CHUNK, size - start)
-                if len(chunk := record.read(wanted)) < wanted:
-                    raise EOFError
-                array.data[start : start + wanted] = chunk
-        return array

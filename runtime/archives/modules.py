@@ -12,6 +12,7 @@ import numpy as np
 
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.runtime.archives.code import ArchiveCode
+from ndscript.runtime.archives.states import IncompatibleKeys, copy_state
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.errors import ArgumentError
@@ -86,25 +87,13 @@ class Module(ScriptObject):
             name: tensor for name, tensor in tensors_of(self, "__parameters__", "__buffers__") if name not in transient
         }
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copies values into the parameters and buffers. If anything does not fit, nothing is changed."""
-        own = Module.state_dict(self)
-        given = {name: np.asarray(value) for name, value in state.items() if name in own}
-        faults = [f"`{name}` is missing" for name in own if strict and name not in state]
-        faults += [f"`{name}` is unexpected" for name in state if strict and name not in own]
-        for name, value in given.items():
-            target = own[name]
-            if value.shape != target.shape or not np.can_cast(value.dtype, target.dtype, "same_kind"):
-                faults.append(f"`{name}` is {value.dtype}{list(value.shape)}, not {target.dtype}{list(target.shape)}")
-            elif not target.flags.writeable:
-                faults.append(f"`{name}` is read-only")
-        if faults:
-            raise ArgumentError(f"the state does not fit: {', '.join(faults[:10])}{', and more' * (len(faults) > 10)}")
-        for name, value in given.items():
-            np.copyto(own[name], value)
+        passed_over = copy_state(state, Module.state_dict(self), strict)
         for _, module in _distinct(tree_of(self)):  # Code that was specialised on the old values learns of it.
             for name, tensor in tensors_of(module, "__parameters__", "__buffers__", recurse=False):
                 self.__archive__._set(name, module.__declared__.attributes[name], module, tensor)
+        return passed_over
 
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and in every module below. It decides what dropout and batch norm do."""

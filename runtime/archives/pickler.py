@@ -12,8 +12,9 @@ import numpy as np
 from ndscript.frontend.constants import Member
 from ndscript.runtime.archives import tensors
 from ndscript.runtime.archives.errors import ArchiveError
+from ndscript.runtime.archives.jit_unpickler import LIST_BUILDERS
 from ndscript.runtime.archives.storing import Layout
-from ndscript.runtime.archives.unpickler import LIST_BUILDERS, MAX_DEPTH
+from ndscript.runtime.archives.unpickler import MAX_DEPTH
 from ndscript.runtime.core.values import Array, Device, Sealed
 from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.typesys import types

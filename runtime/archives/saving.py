@@ -15,8 +15,8 @@ from ndscript.frontend.rendering import harmless
 from ndscript.runtime.archives.container import NEWEST_VERSION
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.host import ArchiveHost
-from ndscript.runtime.archives.loading import File, title_of
 from ndscript.runtime.archives.modules import Module
+from ndscript.runtime.archives.opening import File, title_of
 from ndscript.runtime.archives.pickler import Pickler, Vocabulary
 from ndscript.runtime.archives.vocabularies import OfArchive, OfScript
 from ndscript.runtime.core.values import Array

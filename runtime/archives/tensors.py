@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndscript.runtime.archives.container import Container
+from ndscript.runtime.archives.container import Allowance, Container
+from ndscript.runtime.archives.encodings import Encoding
 from ndscript.runtime.archives.errors import DamageError
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.tensors import STORED, Quantized, quantized
-from ndscript.typesys.dtypes import dtype_of
+from ndscript.typesys.dtypes import ATEN_NAMES, dtype_of
 
 MAX_RANK = 64  # numpy's.
 PER_TENSOR, PER_CHANNEL = "torch per_tensor_affine", "torch per_channel_affine"
@@ -32,12 +34,19 @@ class Storage:
         self.elements, self.code = elements, code
 
 
+STORAGE_KINDS = {f"torch {kind}Storage": StorageKind(code) for code, kind in ATEN_NAMES.items()}
+
+
+def exact_encoding(code: int) -> Encoding:
+    return Encoding.plain(np.dtype(STORED[code]) if code in STORED else dtype_of(code))
+
+
 class Storages:
     """Those of one pickle. Each is read once, however many tensors lie in it."""
 
-    def __init__(self, container: Container, folder: str) -> None:
-        self._container, self._folder = container, folder
-        self._swapped = container.is_big_endian() != (not np.little_endian)
+    def __init__(self, container: Container, folder: str, encoding_of: Callable[[int], Encoding]) -> None:
+        self._container, self._folder, self._encoding_of = container, folder, encoding_of
+        self._is_big_endian = container.is_big_endian()
         self._read: dict[str, Storage] = {}
 
     def named(self, identity: Any) -> Storage:
@@ -51,23 +60,20 @@ class Storages:
         raise DamageError("a storage is not described as it should be")
 
     def _load(self, key: str, code: int, count: int) -> Storage:
-        dtype = np.dtype(STORED[code]) if code in STORED else dtype_of(code)
-        content = self._container.read_array(f"{self._folder}/{key}", count * dtype.itemsize)
-        if dtype == np.bool_:
-            np.minimum(content, 1, out=content)  # numpy's kernels rely on it.
-        elif self._swapped:
-            content.view(f"u{dtype.itemsize // (1 + (dtype.kind == 'c'))}").byteswap(inplace=True)
-        return Storage(content.view(dtype), code)
+        encoding = self._encoding_of(code)
+        self._container.allowance.spend(count * (encoding.dtype.itemsize - encoding.width), "a tensor")
+        with self._container.opened(f"{self._folder}/{key}", count * encoding.width) as record:
+            return Storage(encoding.read(record, count, self._is_big_endian), code)
 
 
-def _are_counts(values: Any) -> bool:
+def are_counts(values: Any) -> bool:
     return type(values) is tuple and len(values) <= MAX_RANK and all(type(n) is int and n >= 0 for n in values)
 
 
 def view(storage: Any, offset: Any, sizes: Any, strides: Any, is_quantized: bool = False) -> Array:
     if not (isinstance(storage, Storage) and (storage.code in STORED) == is_quantized):
         raise DamageError("a tensor has no storage of its kind")
-    if not (_are_counts((offset,)) and _are_counts(sizes) and _are_counts(strides) and len(sizes) == len(strides)):
+    if not (are_counts((offset,)) and are_counts(sizes) and are_counts(strides) and len(sizes) == len(strides)):
         raise DamageError("a tensor has an offset, sizes or strides that none can have")
     elements, width = storage.elements, storage.elements.itemsize
     if math.prod(size or 1 for size in sizes) * width >= 2**62:
@@ -79,6 +85,15 @@ def view(storage: Any, offset: Any, sizes: Any, strides: Any, is_quantized: bool
         raise DamageError(f"a tensor of shape {list(sizes)} needs {reach:,} elements of a storage of {len(elements):,}")
     steps = [min(stride, len(elements)) * width for stride in strides]  # Along an axis of size 1 it may be anything.
     return np.ndarray(sizes, elements.dtype, elements.base, offset * width, steps)
+
+
+def resolved(tensor: Array, flags: Any, allowance: Allowance) -> Array:
+    """torch conjugates and negates lazily, and saves that it has yet to."""
+    for flag, change in (("conj", np.conjugate), ("neg", np.negative)):
+        if type(flags) is dict and flags.get(flag) is True:
+            allowance.spend(tensor.nbytes, "a tensor")
+            tensor = change(tensor, out=np.empty(tensor.shape, tensor.dtype))
+    return tensor
 
 
 def quantized_view(storage: Any, offset: Any, sizes: Any, strides: Any, scheme: Any) -> Quantized:
