@@ -6,15 +6,21 @@ about to become text is first given the places of its dtypes, from its type.
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+from collections.abc import Callable
 from copy import copy
+from dataclasses import fields
+from functools import cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from ndscript.frontend import ir, vocabulary
-from ndscript.frontend.checker import conversion, objects
+from ndscript.frontend.checker import conversion
 from ndscript.frontend.checker.context import BaseSession, Context, literal
 from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.diagnostics import Diagnostic
-from ndscript.frontend.ir_walk import Node
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, contains
 from ndscript.typesys.types import ANY, DTYPE, Type
@@ -25,8 +31,6 @@ _TEXTS = {
     *(f"ndscript::{name}" for name in ("repr", "ascii", "format_value", "format_fields", "print")),
 }
 _CONTAINERS = (types.ListType, types.SetType, types.DictType, types.VariadicTupleType, types.SequenceType)
-_NODES = frozenset([*ir.Expression.__subclasses__(), *ir.Statement.__subclasses__(), ir.Arm, ir.Handler])
-_NODES |= {ir.Parameter, ir.Function}
 _TYPED_FIELDS: dict[type, tuple[str, ...]] = {
     **dict.fromkeys([*ir.Expression.__subclasses__(), ir.Parameter], ("type",)),
     ir.IsInstance: ("tested",),
@@ -42,16 +46,16 @@ def erase(session: BaseSession) -> list[Diagnostic]:
         session.editing.expressions = {node: copy(checked) for node, checked in session.editing.expressions.items()}
     nodes, cx, eraser = _everything(session.program), session.top_level(session.main), _Eraser()
     cx.diagnostics = []
-    revealed = [(node, node.value.type) for node in nodes if type(node) is ir.Reveal]
-    for node in nodes:
-        if type(node) is ir.OperatorCall and node.operator.schema.name == "ndscript::percent_format":
-            node.arguments[1] = _each_shown(cx, node.arguments[1])
-        elif (type(node) is ir.OperatorCall and node.operator.schema.name in _TEXTS) or (
-            type(node) is ir.New and objects.is_exception(node.type)
-        ):
+    revealed = [(node, node.value.type) for node in nodes[ir.Reveal]]
+    for node in nodes[ir.OperatorCall]:
+        if (name := node.operator.schema.name) in _TEXTS:
             node.arguments = [_shown(cx, value) for value in node.arguments]
-    for node in nodes:
-        eraser.node(node)
+        elif name == "ndscript::percent_format":
+            node.arguments[1] = _each_shown(cx, node.arguments[1])
+    for node in nodes[ir.New]:
+        node.arguments = [_shown(cx, value) for value in node.arguments]
+    for kind, listed in nodes.items():
+        eraser.nodes(kind, listed)
     for named in session.program.classes:
         eraser.members(named)
     for node, type_ in revealed:
@@ -60,16 +64,26 @@ def erase(session: BaseSession) -> list[Diagnostic]:
     return cx.diagnostics
 
 
-def _everything(program: ir.Program) -> list[Any]:
-    """Each function, parameter and node, once."""
-    found: list[Node | ir.Function | ir.Parameter] = [*program.functions]
-    seen = set(found)
-    for node in found:
-        for value in vars(node).values() if type(node) is not ir.Constant else ():
-            for part in value if type(value) is list else (value,):
-                if type(part) in _NODES and part not in seen:
-                    seen.add(part)
-                    found.append(part)
+@cache
+def _fields_holding(kind: type, words: str) -> list[tuple[Callable[[Any], Any], bool]]:
+    """A getter for each field whose annotation has one of `words`, and whether that is a list."""
+    written = ((part.name, str(part.type)) for part in fields(kind))
+    return [(attrgetter(name), text.startswith(("list", "Body"))) for name, text in written if re.search(words, text)]
+
+
+def _everything(program: ir.Program) -> defaultdict[type, list[Any]]:
+    """Each function, parameter and node once, by class. Every check pays for this, so it goes a level at a time."""
+    found, level, seen = defaultdict[type, list[Any]](list), set[Any](program.functions), {None}
+    while level := level - seen:
+        seen |= level
+        groups = defaultdict[type, list[Any]](list)
+        for node in level:
+            groups[type(node)].append(node)
+        level = set()
+        for kind, nodes in groups.items():
+            found[kind] += nodes
+            for get, is_list in _fields_holding(kind, "Expression|Body|Arm|Handler|Function|Parameter"):
+                level.update(chain.from_iterable(map(get, nodes)) if is_list else map(get, nodes))
     return found
 
 
@@ -127,14 +141,17 @@ class _Eraser:
             self._values[id(value)] = value, kind(map(self._value, [*value.items()] if kind is dict else value))
         return self._values[id(value)][1]
 
-    def node(self, node: Any) -> None:
-        fields = vars(node)
-        for name in _TYPED_FIELDS.get(type(node), ()):
-            fields[name] = self._types.get(fields[name]) or self._type(fields[name])
-        if (written := fields.get("annotation")) and self._type(written.type) is not written.type:
-            node.annotation = written._replace(type=self._type(written.type))
-        if type(node) is ir.Constant and type(node.value) in (NamedDtype, list, tuple, set, dict):
-            node.value = self._value(node.value)
+    def nodes(self, kind: type, nodes: list[Any]) -> None:
+        for name in _TYPED_FIELDS.get(kind, ()):
+            changing = [type_ for type_ in set(map(attrgetter(name), nodes)) if self._type(type_) is not type_]
+            for node in nodes if changing else ():
+                setattr(node, name, self._types[getattr(node, name)])
+        for node in nodes if _fields_holding(kind, "Annotation") else ():
+            if (written := node.annotation) and self._type(written.type) is not written.type:
+                node.annotation = written._replace(type=self._type(written.type))
+        for node in nodes if kind is ir.Constant else ():
+            if type(node.value) in (NamedDtype, list, tuple, set, dict):
+                node.value = self._value(node.value)
 
     def members(self, named: Type) -> None:
         tables = vars(named)

@@ -69,8 +69,9 @@ class Survey:
 
     @property
     def is_closed(self) -> bool:
-        """Whether it runs nothing of the host's, not even a stream's `write`."""
-        return not (self._has_open_calls or any(operator.traits.has_effects for operator in self._operators))
+        """Whether it runs nothing of the host's, not even a stream's `write`. Drawing random tensors does not."""
+        acting = (operator for operator in self._operators if operator.traits.has_effects)
+        return not self._has_open_calls and all(not one.added and one.schema.result is types.TENSOR for one in acting)
 
     @property
     def may_have_tensors(self) -> bool:

@@ -1,9 +1,12 @@
-"""Timing machine code against bytecode on the calls that come, since it is not always the quicker."""
+"""Timing machine code against bytecode on the calls that come, since it is not always the quicker.
+
+The clock is that of the thread, so that other work on the machine does not decide.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from time import perf_counter
+from time import thread_time
 from typing import Any
 
 from ndscript.runtime.tiers.worker import CALLER
@@ -38,10 +41,10 @@ class Trial:
     def __call__(self, *arguments: Any) -> Any:
         old, new, CALLER.has_changed = self._old_times, self._new_times, True
         code, times = (self._incumbent, old) if len(old) <= len(new) - _HEAD_START else (self._candidate, new)
-        was_compiling, began = self._is_compiling(), perf_counter()
+        was_compiling, began = self._is_compiling(), thread_time()
         result = code(*arguments)
         if not (was_compiling or self._is_compiling()):
-            times.append(perf_counter() - began)
+            times.append(thread_time() - began)
             if len(new) >= _HEAD_START and 2 * _median(new) < min(old, default=self._earlier):
                 self._decide(True)
             elif len(old) >= _TURNS:

@@ -41,7 +41,7 @@ def test_machine_code_is_kept_only_if_it_is_quicker(is_quicker, monkeypatch):
         now[0] += -9e-5 if is_quicker else 1.0
         return attempt(*arguments, **named)
 
-    monkeypatch.setattr("ndscript.runtime.tiers.trial.perf_counter", clock)
+    monkeypatch.setattr("ndscript.runtime.tiers.trial.thread_time", clock)
     monkeypatch.setattr(MachineCode, "attempt", slowed)
     main = ndscript.compile(LOOP).main
     with logged() as lines:

@@ -9,8 +9,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.signatures import Signature
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Role
-from ndscript.runtime.mir.facts import as_tensor
-from ndscript.typesys.shapes.facts import Fact, TensorFact
+from ndscript.typesys.shapes.facts import Fact
 from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import Type
 
@@ -25,10 +24,6 @@ def noted(node: _E, fact: Fact) -> _E:
 
 def known(node: ir.Expression) -> Fact:
     return vars(node).get("fact", UNKNOWN)
-
-
-def tensor_of(node: ir.Expression) -> TensorFact:
-    return as_tensor(known(node))
 
 
 def key_of(node: ir.OperatorCall) -> str:

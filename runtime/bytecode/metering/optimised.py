@@ -15,16 +15,20 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import walk
 from ndscript.runtime.bytecode.emit.direct import LETTERS
-from ndscript.runtime.bytecode.emit.nodes import Direct, Known, known, tensor_of
+from ndscript.runtime.bytecode.emit.nodes import Direct, Known, known
 from ndscript.runtime.bytecode.metering import calls, tensor_costs
 from ndscript.runtime.bytecode.metering.value_costs import holds_tensor
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.mir.facts import as_tensor, count_in, dtype_in
-from ndscript.typesys.shapes.facts import Items
+from ndscript.typesys.shapes.facts import Items, TensorFact
 from ndscript.typesys.types import ANY, NONE, TENSOR
 
 QUICK = 1 << 16  # On so many elements, an operator needs no look at the clock.
+
+
+def tensor_of(node: ir.Expression) -> TensorFact:
+    return as_tensor(known(node))
 
 
 def code(like: ir.Expression | ir.Statement, text: str, *arguments: ir.Expression, **names: Any) -> Direct:

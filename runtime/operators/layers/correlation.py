@@ -5,7 +5,9 @@ as many times larger than the input as the kernel has taps, so it is made a bloc
 The copy is quick only in long runs without gaps, so the input is laid out to have them where it can be.
 """
 
+import os
 from collections.abc import Callable
+from functools import cache
 from math import prod
 
 import numpy as np
@@ -24,9 +26,17 @@ _FEW_OUTPUTS = 32
 _LARGE = 1 << 16  # Elements of a result, from which a pass over it is worth saving.
 _FEW_POSITIONS = 4  # Up to here, a product for each position is quicker than packing the kernels for one.
 _MOST_GATHERED = 1 << 12
+_MOST_UNPACKED = 10**6  # Multiplications.
 _ZERO = np.zeros(1, bool)
 
 Convolution = Callable[[Array, Array, Array | None], Array]
+
+
+@cache
+def _multiplies_unpacked() -> bool:
+    """With AVX-512, OpenBLAS multiplies small matrices where they lie, four times as quickly as a vector at a time."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", ())
+    return not {"AVX512_SKX", "X86_V4"}.isdisjoint(found) and "OPENBLAS_CORETYPE" not in os.environ
 
 
 def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups: int) -> Convolution | None:
@@ -42,6 +52,7 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
         return None
     places = windows(np.arange(prod(shape)).reshape(shape), slides, -1).reshape(depth, positions).T.copy()
     pads, kernels, outputs = places.min() < 0, (weight[0], depth), (1, weight[0], *steps)
+    at_once = weight[0] * depth * positions <= _MOST_UNPACKED and _multiplies_unpacked()
 
     def convolve(tensor: Array, weight: Array, bias: Array | None) -> Array:
         source = np.concatenate((tensor, _ZERO), None, dtype=tensor.dtype) if pads else tensor
@@ -51,7 +62,8 @@ def by_positions(shape: Sizes, weight: Sizes, slides: tuple[Slide, ...], groups:
             if bias is not None:
                 result += bias
         else:
-            result = np.matmul(weight.reshape(kernels), rows[:, :, None])[:, :, 0].T.copy()
+            matrix = weight.reshape(kernels)
+            result = matrix.dot(rows.T) if at_once else np.matmul(matrix, rows[:, :, None])[:, :, 0].T.copy()
             if bias is not None:
                 result += bias[:, None]
         output: Array = result.reshape(outputs)
