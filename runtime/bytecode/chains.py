@@ -107,19 +107,22 @@ def _can_go_first(operation: Operation, links: list[Operation]) -> bool:
 def _outlined(
     function: Function, links: list[Operation], live: Live, tree_of: Callable[[Function], ir.Function]
 ) -> list[Operation]:
-    made = {link.result: Value(TENSOR, link.result.fact) for link in links}
+    result = {link.result: Value(TENSOR, link.result.fact) for link in links}
     used = dict.fromkeys(operand for link in links for operand in link.operands)
     # A constant tensor is cut into blocks like any other.
-    inputs = [value for value in used if value not in made and (type(value) is not Constant or value.type is TENSOR)]
+    inputs = [value for value in used if value not in result and (type(value) is not Constant or value.type is TENSOR)]
     parameters, outputs = (
         [Value(value.type, value.fact) for value in inputs],
-        [value for value in made if value in live],
+        [value for value in result if value in live],
     )
-    others, packed = made | dict(zip(inputs, parameters)), Value(types.VariadicTupleType(TENSOR))
+    others, packed = result | dict(zip(inputs, parameters)), Value(types.VariadicTupleType(TENSOR))
     body: list[Operation] = [
-        flow.changed(flow.substituted(link, others), results=[made[link.result]]) for link in links
+        flow.changed(flow.substituted(link, others), results=[result[link.result]]) for link in links
     ]
-    body += [nodes.Collection(HIDDEN, [made[value] for value in outputs], [packed]), nodes.Return(HIDDEN, [packed], [])]
+    body += [
+        nodes.Collection(HIDDEN, [result[value] for value in outputs], [packed]),
+        nodes.Return(HIDDEN, [packed], []),
+    ]
     declared = [ir.Parameter(ir.Variable(""), value.type, HIDDEN) for value in inputs]
     chain = tree_of(Function(ir.Function(function.source.name, HIDDEN, declared, packed.type), Block(parameters, body)))
     closure, results = Value(ANY), Value(packed.type)

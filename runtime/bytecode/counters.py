@@ -107,8 +107,8 @@ def _slow_places(nodes: list[Node], bounds: integers.Known, unknown: set[ir.Vari
             onwards[_INTS] += (target for target in targets if type(target) is tuple)
             for source in set(sources):
                 onwards.setdefault(source, []).extend(targets)
-    made = {site for node in nodes if type(node) is ir.Collection or _is_copy(node) for site in _sites(node)}  # type: ignore[arg-type]
-    unseen = (onwards.keys() - stored - {_INTS}) | (set(onwards[_INTS]) - made)
+    result = {site for node in nodes if type(node) is ir.Collection or _is_copy(node) for site in _sites(node)}  # type: ignore[arg-type]
+    unseen = (onwards.keys() - stored - {_INTS}) | (set(onwards[_INTS]) - result)
     found, waiting = set[Any](), [_ANYWHERE, *unseen]
     while waiting:
         if (place := waiting.pop()) not in found:

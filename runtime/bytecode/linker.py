@@ -87,8 +87,8 @@ class Linker(Namespace):
         with unforked(), self.lock:
             name = self.function_name(function)
             self.link()
-            made: Callable[..., Any] = self.namespace[name]
-            return made
+            result: Callable[..., Any] = self.namespace[name]
+            return result
 
     def compiled_apart(self, function: ir.Function) -> Callable[..., Any]:
         """For one that nothing calls by name. Other threads need not wait while it is emitted."""

@@ -39,21 +39,21 @@ class BytecodeCompiler:
 
     def compiled(self, function: Function) -> Optimised:
         if function not in self._compiled:
-            self._compiled[function] = made = _declared(function)  # Already, for the calls that it makes of itself.
-            made.plain = self._linker.source_of(function.source).body
-            self._fill(made, self._optimiser.run(function, self._passes), anonymous_records(function))
+            self._compiled[function] = result = _declared(function)  # Already, for the calls that it makes of itself.
+            result.plain = self._linker.source_of(function.source).body
+            self._fill(result, self._optimiser.run(function, self._passes), anonymous_records(function))
         return self._compiled[function]
 
     def _chain(self, function: Function) -> ir.Function:
-        self._fill(made := _declared(function), function, set())
-        return made
+        self._fill(result := _declared(function), function, set())
+        return result
 
-    def _fill(self, made: Optimised, function: Function, anonymous: set[Type]) -> None:
-        made.body = Trees(function, self._linker.classes, self.compiled, anonymous).body
+    def _fill(self, result: Optimised, function: Function, anonymous: set[Type]) -> None:
+        result.body = Trees(function, self._linker.classes, self.compiled, anonymous).body
         stores = (each for each in walk(function.body.operations) if isinstance(each, nodes.Read | nodes.Write))
         shared = {store.variable for store in stores}
-        unknown = shared.union(parameter.variable for parameter in made.parameters)
-        made.bounds = intervals.refined(made.body, counters.bounds_in(made.body, unknown), shared)
+        unknown = shared.union(parameter.variable for parameter in result.parameters)
+        result.bounds = intervals.refined(result.body, counters.bounds_in(result.body, unknown), shared)
 
 
 def _declared(function: Function) -> Optimised:

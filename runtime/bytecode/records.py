@@ -36,8 +36,8 @@ def _shown_by(operation: Operation) -> list[Value]:
 
 def anonymous_records(function: Function) -> set[Type]:
     operations = list(walk(function.body.operations))
-    made = {each.result.type for each in operations if type(each) is nodes.Collection}
-    records = [type_ for type_ in made if isinstance(type_, NamedTupleType) and not type_.methods]
+    result = {each.result.type for each in operations if type(each) is nodes.Collection}
+    records = [type_ for type_ in result if isinstance(type_, NamedTupleType) and not type_.methods]
     if not records or any(type(operation) is nodes.Closure for operation in operations):
         return set()
     shown: set[Type] = set()

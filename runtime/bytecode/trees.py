@@ -135,8 +135,8 @@ class Trees:
         for operation in block.operations[:-1]:
             checkpoint()
             self._operation(operation)
-        made, (self._out, self._pending) = _Arm(self._out, self._pending), around
-        return made
+        result, (self._out, self._pending) = _Arm(self._out, self._pending), around
+        return result
 
     def _closed(self, arm: _Arm, terminator: Operation) -> ir.Body:
         around, (self._out, self._pending) = (self._out, self._pending), arm
@@ -251,12 +251,12 @@ class Trees:
                 if isinstance(operation, nodes.Break | nodes.Continue):
                     self._out.append((ir.Break if type(operation) is nodes.Break else ir.Continue)(span))
             case _:
-                made = self._node(operation, self._take(operation.operands, span))
-                if isinstance(made, ir.Expression):
-                    self._give(operation, made)
+                result = self._node(operation, self._take(operation.operands, span))
+                if isinstance(result, ir.Expression):
+                    self._give(operation, result)
                     return
                 reads = self._reads
-                self._state(made)
+                self._state(result)
                 if not isinstance(operation, nodes.Terminator):
                     self._release(operation, reads)
 
@@ -328,9 +328,14 @@ def _is_renaming(operation: Operation) -> bool:
 
 def _direct(like: ir.Expression, lowered: Lowered, given: list[ir.Expression]) -> Direct:
     numpy = lowered.numpy
-    made = Direct(like, like.type, given, numpy.code, numpy.names, lowered.fallback, lowered.original)
-    made.certain, made.writes, made.invariant, made.ahead = numpy.certain, numpy.writes, numpy.invariant, numpy.ahead
-    return made
+    result = Direct(like, like.type, given, numpy.code, numpy.names, lowered.fallback, lowered.original)
+    result.certain, result.writes, result.invariant, result.ahead = (
+        numpy.certain,
+        numpy.writes,
+        numpy.invariant,
+        numpy.ahead,
+    )
+    return result
 
 
 def _indices(span: Span, slices: tuple[bool, ...], given: list[ir.Expression]) -> list[ir.Expression]:
@@ -341,10 +346,10 @@ def _indices(span: Span, slices: tuple[bool, ...], given: list[ir.Expression]) -
 def _choice(type_: Type, span: Span, test: ir.Expression, then: ir.Expression, other: ir.Expression) -> ir.Expression:
     for is_or, decided, rest in ((True, then, other), (False, other, then)):
         if type_ is BOOL and type(decided) is ir.Constant and decided.value is is_or:
-            made = ir.Logical(BOOL, span, "or" if is_or else "and", [test, rest])
-            if type(rest) is ir.Logical and rest.word == made.word:
-                made.operands[1:] = rest.operands
-            return made
+            result = ir.Logical(BOOL, span, "or" if is_or else "and", [test, rest])
+            if type(rest) is ir.Logical and rest.word == result.word:
+                result.operands[1:] = rest.operands
+            return result
     return ir.Conditional(type_, span, test, then, other)
 
 

@@ -89,9 +89,9 @@ class Classes:
             self.on_made(python, code)
         return python
 
-    def type_of(self, made: type) -> Type | None:
+    def type_of(self, python_class: type) -> Type | None:
         """None for a class of another unit."""
-        return next((type_ for type_, known in [*self._made.items()] if known is made), None)
+        return next((type_ for type_, known in [*self._made.items()] if known is python_class), None)
 
     def method(self, type_: Type | None, name: str) -> ir.Function | None:
         """That of an object of this very class, if it has been checked."""
@@ -106,8 +106,8 @@ class Classes:
         members = {"_origins": getattr(base, "_origins", frozenset()) | {code.origin}, "__doc__": code.doc}
         return ScriptClass(type_.name, bases, {**members, "__module__": type_.qualified_name.rpartition(".")[0]})
 
-    def _attach(self, made: type, name: str, function: ir.Function, compiled: Callable[..., Any]) -> None:
-        setattr(made, method_key(name), compiled)
+    def _attach(self, python_class: type, name: str, function: ir.Function, compiled: Callable[..., Any]) -> None:
+        setattr(python_class, method_key(name), compiled)
         if name in PROTOCOL:
             compiled = from_either_side(compiled, self._linker)
         if name in PROTOCOL and len(function.parameters) == 2:
@@ -117,11 +117,11 @@ class Classes:
             def compare(one: Any, other: Any) -> Any:
                 return compiled(one, other) if type(other) is usual or fits(other) else NotImplemented
 
-            setattr(made, name, compare)
-            if name == "__eq__" and not hasattr(made, method_key("__hash__")):
-                made.__hash__ = None  # type: ignore[assignment]
+            setattr(python_class, name, compare)
+            if name == "__eq__" and not hasattr(python_class, method_key("__hash__")):
+                python_class.__hash__ = None  # type: ignore[assignment]
         elif name in PROTOCOL:
-            setattr(made, name, compiled)
+            setattr(python_class, name, compiled)
 
     def materialised(self, value: Any) -> Any:
         """A constant of the IR as the run sees it. One list stays one list."""
@@ -132,9 +132,9 @@ class Classes:
             return value
         if id(value) not in self._values:
             items = map(self.materialised, value)
-            made = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
-            self._linker.constants.append(made)
-            self._values.setdefault(id(value), (value, made))
+            result = dict(zip(items, map(self.materialised, value.values()))) if kind is dict else kind(items)
+            self._linker.constants.append(result)
+            self._values.setdefault(id(value), (value, result))
         return self._values[id(value)][1]
 
     def tester(self, type_: Type) -> Test:
@@ -186,8 +186,8 @@ def value_class(code: ir.Class) -> type:
     factory: Any = collections.namedtuple
     if isinstance(type_, EnumType):
         factory, mixin = getattr(enum, code.enum_base), {"int": int, "float": float, "str": str}.get(code.enum_mixin)
-        made: type = factory(type_.name, list(members), module=module, type=mixin)
+        python_class: type = factory(type_.name, list(members), module=module, type=mixin)
     else:
-        made = factory("Record", type_.fields, rename=True, module=module)
-        made.__name__ = made.__qualname__ = type_.name
-    return _plain_classes.setdefault(key, made) if shared else made
+        python_class = factory("Record", type_.fields, rename=True, module=module)
+        python_class.__name__ = python_class.__qualname__ = type_.name
+    return _plain_classes.setdefault(key, python_class) if shared else python_class

@@ -36,9 +36,9 @@ class ScriptObject:
         return f"<{type(self).__name__} object>"
 
     def __copy__(self) -> Self:
-        made = type(self).__new__(type(self), *self.args if isinstance(self, BaseException) else ())
-        vars(made).update(vars(self))
-        return made
+        result = type(self).__new__(type(self), *self.args if isinstance(self, BaseException) else ())
+        vars(result).update(vars(self))
+        return result
 
 
 class ScriptClass(type):

@@ -167,16 +167,16 @@ class Meter:
     def gathered(self, items: Iterable[Any]) -> list[Any]:
         """`items` as a list, which is charged for as it grows."""
         source = iter(items)
-        made = list(islice(source, 16))
-        self.credit -= len(made) * _ITEM
-        if len(made) == 16:
-            self.follow(made)
+        result = list(islice(source, 16))
+        self.credit -= len(result) * _ITEM
+        if len(result) == 16:
+            self.follow(result)
             count = 0
-            while len(made) > count:
-                count = len(made)
-                made += islice(source, BATCH)
-                self.charge((len(made) - count) * _ITEM)
-        return made
+            while len(result) > count:
+                count = len(result)
+                result += islice(source, BATCH)
+                self.charge((len(result) - count) * _ITEM)
+        return result
 
     def keeping(self, function: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
         """`function` as the key of a sort, which holds all its results where no census would find them."""
@@ -335,11 +335,11 @@ def joined(separator: str, pieces: Iterable[str]) -> str:
     """`separator.join(pieces)`, within the running call's limits: the text of a small value can be vast."""
     if (meter := METER.get()) is IDLE:
         return separator.join(pieces)
-    made, size, checked = [], 0, 0
+    result, size, checked = [], 0, 0
     for piece in pieces:
-        made.append(piece)
+        result.append(piece)
         size += sys.getsizeof(piece) + len(separator)
         if size - checked > 4096:
             meter.poll()
             meter.reserve(checked := size)
-    return separator.join(made)
+    return separator.join(result)

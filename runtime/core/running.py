@@ -29,10 +29,10 @@ class Linked(Protocol):
 
 
 def explained(error: BaseException, linker: Linked) -> RunError:
-    made = failure(error, linker.stack(error.__traceback__))
-    made.__cause__ = error.__cause__ if isinstance(error, KernelError) else None
+    error_shown = failure(error, linker.stack(error.__traceback__))
+    error_shown.__cause__ = error.__cause__ if isinstance(error, KernelError) else None
     clear_frames(error.__traceback__)  # A host that keeps the error must not keep the call's values with it.
-    return made
+    return error_shown
 
 
 def limited(run: Run, linker: Linked) -> Run:
@@ -48,7 +48,7 @@ def _explaining(run: Run, linker: Linked) -> Run:
         except RunError:
             raise
         except (Exception, Stopped) as error:
-            raise (made := explained(error, linker)) from made.__cause__
+            raise (error_shown := explained(error, linker)) from error_shown.__cause__
 
     return call
 

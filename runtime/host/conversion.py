@@ -142,13 +142,13 @@ def _within(place: object, admit: Admit, value: Any) -> Any:
 
 def _with_shapes(admit: Admit, check: MemberCheck) -> Admit:
     def admit_whole(value: Any) -> Any:
-        made = admit(value)
+        result = admit(value)
         # A script's own object was checked when the host made it or assigned to it.
-        if not isinstance(value, ScriptObject) and (complaint := check.of_whole(made)):
+        if not isinstance(value, ScriptObject) and (complaint := check.of_whole(result)):
             error = MisfitError(complaint[1])
             error.path = f".{complaint[0]}"
             raise error
-        return made
+        return result
 
     return admit_whole
 
@@ -252,7 +252,7 @@ class Converters:
             if not converted:
                 raise _misfit(describe(type_), value)
             closest = type(value.item()) if isinstance(value, np.generic) else np.ndarray
-            return min(converted, key=lambda made: type(made) is not closest)
+            return min(converted, key=lambda python_class: type(python_class) is not closest)
 
         return admit
 
@@ -281,7 +281,7 @@ class Converters:
 
     def _tuple(self, type_: types.TupleType | types.NamedTupleType) -> Admit:
         parts = [self.of(element) for element in type_.elements]
-        made = self._linker.classes.of(type_) if type_ in self._linker.program.classes else tuple
+        result = self._linker.classes.of(type_) if type_ in self._linker.program.classes else tuple
 
         def admit(value: Any) -> Any:
             if not isinstance(value, tuple | list):
@@ -289,7 +289,7 @@ class Converters:
             if len(value) != len(parts):
                 raise MisfitError(f"must have {len(parts)} items, not {len(value)}")
             items = [_within(index, part, item) for index, (part, item) in enumerate(zip(parts, value))]
-            return value if type(value) is made and all(map(is_, items, value)) else tuple.__new__(made, items)
+            return value if type(value) is result and all(map(is_, items, value)) else tuple.__new__(result, items)
 
         return admit
 
@@ -302,15 +302,17 @@ class Converters:
             if fits(value):
                 return value
             entries = list(value.items())  # At once, since another thread may be adding its own.
-            made = {_within(name, key, name): _within(name, item, part) for name, part in entries}
-            if plain_class(value) is dict and all(a is b and made[a] is part for a, (b, part) in zip(made, entries)):
+            result = {_within(name, key, name): _within(name, item, part) for name, part in entries}
+            if plain_class(value) is dict and all(
+                a is b and result[a] is part for a, (b, part) in zip(result, entries)
+            ):
                 return value
-            return stand_in(value, type_, made, lambda loans: DictMirror(value, entries, made, key, item))
+            return stand_in(value, type_, result, lambda loans: DictMirror(value, entries, result, key, item))
 
         return admit
 
     def _enum(self, type_: types.EnumType) -> Admit:
-        made: Any = self._linker.classes.of(type_)
+        result: Any = self._linker.classes.of(type_)
 
         def admit(value: Any) -> Any:
             if not (
@@ -319,21 +321,25 @@ class Converters:
                 and type_.values.get(value.name) == value.value
             ):
                 raise _misfit(type_.name, value)
-            return made[value.name]
+            return result[value.name]
 
         return admit
 
     def _object(self, type_: types.ClassType) -> Admit:
-        fits, made = self._linker.classes.tester(type_), self._linker.classes.of(type_)
+        fits, python_class = self._linker.classes.tester(type_), self._linker.classes.of(type_)
         declared = {name: found for owner in type_.lineage for name, found in owner.attributes.items()}
 
         def admit(value: Any) -> Any:
             if fits(value):
                 return value
-            if isinstance(value, ScriptObject) or type(value).__name__ != type_.name or issubclass(made, BaseException):
+            if (
+                isinstance(value, ScriptObject)
+                or type(value).__name__ != type_.name
+                or issubclass(python_class, BaseException)
+            ):
                 raise _misfit(type_.name, value)
             # An object of the host's own class of this name is copied.
-            copy, attributes = object.__new__(made), {}
+            copy, attributes = object.__new__(python_class), {}
             for name, found in declared.items():
                 if not hasattr(value, name):
                     raise MisfitError(f"has no attribute `{name}`")

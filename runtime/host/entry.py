@@ -60,8 +60,8 @@ def entry(parameters: list[ir.Parameter], function: Callee) -> Callable[..., Any
 
     def admitted(index: int, value: Any) -> Any:
         try:
-            before, made = LATEST_COPY[0], function._admit[index](value)
-            return made if LATEST_COPY[0] is before else _ABSENT
+            before, result = LATEST_COPY[0], function._admit[index](value)
+            return result if LATEST_COPY[0] is before else _ABSENT
         except Exception:  # The general way meets it again, and explains it.
             return _ABSENT
 

@@ -84,8 +84,8 @@ class Tests:
     def function(self, head: str, body: list[str], **names: Any) -> Callable[..., Any]:
         namespace = {**self._names, **names}
         exec(_compiled("\n".join([f"def {head}:", *indented(body)])), namespace)
-        made: Callable[..., Any] = namespace[head.partition("(")[0]]
-        return made
+        result: Callable[..., Any] = namespace[head.partition("(")[0]]
+        return result
 
     def refusing(self, misfit: str) -> list[str]:
         return [f"if {misfit}: {self._refusal}"]

@@ -120,7 +120,7 @@ class ScriptFunction(_Entry):
         except RunError:
             raise
         except Exception as error:
-            raise (made := self._failure(error)) from made.__cause__
+            raise (error_shown := self._failure(error)) from error_shown.__cause__
 
     def _failure(self, error: Exception) -> RunError:
         return explained(error, self._linker)
@@ -189,12 +189,12 @@ class ScriptFunction(_Entry):
     def __signature__(self) -> inspect.Signature:
         from inspect import Parameter, Signature
 
-        made = []
+        output = []
         for parameter in self._function.parameters:
             written = parameter.annotation.type if parameter.annotation else parameter.type
             annotation = _Written(written.parts[-1] if parameter.kind in ("variadic", "keywords") else written)
             default = _shown_default(self._linker, parameter.default) if parameter.default else Parameter.empty
-            made.append(
+            output.append(
                 Parameter(
                     parameter.variable.name,
                     getattr(Parameter, _KINDS[parameter.kind]),
@@ -203,7 +203,7 @@ class ScriptFunction(_Entry):
                 )
             )
         result = self._function.annotation.type if self._function.annotation else self._function.result
-        return Signature(made, return_annotation=_Written(result))
+        return Signature(output, return_annotation=_Written(result))
 
     def __repr__(self) -> str:
         return f"<script function {self._function.name}{self.__signature__}>"

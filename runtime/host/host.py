@@ -70,8 +70,8 @@ class Host:
     def use_classes(self, classes: dict[int, type]) -> None:
         """Has the host's own enums and named tuples stand for the program's classes at these places."""
         self.own_classes, listed = classes, list(self.program.classes)
-        for place, made in classes.items():
-            self.linker.classes.provide(listed[place], made)
+        for place, result in classes.items():
+            self.linker.classes.provide(listed[place], result)
 
     def callable(self, function: ir.Function) -> ScriptFunction:
         return ScriptFunction(self.linker, self.converters, function)
@@ -85,9 +85,9 @@ class Host:
     def class_at(self, key: Any) -> Any:
         """The class that `key_of` gave `key` for, ready for use."""
         with unforked(), self.linker.lock:
-            made = self.linker.classes.of(list(self.program.classes)[key])
+            result = self.linker.classes.of(list(self.program.classes)[key])
             self.linker.link()
-            return made
+            return result
 
     def key_of(self, code: ir.Class) -> object:
         return list(self.program.classes).index(code.type)
@@ -100,26 +100,26 @@ class Host:
         if isinstance(found, ir.Class):
             return type(name, (), {}) if isinstance(found.type, InterfaceType) else self.class_at(self.key_of(found))
         functions = [self.callable(function) for function in found]
-        made = functions[0] if len(functions) == 1 else Overloaded(functions)
-        made.found_by = Host.entry, (self, name)
-        return made
+        result = functions[0] if len(functions) == 1 else Overloaded(functions)
+        result.found_by = Host.entry, (self, name)
+        return result
 
     def _lazily(self, function: ir.Function) -> Callable[..., Any]:
-        made = cache(partial(self.callable, function))
+        result = cache(partial(self.callable, function))
 
         def call(*positional: Any, **named: Any) -> Any:
-            return made()(*positional, **named)
+            return result()(*positional, **named)
 
         call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
         vars(call)["_linker"] = self.linker  # As a `ScriptFunction` has.
         return call
 
-    def _complete(self, made: Any, code: ir.Class) -> None:
+    def _complete(self, result: Any, code: ir.Class) -> None:
         owner = self if isinstance(code.type, ClassType) or code.methods or code.statics else None
-        made.__reduce_ex__ = lambda value, protocol: _reduced(owner, code, value)
-        self._expose(made, code)
+        result.__reduce_ex__ = lambda value, protocol: _reduced(owner, code, value)
+        self._expose(result, code)
 
-    def _expose(self, made: type, code: ir.Class) -> None:
+    def _expose(self, python_class: type, code: ir.Class) -> None:
         members: dict[str, Any] = {
             name: staticmethod(self._lazily(function)) for name, function in code.statics.items()
         }
@@ -137,9 +137,9 @@ class Host:
             members["__init__"] = _held_to(shapes, members["__init__"])
         for name, member in members.items():
             if name in SPECIAL or not (
-                name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(made, "__members__", ())
+                name.startswith(("__", "_a_", "_m", "_origins")) or name in getattr(python_class, "__members__", ())
             ):
-                setattr(made, name, member)
+                setattr(python_class, name, member)
 
     def _set(self, name: str, type_: Type, owner: Any, value: Any, shapes: MemberCheck | None = None) -> None:
         try:
@@ -179,10 +179,14 @@ def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
 
 
 def _restored(host: Host | None, key: Any, content: Any) -> Any:
-    made: Any = host.class_at(key) if host else value_class(key)
-    if issubclass(made, Enum):
-        return made[content]
-    return tuple.__new__(made, content) if issubclass(made, tuple) else made.__new__(made, *content)
+    python_class: Any = host.class_at(key) if host else value_class(key)
+    if issubclass(python_class, Enum):
+        return python_class[content]
+    return (
+        tuple.__new__(python_class, content)
+        if issubclass(python_class, tuple)
+        else python_class.__new__(python_class, *content)
+    )
 
 
 def _restored_host(

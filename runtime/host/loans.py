@@ -46,9 +46,9 @@ class Loans:
                 array[...] = copy
             copy.flags.writeable = False
         originals = {id(stand_in): value for stand_in, value in self.stand_ins.values()}
-        for value, made, attributes in self._objects:
+        for value, result, attributes in self._objects:
             for name, given in attributes.items():
-                if (found := getattr(made, attribute_key(name))) is not given:
+                if (found := getattr(result, attribute_key(name))) is not given:
                     setattr(value, name, originals.get(id(found), found))
 
 

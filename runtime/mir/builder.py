@@ -60,7 +60,7 @@ def _returning_last(body: ir.Body) -> ir.Body:
         if sum(map(_goes_on, branches)) > 1 and sum(1 for _ in walk(rest)) > _SHORT_TAIL:
             raise UnsuitableError("it returns from within a branch")
         *bodies, otherwise = (_returning_last(branch + rest if _goes_on(branch) else branch) for branch in branches)
-        arms = [ir.Arm(arm.test, made) for arm, made in zip(statement.arms, bodies)]
+        arms = [ir.Arm(arm.test, result) for arm, result in zip(statement.arms, bodies)]
         return [*body[:index], ir.If(statement.span, arms, otherwise)]
     return body
 
@@ -145,8 +145,8 @@ class _Builder:
         self._out, self._bindings = [], dict(bindings)
         if (given := fill()) is not None:
             self._out.append(nodes.End(span, given, []))
-        made, self._out, self._bindings = Block(list(parameters), self._out), around, bindings
-        return made
+        result, self._out, self._bindings = Block(list(parameters), self._out), around, bindings
+        return result
 
     def _merge(self, variables: list[ir.Variable]) -> list[Value]:
         """The types of these are found along with their facts."""

@@ -169,8 +169,8 @@ def _joined_alike(one: Fact, other: Fact) -> Fact:
     if kind is TensorFact:
         alike = one.rank is not None and one.rank == other.rank
         sizes = tuple(mine if mine == theirs else UNKNOWN for mine, theirs in zip(one.shape, other.shape))
-        made = TensorFact(one.dtype if one.dtype == other.dtype else None, sizes if alike else ANY_SHAPE)
-        return one if made == one else made
+        result = TensorFact(one.dtype if one.dtype == other.dtype else None, sizes if alike else ANY_SHAPE)
+        return one if result == one else result
     if kind is Items and len(one.items) == len(other.items):
         items = _all_joined(one.items, other.items)
         return one if items is one.items else Items(items)

@@ -17,9 +17,9 @@ _T = TypeVar("_T")
 
 
 def changed(operation: _O, **parts: object) -> _O:
-    made = copy(operation)
-    vars(made).update(parts)
-    return made
+    result = copy(operation)
+    vars(result).update(parts)
+    return result
 
 
 def with_blocks(operation: _O, change: Callable[[Block], Block]) -> _O:

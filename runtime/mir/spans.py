@@ -16,9 +16,9 @@ class InlinedSpan(Span):
 
 
 def inlined_span(place: Span, function: str, caller: Span) -> Span:
-    made = InlinedSpan(*place)
-    made.function, made.caller = function, caller
-    return made
+    result = InlinedSpan(*place)
+    result.function, result.caller = function, caller
+    return result
 
 
 def frames_at(span: Span, function: str) -> list[Frame]:

@@ -28,9 +28,9 @@ def is_drawn(node: ir.Expression) -> bool:
 def with_steps(function: ir.Function) -> ir.Function:
     if function.span.source.built_in:
         return function
-    made = copy(function)
-    made.body = [_step(function), *map(_marked, function.body)]
-    return made
+    result = copy(function)
+    result.body = [_step(function), *map(_marked, function.body)]
+    return result
 
 
 def _step(place: ir.Function | ir.Statement) -> ir.Statement:
@@ -40,17 +40,17 @@ def _step(place: ir.Function | ir.Statement) -> ir.Statement:
 def _marked(node: Any) -> Any:
     if isinstance(node, ir.Constant | ir.Load):
         return node
-    made = rebuilt(node, _marked)
-    if isinstance(made, ir.For | ir.While):
-        made.body = [_step(made), *made.body]
-    elif isinstance(made, ir.FunctionValue) and made.function.nested:
-        made.function = with_steps(made.function)
-    elif isinstance(made, ir.Spread) or (isinstance(made, ir.Unpack) and made.starred is not None):
-        made.value = _drawn(made.value)
-    elif isinstance(made, ir.OperatorCall):
-        for position in _consumed(made):
-            made.arguments[position] = _drawn(made.arguments[position])
-    return made
+    result = rebuilt(node, _marked)
+    if isinstance(result, ir.For | ir.While):
+        result.body = [_step(result), *result.body]
+    elif isinstance(result, ir.FunctionValue) and result.function.nested:
+        result.function = with_steps(result.function)
+    elif isinstance(result, ir.Spread) or (isinstance(result, ir.Unpack) and result.starred is not None):
+        result.value = _drawn(result.value)
+    elif isinstance(result, ir.OperatorCall):
+        for position in _consumed(result):
+            result.arguments[position] = _drawn(result.arguments[position])
+    return result
 
 
 def _consumed(call: ir.OperatorCall) -> tuple[int, ...]:

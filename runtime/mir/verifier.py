@@ -21,14 +21,14 @@ def _require(holds: object, operation: Operation, rule: str) -> None:
 
 
 def verify(function: Function) -> None:
-    made: set[Value] = set()
+    result: set[Value] = set()
     targets = transfers(function.body)
 
     def define(values: list[Value], visible: set[Value], place: Operation) -> None:
         for value in values:
-            _require(value not in made and type(value) is not Constant, place, "a value is assigned once")
+            _require(value not in result and type(value) is not Constant, place, "a value is assigned once")
             _require(value.type not in NUMBERS or type(value.fact) is not TensorFact, place, "a fact suits its type")
-            made.add(value)
+            result.add(value)
             visible.add(value)
 
     def check(block: Block, around: set[Value], ending: int | None, in_loop: bool) -> set[Value]:

@@ -86,8 +86,8 @@ def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments
     for _ in range(_MOST_PASSES):
         lessons, translator = knowledge.lessons, Translator(linker, optimiser, knowledge, function.source.span.line)
         try:
-            with writing() as made:
-                made.favours_large = knowledge.has_large_tensors
+            with writing() as result:
+                result.favours_large = knowledge.has_large_tensors
                 _write_entry(translator, function, found)
         except Retranslate:
             continue
@@ -96,7 +96,7 @@ def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments
                 refusal.line = translator.line
                 raise
         if knowledge.lessons == lessons:
-            return Assembly("\n".join(made.parts), frozenset(made.symbols), tuple(made.objects))
+            return Assembly("\n".join(result.parts), frozenset(result.symbols), tuple(result.objects))
     raise Unsupported("it is too intricate")
 
 
@@ -132,7 +132,7 @@ def _run(translator: Translator, function: Function, found: list[Kind], vector: 
     limits = load(POINTER, STATE, python.JOURNAL)
     with when(has_journal := limits.differs(python.built_in("_Py_NoneStruct"))):
         for name, offset in (("steps", python.STEPS), ("room", python.ROOM), ("slice", python.SLICE)):
-            number = python.made("PyObject_GetAttr", limits, python.known(name))
+            number = python.new_reference("PyObject_GetAttr", limits, python.known(name))
             store(external("PyLong_AsLongLong", INT, number), STATE, offset)
             python.decref(number)
 
@@ -152,7 +152,7 @@ def _run(translator: Translator, function: Function, found: list[Kind], vector: 
     stores = dict.fromkeys(knowledge.stores.values())
     commit(classes, [kind for kind in stores if kind.contents.changed])
     with when(has_journal):
-        python.tell_journal(Journal.finish, python.made("PyLong_FromLongLong", load(INT, STATE, python.STEPS)))
+        python.tell_journal(Journal.finish, python.new_reference("PyLong_FromLongLong", load(INT, STATE, python.STEPS)))
     return []
 
 

@@ -170,11 +170,11 @@ def assembled(kind: Kind, parts: Iterator[Value]) -> Item:
     match kind:
         case kinds.Number():
             found = next(parts)
-            made = (
+            result = (
                 Value(found.type, found.text, 1, found.known) if kind.text is None else constant(kind.known, kind.type)
             )
-            made.seen = kind.seen
-            return made
+            result.seen = kind.seen
+            return result
         case kinds.Grouped():
             return Group([assembled(inner, parts) for inner in kind.items], kind.type, kind.sites)
         case kinds.Optional():

@@ -175,13 +175,13 @@ class Knowledge:
         """All containers of a type share one store, unless the type leaves the kinds of tensors open."""
         key = (type_, site if holds_tensors(type_) else None)
         if key not in self.stores:
-            self.stores[key] = made = Store(type_, len(self.stores) + 1)
+            self.stores[key] = result = Store(type_, len(self.stores) + 1)
             names = (KEY, ITEM) if isinstance(type_, types.DictType | types.SetType) else (ITEM,)
             for name, part in zip(names, [*type_.parts, types.NONE] if type_.parts else ()):
                 if kind := self.declared(part):
-                    made.contents.parts[name] = kind
+                    result.contents.parts[name] = kind
             if type_ is types.STR:
-                made.contents.parts[ITEM] = Number(I32)
+                result.contents.parts[ITEM] = Number(I32)
         return self.stores[key]
 
     def tuple_type(self, type_: types.Type) -> types.Type:
@@ -200,6 +200,8 @@ class Knowledge:
         if isinstance(type_, types.TupleType | types.NamedTupleType):
             items = [kind for item in type_.elements if (kind := self.declared(item))]
             return Grouped(tuple(items), self.tuple_type(type_)) if len(items) == len(type_.elements) else None
+        if isinstance(type_, types.ClassType) and type_ not in self._classes:  # Only Python knows its layout.
+            return None
         stored = types.ListType | types.DictType | types.SetType | types.ClassType | types.StringType
         if isinstance(type_, stored) and not holds_tensors(type_):
             return self.store(type_)

@@ -86,7 +86,7 @@ class Outliner:
     def _loop(self, loop: nodes.While | nodes.For, within: _Surroundings, around: Attempt | None) -> list[Operation]:
         span, carried = loop.span, loop.blocks[0].parameters
         initial, source = loop.operands[: len(carried)], loop.operands[len(carried) :]
-        making = [made for value in source for made in within.making(value)]
+        making = [result for value in source for result in within.making(value)]
         used = nodes.If(span, [], [], blocks=[Block([], [*making, flow.changed(loop, operands=source)])])
         steady = flow.free_values(used)
         attempt = self._attempt_for(_region(within.function, loop, making, steady), around)
@@ -132,12 +132,12 @@ class _Surroundings:
 
     def making(self, iterable: Value) -> list[Operation]:
         """The operations that make an iterator, which each slice does anew."""
-        made = self._definitions.get(iterable)
-        is_lazy = type(made) is nodes.Apply and made.operator.traits.role in _LAZY
-        is_tuple = type(made) is nodes.Collection and type(iterable.type) is types.TupleType and not made.spread
-        if made is None or not (is_lazy or is_tuple or (type(made) is nodes.Cast and not made.checked)):
+        result = self._definitions.get(iterable)
+        is_lazy = type(result) is nodes.Apply and result.operator.traits.role in _LAZY
+        is_tuple = type(result) is nodes.Collection and type(iterable.type) is types.TupleType and not result.spread
+        if result is None or not (is_lazy or is_tuple or (type(result) is nodes.Cast and not result.checked)):
             return []
-        return [*dict.fromkeys(earlier for operand in made.operands for earlier in self.making(operand)), made]
+        return [*dict.fromkeys(earlier for operand in result.operands for earlier in self.making(operand)), result]
 
 
 def _mentions(operations: Iterable[Operation]) -> Counter[object]:

@@ -184,7 +184,7 @@ class Translator:
             is_live = value in frame.analysis.liveness.after[operation]
             if isinstance(result, Walk) and is_live and value not in frame.analysis.only_use:
                 raise Unsupported("an iterator is kept")
-            is_new = any(result is made for made in owned)
+            is_new = any(result is output for output in owned)
             if value in frame.analysis.temporaries and not (is_new and type(result) is Tensor):
                 frame.items[value] = result
                 frame.borrowed.update([value] * (not isinstance(result, Value)))
@@ -192,7 +192,7 @@ class Translator:
                     _note_sizes(result, value)
             elif is_live:
                 result = settled(result)
-                place = next((at for at, made in enumerate(owned) if made is result), None)
+                place = next((at for at, output in enumerate(owned) if output is result), None)
                 self.hold([value], [retain(result) if place is None else owned.pop(place)])
             else:
                 settled(result)  # It may yet fail.
@@ -206,10 +206,10 @@ class Translator:
         site, items = self.site(node), list(map(settled, items))
         if site not in self.knowledge.real_lists and 0 < len(items) <= _LONGEST_ROW:
             return Group(items, type_, frozenset([site]))
-        made = own(lists.blank(self.knowledge.store(type_, site)))
+        result = own(lists.blank(self.knowledge.store(type_, site)))
         for item in items:
-            lists.append(self.knowledge, made, item)
-        return made
+            lists.append(self.knowledge, result, item)
+        return result
 
     def real_list(self, item: Item) -> Reference:
         if isinstance(item, Group) and item.sites:
@@ -219,8 +219,8 @@ class Translator:
         return item
 
     def text(self, item: Item) -> Reference:
-        made: Reference = converted(item, self.knowledge.text)
-        return made
+        result: Reference = converted(item, self.knowledge.text)
+        return result
 
     def version_of(self, function: ir.Function) -> Function:
         """For a callee that only the layouts of machine code have revealed."""

@@ -63,9 +63,9 @@ class Optimiser:
         return function
 
     def _built(self, function: ir.Function, build: Callable[..., Function] = builder.built) -> Function:
-        made = build(function if function.nested else self._source_of(function), self.classes.materialised)
-        made.spares_memory = self._spares_memory
-        return self.run(made, [eliminate_dead_code])
+        result = build(function if function.nested else self._source_of(function), self.classes.materialised)
+        result.spares_memory = self._spares_memory
+        return self.run(result, [eliminate_dead_code])
 
     def general(self, function: ir.Function) -> Function:
         """For any arguments. Raises `UnsuitableError`."""
@@ -75,13 +75,13 @@ class Optimiser:
         if function not in self._inlinable:
             self._inlinable[function] = None
             try:
-                made = self._built(function, builder.built_to_inline)
+                result = self._built(function, builder.built_to_inline)
             except (UnsuitableError, RecursionError):
                 return None
-            inside = list(walk(made.body.operations))
+            inside = list(walk(result.body.operations))
             has_closures = any(type(operation) is nodes.Closure and operation.function.nested for operation in inside)
             if not (function.generator or function.nested or has_closures):
-                self._inlinable[function] = Inlinable(made, len(inside), _depth_of(made.body))
+                self._inlinable[function] = Inlinable(result, len(inside), _depth_of(result.body))
         return self._inlinable[function]
 
     def version(self, function: ir.Function, facts: Sequence[Fact]) -> tuple[Function | None, Fact]:
@@ -92,10 +92,10 @@ class Optimiser:
         if key not in versions:
             versions[key] = None, UNKNOWN
             try:
-                made = self._built(function)
-                versions[key] = made, UNKNOWN  # For the calls that it makes of itself.
-                specialised, result = specialise(made, key, self)
+                output = self._built(function)
+                versions[key] = output, UNKNOWN  # For the calls that it makes of itself.
+                specialised, result = specialise(output, key, self)
             except UnsuitableError:
                 return versions[key]
-            made.body, versions[key] = self.run(specialised, PASSES).body, (made, outline(result))
+            output.body, versions[key] = self.run(specialised, PASSES).body, (output, outline(result))
         return versions[key]

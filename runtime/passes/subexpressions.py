@@ -133,7 +133,7 @@ class _ValueNumbering:
         # A list that has no other use cannot change.
         uses = flow.uses(function)
         lists = (operation for operation in walk(function.body.operations) if type(operation) is nodes.Collection)
-        self._lists = {made.result for made in lists if all(map(effects.only_reads, uses[made.result]))}
+        self._lists = {result.result for result in lists if all(map(effects.only_reads, uses[result.result]))}
         self._is_small = not function.spares_memory
 
     def equate(self, later: Value, earlier: Value) -> None:

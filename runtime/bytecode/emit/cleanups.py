@@ -37,7 +37,7 @@ class _Jumps:
 
     def replaced(self, block: list[ast.stmt], in_loop: bool) -> list[ast.stmt]:
         """`block` with a `break` for each jump that leaves the `finally`. A loop of its own has its own `break`."""
-        return [made for statement in block for made in self._replaced(statement, in_loop)]
+        return [result for statement in block for result in self._replaced(statement, in_loop)]
 
     def _replaced(self, node: Any, in_loop: bool) -> list[ast.stmt]:
         writer, at = self.writer, self.writer.at
@@ -75,8 +75,8 @@ def without_jumps(writer: Writer, node: ast.Try) -> list[ast.stmt]:
         once,
         ast.If(jump, [ast.Raise(leaving, None, **at)], [], **at),
     ]
-    made: list[ast.stmt] = [
+    result: list[ast.stmt] = [
         ast.If(ast.Compare(jump, [ast.Eq()], [writer.constant(kind)], **at), [statement], [], **at)
         for kind, statement in jumps.found.items()
     ]
-    return [ast.Try([node], [ast.ExceptHandler(leaving, None, made, **at)], [], [], **at)]
+    return [ast.Try([node], [ast.ExceptHandler(leaving, None, result, **at)], [], [], **at)]

@@ -37,8 +37,8 @@ def emit(writer: Writer, node: Direct, target: str | None = None) -> ast.expr | 
 
     def statement(code: str, into: str) -> ast.stmt:
         if not into:
-            made: ast.stmt = templates.parsed(code, names, True).build(writer, given)
-            return made
+            result: ast.stmt = templates.parsed(code, names, True).build(writer, given)
+            return result
         return ast.Assign([writer.store(into)], templates.parsed(code, names, False).build(writer, given), **writer.at)
 
     if target is None and not node.fallback:

@@ -71,8 +71,8 @@ def _operator_call(writer: Writer, node: ir.OperatorCall) -> ast.expr:
         return writer.load(name)
     if writer.attempt == "untested" and (untested := attempts.untested(node)):
         return idioms.spelled(writer, untested, *map(idioms.as_float, node.arguments))
-    if (idiom := idioms.IDIOMS.get(operator.name)) and (made := idiom(writer, node)):
-        return made
+    if (idiom := idioms.IDIOMS.get(operator.name)) and (result := idiom(writer, node)):
+        return result
     given = writer.operands(node.arguments)
     if operator.inline is not None:
         pasted: ast.expr = templates.paste(
@@ -111,12 +111,14 @@ def _function_value(writer: Writer, node: ir.FunctionValue) -> ast.expr:
 
 @rule(EXPRESSIONS, ir.New)
 def _new(writer: Writer, node: ir.New) -> ast.expr:
-    made = writer.linker.classes.of(node.type)
-    allocate = made.__new__ if issubclass(made, BaseException) else object.__new__
-    if made.__module__ == "builtins":
-        return writer.call(writer.known(made, made.__name__), *writer.operands(node.arguments))
+    python_class = writer.linker.classes.of(node.type)
+    allocate = python_class.__new__ if issubclass(python_class, BaseException) else object.__new__
+    if python_class.__module__ == "builtins":
+        return writer.call(writer.known(python_class, python_class.__name__), *writer.operands(node.arguments))
     return writer.call(
-        writer.known(allocate, "new"), writer.known(made, made.__name__), *writer.operands(node.arguments)
+        writer.known(allocate, "new"),
+        writer.known(python_class, python_class.__name__),
+        *writer.operands(node.arguments),
     )
 
 
@@ -145,8 +147,8 @@ def _collection(writer: Writer, node: ir.Collection) -> ast.expr:
     plain = ast.Tuple(items, LOAD, **writer.at)
     if node.type not in writer.linker.program.classes:
         return plain
-    made = writer.linker.classes.of(node.type)
-    return writer.call(writer.known(tuple.__new__, "new_tuple"), writer.known(made, made.__name__), plain)
+    result = writer.linker.classes.of(node.type)
+    return writer.call(writer.known(tuple.__new__, "new_tuple"), writer.known(result, result.__name__), plain)
 
 
 @rule(EXPRESSIONS, ir.Dictionary)
@@ -181,8 +183,8 @@ def indexed(
         for item in items
         for part in ([item.start, item.stop, item.step] if isinstance(item, ir.Slice) else [item])
     ]
-    made = writer.operands([*leading, *flat])
-    parts, indices = iter(made[len(leading) :]), list[Any]()
+    result = writer.operands([*leading, *flat])
+    parts, indices = iter(result[len(leading) :]), list[Any]()
     for item in items:
         if not isinstance(item, ir.Slice):
             indices.append(next(parts))
@@ -192,7 +194,9 @@ def indexed(
             indices.append(writer.call(writer.known(slice, "slice"), next(parts), next(parts), next(parts)))
     if natively and not any(map(_is_ellipsis, items)) and all(item.type is INT for item in items):
         indices.append(writer.constant(Ellipsis))  # So that one element is a view, and not a numpy scalar.
-    return made[: len(leading)], indices[0] if natively and len(indices) == 1 else ast.Tuple(indices, LOAD, **writer.at)
+    return result[: len(leading)], indices[0] if natively and len(indices) == 1 else ast.Tuple(
+        indices, LOAD, **writer.at
+    )
 
 
 @rule(EXPRESSIONS, ir.Subscript)

@@ -37,8 +37,8 @@ def idiom(names: str) -> Callable[[Idiom], Idiom]:
 
 def spelled(writer: Writer, text: str, *operands: ir.Expression) -> ast.expr:
     template = templates.parsed(text, tuple("abc"[: len(operands)]), False)
-    made: ast.expr = templates.paste(writer, template, writer.operands(operands))
-    return made
+    result: ast.expr = templates.paste(writer, template, writer.operands(operands))
+    return result
 
 
 def _is(node: ir.Expression, value: Any) -> bool:
@@ -126,9 +126,9 @@ def _are_plain(values: list[ir.Expression]) -> bool:
 
 @idiom("str ndscript::format_value")
 def _shown(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
-    made = str if node.operator.schema.name == "aten::str" else format
+    result = str if node.operator.schema.name == "aten::str" else format
     is_plain = _are_plain(node.arguments)
-    return writer.call(writer.known(made, made.__name__), *writer.operands(node.arguments)) if is_plain else None
+    return writer.call(writer.known(result, result.__name__), *writer.operands(node.arguments)) if is_plain else None
 
 
 @idiom("format")
@@ -189,17 +189,17 @@ def _without_key(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
 def _quantified(writer: Writer, node: ir.OperatorCall) -> ast.expr | None:
     if node.arguments[0].type.parts not in [(kind,) for kind in _SHOWN_BY_PYTHON]:
         return None
-    made = any if node.operator.schema.name == "ndscript::any" else all
-    return writer.call(writer.known(made, made.__name__), writer.expression(node.arguments[0]))
+    result = any if node.operator.schema.name == "ndscript::any" else all
+    return writer.call(writer.known(result, result.__name__), writer.expression(node.arguments[0]))
 
 
 def items_of(writer: Writer, node: ir.Expression) -> ast.expr:
     """What a loop goes through. It takes the length of a list once, so that appending cannot make it endless."""
-    made = writer.expression(node)
+    result = writer.expression(node)
     if is_steady(node) or not isinstance(node.type, ListType):
-        return made
-    made = writer.hold(made)
-    return writer.call(writer.known(islice, "islice"), made, writer.call(writer.known(len, "len"), made))
+        return result
+    result = writer.hold(result)
+    return writer.call(writer.known(islice, "islice"), result, writer.call(writer.known(len, "len"), result))
 
 
 def is_steady(node: ir.Expression) -> bool:

@@ -152,25 +152,25 @@ def _fits(possible: Bounds) -> bool:
 def emit(writer: Writer, node: ir.OperatorCall) -> ast.expr:
     if _name(node) == "aten::__and__":
         return _masked(writer, node)
-    made, possible = _unwrapped(writer, node)
+    result, possible = _unwrapped(writer, node)
     if _fits(possible):
-        return made
+        return result
     name = writer.temporary()
-    value, stored = writer.load(name), ast.NamedExpr(ast.Name(name, STORE, **writer.at), made, **writer.at)
+    value, stored = writer.load(name), ast.NamedExpr(ast.Name(name, STORE, **writer.at), result, **writer.at)
     wrapped = writer.call(writer.known(wrap, "wrap"), value)
     whole = ast.IfExp(_overflows(writer, stored, value, possible), wrapped, value, **writer.at)
-    writer.spelled_out[whole] = lambda target: _assign(writer, target, made, possible)
+    writer.spelled_out[whole] = lambda target: _assign(writer, target, result, possible)
     return whole
 
 
 def assign(writer: Writer, name: str, node: ir.OperatorCall) -> None:
     """As a statement, the test needs no variable of its own."""
-    made, possible = (_masked(writer, node), ANY_INT) if _name(node) == "aten::__and__" else _unwrapped(writer, node)
-    _assign(writer, name, made, possible)
+    result, possible = (_masked(writer, node), ANY_INT) if _name(node) == "aten::__and__" else _unwrapped(writer, node)
+    _assign(writer, name, result, possible)
 
 
-def _assign(writer: Writer, name: str, made: ast.expr, possible: Bounds) -> None:
-    writer.assign(name, made)
+def _assign(writer: Writer, name: str, result: ast.expr, possible: Bounds) -> None:
+    writer.assign(name, result)
     if not _fits(possible):
         value = writer.load(name)
         with writer.into([]) as mend:

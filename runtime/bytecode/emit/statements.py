@@ -91,9 +91,9 @@ def _if(writer: Writer, node: ir.If) -> None:
         if flag:
             writer.assign(flag, writer.constant(False))
         for arm in piece:
-            made = ast.If(expressions.test(writer, arm.test), writer.block(arm.body), [], **writer.at)
-            writer.out.append(made)
-            writer.out = made.orelse
+            result = ast.If(expressions.test(writer, arm.test), writer.block(arm.body), [], **writer.at)
+            writer.out.append(result)
+            writer.out = result.orelse
         if piece is pieces[-1]:
             writer.statements(node.otherwise)
         else:
@@ -204,8 +204,8 @@ def _try(writer: Writer, node: ir.Try) -> None:
     otherwise, final = writer.block(node.otherwise, required=False), writer.block(node.final, required=not handlers)
     if node.final:
         final.insert(0, ast.Expr(writer.call(writer.known(raise_if_fatal, "raise_if_fatal")), **writer.at))
-    made = ast.Try(body, handlers, otherwise, final, **writer.at)
-    writer.out += cleanups.without_jumps(writer, made) if node.final else [made]
+    result = ast.Try(body, handlers, otherwise, final, **writer.at)
+    writer.out += cleanups.without_jumps(writer, result) if node.final else [result]
 
 
 @rule(STATEMENTS, ir.With)

@@ -87,25 +87,25 @@ class Writer:
     def expression(self, node: ir.Expression) -> ast.expr:
         around = self.at
         self.move_to(node.span)
-        made = EXPRESSIONS[type(node)](self, node)
+        result = EXPRESSIONS[type(node)](self, node)
         self.at = around
-        return made
+        return result
 
     def operands(
         self, nodes: Sequence[ir.Expression], emit: Callable[[ir.Expression], ast.expr] | None = None
     ) -> list[ast.expr]:
         """Emits several expressions. Where a later one needs statements ahead of it, the earlier ones go ahead too."""
-        made: list[ast.expr] = []
+        result: list[ast.expr] = []
         marks: list[tuple[int, int]] = []
         for node in nodes:
-            made.append((emit or self.expression)(node))
+            result.append((emit or self.expression)(node))
             marks.append((len(self.out), len(self._stored)))
         end = len(self.out)
-        for index in reversed(range(len(made) - 1)) if marks and marks[0][0] < end else ():
+        for index in reversed(range(len(result) - 1)) if marks and marks[0][0] < end else ():
             position, stored = marks[index]
-            if position < end and not self._is_steady(made[index], stored):
-                made[index] = self._saved(made[index], position)
-        return made
+            if position < end and not self._is_steady(result[index], stored):
+                result[index] = self._saved(result[index], position)
+        return result
 
     def _is_steady(self, value: ast.expr, since: int) -> bool:
         if isinstance(value, ast.Name):
@@ -134,9 +134,9 @@ class Writer:
         self.at = around
 
     def block(self, body: ir.Body, required: bool = True) -> list[ast.stmt]:
-        with self.into([]) as made:
+        with self.into([]) as result:
             self.statements(body)
-        return made or ([ast.Pass(**self.at)] if required else [])
+        return result or ([ast.Pass(**self.at)] if required else [])
 
     def definition(self, name: str) -> ast.FunctionDef:
         function = self.function

@@ -46,11 +46,11 @@ class _Lowering:
         self._is_limited = is_limited  # Limits must see a write through a tensor index.
         self._liveness, self._transfers = Liveness(function), flow.transfers(function.body)
         definitions, uses = flow.definitions(function), flow.uses(function)
-        self._unchanged = {value: made for value, made in definitions.items() if all(map(_is_item, uses[value]))}
+        self._unchanged = {value: result for value, result in definitions.items() if all(map(_is_item, uses[value]))}
         self._displays = {
-            value: made.operands
-            for value, made in definitions.items()
-            if type(made) is nodes.Collection and not made.spread and len(uses[value]) == 1
+            value: result.operands
+            for value, result in definitions.items()
+            if type(result) is nodes.Collection and not result.spread and len(uses[value]) == 1
         }
         self._unboxing = Unboxing(function, self._liveness, self._code_for_scalars)
         self._out: list[Operation] = []
@@ -85,8 +85,8 @@ class _Lowering:
                 own.difference_update(flow.free_values(operation) if own and operation.blocks else operation.operands)
             elif operation.result.type is TENSOR:
                 own.add(operation.result)
-        made, self._out = Block(block.parameters, self._out), around
-        return made
+        result, self._out = Block(block.parameters, self._out), around
+        return result
 
     def _boxed(self, value: Value, place: Operation) -> Value:
         if value not in self._unboxing.maybe or as_tensor(value.fact).rank or value.type is not TENSOR:

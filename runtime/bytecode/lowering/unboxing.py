@@ -34,8 +34,8 @@ class Unboxing:
         self.maybe: set[Value] = set()
         self.always: set[Value] = set()
         operations = list(walk(function.body.operations))
-        made = (each for each in operations if len(each.results) == 1 and _has_no_dimensions(each.result))
-        if not (candidates := [each for each in made if (numpy := code_of(each)) and numpy.gives_scalar]):
+        result = (each for each in operations if len(each.results) == 1 and _has_no_dimensions(each.result))
+        if not (candidates := [each for each in result if (numpy := code_of(each)) and numpy.gives_scalar]):
             return
         self._groups, onwards = flow.Partition(), defaultdict[Value, list[Value]](list)
         for target, source in flow.copies(function):

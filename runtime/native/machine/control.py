@@ -102,9 +102,9 @@ class Cell:
 
 def cell(initial: Operand) -> Cell:
     value = lifted(initial)
-    made = Cell(value.type, value.lanes)
-    made.set(value)
-    return made
+    result = Cell(value.type, value.lanes)
+    result.set(value)
+    return result
 
 
 def scratch(size: int) -> Value:
@@ -223,9 +223,9 @@ def subroutine(build: _F) -> _F:
             return [] if result is None else [result]
 
         if key not in module().defined:
-            made = Subroutine()
-            made.define(values, body)
-            module().defined[key] = made
+            output = Subroutine()
+            output.define(values, body)
+            module().defined[key] = output
         results = module().defined[key](values)
         return results[0] if results else None
 

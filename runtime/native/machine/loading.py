@@ -71,7 +71,7 @@ def load(text: str, symbols: Iterable[str], objects: tuple[Any, ...]) -> Callabl
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # It must outlive this module, at exit.
         _loaded[key] = engine, definition
     new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    made: Callable[..., Any] = new(("PyCFunction_NewEx", ctypes.pythonapi))(
+    result: Callable[..., Any] = new(("PyCFunction_NewEx", ctypes.pythonapi))(
         ctypes.addressof(_loaded[key][1]), objects, None
     )
-    return made
+    return result

@@ -65,7 +65,7 @@ def known(value: Any) -> Value:
     return external("PyTuple_GetItem", POINTER, load(POINTER, STATE, OBJECTS), index)
 
 
-def made(name: str, *arguments: Operand) -> Value:
+def new_reference(name: str, *arguments: Operand) -> Value:
     """Calls a function that gives an object, or null with an exception set."""
     require((result := external(name, POINTER, *arguments)).to(BIT))
     return result

@@ -37,7 +37,7 @@ ret void
 
 def _numpy(number: int, result: str, *arguments: Value) -> Value:
     capsule = python.known(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
-    table = python.made("PyCapsule_GetPointer", capsule, NULL)
+    table = python.new_reference("PyCapsule_GetPointer", capsule, NULL)
     return call(load(POINTER, table, 8 * number).text, result, arguments)
 
 
@@ -84,7 +84,7 @@ def _array(dtype: str, rank: int, owner: Value, data: Value, *layout: Value) -> 
 
     def first() -> Value:
         module().declare("free_capsule", _FREE_CAPSULE)
-        capsule = python.made("PyCapsule_New", owner, NULL, Value(POINTER, "@free_capsule"))
+        capsule = python.new_reference("PyCapsule_New", owner, NULL, Value(POINTER, "@free_capsule"))
         blocks.add_flag(owner, blocks.GIVEN_AWAY)
         array = new(constant(_WRITABLE, I32), capsule)
         python.decref(capsule)

@@ -73,8 +73,8 @@ def _result_kind(call: Call, fact: Fact, type_: types.Type) -> Kind | None:
     found = set(map(_array_kind, facts))
     if not isinstance(type_, types.ListType) or len(found) != 1 or (only := found.pop()) is None:
         return None
-    knowledge.admit(made := knowledge.store(type_, call.translator.site(call.node)), ITEM, only)
-    return made
+    knowledge.admit(result := knowledge.store(type_, call.translator.site(call.node)), ITEM, only)
+    return result
 
 
 def _holds_containers(kind: Kind) -> bool:
@@ -149,16 +149,16 @@ def call_back(
     boxed = [given(linker.classes, argument, for_now=True) for argument in arguments]
     python.forgive(result := python.called(python.known(callbacks[key]), boxed))
     with python.pinned():
-        made = own(taken(linker.classes, result, kind, is_new=True))
+        output = own(taken(linker.classes, result, kind, is_new=True))
     python.decref(result)
     python.watch_clock()
     if not is_new:
-        _distrust(made)
-    for tensor in _tensors_in([made]):
+        _distrust(output)
+    for tensor in _tensors_in([output]):
         for source in _tensors_in(arguments):
             inherited = blocks.UNSURE if is_new else blocks.FROZEN
             blocks.add_flag(tensor.owner, load(INT, source.owner, blocks.FLAGS) & inherited)
-    return made
+    return output
 
 
 def _tensors_in(items: list[Item]) -> list[Tensor]:

@@ -30,7 +30,7 @@ from ndscript.runtime.native.machine.assembly import (
     store,
 )
 from ndscript.runtime.native.machine.control import cell, choose, loop, repeat, require, when
-from ndscript.runtime.native.machine.python import decref, done, known, made
+from ndscript.runtime.native.machine.python import decref, done, known, new_reference
 from ndscript.runtime.native.marshalling.copying import given, length_of, set_attributes, snapshot_of
 from ndscript.runtime.native.values import objects
 from ndscript.typesys import types
@@ -80,8 +80,8 @@ def _validate(classes: Classes, container: Reference, origin: Value) -> None:
     if isinstance(kind.type, types.ClassType):
         for place, (name, offset) in enumerate(list(attribute_offsets(kind).items())[:-1]):
             with when(load(INT, container.block, offset).equals(objects.ASSIGNED)):
-                decref(found := made("PyObject_GetAttr", origin, known(intern(attribute_key(name)))))
-                require(found.equals(made("PyList_GetItem", hosts, place)))
+                decref(found := new_reference("PyObject_GetAttr", origin, known(intern(attribute_key(name)))))
+                require(found.equals(new_reference("PyList_GetItem", hosts, place)))
         set_attributes(classes, container, None)
         return
     python.refresh(origin)
@@ -97,7 +97,7 @@ def _validate(classes: Classes, container: Reference, origin: Value) -> None:
             require(now.equals(then))
         return
     with _each_change(container, before.length) as index:
-        require(made("PyList_GetItem", origin, index).equals(made("PyList_GetItem", hosts, index)))
+        require(new_reference("PyList_GetItem", origin, index).equals(new_reference("PyList_GetItem", hosts, index)))
     if is_counted(container.item_kind):
         with _each_change(container, container.length) as index:
             decref(given(classes, container.item(index)))
@@ -117,7 +117,7 @@ def _apply(classes: Classes, container: Reference, origin: Value) -> None:
         old_length = snapshot_of(container).length
         with when(container.length < old_length):
             done("PySequence_DelSlice", origin, container.length, old_length)
-        added = made("PyList_New", 0)
+        added = new_reference("PyList_New", 0)
         with _each_change(container, container.length) as index:
             item = given(classes, container.item(index))
             increase(STATE, python.COPIED, 1)
@@ -126,5 +126,5 @@ def _apply(classes: Classes, container: Reference, origin: Value) -> None:
             with when(index >= old_length):
                 done("PyList_Append", added, item)
             decref(item)
-        decref(made("PySequence_InPlaceConcat", origin, added))
+        decref(new_reference("PySequence_InPlaceConcat", origin, added))
         decref(added)

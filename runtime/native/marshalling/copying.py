@@ -51,7 +51,7 @@ from ndscript.runtime.native.machine.assembly import (
     store,
 )
 from ndscript.runtime.native.machine.control import Cell, choose, loop, require, scratch, subroutine, when
-from ndscript.runtime.native.machine.python import built_in, decref, done, has_class, incref, known, made
+from ndscript.runtime.native.machine.python import built_in, decref, done, has_class, incref, known, new_reference
 from ndscript.runtime.native.marshalling.arrays import array_of, tensor_of
 from ndscript.runtime.native.values import dicts, lists, objects, strings
 from ndscript.typesys import types
@@ -87,7 +87,9 @@ def taken(classes: Classes, value: Value, kind: Kind, is_new: bool = False) -> I
             require(has_class(value, known(wanted)))
             require(length_of(value).equals(len(kind.items)))
             getter = "PyList_GetItem" if kind.sites else "PyTuple_GetItem"
-            items = [taken(classes, made(getter, value, at), inner, is_new) for at, inner in enumerate(kind.items)]
+            items = [
+                taken(classes, new_reference(getter, value, at), inner, is_new) for at, inner in enumerate(kind.items)
+            ]
             return Group(items, kind.type, kind.sites)
     if kind.type is types.STR:
         return Reference(kind, _taken_string(value, kind))
@@ -112,7 +114,7 @@ def _taken_string(value: Value, kind: Store) -> Value:
     require(has_class(value, built_in("PyUnicode_Type")))
     length = external("PyUnicode_GetLength", INT, value)
     block = strings.blank(length)
-    made("PyUnicode_AsUCS4", value, load(POINTER, block, ITEMS), length, constant(0, I32))
+    new_reference("PyUnicode_AsUCS4", value, load(POINTER, block, ITEMS), length, constant(0, I32))
     store(incref(value), block, blocks.ORIGIN)
     increase(STATE, python.COPIED, 4 + (length >> 4))
     return block
@@ -121,8 +123,8 @@ def _taken_string(value: Value, kind: Store) -> Value:
 @subroutine
 def _shared(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
     with when(load(POINTER, STATE, python.IDENTITIES).equals(NULL)):
-        store(made("PyDict_New"), STATE, python.IDENTITIES)
-    identities, key = load(POINTER, STATE, python.IDENTITIES), made("PyLong_FromVoidPtr", value)
+        store(new_reference("PyDict_New"), STATE, python.IDENTITIES)
+    identities, key = load(POINTER, STATE, python.IDENTITIES), new_reference("PyLong_FromVoidPtr", value)
     found = external("PyDict_GetItem", POINTER, identities, key)
     decref(key)
 
@@ -132,7 +134,11 @@ def _shared(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
         if kind.contents.changed:
             store(_snapshot(Reference(kind, block), value), block, blocks.SNAPSHOT)
         store(kind.contents.number, block, blocks.TAG)
-        done("PyDict_SetItem", identities, *(pair := [made("PyLong_FromVoidPtr", side) for side in (value, block)]))
+        done(
+            "PyDict_SetItem",
+            identities,
+            *(pair := [new_reference("PyLong_FromVoidPtr", side) for side in (value, block)]),
+        )
         for address in pair:
             decref(address)
         return block
@@ -146,12 +152,21 @@ def _snapshot(container: Reference, value: Value) -> Value:
     """A block with the items of `container`, whose origin has the host's own objects for them."""
     kind, before = container.store, lists.blank(container.store)
     if isinstance(kind.type, types.ClassType):
-        hosts = made("PyList_New", len(kind.contents.parts))
+        hosts = new_reference("PyList_New", len(kind.contents.parts))
         for index, name in enumerate(kind.contents.parts):
-            done("PyList_SetItem", hosts, index, made("PyObject_GetAttr", value, known(intern(attribute_key(name)))))
+            done(
+                "PyList_SetItem",
+                hosts,
+                index,
+                new_reference("PyObject_GetAttr", value, known(intern(attribute_key(name)))),
+            )
     else:
         is_list = isinstance(kind.type, types.ListType)
-        hosts = made("PyList_GetSlice", value, 0, container.length) if is_list else made("PyDict_Copy", value)
+        hosts = (
+            new_reference("PyList_GetSlice", value, 0, container.length)
+            if is_list
+            else new_reference("PyDict_Copy", value)
+        )
     store(hosts, before.block, blocks.ORIGIN)
     if item_kind(kind) and not isinstance(kind.type, types.ClassType):
         lists.push_run(before, container, constant(0), container.length)
@@ -194,7 +209,9 @@ def _copied(classes: Classes, value: Value, kind: Store, is_new: bool) -> Value:
             pair = [taken(classes, load(POINTER, position, 8 + 8 * at), inner.items[at], is_new) for at in (0, 1)]
             write(Group(pair, inner.type), container.address(index))
         else:
-            write(taken(classes, made("PyList_GetItem", value, index), inner, is_new), container.address(index))
+            write(
+                taken(classes, new_reference("PyList_GetItem", value, index), inner, is_new), container.address(index)
+            )
     store(count, container.block, LENGTH)
     if not is_list:
         dicts.reindex(kind, container.block)
@@ -207,7 +224,7 @@ def given(classes: Classes, item: Item, for_now: bool = False) -> Value:
         case Value() if item.type == BIT:
             return incref(select(item, built_in("_Py_TrueStruct"), built_in("_Py_FalseStruct")))
         case Value():
-            return made("PyFloat_FromDouble" if item.is_real else "PyLong_FromLongLong", item)
+            return new_reference("PyFloat_FromDouble" if item.is_real else "PyLong_FromLongLong", item)
         case Tensor():
             require(~blocks.has_flag(item.owner, blocks.UNSURE) | for_now)
             return array_of(item)
@@ -215,7 +232,7 @@ def given(classes: Classes, item: Item, for_now: bool = False) -> Value:
             return choose(item.present, lambda: _kept(classes, item.value, for_now), lambda: given(classes, None))
         case Group():
             prefix = "PyList" if item.sites else "PyTuple"
-            result = made(f"{prefix}_New", len(item.items))
+            result = new_reference(f"{prefix}_New", len(item.items))
             for index, inner in enumerate(item.items):
                 done(f"{prefix}_SetItem", result, index, given(classes, inner, for_now))
             if item.sites or item.type is types.ANY:
@@ -243,7 +260,9 @@ def _given(classes: Classes, kind: Store, block: Value, for_now: bool) -> Value:
 
     def new() -> Value:
         if kind.type is types.STR:
-            result = made("PyUnicode_FromKindAndData", constant(4, I32), container.address(0), container.length)
+            result = new_reference(
+                "PyUnicode_FromKindAndData", constant(4, I32), container.address(0), container.length
+            )
         elif isinstance(kind.type, types.ListType):
             result = _new_list(classes, container, for_now)
         else:
@@ -264,7 +283,7 @@ def _given(classes: Classes, kind: Store, block: Value, for_now: bool) -> Value:
 
 
 def _new_list(classes: Classes, container: Reference, for_now: bool = False) -> Value:
-    result = made("PyList_New", container.length)
+    result = new_reference("PyList_New", container.length)
     increase(STATE, python.COPIED, container.length)
     if item_kind(container.store):
         with loop(container.length) as index:

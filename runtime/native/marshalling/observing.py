@@ -50,11 +50,11 @@ class Observer:
         if isinstance(value, list) and isinstance(type_, types.ListType | types.SequenceType):
             return self._list(value, types.ListType(type_.element))
         if isinstance(value, dict) and isinstance(type_, types.DictType):
-            made = self._sampled(self._knowledge.store(type_, id(value)), value)
+            result = self._sampled(self._knowledge.store(type_, id(value)), value)
             for key, item in islice(value.items(), _SAMPLES):
-                self._knowledge.admit(made, KEY, self.kind(key, type_.key), from_host=True)
-                self._knowledge.admit(made, ITEM, self.kind(item, type_.value), from_host=True)
-            return made
+                self._knowledge.admit(result, KEY, self.kind(key, type_.key), from_host=True)
+                self._knowledge.admit(result, ITEM, self.kind(item, type_.value), from_host=True)
+            return result
         if isinstance(value, ScriptObject) and not isinstance(value, BaseException) and (own := self._class_of(value)):
             return self._sampled(self._knowledge.store(own), value)
         raise Unsupported(f"a value is a `{types.describe(type_)}`")
@@ -81,10 +81,10 @@ class Observer:
         items = [self.kind(item, type_.element) for item in value[:_SAMPLES]]
         if items and self._knowledge.join_all(items) is None and len(value) <= _SAMPLES:
             return kinds.Grouped(tuple(items), type_, frozenset([FROM_HOST]))
-        made = self._sampled(self._knowledge.store(type_, id(value)), value)
+        result = self._sampled(self._knowledge.store(type_, id(value)), value)
         for item in items:
-            self._knowledge.admit(made, ITEM, item, from_host=True)
-        return made
+            self._knowledge.admit(result, ITEM, item, from_host=True)
+        return result
 
     def attribute(self, store: Store, name: str) -> None:
         """Only the attributes that the code uses are looked at, and only those are copied."""

@@ -120,17 +120,17 @@ def _tensor(call: Call, data: Item, *options: Item) -> Item:
         sizes, numbers = _nested(data)
         if len({number.type for number in numbers}) != 1:
             raise Declined
-        made = allocate(chosen_dtype(call, _DEFAULTS[numbers[0].type]), list(map(constant, sizes)))
+        result = allocate(chosen_dtype(call, _DEFAULTS[numbers[0].type]), list(map(constant, sizes)))
         for position, number in enumerate(numbers):
-            store(fitted(number, made.dtype), made.data.at(position, WIDTHS[made.element]))
-        return made
+            store(fitted(number, result.dtype), result.data.at(position, WIDTHS[result.element]))
+        return result
     if not (isinstance(data, Reference) and isinstance(kind := item_kind(data.store), kinds.Number)):
         raise Declined
-    made = allocate(chosen_dtype(call, _DEFAULTS[kind.type]), [data.length])
+    result = allocate(chosen_dtype(call, _DEFAULTS[kind.type]), [data.length])
     require((data.length > 0) | (call.named("dtype") is not None or kind.type == DOUBLE))
     with loop(data.length) as index:
-        store(fitted(data.item(index), made.dtype), made.address([index]))
-    return made
+        store(fitted(data.item(index), result.dtype), result.address([index]))
+    return result
 
 
 @rule("clone")
@@ -170,13 +170,13 @@ def _join(call: Call, tensors: Item, dim: Item) -> Item:
         require(used.get() >= 0)
 
     def place(piece: Tensor) -> None:
-        copy(narrowed(made, axis, used.get(), piece.sizes[axis]), piece)
-        note_layout(made, [piece])
+        copy(narrowed(result, axis, used.get(), piece.sizes[axis]), piece)
+        note_layout(result, [piece])
         used.set(used.get() + piece.sizes[axis])
 
     sizes, used = list((unsqueezed(first, axis) if stacks else first).sizes), cell(0)
     each(measure)
-    made = allocate(first.dtype, [*sizes[:axis], used.get(), *sizes[axis + 1 :]])
+    result = allocate(first.dtype, [*sizes[:axis], used.get(), *sizes[axis + 1 :]])
     used.set(0)
     each(place)
-    return made
+    return result

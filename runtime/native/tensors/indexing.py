@@ -127,11 +127,11 @@ class _Picking:
         return tensor, other
 
     def gathered(self) -> Tensor:
-        made = allocate(self._tensor.dtype, self.sizes)
+        result = allocate(self._tensor.dtype, self.sizes)
         with every_index(self.picked) as at:
-            source, target = self.parts(made, at)
+            source, target = self.parts(result, at)
             copy(target, source)
-        return made
+        return result
 
 
 def get_item(tensor: Tensor, items: list[Item]) -> Item:
@@ -180,8 +180,8 @@ def _gather(call: Call, tensor: Item, dim: Item, index: Item, sparse: Item) -> I
     axis, tensor, index = axis_in(tensor, dim), settled(tensor), settled(index)
     for other, (size, limit) in enumerate(zip(index.sizes, tensor.sizes)):
         require((size <= limit) | (other == axis))
-    made = allocate(tensor.dtype, index.sizes)
+    result = allocate(tensor.dtype, index.sizes)
     with every_index(index.sizes) as at:
         require((chosen := element(index, at)).below(tensor.sizes[axis]))
-        store(element(tensor, [*at[:axis], chosen, *at[axis + 1 :]]), made.address(at))
-    return made
+        store(element(tensor, [*at[:axis], chosen, *at[axis + 1 :]]), result.address(at))
+    return result

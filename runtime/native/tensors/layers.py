@@ -137,7 +137,7 @@ def _depthwise(tensor: Tensor, weight: Tensor, bias: Tensor | None, steps: list[
     dtype, type_, window = tensor.dtype, tensor.element, weight.sizes[2:]
     height, width = (size + margin * 2 for size, margin in zip(tensor.sizes[2:], margins))
     counts = [(size - extent) / step + 1 for size, extent, step in zip((height, width), window, steps)]
-    made = allocate(dtype, [*tensor.sizes[:2], *counts])
+    result = allocate(dtype, [*tensor.sizes[:2], *counts])
     padded, sums = (allocate(dtype, [length := count_of([height + 1, width]) + _RUN]) for _ in range(2))
     clear_bytes(padded.data, length * WIDTHS[type_])
     inside = replace(padded, data=padded.address([margins[0] * width + margins[1]]), sizes=tensor.sizes[2:])
@@ -153,8 +153,8 @@ def _depthwise(tensor: Tensor, weight: Tensor, bias: Tensor | None, steps: list[
                 run = load(type_, padded.address([start + row * width + column]), 0, _RUN)
                 total.set(multiply_add(run, element(weight, [channel, constant(0), row, column]), total.get()))
             store(total.get(), sums.address([start]))
-        copy(selected(selected(made, 0, sample), 0, channel), wanted)
-    return made
+        copy(selected(selected(result, 0, sample), 0, channel), wanted)
+    return result
 
 
 @rule("conv2d", lambda call: not call.operator.overload and call.arguments[-1].known != 1)
@@ -187,7 +187,7 @@ def _pointwise(call: Call, tensor: Item, weight: Item, bias: Item, *options: Ite
         fits &= dilation.equals(1)
 
     def native() -> Tensor:
-        made = allocate(tensor.dtype, [samples, outputs, height, width])
+        result = allocate(tensor.dtype, [samples, outputs, height, width])
         with every_index([samples]) as at:
             planes = Tensor(
                 tensor.dtype,
@@ -196,7 +196,7 @@ def _pointwise(call: Call, tensor: Item, weight: Item, bias: Item, *options: Ite
                 [channels, height * width],
                 [height * width, constant(1)],
             )
-            multiply_in_tiles(made.address(at), permuted(weight, [0, 1]), planes, bias)
-        return made
+            multiply_in_tiles(result.address(at), permuted(weight, [0, 1]), planes, bias)
+        return result
 
     return natively_if(call, fits, native)

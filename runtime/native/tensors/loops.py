@@ -135,9 +135,9 @@ class Formula(Deferred):
         return self.compute(Place([], constant(1), {}))
 
     def settled(self) -> Tensor:
-        fill(made := allocate(self.dtype, self.sizes), self)
-        note_layout(made, self.models)
-        return made
+        fill(result := allocate(self.dtype, self.sizes), self)
+        note_layout(result, self.models)
+        return result
 
 
 def of_number(dtype: str, number: Value, sizes: Sequence[Value] = ()) -> Formula:
@@ -250,11 +250,11 @@ def _note_layout(owner: Value, source: Value, *layout: Value) -> None:
     blocks.add_flag(owner, select(unsure, blocks.UNSURE, 0))
 
 
-def note_layout(made: Tensor, sources: Sequence[Tensor]) -> None:
+def note_layout(result: Tensor, sources: Sequence[Tensor]) -> None:
     """numpy lays a result out as its operands are. Ours is in rows, which must not show."""
-    for source in sources if made.sizes[1:] else ():
+    for source in sources if result.sizes[1:] else ():
         if source.sizes[1:]:
-            _note_layout(made.owner, source.owner, *source.sizes, *source.strides)
+            _note_layout(result.owner, source.owner, *source.sizes, *source.strides)
 
 
 def _broadcast_stride(size: Value, stride: Value) -> Value:
@@ -262,9 +262,9 @@ def _broadcast_stride(size: Value, stride: Value) -> Value:
 
 
 def expecting(stride: Value, likely: int | None) -> Value:
-    made = Value(INT, stride.text, known=stride.known)
-    made.seen = likely
-    return made
+    result = Value(INT, stride.text, known=stride.known)
+    result.seen = likely
+    return result
 
 
 def broadcast_strides(tensors: Sequence[Tensor]) -> dict[Tensor, list[Value]]:

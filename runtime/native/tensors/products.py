@@ -155,21 +155,21 @@ def _is_tiled(left: Tensor, right: Tensor) -> Value:
 
 def _matmul(left: Tensor, right: Tensor) -> Tensor:
     if len(left.sizes) == 1:
-        made = _matmul(unsqueezed(left, 0), right)
-        return selected(made, max(len(made.sizes) - 2, 0) if right.sizes[1:] else 0, constant(0))
+        result = _matmul(unsqueezed(left, 0), right)
+        return selected(result, max(len(result.sizes) - 2, 0) if right.sizes[1:] else 0, constant(0))
     if len(right.sizes) == 1:
-        made = _matmul(left, unsqueezed(right, 1))
-        return selected(made, len(made.sizes) - 1, constant(0))
+        result = _matmul(left, unsqueezed(right, 1))
+        return selected(result, len(result.sizes) - 1, constant(0))
     require(left.sizes[-1].equals(right.sizes[-2]))
     batch = broadcast(left.sizes[:-2], right.sizes[:-2])
-    made = allocate(left.dtype, [*batch, left.sizes[-2], right.sizes[-1]])
+    result = allocate(left.dtype, [*batch, left.sizes[-2], right.sizes[-1]])
     with every_index(batch) as at:
         starts = [
             tensor.address([select(size.equals(1), 0, i) for size, i in zip(tensor.sizes[-3::-1], at[::-1])][::-1])
-            for tensor in (made, left, right)
+            for tensor in (result, left, right)
         ]
         with when(~(tiled := _is_tiled(left, right))):
-            _multiply(made.dtype, *starts, *left.sizes[-2:], right.sizes[-1], *left.strides[-2:], *right.strides[-2:])
+            _multiply(result.dtype, *starts, *left.sizes[-2:], right.sizes[-1], *left.strides[-2:], *right.strides[-2:])
         if tiled.known is not False:
             with when(tiled):
                 factors = [
@@ -177,7 +177,7 @@ def _matmul(left: Tensor, right: Tensor) -> Tensor:
                     for tensor, start in zip((left, right), starts[1:])
                 ]
                 multiply_in_tiles(starts[0], factors[0], factors[1])
-    return made
+    return result
 
 
 def _product(call: Call, left: Tensor, right: Tensor) -> Item:
@@ -213,11 +213,11 @@ def _linear(call: Call, tensor: Item, weight: Item, bias: Item) -> Item:
     if len(weight.sizes) != 2 or not (bias is None or has_plain_bias):
         raise Declined
     tensor, weight = settled(tensor), settled(weight)
-    made = _product(replace(call, arguments=[tensor, weight, None]), tensor, permuted(weight, [1, 0]))
+    result = _product(replace(call, arguments=[tensor, weight, None]), tensor, permuted(weight, [1, 0]))
     if bias is None:
-        return made
+        return result
     require(bias.sizes[0].equals(weight.sizes[0]))
-    return combined(made.dtype, operator.add, made, bias)
+    return combined(result.dtype, operator.add, result, bias)
 
 
 @rule(
@@ -272,8 +272,8 @@ def _inverse(call: Call, matrix: Item) -> Item:
         raise Declined
     call.arguments[0] = matrix = settled(matrix)
     require((size := matrix.sizes[0]).equals(matrix.sizes[1]))
-    made, is_sound = allocate(matrix.dtype, [least(size, _LARGEST_INVERSE)] * 2), cell(False)
+    result, is_sound = allocate(matrix.dtype, [least(size, _LARGEST_INVERSE)] * 2), cell(False)
     with when(size <= _LARGEST_INVERSE):
-        copy(made, matrix)
-        is_sound.set(_invert(matrix.dtype, made.data, size))
-    return natively_if(call, is_sound.get(), lambda: made)
+        copy(result, matrix)
+        is_sound.set(_invert(matrix.dtype, result.data, size))
+    return natively_if(call, is_sound.get(), lambda: result)

@@ -81,10 +81,12 @@ def reduced(
     source, sizes, rank = formula(item), item.sizes, len(item.sizes)
     count_of(sizes, source.dtype)
     kept = [axis for axis in range(rank) if axis not in axes]
-    made = allocate(dtype, [constant(1) if axis in axes else size for axis, size in enumerate(sizes)]) if kept else None
+    output = (
+        allocate(dtype, [constant(1) if axis in axes else size for axis, size in enumerate(sizes)]) if kept else None
+    )
     working = ELEMENTS[source.dtype] if reducer.repeats else DOUBLE if dtype.startswith("float") else INT
     identity = constant(reducer.identity, working, LANES)
-    strides = broadcast_strides([*source.leaves, *([made] if made else [])])
+    strides = broadcast_strides([*source.leaves, *([output] if output else [])])
     total, scalar = cell(identity), Cell(ELEMENTS[dtype])
 
     def include(place: Place) -> None:
@@ -98,18 +100,18 @@ def reduced(
         sweep(sizes, sorted(axes), outer, include)
         result = finish(across_lanes(total.get(), reducer.combine) if rank - 1 in axes else total.get())
         result = result.to(ELEMENTS[dtype])
-        if made is None:
+        if output is None:
             scalar.set(result)
         elif rank - 1 in axes:
-            store(result, made.address(outer.indices))
+            store(result, output.address(outer.indices))
         else:
-            outer.write(made, result)
+            outer.write(output, result)
 
     sweep(sizes, kept, origin(rank, strides), reduce_one)
-    if made is None:
+    if output is None:
         return of_number(dtype, scalar.get())
-    note_layout(made, source.models)
-    return made
+    note_layout(output, source.models)
+    return output
 
 
 def _shaped(call: Call, result: Source, axes: Sequence[int]) -> Source:
@@ -269,14 +271,14 @@ def _softmax(call: Call, tensor: Source, *options: Item) -> Item:
 @rule("cumsum")
 def _running_sum(call: Call, tensor: Source, *options: Item) -> Item:
     (axis,), source = _axes(call), settled(tensor)
-    made = allocate(source.dtype if source.dtype.startswith("float") else "int64", source.sizes)
+    result = allocate(source.dtype if source.dtype.startswith("float") else "int64", source.sizes)
     with every_index(source.sizes[:axis] + source.sizes[axis + 1 :]) as at:
-        total = cell(constant(0, DOUBLE if made.dtype.startswith("float") else INT))
+        total = cell(constant(0, DOUBLE if result.dtype.startswith("float") else INT))
         with every_index([source.sizes[axis]]) as (index,):
             total.set(total.get() + element(source, place := [*at[:axis], index, *at[axis:]]).to(total.type))
-            store(total.get().to(made.element), made.address(place))
-    note_layout(made, [source])
-    return made
+            store(total.get().to(result.element), result.address(place))
+    note_layout(result, [source])
+    return result
 
 
 @rule("topk", lambda call: len(call.arguments[0].sizes) == 1 and call.arguments[0].dtype != "bool")

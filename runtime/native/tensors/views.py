@@ -97,8 +97,8 @@ def numel(tensor: Tensor | Formula) -> Value:
 def only_element(tensor: Tensor | Formula) -> Value:
     if isinstance(tensor, Formula) and not tensor.sizes:
         return tensor.number
-    require(numel(made := settled(tensor)).equals(1))
-    return load(made.element, made.data)
+    require(numel(result := settled(tensor)).equals(1))
+    return load(result.element, result.data)
 
 
 def as_number(element: Value) -> Value:
@@ -137,11 +137,11 @@ def _size(call: Call, tensor: Item, *dim: Item) -> Item:
 def _to_list(call: Call, tensor: Item, depth: Value, element: str) -> Item:
     if depth.known != 1 or len(tensor.sizes) != 1 or not tensor.dtype.startswith(element):
         raise Declined
-    tensor, made = settled(tensor), call.row([])
+    tensor, result = settled(tensor), call.row([])
     with loop(tensor.sizes[0]) as index:
         python.spend()
-        lists.append(call.translator.knowledge, made, as_number(load(tensor.element, tensor.address([index]))))
-    return made
+        lists.append(call.translator.knowledge, result, as_number(load(tensor.element, tensor.address([index]))))
+    return result
 
 
 @rule("t numpy_T mT transpose swapaxes", on_tensor)
@@ -209,19 +209,19 @@ def _expand(call: Call, tensor: Item, like: Item, implicit: Item = None) -> Item
 
 
 def in_rows(tensor: Tensor) -> Tensor:
-    copy(made := allocate(tensor.dtype, tensor.sizes), tensor)
-    return made
+    copy(result := allocate(tensor.dtype, tensor.sizes), tensor)
+    return result
 
 
 def _with_sure_layout(tensor: Tensor, ends_in_rows: Value) -> Tensor:
     """Where it is unclear whether the bytecode would copy, neither tensor may be written to: then it cannot show."""
 
     def frozen_copy() -> Tensor:
-        made = in_rows(tensor)
-        for owner in (made.owner, tensor.owner):
+        result = in_rows(tensor)
+        for owner in (result.owner, tensor.owner):
             blocks.add_flag(owner, blocks.FROZEN)
-        blocks.add_flag(made.owner, select(ends_in_rows, 0, blocks.UNSURE))
-        return made
+        blocks.add_flag(result.owner, select(ends_in_rows, 0, blocks.UNSURE))
+        return result
 
     if len(tensor.sizes) < 2:
         return tensor
@@ -272,11 +272,11 @@ def _flatten(call: Call, tensor: Item, start: Item, end: Item) -> Item:
 
 @rule("unbind ndscript::rows", on_tensor)
 def _unbind(call: Call, tensor: Item, dim: Item = 0) -> Item:
-    axis, tensor, made = axis_in(tensor, dim), settled(tensor), call.row([])
+    axis, tensor, result = axis_in(tensor, dim), settled(tensor), call.row([])
     with loop(tensor.sizes[axis]) as index:
         python.spend(8)
-        lists.append(call.translator.knowledge, made, selected(tensor, axis, index))
-    return made
+        lists.append(call.translator.knowledge, result, selected(tensor, axis, index))
+    return result
 
 
 @rule("chunk")
@@ -294,11 +294,11 @@ def _split(call: Call, tensor: Item, sizes: Item, dim: Item) -> Item:
     size, tensor = tensor.sizes[axis := axis_in(tensor, dim)], settled(tensor)
     if isinstance(sizes, Value):
         require((sizes > 0) & (size > 0) & (sizes < 2**62))
-        made = call.row([])
+        result = call.row([])
         with loop(size, 0, sizes) as start:
             python.spend(8)
-            lists.append(call.translator.knowledge, made, narrowed(tensor, axis, start, least(sizes, size - start)))
-        return made
+            lists.append(call.translator.knowledge, result, narrowed(tensor, axis, start, least(sizes, size - start)))
+        return result
     pieces, used = [], constant(0)
     for count in listed(sizes):
         require((count >= 0) & (count <= size - used))

@@ -151,14 +151,14 @@ def _get(call: Call, container: Reference, key: Item, default: Item = None) -> I
 
 @rule("keys values items", _on_mapping)
 def _snapshot(call: Call, container: Reference) -> Item:
-    made = call.row([])
+    result = call.row([])
     if item_kind(container.store):
         python.spend(container.length)
         with loop(container.length) as index:
             pair = container.item(index)
             chosen = pair if call.name == "items" else pair.items[call.name == "values"]
-            lists.append(call.translator.knowledge, made, chosen)
-    return made
+            lists.append(call.translator.knowledge, result, chosen)
+    return result
 
 
 @rule("ndscript::set dict", lambda call: not call.arguments or getattr(call.arguments[0], "items", None) == [])

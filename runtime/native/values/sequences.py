@@ -152,10 +152,10 @@ def _sort(call: Call, target: Item, *rest: Item) -> None:
 def _joined(call: Call, *sources: Item) -> Item:
     if all(isinstance(source, Group) for source in sources):
         return call.row([item for source in sources for item in source.items])
-    made = call.row([])
+    result = call.row([])
     for source in sources:
-        _push_run(call, made, source)
-    return made
+        _push_run(call, result, source)
+    return result
 
 
 @rule("mul", _gives_list)
@@ -163,21 +163,21 @@ def _repeated(call: Call, one: Item, other: Item) -> Item:
     source, times = (one, other) if _is_list(one) else (other, one)
     if isinstance(source, Group) and times.known is not None and 0 < times.known * len(source.items) <= 8:
         return call.row(source.items * times.known)
-    made, times = call.row([]), most(times, 0)
+    result, times = call.row([]), most(times, 0)
     if not isinstance(source, Group):
         with loop(select(source.length > 0, times, 0)):
             python.spend()
-            _push_run(call, made, source)
-        return made
-    items = [lists.admitted(call.translator.knowledge, made, item) for item in source.items]
-    lists.reserve(made, count := product([times, constant(len(items))]))
+            _push_run(call, result, source)
+        return result
+    items = [lists.admitted(call.translator.knowledge, result, item) for item in source.items]
+    lists.reserve(result, count := product([times, constant(len(items))]))
     python.spend(count)
-    start = made.address(0)
+    start = result.address(0)
     with loop(count, 0, len(items)) as index:
         for offset, item in enumerate(items):
-            write(retain(item), start.at(index + offset, width(made.item_kind)))
-    store(count, made.block, LENGTH)
-    return made
+            write(retain(item), start.at(index + offset, width(result.item_kind)))
+    store(count, result.block, LENGTH)
+    return result
 
 
 def bound(item: Item, default: Value | int) -> Value:
@@ -208,13 +208,13 @@ def _slice(call: Call, source: Item, *parts: Item) -> Item:
         start, stop, step = (None if part is None else part.known for part in parts)
         if step != 0:
             return call.row(source.items[start:stop:step])
-    source, made, stride = call.translator.real_list(source), call.row([]), bound(parts[2], 1)
+    source, result, stride = call.translator.real_list(source), call.row([]), bound(parts[2], 1)
     first, count = sliced(source.length, parts[0], parts[1], stride)
     if stride.known == 1:
-        _push_run(call, made, source, first, count)
+        _push_run(call, result, source, first, count)
     else:
-        _push_run(call, made, Walk(count, lambda index: source.item(first + index * stride), []))
-    return made
+        _push_run(call, result, Walk(count, lambda index: source.item(first + index * stride), []))
+    return result
 
 
 def _contains(call: Call, container: Item, wanted: Item) -> Item:

@@ -32,22 +32,22 @@ def blank(length: Value) -> Value:
 
 
 def part(text: Reference, start: Value, count: Value) -> Reference:
-    made = own(Reference(text.store, blank(count)))
-    copy_bytes(made.block.at(LETTERS), text.address(start), count * 4)
-    return made
+    result = own(Reference(text.store, blank(count)))
+    copy_bytes(result.block.at(LETTERS), text.address(start), count * 4)
+    return result
 
 
 def joined(separator: Reference, pieces: Reference) -> Reference:
     total = cell(separator.length * most(pieces.length - 1, 0))
     with loop(pieces.length) as index:
         total.set(total.get() + pieces.item(index).length)
-    made, used = own(Reference(separator.store, blank(total.get()))), cell(0)
+    result, used = own(Reference(separator.store, blank(total.get()))), cell(0)
     with loop(pieces.length) as index:
         for piece, wanted in ((separator, index > 0), (pieces.item(index), lifted(True))):
             with when(wanted):
-                copy_bytes(made.address(used.get()), piece.address(0), piece.length * 4)
+                copy_bytes(result.address(used.get()), piece.address(0), piece.length * 4)
                 used.set(used.get() + piece.length)
-    return made
+    return result
 
 
 def _on_text(call: Call) -> bool:

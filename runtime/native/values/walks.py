@@ -139,11 +139,11 @@ def _collect(call: Call, source: Item, key: Item = None, reverse: Value | None =
         raise Declined
     if isinstance(source, Group) and call.name == "list":
         return call.row(source.items)
-    made = call.row([])
-    each(call, source, lambda item: lists.append(call.translator.knowledge, made, item))
+    result = call.row([])
+    each(call, source, lambda item: lists.append(call.translator.knowledge, result, item))
     if call.name == "sorted":
-        sort(made, lifted(False) if reverse is None else reverse)
-    return made
+        sort(result, lifted(False) if reverse is None else reverse)
+    return result
 
 
 def _of_numbers(call: Call) -> bool:

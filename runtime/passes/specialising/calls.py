@@ -39,9 +39,9 @@ def _called(walker: Walker, call: Operation, function: ir.Function) -> Sequence[
     if _may_inline(walker, function):
         return _inlined(walker, call, function) or []
     version, result = walker.callees.version(function, [operand.fact for operand in call.operands])
-    made = nodes.Call(call.span, call.operands, call.results, function, version)
-    walker.invalidate(changes_of([made]))
-    return walker.emit(made, result)
+    output = nodes.Call(call.span, call.operands, call.results, function, version)
+    walker.invalidate(changes_of([output]))
+    return walker.emit(output, result)
 
 
 rule(nodes.Call)(lambda walker, call: _called(walker, call, call.callee))

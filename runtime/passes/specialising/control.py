@@ -96,9 +96,9 @@ def _repeated(walker: Walker, loop: nodes.While | nodes.For) -> list[Value]:
 def _stays(walker: Walker, source: Value, changes: Changes) -> bool:
     """Whether no list in an iterable may change. Among `changes`, a `Listed` stands for one that this call has made."""
     if type(source.fact) is Stream or isinstance(source.type, types.TupleType):
-        made = walker.definitions.get(source)
-        is_known = type(made) in (nodes.Apply, nodes.Collection) and made is not None
-        return is_known and all(_stays(walker, part, changes) for part in made.operands)  # type: ignore[union-attr]
+        result = walker.definitions.get(source)
+        is_known = type(result) in (nodes.Apply, nodes.Collection) and result is not None
+        return is_known and all(_stays(walker, part, changes) for part in result.operands)  # type: ignore[union-attr]
     if not isinstance(source.type, types.ListType):
         return source.type in (types.STR, *types.NUMBERS)
     own = [change for change in changes if type(change) is Listed and type(source.fact) is not Lent]
@@ -128,11 +128,11 @@ def _for(walker: Walker, loop: nodes.For) -> Sequence[Value]:
 
 def _few_items(walker: Walker, source: Value) -> list[Value] | None:
     """Of a tuple that was just put together, or of a short range. Each round then knows its own item."""
-    made = walker.definitions.get(source)
-    if type(made) is nodes.Collection and isinstance(source.type, types.TupleType) and not made.spread:
-        return made.operands
-    if type(made) is nodes.Apply and made.operator.traits.role is Role.RANGE:
-        ends = [operand.fact for operand in made.operands]
+    result = walker.definitions.get(source)
+    if type(result) is nodes.Collection and isinstance(source.type, types.TupleType) and not result.spread:
+        return result.operands
+    if type(result) is nodes.Apply and result.operator.traits.role is Role.RANGE:
+        ends = [operand.fact for operand in result.operands]
         if all(type(end) is int for end in ends) and ends[2]:
             return [literal(types.INT, number) for number in range(*ends)[: _MOST_ROUNDS + 1]]
     return None

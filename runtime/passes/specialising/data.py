@@ -139,11 +139,11 @@ def _collection(walker: Walker, display: nodes.Collection) -> Sequence[Value]:
 
 def parts_of(walker: Walker, value: Value) -> list[Value] | None:
     """The items of a tuple that was put together in this function."""
-    made = walker.definitions.get(value)
-    while type(made) is nodes.Cast:
-        made = walker.definitions.get(made.operands[0])
-    is_tuple = type(made) is nodes.Collection and isinstance(made.result.type, _TUPLES) and not made.spread
-    return made.operands if made and is_tuple else None
+    result = walker.definitions.get(value)
+    while type(result) is nodes.Cast:
+        result = walker.definitions.get(result.operands[0])
+    is_tuple = type(result) is nodes.Collection and isinstance(result.result.type, _TUPLES) and not result.spread
+    return result.operands if result and is_tuple else None
 
 
 @rule(nodes.TupleItem)

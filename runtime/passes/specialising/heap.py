@@ -27,9 +27,9 @@ class Heap:
         self.changes: Changes = set()  # What may no longer be as it was before the call, besides `places`.
 
     def copy(self) -> Heap:
-        made = Heap()
-        made.lists, made.places, made.changes = self.lists.copy(), self.places.copy(), self.changes.copy()
-        return made
+        result = Heap()
+        result.lists, result.places, result.changes = self.lists.copy(), self.places.copy(), self.changes.copy()
+        return result
 
     def has_changed(self, what: Type | str) -> bool:
         return affects(self.changes, what)

@@ -179,8 +179,8 @@ class Walker:
         """A block of its own, as yet without its `End`."""
         around, self.out, self.heap = self.out, [], heap
         given = self.run(block, list(map(self.settled, parameters)))
-        made, self.out = Block(list(parameters), self.out), around
-        return made, None if given is None else Exit(self.heap, given)
+        result, self.out = Block(list(parameters), self.out), around
+        return result, None if given is None else Exit(self.heap, given)
 
     def meet(self, operation: Operation, exits: Sequence[Exit]) -> list[Value]:
         """Writes an operation with blocks, and goes on from where its exits come together."""
