@@ -1,0 +1,110 @@
+"""Each layer of `torch.nn`, built and run against what torch gave.
+
+A line of test_layers.txt is `layer | arguments  ->  record`. The layer gets fixed weights, and is called as it was
+built and then in eval mode. `python -m tests.conformance.test_layers_of_nn` writes the records that are missing.
+"""
+
+import ast
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import ndscript
+
+LISTING, ARROW = Path(__file__).with_suffix(".txt"), "  ->  "
+HEADER = """
+from collections import OrderedDict
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrizations, parametrize
+from torch.nn.utils.rnn import pack_padded_sequence
+
+def x(a: int, b: int = 0, c: int = 0, d: int = 0, e: int = 0):
+    shape = [size for size in [a, b, c, d, e] if size > 0]
+    return (torch.arange(torch.empty(shape).numel()) * 1.7 + 0.3).sin().reshape(shape)
+
+def ids(count: int, a: int, b: int = 0):
+    return (x(a, b).abs() * count).long()
+
+def padding(length: int):
+    return torch.arange(length) >= torch.tensor([[length], [2]])
+
+def packed(steps: Tensor):
+    return pack_padded_sequence(steps, torch.tensor([3, 5]), enforce_sorted=False)
+"""
+
+
+def source_of(layer, arguments):
+    return f"""{HEADER}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = {layer}
+
+    def forward(self):
+        return self.layer({arguments})
+"""
+
+
+class Case(NamedTuple):
+    layer: str
+    arguments: str
+    record: str
+
+    @property
+    def source(self):
+        return source_of(self.layer, self.arguments)
+
+
+def case_of(line):
+    call, _, record = line.partition(ARROW)
+    return Case(*call.split(" | "), record)
+
+
+CASES = [case_of(line) for line in LISTING.read_text(encoding="utf-8").splitlines() if line and line[0] != "#"]
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.layer)
+
+
+def wave(shape, phase):
+    return np.cos(np.arange(np.prod(shape, dtype=int)) * 0.9 + phase).reshape(shape)
+
+
+def weights_for(state):
+    positive = ("running_var", "_random_samples", "pos_weight")
+    waves = {key: wave(array.shape, index) for index, (key, array) in enumerate(state.items())}
+    return {key: np.array(abs(new) if key.endswith(positive) else new, state[key].dtype) for key, new in waves.items()}
+
+
+def leaves(value):
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in leaves(item)]
+    return [] if value is None else [np.array(value)]
+
+
+def observed(model, convert=lambda array: array):
+    """The keys of the state, and the arrays of both results and of the state that they leave."""
+    state = model.state_dict()
+    weights = weights_for({key: np.asarray(value) for key, value in state.items()})
+    state.update({key: convert(array) for key, array in weights.items()})
+    model.load_state_dict(state)
+    return list(state), leaves([model(), model.eval()(), *model.state_dict().values()])
+
+
+def record_of(keys, arrays):
+    """A checksum of all that is exact, and a sum to which each element contributes differently."""
+    layout = repr([keys, [(array.shape, array.dtype.name) for array in arrays]])
+    total = sum((array * (2 + wave(array.shape, index * 0.7))).sum() for index, array in enumerate(arrays))
+    return zlib.crc32(layout.encode()), round(float(total), 4)
+
+
+def build(source):
+    return ndscript.compile(source, functions=["Net"]).Net()
+
+
+@each_case
+def test_a_layer_gives_what_torch_gave(case):
+    layout, total = ast.literal_eval(case.record)
+    assert record_of(*observed(build(case.source))) == (layout, pytest.approx(total, rel=1e-5, abs=1e-3))
