@@ -89,7 +89,7 @@ def observed(model, convert=lambda array: array):
     state = model.state_dict()
     weights = weights_for({key: np.asarray(value) for key, value in state.items()})
     state.update({key: convert(array) for key, array in weights.items()})
-    model.load_state_dict(state)
+    model.load_state_dict(state, strict=False)  # Torch still asks for the keys of a spectral norm that was removed.
     return list(state), leaves([model(), model.eval()(), *model.state_dict().values()])
 
 
