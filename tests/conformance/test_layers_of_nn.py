@@ -70,7 +70,10 @@ def test_an_initialiser_has_the_signature_of_torch(name):
 @pytest.mark.parametrize(
     "call",
     [
-        *(f"{name}_(x)" for name in ("uniform", "normal", "ones", "zeros", "xavier_normal", "kaiming_uniform", "dirac")),
+        *(
+            f"{name}_(x)"
+            for name in ("uniform", "normal", "ones", "zeros", "xavier_normal", "kaiming_uniform", "dirac")
+        ),
         *("constant_(x, 2)", "eye_(x[0])", "dirac_(x, 2)", "xavier_uniform_(x, calculate_gain('tanh'))"),
         *("kaiming_normal_(x, 0.2, 'fan_out')", "kaiming_normal_(x, nonlinearity='selu')"),
         *("orthogonal_(x, 2)", "orthogonal_(x[:, 0, :2])"),
