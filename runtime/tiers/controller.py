@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 Code = Callable[..., Any]
 _SECONDS_PER_CALL = 1e-6  # What timing a call adds to it, which for a tiny function is most of its cost.
-_MOST_NOTED = 4
+_MOST_NOTED, _IMPATIENCE = 4, 10
 
 
 class Tiers:
@@ -61,7 +61,8 @@ class Tiers:
         if self.is_forced or PACE.is_warming_up or (is_first and survey.depth and self._may_be_long(arguments)):
             return self._optimised_now(arguments)
         cost = survey.optimising_seconds * (1 + (self._versions.count if self._versions else 0))
-        if self._spent > cost:
+        # A version for the sizes of a single call would often be the first of two.
+        if self._spent > cost * (1 if self._noted == _MOST_NOTED else _IMPATIENCE):
             self._task.start(partial(self._add_version, arguments), at_once=False)
         elif self._spent > cost / 2 and self._noted < _MOST_NOTED:
             self._noted += 1

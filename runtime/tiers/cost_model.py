@@ -15,7 +15,8 @@ from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
 
-NATIVE_SECONDS = 0.1  # About what machine code takes to compile, at the least.
+_LONG_CALL = 0.2  # Seconds. Machine code takes about half of that to compile, at the least.
+_HOT, _FEW_LAYERS, _SECONDS_PER_LAYER = 0.05, 30, 0.04
 _OPTIMISING_SECONDS, _OPTIMISING_SECONDS_PER_NODE = 0.004, 20e-6
 _NODE_SECONDS, _TENSOR_SECONDS = 8e-9, 200e-9  # No more than optimised bytecode takes.
 _MANY_ROUNDS = 50_000
@@ -84,7 +85,15 @@ class Survey:
     def promises_long_call(self, arguments: Sequence[Any]) -> bool:
         """Whether its loops are certain to take longer than machine code does to compile."""
         known = dict(zip([taken.variable for taken in self._function.parameters], arguments))
-        return _seconds(self._function.body, known, 0, iter(range(_MOST_NODES))) > 2 * NATIVE_SECONDS
+        return _seconds(self._function.body, known, 0, iter(range(_MOST_NODES))) > _LONG_CALL
+
+
+def seconds_until_native(layers: int) -> float:
+    """How long a version runs as bytecode first, if it has this many operations on large tensors.
+
+    An exit has to wait for LLVM, which takes seconds over a whole model. So a brief run must not set it going.
+    """
+    return _HOT + _SECONDS_PER_LAYER * max(layers - _FEW_LAYERS, 0)
 
 
 def _length(value: Any) -> int:

@@ -15,10 +15,10 @@ from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.bytecode.pipeline import BytecodeCompiler
 from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import OPTIMIZE, is_forced, native_obstacle
-from ndscript.runtime.mir.nodes import Function
+from ndscript.runtime.mir.nodes import Function, walk
 from ndscript.runtime.passes.pipeline import Optimiser
 from ndscript.runtime.passes.profile import Profile
-from ndscript.runtime.tiers.cost_model import NATIVE_SECONDS, Survey
+from ndscript.runtime.tiers.cost_model import Survey, seconds_until_native
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
 from ndscript.runtime.tiers.worker import CALLER, Task, waiting
@@ -96,6 +96,8 @@ class _Version:
         self._mir = self._optimiser.optimised(function, facts, assumptions)
         self._guard = guard(linker.classes, function, facts, assumptions, otherwise)
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
+        layers = sum(1 for _ in walk(self._mir.body.operations)) if profile.has_large_tensors else 0
+        self._hot = seconds_until_native(layers)
         self._task, self._spent, self._recent = Task(), 0.0, deque[float](maxlen=_RECENT)
         self._stage: list[Code] = [self._watched]  # Where a call goes that has passed the guard.
         self._regions: Regions | None = None
@@ -121,7 +123,7 @@ class _Version:
         if self._settings.must_be_native or CALLER.is_waiting:
             self._task.start(partial(self._compile, arguments), at_once=True)
             return self._stage[0](*arguments)
-        if self._spent > NATIVE_SECONDS:
+        if self._spent > self._hot:
             self._task.start(partial(self._compile, arguments), at_once=False)
         began = perf_counter()
         result = self._bytecode(*arguments)
@@ -129,7 +131,7 @@ class _Version:
         self._spent += max(min(seconds, recent[-1] if recent else 0), seconds - _ONE_OFF)
         recent.append(seconds)
         is_brief = seconds < _BRIEF and len(recent) == _RECENT and max(recent) < _BRIEF
-        if is_brief and self._spent < NATIVE_SECONDS and not self._settings.survey.repeats:
+        if is_brief and self._spent < self._hot and not self._settings.survey.repeats:
             self._stay_on_bytecode()
         return result
 
