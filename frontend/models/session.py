@@ -191,8 +191,11 @@ class ModelSession(BaseModelSession):
 
     def _enter(self, info: ConcreteClass) -> None:
         """As in torch.jit: `forward`, and what is marked for export."""
+        for each in [found for found in self.infos.values() if isinstance(found, ConcreteClass)]:
+            methods = ((name, member) for name, member in each.members.items() if type(member) is Function)
+            each.built.exported = [name for name, member in methods if self._is_exported(member)]
         for name, member in info.members.items():
-            if type(member) is Function and (name == "forward" or self._is_exported(member)):
+            if type(member) is Function and (name == "forward" or name in info.built.exported):
                 self.reach_method(info, name)
 
     def _is_exported(self, function: Function) -> bool:
