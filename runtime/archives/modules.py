@@ -156,8 +156,9 @@ def base_of(container: str) -> type[Module]:
 
 
 def base_for(qualified_name: str) -> type[Module]:
-    is_torchs = qualified_name.startswith("__torch__.torch.nn.modules.container.")
-    return base_of(qualified_name.rpartition(".")[2] if is_torchs else "")
+    """A class that ndscript saved has the container that it derives from in its path."""
+    before, _, rest = qualified_name.partition("__torch__.torch.nn.modules.container.")
+    return base_of(next((part for part in rest.split(".") if part in _CONTAINERS and not before), ""))
 
 
 def _members(container: Module) -> dict[str, Any]:

@@ -6,11 +6,13 @@ import os
 import struct
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any, cast
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ndscript.frontend import ir
+from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.archives.container import NEWEST_VERSION
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
@@ -18,11 +20,18 @@ from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.opening import File, title_of
 from ndscript.runtime.archives.pickler import Pickler, Vocabulary
-from ndscript.runtime.archives.vocabularies import OfArchive, OfScript
+from ndscript.runtime.archives.vocabularies import OfArchive, OfFunction, OfModel
+from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.files import replacing
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
-from ndscript.typesys.types import ANY, TupleType, Type
+from ndscript.typesys.types import ANY, ClassType, TupleType, Type
+
+if TYPE_CHECKING:
+    from ndscript.runtime.archives.writer.script import Script
+    from ndscript.runtime.bytecode.linker import Linker
+    from ndscript.runtime.host.conversion import Converters
 
 Records = dict[str, bytes | Array]
 _FOLDER, _ALIGNMENT, _LOCAL_HEADER = "archive", 64, 30
@@ -45,13 +54,14 @@ def save(model: Any, file: File, extra_files: Mapping[str, str | bytes] | None) 
 
 def _records_of(model: Any) -> Records:
     if isinstance(model, Module):
-        return _module(cast(ArchiveHost, model.__archive__), model)
+        host = model.__archive__
+        return _module(host, model) if isinstance(host, ArchiveHost) else _built(model)
     if isinstance(model, ScriptFunction):
         return _function(model)
     if isinstance(model, Overloaded):
         raise ArchiveError("an archive holds one function, not overloads; save a function that calls the one you need")
     kind = type(model).__name__
-    raise ArchiveError(f"only a module from `ndscript.load` or a compiled function can be saved, not a `{kind}`")
+    raise ArchiveError(f"only a loaded or built model or a compiled function can be saved, not a `{kind}`")
 
 
 def _module(host: ArchiveHost, module: Module) -> Records:
@@ -61,18 +71,47 @@ def _module(host: ArchiveHost, module: Module) -> Records:
     return records | _pickled("data", module, ANY, vocabulary) | _extra(host.extra_files)
 
 
-def _function(function: ScriptFunction) -> Records:
-    from ndscript.runtime.archives import writer
-
-    linker = function._linker
+def _script_for(linker: Linker, converters: Converters) -> Script:
+    from ndscript.runtime.archives.writer.script import Script
 
     def evaluate(default: ir.Expression) -> Any:
         maker = ir.Function("default", default.span, [], default.type, [ir.Return(default.span, default)])
-        return ScriptFunction(linker, function._converters, maker)()
+        return ScriptFunction(linker, converters, maker)()
 
-    vocabulary = OfScript(writer.written(linker.program, function._function, evaluate), linker.classes)
-    records = _common({"__torch__.py": vocabulary.script.text}, NEWEST_VERSION, vocabulary.script.constants, vocabulary)
+    return Script(linker.program, evaluate)
+
+
+def _function(function: ScriptFunction) -> Records:
+    from ndscript.runtime.archives.writer.functions import write_function
+
+    script = _script_for(function._linker, function._converters)
+    write_function(script, function._function)
+    vocabulary = OfFunction(script, function._linker.classes)
+    records = _common(script.texts, NEWEST_VERSION, script.constants, vocabulary)
     return records | _pickled("data", vocabulary.root, ANY, vocabulary)
+
+
+def _built(model: Module) -> Records:
+    """As in torch.jit, it has each module's `forward` and the exported methods, with all that they call."""
+    from ndscript.runtime.archives.writer.models import write_model
+
+    host, root = model.__archive__, model.__declared__
+    needed, wished = [], []
+    for declared in dict.fromkeys(module.__declared__ for module in Module.modules(model)):
+        built = host.program.classes[declared.type].built
+        assert built
+        needed += [host.function(declared, name) for name in built.exported]
+        if "forward" in built.methods and declared is root:
+            needed.append(host.function(declared, "forward"))
+        elif "forward" in built.methods:
+            with suppress(CheckError, ArgumentError):  # Then nothing calls it.
+                wished.append(host.function(declared, "forward"))
+    with unforked(), host.linker.lock:
+        script = _script_for(host.linker, host.converters)
+        write_model(script, cast(ClassType, root.type), needed, wished)
+        vocabulary = OfModel(script, host.linker.classes, Module.parameters(model))
+        records = _common(script.texts, NEWEST_VERSION, script.constants, vocabulary)
+        return records | _pickled("data", model, ANY, vocabulary) | _extra(host.extra_files)
 
 
 def _common(texts: Mapping[str, str], version: int, constants: list[tuple[Type, Any]], words: Vocabulary) -> Records:

@@ -1,9 +1,11 @@
-"""What the pickler needs to know of classes and types: those of a loaded archive, or those written for a function."""
+"""What the pickler needs to know of classes and types: those of a loaded archive, or those that were written."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ndscript.frontend.constants import Member
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.objects import PACKED_STATE, host_code
@@ -13,6 +15,7 @@ from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.linear import PackedLinear
 from ndscript.typesys import types
+from ndscript.typesys.dtypes import category
 from ndscript.typesys.types import NamedType, Type
 
 if TYPE_CHECKING:
@@ -62,7 +65,7 @@ class OfArchive:
         return self._host.objects.trained.get(id(tensor)) is tensor
 
 
-class OfScript:
+class OfFunction:
     """The one object is the module around the function. All else is a constant."""
 
     def __init__(self, script: Script, classes: Classes) -> None:
@@ -87,3 +90,36 @@ class OfScript:
 
     def needs_gradient(self, tensor: Array) -> bool:
         return False
+
+
+class OfModel:
+    """The objects of a built model, with those of their attributes that the written classes declare."""
+
+    def __init__(self, script: Script, classes: Classes, parameters: Iterable[Array]) -> None:
+        self._script, self._classes = script, classes
+        self._types = {classes.of(type_): type_ for type_ in script.classes if type_ in script.attributes}
+        self._trained = {id(tensor) for tensor in parameters if category(tensor.dtype) >= 2}
+
+    def spelled(self, type_: Type) -> str:
+        return self._script.spelled(type_)
+
+    def type_of(self, value: Any) -> Type:
+        if type(value) not in self._types:
+            raise ArchiveError(f"TorchScript cannot express a `{type(value).__name__}` in this place")
+        return self._types[type(value)]
+
+    def fits(self, value: Any, type_: Type) -> bool:
+        return self._classes.tester(type_)(self._classes.materialised(value) if _has_members(value) else value)
+
+    def state_of(self, value: Any) -> _State:
+        declared = self._script.attributes[self.type_of(value)]
+        return [(name, vars(value)[attribute_key(name)], type_) for name, type_ in declared.items()]
+
+    def needs_gradient(self, tensor: Array) -> bool:
+        return id(tensor) in self._trained
+
+
+def _has_members(value: Any) -> bool:
+    """Whether it is a constant of the IR, whose members of enums are not yet the run's."""
+    items = [*value, *value.values()] if isinstance(value, dict) else value
+    return type(value) is Member or (isinstance(value, list | tuple | dict) and any(map(_has_members, items)))

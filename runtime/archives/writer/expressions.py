@@ -97,7 +97,8 @@ def _new(body: Body, node: ir.New) -> Value:
 def _get_attribute(body: Body, node: ir.GetAttribute) -> Value:
     owner = body.atom(node.owner)
     assert isinstance(owner.type, types.ClassType)
-    return body.fitted(Value(f"({owner.text}).{node.name}", owner.type.attributes[node.name]), node.type)
+    text = body.script.attribute(f"({owner.text})", owner.type, node.name, body.span)
+    return body.fitted(Value(text, owner.type.attributes[node.name]), node.type)
 
 
 @rule(EXPRESSIONS, ir.TupleItem)

@@ -42,7 +42,7 @@ _RESERVED = {
     "NoneType",
     "Ellipsis",
 }
-_CALLED = {"annotate", "unchecked_cast", "isinstance", "range", "print", "fork", "list", "tuple", "dict"}
+_CALLED = {"annotate", "unchecked_cast", "isinstance", "range", "print", "fork", "list", "tuple", "dict", "getattr"}
 _TYPE_NAMES = {*_PLAIN.values(), *_GENERIC.values(), "Tuple", "Optional"}
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 
@@ -66,10 +66,27 @@ def fresh_name(wish: str, taken: Collection[str]) -> str:
     return name
 
 
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def keeps_its_header(method: ir.Function) -> bool:
+    """Whether its body can use the parameters by the names that callers know, and be given them all by position."""
+    return all(is_free(each.variable.name) and each.kind != "keyword" for each in method.parameters)
+
+
+def _mangled(type_: NamedType, built: ir.Built, number: int) -> str:
+    """One class of the source may be several here. As in torch, each keeps its name, in a file of its own."""
+    home = f"torch.nn.modules.container.{built.container}." if built.container else ""
+    return f"{home}___torch_mangle_{number}.{fresh_name(type_.name, ())}"
+
+
 class Script:
     def __init__(self, program: ir.Program, evaluate: Callable[[ir.Expression], Any]) -> None:
-        self.program, self._evaluate = program, evaluate
-        self.text = ""
+        self.program, self.evaluate = program, evaluate  # That gives the value of a default that is no constant.
+        self.texts: dict[str, str] = {}  # By path.
+        self.attributes: dict[Type, dict[str, Type]] = {}  # Those that each class declares.
+        self.used: set[tuple[Type, str]] = set()  # The attributes that some function reads or assigns.
         self.constants: list[tuple[Type, Any]] = []
         self.classes: dict[NamedType, str] = {}
         self.functions: dict[ir.Function, str] = {}  # Methods too.
@@ -103,6 +120,8 @@ class Script:
             refuse(f"`{type_}`, a class that contains itself", span)
         if type_ in self.classes:
             return self.classes[type_]
+        if built := self.program.classes[type_].built:
+            return self.classes.setdefault(type_, _mangled(type_, built, len(self.classes)))
         members: dict[str, Any] = getattr(type_, "attributes", None) or getattr(type_, "fields", {})
         if isinstance(type_, ClassType) and type_.base:
             refuse(f"`{type_}`, a class that derives from another", span)
@@ -110,7 +129,7 @@ class Script:
             refuse(f"`{type_}`, an enum whose members are also numbers or strings", span)
         if isinstance(type_, EnumType) and (type_.value_type.parts or not type_.values):
             refuse(f"`{type_}`, an enum whose values are not all of one type", span)
-        if isinstance(type_, EnumType) and not all(_is_plain(value) for value in type_.values.values()):
+        if isinstance(type_, EnumType) and not all(is_plain(value) for value in type_.values.values()):
             refuse(f"the values of `{type_}`", span)
         if isinstance(type_, NamedTupleType) and not members:
             refuse(f"`{type_}`, a named tuple without fields", span)
@@ -119,9 +138,12 @@ class Script:
                 refuse(f"the name `{name}`, which is not ASCII", span)
         self._open.add(type_)
         signatures = type_.methods.values() if isinstance(type_, InterfaceType) else ()
-        for part in (*members.values(), *(part for signature in signatures for part in signature.parts)):
-            self.spelled(part, span)
-        self._open.remove(type_)
+        try:
+            for part in (*members.values(), *(part for signature in signatures for part in signature.parts)):
+                self.spelled(part, span)
+        finally:
+            self._open.remove(type_)
+        self.attributes[type_] = members
         return self.classes.setdefault(type_, self._definition_name(type_.name))
 
     def _definition_name(self, wish: str) -> str:
@@ -136,8 +158,18 @@ class Script:
             refuse(f"the name `{plain}`, which is not ASCII")
         if isinstance(type_, ClassType):
             self.spelled(type_)
-            self.functions[self.program.classes[type_].methods[name]] = written
+            code = self.program.classes[type_]
+            written += "__body" * bool(code.built and not keeps_its_header(code.methods[name]))
+            self.functions[code.methods[name]] = written
         return written
+
+    def attribute(self, owner: str, type_: ClassType, name: str, span: Span) -> str:
+        self.spelled(type_.attributes[name], span)
+        self.used.add((type_, name))
+        is_built = self.program.classes[type_].built is not None
+        return (
+            f"getattr({owner}, {quoted(name)})" if is_built and not is_free(name, called=False) else f"{owner}.{name}"
+        )
 
     def call(self, function: ir.Function, arguments: Sequence[str]) -> str:
         if function in self.owners:
@@ -181,15 +213,15 @@ class Script:
     def default(self, default: ir.Expression, type_: Type) -> str:
         while isinstance(default, ir.Cast):
             default = default.value
-        value = default.value if isinstance(default, ir.Constant) else self._evaluate(default)
+        value = default.value if isinstance(default, ir.Constant) else self.evaluate(default)
         return self.constant(value, default.type, default.span, shared=False)
 
     def literal(self, value: Any) -> str:
         if type(value) is Device:
             return f'torch.device("{value}")'
-        if not _is_plain(value):
+        if not is_plain(value):
             return self.pooled(value, PLAIN_TYPES[type(value)])
-        return f'"{value.translate(_ESCAPES)}"' if type(value) is str else repr(value)
+        return quoted(value) if type(value) is str else repr(value)
 
     def constant(self, value: Any, type_: Type, span: Span, shared: bool = True) -> str:
         """With `shared`, a list or a dict stays one object for all calls, as it is in the IR."""
@@ -237,7 +269,7 @@ class Script:
         return self._pooled[id(value)]
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     """Whether torch's parser reads it as Python writes it."""
     if type(value) is str:
         return value.isascii() and value.translate(_ESCAPES).isprintable()

@@ -67,7 +67,10 @@ def _list_items(body: Body, node: ir.Unpack, whole: Value) -> list[Value]:
 def _set_attribute(body: Body, node: ir.SetAttribute) -> None:
     value, owner = body.operands([node.value, node.owner])
     assert isinstance(owner.type, types.ClassType)
-    body.assign(Value(f"{owner.text}.{node.name}", owner.type.attributes[node.name]), value)
+    target = body.script.attribute(owner.text, owner.type, node.name, body.span)
+    if target.startswith("getattr("):
+        refuse(f"an assignment to the attribute `{node.name}`", body.span)
+    body.assign(Value(target, owner.type.attributes[node.name]), value)
 
 
 @rule(STATEMENTS, ir.If)
