@@ -24,7 +24,7 @@ __all__ = ["main"]
 
 _COMMANDS = {
     "check": "report the errors in scripts and archives, without running them",
-    "run": "call a function of a script, or a method of an archive",
+    "run": "call a function of a script, or a method of a model",
     "inspect": "show what a script or an archive holds, its typed IR or the code generated for it",
     "explain": "say what the code of a diagnostic means",
     "lsp": "serve an editor, over the Language Server Protocol",

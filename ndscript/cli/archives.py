@@ -1,4 +1,4 @@
-"""What the commands do with a file of `torch.jit.save`."""
+"""What the commands do with a model: one from a file of `torch.jit.save`, or one that was built from source."""
 
 from __future__ import annotations
 
@@ -37,6 +37,10 @@ def is_archive(path: str) -> bool:
         return False
 
 
+def _is_built(model: Module) -> bool:
+    return model.__archive__.program.classes[model.__declared__.type].built is not None
+
+
 def _find(model: Module, path: str) -> tuple[Module, str] | None:
     """A method by its name, such as `reset` or `encoder.forward`. A submodule stands for its `forward`."""
     from ndscript.runtime.archives.modules import tree_of
@@ -50,7 +54,8 @@ def method_at(model: Module, path: str) -> tuple[Module, str]:
     if found := _find(model, path):
         return found
     listed = ", ".join(name for name in model.__declared__.method_lines if not name.startswith("_")) or "none"
-    raise UsageError(f"{model.__archive__.session.catalogue.title} has no method `{path}`; it has {listed}")
+    title = f"`{model.__declared__.type.name}`" if _is_built(model) else model.__archive__.session.catalogue.title
+    raise UsageError(f"{title} has no method `{path}`; it has {listed}")
 
 
 def method(model: Module, path: str) -> Callable[..., Any]:
@@ -81,11 +86,19 @@ def diagnostics(model: Module, paths: list[str] | None) -> list[Diagnostic]:
 
 def program(model: Module, paths: list[str] | None) -> ir.Program:
     """The IR of these methods, or of all."""
-    for path in paths or ():
-        method_at(model, path)
-    if errors := [item for item in diagnostics(model, paths) if item.severity == "error"]:
+    if errors := _errors(model, paths):
         raise CheckError(errors)
     return model.__archive__.program
+
+
+def _errors(model: Module, paths: list[str] | None) -> list[Diagnostic]:
+    """Has the methods checked. A built model has none, or else raises `CheckError`."""
+    chosen = [method_at(model, path) for path in paths or ()]
+    if not _is_built(model):
+        return [item for item in diagnostics(model, paths) if item.severity == "error"]
+    for module, name in chosen:
+        model.__archive__.function(module.__declared__, name)
+    return []
 
 
 def code(model: Module, paths: list[str] | None) -> dict[str, str]:
@@ -101,17 +114,23 @@ def code(model: Module, paths: list[str] | None) -> dict[str, str]:
     return found
 
 
-def description(model: Module, paths: list[str] | None) -> dict[str, Any]:
+def description(model: Module, paths: list[str] | None, file: str) -> dict[str, Any]:
     """All that `inspect` shows, as JSON has it."""
     from ndscript.runtime.archives.modules import Module, tensors_of, tree_of
 
     session = model.__archive__.session
     chosen = [method_at(model, path) for path in paths or ()]
-    errors = [item for item in diagnostics(model, paths) if item.severity == "error"]
+    errors, is_built = _errors(model, paths), _is_built(model)
+
+    def header(info: ArchivedClass, name: str) -> ir.Function | None:
+        """Of a built model, only the methods that have been reached are known to be TorchScript."""
+        return (
+            model.__archive__.program.classes[info.type].methods.get(name) if is_built else session.header(info, name)
+        )
 
     def methods(module: Module, info: ArchivedClass) -> Iterator[dict[str, str]]:
         for name in info.method_lines:
-            if (not chosen or (module, name) in chosen) and (whole := session.header(info, name)):
+            if (not chosen or (module, name) in chosen) and (whole := header(info, name)):
                 shown = ir.Function(name, whole.span, whole.parameters[1:], whole.result)
                 yield {"name": name, "signature": signature_text(shown)}
 
@@ -131,13 +150,16 @@ def description(model: Module, paths: list[str] | None) -> dict[str, Any]:
         }
         for name, module in tree_of(model)
     ]
-    constants = [_tensor(*pair) for name, (_, value) in session.pool.items() for pair in _weights(name, value)]
+    pool = {} if is_built else session.pool
+    constants = [_tensor(*pair) for name, (_, value) in pool.items() for pair in _weights(name, value)]
     totals = {
         "parameters": _total([_tensor(*pair) for pair in Module.named_parameters(model)]),
         "buffers": _total([_tensor(*pair) for pair in Module.named_buffers(model)]),
         "other_tensors": _total([item for module in modules for item in module["other_tensors"]]),
         "constants": _total(constants),
     }
+    if is_built:
+        return {"file": file, "modules": modules, "totals": totals}
     return {
         "file": session.catalogue.title,
         "version": session.version,
@@ -190,7 +212,8 @@ def outline(described: dict[str, Any]) -> Iterator[str]:
     def tensor_line(kind: str, item: dict[str, Any]) -> str:
         return f"{kind} {item['name']}: {item['dtype']}{item['shape']}, {_size(item['bytes'])}"
 
-    yield f"{described['file']}: TorchScript archive, format version {described['version']}\n"
+    if is_archive := "version" in described:
+        yield f"{described['file']}: TorchScript archive, format version {described['version']}\n"
     for module in described["modules"]:
         *owners, name = module["name"].split(".")
         indent = "  " * (len(owners) + bool(name))
@@ -198,12 +221,14 @@ def outline(described: dict[str, Any]) -> Iterator[str]:
         yield from (f"{indent}  def {found['name']}{found['signature']}" for found in module["methods"])
         for kind, key in (("parameter", "parameters"), ("buffer", "buffers"), ("tensor", "other_tensors")):
             yield from (f"{indent}  {tensor_line(kind, item)}" for item in module[key])
-    yield from (tensor_line("constant", item) for item in described["constants"])
+    yield from (tensor_line("constant", item) for item in described.get("constants", ()))
     yield ""
     for kind, total in described["totals"].items():
         if total["tensors"] or kind == "parameters":
             amounts = f"{counted(total['elements'], 'element')} in {counted(total['tensors'], 'tensor')}"
             yield f"{kind.replace('_', ' ')}: {amounts}, {_size(total['bytes'])}"
+    if not is_archive:
+        return
     yield from (f"extra file {name}: {_size(size)}" for name, size in described["extra_files"].items())
     yield f"missing operators: {', '.join(described['missing_operators']) or 'none'}"
     if described["errors"]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from ndscript.cli import console, libraries
-from ndscript.cli.console import STANDARD_INPUT, Status, counted
+from ndscript.cli.console import STANDARD_INPUT, Status, UsageError, counted
 from ndscript.cli.discovery import scripts_in
 from ndscript.cli.formats import FORMATS, Report
 from ndscript.cli.settings import settings_for
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="a script, an archive, a folder, or - (default: this folder)")
     add("--function", action="append", metavar="NAME", help="check only this function and what it reaches; repeatable")
+    add("--instance", action="append", default=[], metavar="EXPR", help="check this model, such as Net(64); repeatable")
     add("--decorated-only", action="store_true", help="skip files that decorate nothing for scripting")
     add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
     add("--output-format", choices=FORMATS, default="full", help="default: full")
@@ -43,6 +44,8 @@ def execute(options: argparse.Namespace) -> Status:
     libraries.imported(options.library)  # So that one which is unusable is named once, and not for each file.
     failures: list[str] = []
     jobs = _jobs(options, failures)
+    if options.instance and len(jobs) > 1:
+        raise UsageError("--instance uses the names of one file, so give only that file")
     outcomes = _with_progress(_without_repeats(check_files(jobs, options.jobs)), jobs)
     failures += [outcome.failure for outcome in outcomes if outcome.failure]
     checked = [outcome.diagnostics for outcome in outcomes if not outcome.failure]
@@ -71,7 +74,15 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
         decorated_only = options.decorated_only or settings.decorated_only
         ignored = frozenset((*options.ignore, *settings.ignore))
         for path in scripts_in(given, settings, unreadable) if os.path.isdir(given) and not is_input else [given]:
-            job = Job(path, options.stdin_filename, options.function, decorated_only, ignored, options.library)
+            job = Job(
+                path,
+                options.stdin_filename,
+                options.function,
+                options.instance,
+                decorated_only,
+                ignored,
+                options.library,
+            )
             jobs.setdefault(os.path.realpath(path), job)
     return list(jobs.values())
 

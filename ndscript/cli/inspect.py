@@ -1,11 +1,11 @@
-"""`ndscript inspect`: what the checker made of a script, or what an archive holds."""
+"""`ndscript inspect`: what the checker made of a script, or what a model holds."""
 
 import argparse
 import json
 from collections.abc import Iterator
 
 import ndscript
-from ndscript.cli import archives, console, libraries
+from ndscript.cli import archives, console, libraries, models
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend import ir
 from ndscript.frontend.ir_text import program_text, signature_text
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a script, an archive, or - for standard input")
     add("--function", action="append", metavar="NAME", help="show only this function; repeatable")
+    add("--instance", metavar="EXPR", help="build this model, such as Net(64), and show it")
     libraries.add_option(parser)
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--ir", action="store_true", help="show the typed IR")
@@ -29,18 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--native", action="store_true", help="show what can be machine code, and why the rest cannot")
     view.add_argument("--llvm", action="store_true", help="show the LLVM assembly of that machine code")
     view.add_argument("--code", action="store_true", help="show the code in an archive")
-    add("--output-format", choices=("text", "json"), default="text", help="json is for archives (default: text)")
+    add("--output-format", choices=("text", "json"), default="text", help="json is for models (default: text)")
     add("--json", action="store_const", const="json", dest="output_format", help="short for --output-format json")
 
 
 def execute(options: argparse.Namespace) -> Status:
     is_archive = archives.is_archive(options.file)
-    if not is_archive and (options.code or options.output_format == "json"):
-        raise UsageError(f"{'--code' if options.code else 'the JSON form'} is for archives, and {options.file} is none")
+    if not is_archive and (options.code or (options.output_format == "json" and options.instance is None)):
+        what = "--code is for archives" if options.code else "the JSON form is for archives and --instance"
+        raise UsageError(f"{what}, and {options.file} is none")
     shows_a_form = options.ir or options.mir or options.python or options.native or options.llvm
     if options.output_format == "json" and shows_a_form:
         raise UsageError("--ir, --mir, --python, --native and --llvm have no JSON form")
-    if text := (_of_archive if is_archive else _of_script)(options):
+    model = models.model_of(options)
+    if text := _of_script(options) if model is None else _of_model(model, options):
         print(harmless(text.rstrip("\n"), keep="\n"))
     return Status.FINE
 
@@ -60,8 +63,7 @@ def _of_script(options: argparse.Namespace) -> str:
     return program_text(program) if options.ir else "\n".join(_interface(program))
 
 
-def _of_archive(options: argparse.Namespace) -> str:
-    model = ndscript.load(options.file, libraries=libraries.imported(options.library))
+def _of_model(model: Module, options: argparse.Namespace) -> str:
     as_json = options.output_format == "json"
     if options.mir:
         return "\n\n".join(_mir_of(model, path) for path in options.function or ["forward"])
@@ -75,7 +77,7 @@ def _of_archive(options: argparse.Namespace) -> str:
         return (
             json.dumps(texts, indent=2) if as_json else "\n".join(f"# {name}\n{text}" for name, text in texts.items())
         )
-    described = archives.description(model, options.function)
+    described = archives.description(model, options.function, options.file)
     return json.dumps(described, indent=2) if as_json else "\n".join(archives.outline(described))
 
 
@@ -93,6 +95,7 @@ def _interface(program: ir.Program) -> Iterator[str]:
             yield from (f"    {line}" for line in _members(entry))
         else:
             yield from (f"def {name}{signature_text(overload)}" for overload in entry)
+    yield from (f"model {name}" for name in program.constructors)
 
 
 def _members(owner: ir.Class) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`ndscript run`: checks one function of a script or an archive, calls it, and prints or saves the result."""
+"""`ndscript run`: checks one function of a script, or a method of a model, calls it, and prints or saves the result."""
 
 import argparse
 import contextlib
@@ -10,17 +10,21 @@ from collections.abc import Callable
 from typing import Any, TextIO
 
 import ndscript
-from ndscript.cli import archives, console, libraries, values
+from ndscript.cli import archives, console, libraries, models, values
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import harmless
+from ndscript.unit import Constructor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a script, an archive, or - for standard input")
     add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
-    add("--function", metavar="NAME", help="the function to call (default: main, or an archive's forward)")
+    add("--function", metavar="NAME", help="the function to call (default: main, or a model's forward)")
+    add("--instance", metavar="EXPR", help="build this model, such as Net(64), and call it in eval mode")
+    add("--weights", metavar="PATH", help="the model's weights: from torch.save, safetensors, or a folder")
+    add("--weights-key", metavar="KEY", help="the item of a checkpoint that holds them, if several could")
     add("--out", metavar="FILE.npz", help="save the result rather than print it")
     add("--seconds", type=_not_negative, metavar="S", help="stop the call after so many seconds")
     add("--memory", type=_not_negative, metavar="BYTES", help="stop the call if it would hold more bytes")
@@ -42,13 +46,7 @@ def _limits(options: argparse.Namespace) -> ndscript.Limits | None:
 
 
 def execute(options: argparse.Namespace) -> Status:
-    if archives.is_archive(options.file):
-        name = options.function or "forward"
-        model = ndscript.load(options.file, _limits(options), libraries=libraries.imported(options.library))
-        function = archives.method(model, name)
-    else:
-        name = options.function or "main"
-        function = _compiled(options.file, name, options.library, _limits(options))
+    name, function = _callee(options)
     positional, named = values.parse_arguments(options.arguments)
     signature = inspect.signature(function)
     try:
@@ -70,6 +68,24 @@ def execute(options: argparse.Namespace) -> Status:
     return Status.FINE
 
 
+def _callee(options: argparse.Namespace) -> tuple[str, Callable[..., Any]]:
+    if options.weights_key is not None and options.weights is None:
+        raise UsageError("--weights-key needs --weights")
+    if (model := models.model_of(options, _limits(options))) is None:
+        if options.weights is not None:
+            raise UsageError("--weights needs a model: say with --instance how to build it")
+        name = options.function or "main"
+        return name, _compiled(options.file, name, options.library, _limits(options))
+    if options.weights is not None:
+        models.load_weights(model, options.weights, options.weights_key, _limits(options))
+    if options.instance is not None:
+        from ndscript.runtime.archives.modules import Module
+
+        Module.eval(model)
+    name = options.function or "forward"
+    return name, archives.method(model, name)
+
+
 def _compiled(path: str, name: str, references: list[str], limits: ndscript.Limits | None) -> Callable[..., Any]:
     source = console.read_script(path)
     try:
@@ -79,10 +95,12 @@ def _compiled(path: str, name: str, references: list[str], limits: ndscript.Limi
     except CheckError as error:
         for diagnostic in error.diagnostics:
             if diagnostic.code == "undefined-function":
-                advice = diagnostic.help or "choose one with --function"
+                advice = diagnostic.help or "choose one with --function, or a model with --instance"
                 raise UsageError(f"{source.name} has no function `{name}`; {advice}") from None
         raise
     function: Callable[..., Any] = getattr(unit, name)
+    if isinstance(function, Constructor):
+        raise UsageError(f'`{name}` builds a model; to call that, give --instance "{name}(...)"')
     return function
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ndscript
-from ndscript.cli import archives, libraries
+from ndscript.cli import archives, libraries, models
 from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
@@ -19,6 +19,7 @@ class Job(NamedTuple):
     path: str
     input_name: str  # What to call standard input.
     functions: list[str] | None
+    instances: list[str]
     decorated_only: bool
     ignored_codes: frozenset[str]
     libraries: list[str]  # As the command line names them: each process imports them for itself.
@@ -32,6 +33,7 @@ class Outcome(NamedTuple):
 def _diagnostics(job: Job) -> list[Diagnostic]:
     added = libraries.imported(job.libraries)
     if archives.is_archive(job.path):
+        models.require_no_instance(job.path, job.instances)
         found = archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
         return [diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes]
     source = read_script(job.path, job.input_name)
@@ -41,6 +43,7 @@ def _diagnostics(job: Job) -> list[Diagnostic]:
         functions=job.functions,
         decorated_only=job.decorated_only,
         libraries=added,
+        instances=job.instances,
         ignore=job.ignored_codes,
     )
 
@@ -48,7 +51,7 @@ def _diagnostics(job: Job) -> list[Diagnostic]:
 def check_file(job: Job) -> Outcome:
     try:
         found = _diagnostics(job)
-    except (SourceError, ndscript.ArchiveError) as error:
+    except (SourceError, UsageError, ndscript.ArchiveError) as error:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
         return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")

@@ -36,8 +36,7 @@ def copy_state(state: Mapping[str, Any], own: dict[str, Array], strict: bool) ->
     given = {name: _as_array(state[key], own[name]) for name, key in keys.items()}
     faults += [f"`{keys[name]}` {fault}" for name, value in given.items() if (fault := _misfit(value, own[name]))]
     if faults:
-        listed = ", ".join(faults) if len(faults) <= 3 else "".join(f"\n  {fault}" for fault in faults)
-        raise ArgumentError(f"the state does not fit:{' ' * (len(faults) <= 3)}{listed}{_advice(state, own)}")
+        raise ArgumentError(f"the state does not fit{_advice(state, own)}: {', '.join(faults)}")
     # A value that is another of the model's own arrays could be overwritten before it is read.
     owners = {id(owner_of(target)) for target in own.values()}
     changed = {name: value for name, value in given.items() if value is not own[name]}
@@ -84,7 +83,7 @@ def _advice(state: Mapping[str, Any], own: dict[str, Array]) -> str:
         return ""
     for key, value in state.items():
         if isinstance(value, Mapping) and any(str(inner).endswith(first) for inner in value):
-            return f"\nhelp: this is a whole checkpoint, and the weights are its item {key!r}"
+            return f" (it is a whole checkpoint, and the weights are its item {key!r})"
         if str(key).endswith(f".{first}"):
-            return f"\nhelp: remove the prefix {key.removesuffix(first)!r} from the keys"
+            return f" (remove the prefix {key.removesuffix(first)!r} from its keys)"
     return ""

@@ -1,6 +1,7 @@
 """Archives made by hand, so that a test can say just what is in one."""
 
 import io
+import json
 import struct
 import zipfile
 from pathlib import Path
@@ -64,3 +65,23 @@ def saved(model, **options):
     ndscript.save(model, file := io.BytesIO(), **options)
     file.seek(0)
     return file
+
+
+def safetensors(arrays, **changes):
+    """`changes` replace fields of the first tensor's entry."""
+    header, data = {}, b""
+    for name, array in arrays.items():
+        dtype = {"float32": "F32", "float16": "F16", "int64": "I64", "bool": "BOOL"}[array.dtype.name]
+        entry = {"dtype": dtype, "shape": array.shape, "data_offsets": [len(data), len(data) + array.nbytes]}
+        header[name], data = entry if header else entry | changes, data + array.tobytes()
+    encoded = json.dumps({"__metadata__": {"format": "pt"}, **header}).encode()
+    return struct.pack("<Q", len(encoded)) + encoded + data
+
+
+def checkpoint(pickled, storage=WEIGHT):
+    """A zip as torch.save writes it."""
+    return zipped({"c/data.pkl": b"\x80\x02" + pickled + b".", "c/data/0": storage.tobytes()}).read()
+
+
+def mapping(**pickles):
+    return b"}(" + b"".join(text(name) + pickled for name, pickled in pickles.items()) + b"u"

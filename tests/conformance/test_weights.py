@@ -1,7 +1,9 @@
-"""What torch.save writes, read by `load_weights`."""
+"""What torch.save writes, read by `load_weights`; and a built model, opened by torch."""
 
 import collections
 import io
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,3 +80,19 @@ def test_a_training_checkpoint(layout):
 def test_refusals(value, cause, layout):
     with pytest.raises(ndscript.ArchiveError, match=cause):
         reloaded(value, layout)
+
+
+def test_torch_opens_a_built_model(tmp_path):
+    source = Path(__file__).parents[1] / "archives" / "data" / "built.py"
+    eager, x = runpy.run_path(str(source))["Net"]().eval(), torch.randn(3, 2)
+    model = ndscript.compile(source.read_text(), source, functions=["Net"]).Net().eval()
+    model.load_state_dict(reloaded(eager.state_dict(), {}))
+    ndscript.save(model, tmp_path / "net.pt")
+    opened = torch.jit.load(tmp_path / "net.pt")
+    assert list(opened.state_dict()) == list(eager.state_dict())
+    assert [name for name, _ in opened.named_parameters()] == [name for name, _ in eager.named_parameters()]
+    assert (opened.original_name, len(opened.stages), len(opened.heads)) == ("Net", 2, 2)
+    for call in (lambda net: net(x), lambda net: net(x, range=3.0), lambda net: net(x, flip=True)):
+        torch.testing.assert_close(tuple(call(opened)), tuple(call(eager)))
+    torch.testing.assert_close((opened.embed(x), opened.spare(x)), (eager.embed(x), eager.spare(x)))
+    torch.jit.save(opened, tmp_path / "again.pt")

@@ -89,8 +89,9 @@ class _Trailing:
             raise DamageError("its list of storages is not that of its tensors")
         for key in keys:
             storage = self._storages[key]
+            count, storage.elements = len(storage.elements), np.empty(0)
             if len(stated := self._file.read(8)) < 8:
                 raise EOFError
-            if int.from_bytes(stated, "little") != len(storage.elements):
+            if int.from_bytes(stated, "little") != count:
                 raise DamageError("a storage is not of the size that its tensors claim")
-            storage.elements = widened_encoding(storage.code).read(self._file, len(storage.elements))
+            storage.elements = widened_encoding(storage.code).read(self._file, count)
