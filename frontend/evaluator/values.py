@@ -7,6 +7,7 @@ a `NamedDtype` and a device a `Device`. All else is one of the classes here.
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -45,6 +46,7 @@ class Function:
     scope: Scope | None  # None for one at the top of a file, or in a class that is.
     owner: Class | None = None  # The class in whose body it stands, from which `super()` goes on.
     attributes: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -80,6 +82,10 @@ class Class:
     mro: list[Class] = field(default_factory=list)  # It begins with this class, and has only those that are source.
     kind: Literal["plain", "enum", "named tuple"] = "plain"
     is_open: bool = False  # A base or a decorator is unknown, so whatever it seems to lack is unknown too.
+    bases: list[Any] = field(default_factory=list)
+    native: type | None = None  # The base that is one of Python's own classes, such as `dict` or `ValueError`.
+    annotations: dict[str, ast.expr] = field(default_factory=dict)
+    identify: Callable[[Instance], Any] | None = None  # What stands for an object as a key, if not its identity.
 
     @property
     def is_module(self) -> bool:
@@ -97,6 +103,13 @@ class Instance:
     attributes: dict[str, Any]
     made_at: Span | None = None  # The innermost call that is not in the prelude.
     is_open: bool = False  # Code that could not be followed may have given it further attributes.
+    payload: Any = None  # The dict, list, string or number that it is, where its class derives from one.
+
+    def __hash__(self) -> int:
+        return hash(self.cls.identify(self)) if self.cls.identify else id(self) >> 4
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (self.cls.identify is not None and bool(self.cls.identify(self) == other))
 
 
 class Record(tuple[Any, ...]):

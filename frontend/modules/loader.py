@@ -51,6 +51,7 @@ class Loader:
     """The files of one check. It sees each file as it was when first read, and the main one as it was given."""
 
     def __init__(self, main: Module) -> None:
+        self.main = main
         self._modules = {main.path: main}
         self._folders = [] if main.path is None else [package_of(main.path)[0], main.path.parent]
         self._preferred: Mapping[Path, Module] = {}

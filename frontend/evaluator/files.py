@@ -1,0 +1,261 @@
+"""The top of a file, run lazily.
+
+A name is worked out by running the last statement that binds it, and then those that change its value, each at most
+once. Whatever they read is worked out in the same way, as it was when they were reached.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.evaluator.imports import imported
+from ndscript.frontend.evaluator.internals import ABSENT, Deferred, Package
+from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedError, span_of
+from ndscript.frontend.evaluator.methods import MUTATORS
+from ndscript.frontend.evaluator.reporting import describe
+from ndscript.frontend.evaluator.skipping import names_bound, own_nodes
+from ndscript.frontend.evaluator.statements import finish, run_block
+from ndscript.frontend.evaluator.values import Class, Function, Instance, Tensor, Unknown
+from ndscript.frontend.modules.index import Imported, Module
+from ndscript.frontend.modules.outline import Piece, identifier
+
+_HEADER_END = re.compile(r"^(?:async|def|class)\b", re.MULTILINE)
+_STAR = re.compile(r"\bimport[\s\\]*\*")
+_WORD = re.compile(r"\w+")
+_CONTAINERS = (list, dict, set, deque, Instance, Tensor)
+
+
+def _root(node: ast.AST) -> str | None:
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _changes(node: ast.AST, name: str, is_container: bool) -> bool:
+    match node:
+        case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+            return _root(node) == name
+        case ast.Expr(ast.Call(callee, given)):
+            is_passed = (is_container or _root(callee) == "setattr") and any(
+                getattr(item, "id", "") == name for item in given
+            )
+            return (is_passed and _root(callee) != "print") or (
+                isinstance(callee, ast.Attribute) and _root(callee) == name
+            )
+        case ast.Call(ast.Attribute(owner, method)):
+            return method in MUTATORS and _root(owner) == name
+        case ast.FunctionDef() | ast.ClassDef():
+            written = [item.func if isinstance(item, ast.Call) else item for item in node.decorator_list]
+            return any(_root(item) == name and (is_container or isinstance(item, ast.Attribute)) for item in written)
+        case ast.Global(names):
+            return name in names
+    return False
+
+
+def _statements(piece: Piece) -> list[ast.stmt]:
+    return [] if isinstance(piece.parsed, Diagnostic) else piece.parsed
+
+
+class File:
+    def __init__(self, machine: Machine, module: Module) -> None:
+        self._machine, self._module = machine, module
+        self._end = len(module.pieces)
+        self._values: dict[str, dict[int, Any]] = {}  # For each name, what each statement has left in it.
+        self._settled: dict[str, dict[int, Any]] = {}
+        self._begun: set[int] = set()
+        self._binds: dict[int, set[str]] = {}
+        self._seeking: set[str] = set()
+        self.running: list[int] = []
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[Piece]]:
+        """For each word, the statements that have it outside the body of a function or a class."""
+        found: dict[str, list[Piece]] = {}
+        for piece in self._module.pieces:
+            text = "" if piece.name and not piece.decorated else piece.text
+            if piece.name and (end := _HEADER_END.search(text)):
+                text = text[: end.start()]
+            for word in {*map(identifier, _WORD.findall(text)), piece.name or "", "*" if _STAR.search(text) else ""}:
+                found.setdefault(word, []).append(piece)
+        return found
+
+    @cached_property
+    def _globals(self) -> set[str]:
+        """The names that a function may rebind."""
+        return set(_WORD.findall(" ".join(re.findall(r"global (.*)", self._module.source.text))))
+
+    def _bound_by(self, piece: Piece) -> set[str]:
+        if piece.name:
+            return {piece.name}
+        if piece.position not in self._binds:
+            nodes = own_nodes(_statements(piece))
+            self._binds[piece.position] = {name for node in nodes for name in names_bound(node)}
+        return self._binds[piece.position]
+
+    def store(self, name: str, value: Any) -> None:
+        self._values.setdefault(name, {})[self.running[-1] if self.running else self._end] = value
+        self._settled.pop(name, None)
+
+    def lookup(self, name: str, before: int | None = None, *, stars: bool = True) -> Any:
+        """`ABSENT` if nothing binds it. While a statement runs, those after it have not."""
+        if before is None:
+            before = self.running[-1] + 1 if self.running else self._end + 1
+        settled = self._settled.get(name)
+        if settled and before in settled:
+            return settled[before]
+        if name in self._globals:
+            for piece in self._users(self._writers(name), -1, before):
+                self._run(piece)
+        position, value = self._binding(name, before, stars)
+        if type(value) is Deferred:
+            self._values[name][position] = ABSENT  # If the import leads back here, it must look elsewhere.
+            try:
+                value = value.resolve()
+            finally:
+                self._values[name][position] = value
+                self._settled.pop(name, None)
+        if isinstance(value, (*_CONTAINERS, Class, Function)) and not self._module.source.built_in:
+            self._run_changes(name, value, position, before)
+        if stars and not self._seeking:
+            self._settled.setdefault(name, {})[before] = value
+        return value
+
+    def _binding(self, name: str, before: int, stars: bool) -> tuple[int, Any]:
+        values = self._values.setdefault(name, {})
+        pieces = {piece.position: piece for piece in self._mentions.get(name, ())}
+        starred = {piece.position: piece for piece in self._mentions.get("*", ())} if stars else {}
+        for position in sorted({*pieces, *starred, *values}, reverse=True):
+            if position >= before:
+                continue
+            if position not in values and (piece := pieces.get(position)):
+                if isinstance(piece.parsed, Diagnostic):
+                    return position, Unknown("its statement has a syntax error", piece.parsed.span)
+                if name in self._bound_by(piece):
+                    self._run(piece)
+            if position in values:
+                return position, values[position]
+            if position in starred and (value := self._starred(starred[position], name)) is not ABSENT:
+                return position, value
+        return -1, ABSENT
+
+    def _starred(self, piece: Piece, name: str) -> Any:
+        if name in self._seeking or name.startswith("__"):
+            return ABSENT
+        self._seeking.add(name)
+        try:
+            for node in own_nodes(_statements(piece)):
+                if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                    source = Imported(node.module or "", node.level, None)
+                    module = imported(self._machine, self._module, source, None, False)
+                    if (value := self._exported(module, name)) is not ABSENT:
+                        return value
+            return ABSENT
+        finally:
+            self._seeking.discard(name)
+
+    def _exported(self, module: Any, name: str) -> Any:
+        machine = self._machine
+        if type(module) is Package:
+            file = machine.file_of(module)
+            if file is None or (name not in file.source.text and not _STAR.search(file.source.text)):
+                return ABSENT
+        try:
+            value = machine.attribute(module, name)
+        except AttributeError:
+            return ABSENT
+        if type(module) is not Package:
+            return ABSENT if type(value) is Unknown else value
+        try:
+            listed = machine.attribute(module, "__all__")
+        except AttributeError:
+            listed = None
+        is_public = name in listed if isinstance(listed, list | tuple) else not name.startswith("_")
+        return value if is_public else ABSENT
+
+    def _definitions_with(self, names: set[str]) -> Iterator[Piece]:
+        for piece in self._module.pieces:
+            if piece.name and piece.name not in names and any(name in piece.text for name in names):
+                if not names.isdisjoint(_WORD.findall(piece.text)):
+                    yield piece
+
+    def _with_callers(self, names: set[str]) -> set[str]:
+        while names and (more := {piece.name or "" for piece in self._definitions_with(names)}):
+            self._machine.step(self._end)
+            names |= more
+        return names
+
+    def _writers(self, name: str) -> set[str]:
+        """The functions and classes of this file that change `name`, and those that use them."""
+        likely = re.compile(rf"global .*\b{name}\b|\b{name}(?:\[.*\] *\S?=[^=]|(?:\[.*\])?\.\w+(?:\(| *\S?=[^=]))")
+        found = set()
+        for piece in self._definitions_with({name}):
+            if likely.search(piece.text):
+                nodes = (node for statement in _statements(piece) for node in ast.walk(statement))
+                if any(_changes(node, name, False) for node in nodes):
+                    found.add(piece.name or "")
+        return self._with_callers(found)
+
+    def _users(self, names: set[str], after: int, before: int) -> list[Piece]:
+        """The statements that may call one of `names` as they run."""
+        found = {
+            piece.position: piece
+            for name in names
+            for piece in self._mentions.get(name, ())
+            if after < piece.position < before and piece.name != name
+        }
+        return [found[position] for position in sorted(found)]
+
+    def _run_changes(self, name: str, value: Any, after: int, before: int) -> None:
+        is_container = isinstance(value, _CONTAINERS)
+        users = self._users({name}, after, before)
+        changers = [
+            piece
+            for piece in users
+            if piece.position not in self._begun
+            and (is_container or f"{name}." in piece.text or "setattr" in piece.text)
+            if any(_changes(node, name, is_container) for node in own_nodes(_statements(piece)))
+        ]
+        if is_container:
+            changers += self._users(self._writers(name), after, before)
+        if last := max((piece.position for piece in changers if piece.position not in self._begun), default=0):
+            # What reads the value before a change must do so now, while it still can.
+            readers = self._users(self._with_callers({name}), after, last) if is_container else []
+            for piece in sorted({*changers, *readers}, key=lambda piece: piece.position):
+                if (failure := self._run(piece)) and piece in changers:
+                    self._machine.blur(value, failure)
+        for piece in users if is_container else ():
+            match [] if piece.name else _statements(piece):
+                case [ast.Assign([ast.Name(alias)], ast.Name(source))] if source == name != alias:
+                    self._run_changes(alias, value, piece.position, before)
+
+    def _run(self, piece: Piece) -> Unknown | None:
+        """Gives why it failed, if it has."""
+        if piece.position in self._begun or not (statements := _statements(piece)):
+            return None
+        self._begun.add(piece.position)
+        machine, failure = self._machine, None
+        around = machine.is_strict, machine.handlers, machine.guesses
+        machine.is_strict, machine.handlers = False, 0
+        frame = Frame(self._module, piece.position, None, statements[0])
+        machine.frames.append(frame)
+        self.running.append(piece.position)
+        try:
+            finish(run_block(machine, frame, statements))
+        except RaisedError as raised:
+            failure = Unknown(f"working it out fails: {describe(machine, raised)}", span_of(self._module, frame.node))
+        except Halt as halt:
+            failure = Unknown(halt.message.partition("since ")[2], span_of(self._module, frame.node))
+            raise
+        finally:
+            for name in self._bound_by(piece) if failure else ():
+                self.store(name, failure)
+            self.running.pop()
+            machine.frames.pop()
+            machine.is_strict, machine.handlers, machine.guesses = around
+        return failure

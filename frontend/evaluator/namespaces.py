@@ -1,0 +1,190 @@
+"""What a dotted name means: a file of the user's, our own `torch.nn`, or a listed part of the standard library."""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ndscript.frontend import vocabulary
+from ndscript.frontend.evaluator.attributes import wrapped
+from ndscript.frontend.evaluator.files import File
+from ndscript.frontend.evaluator.internals import ABSENT, Library, Package
+from ndscript.frontend.evaluator.library import listed_name
+from ndscript.frontend.evaluator.machine import Machine
+from ndscript.frontend.evaluator.values import TorchName
+from ndscript.frontend.modules.index import Module
+from ndscript.frontend.modules.loader import Loader, built_in_modules, locate, package_of
+from ndscript.frontend.source import SourceError
+
+_TENSOR_PACKAGES = ("torch", "numpy", "ndscript")
+_STANDARD = Path(__file__).with_name("library")  # Holds the parts of the standard library that are script source.
+_FOLDERS = [
+    (re.compile(r"torch\.nn\.(init|modules\.utils|utils\.rnn)"), r"torch.nn.\1"),
+    (re.compile(r"torch\.nn\.utils(\.\w+)?"), "torch.nn.utils"),
+    (re.compile(r"torch\.nn(\.parameter|\.modules(\.\w+)?)?"), "torch.nn"),
+]
+_SUBMODULES = {"os.path", "collections.abc", "importlib.util"}
+_INERT_MODULES = ("typing", "numbers", "types", "abc", "jaxtyping", "__future__")
+
+
+@cache
+def _folders_of(path: str) -> list[str]:
+    for pattern, folder in _FOLDERS:
+        if found := pattern.fullmatch(path):
+            return list(dict.fromkeys([path, found.expand(folder)]))
+    return []
+
+
+@cache
+def _standard_modules() -> dict[str, Module]:
+    return {module.path.stem: module for module in built_in_modules(_STANDARD) if module.path}
+
+
+class Namespaces:
+    def __init__(self, machine: Machine, loader: Loader, prelude: Path) -> None:
+        self._machine, self._loader, self._prelude = machine, loader, prelude
+        self._files: dict[Module, File] = {}
+        self._names: dict[Module, str] = {}
+        self._modules: dict[Path | None, Module | None] = {}
+        self._members: dict[tuple[Any, str], Any] = {}
+
+    def file(self, module: Module) -> File:
+        if module not in self._files:
+            self._files[module] = File(self._machine, module)
+            self._modules.setdefault(module.path, module)
+        return self._files[module]
+
+    def name_of(self, module: Module) -> str:
+        if module not in self._names:
+            if module.path is None:
+                name = "__script__"
+            elif module.source.built_in:
+                folder = module.path.parent.name
+                name = f"torch.nn.modules.{module.path.stem}" if folder == "torch.nn" else folder
+            else:
+                stem = [] if module.path.stem == "__init__" else [module.path.stem]
+                name = ".".join(package_of(module.path)[1] + stem)
+            self._names[module] = name
+        return self._names[module]
+
+    def global_value(self, module: Module, name: str, before: int | None) -> Any:
+        value = self.file(module).lookup(name, before)
+        if value is not ABSENT:
+            return value
+        key = (module, name)
+        if key not in self._members:
+            self._members[key] = self._undefined(module, name)
+        value = self._members[key]
+        return self._machine.unknown(f"`{name}` is not defined, or is out of reach") if value is ABSENT else value
+
+    def _undefined(self, module: Module, name: str) -> Any:
+        if name == "__name__":
+            return self.name_of(module)
+        if (value := listed_name(f"builtins.{name}")) is not ABSENT:
+            return value
+        if module.source.built_in and module.path:
+            if (value := self._in_folder(module.path.parent, name)) is not ABSENT:
+                return value
+        if path := vocabulary.IMPLICIT.get(name):
+            owner, _, last = path.rpartition(".")
+            return self.member(self._built_in(owner), last) if owner else self._built_in(path)
+        return ABSENT
+
+    def _in_folder(self, folder: Path, name: str) -> Any:
+        for module in built_in_modules(folder):
+            if name in module.source.text and (value := self.file(module).lookup(name)) is not ABSENT:
+                return value
+        return ABSENT
+
+    def _built_in(self, dotted: str) -> TorchName | Library:
+        path = vocabulary.canonical(dotted)
+        return TorchName(path) if path.partition(".")[0] in _TENSOR_PACKAGES else Library(path)
+
+    def import_module(self, importer: Module, dotted: str, level: int) -> Any:
+        if not all(part.isidentifier() for part in dotted.split(".")) and (dotted or not level):
+            return None
+        top = dotted.partition(".")[0]
+        if level:
+            folders = importer.path.parents if importer.path else ()
+            path = locate(folders[level - 1], dotted) if level <= len(folders) else None
+        elif dotted == self.name_of(importer) and top not in vocabulary.OWN_MODULES:
+            return Package(importer.path)
+        elif top in vocabulary.OWN_MODULES or (top in sys.stdlib_module_names and not self._loader.is_neighbour(top)):
+            return self._built_in(dotted)
+        else:
+            path = self._loader.find(dotted)
+        if path is None and not level and dotted == "__script__" and None in self._modules:
+            return Package(None)
+        return path and Package(path)
+
+    def file_of(self, package: Package) -> Module | None:
+        path = package.path
+        if path is not None and path not in self._modules:
+            try:
+                self._modules[path] = None if path.is_dir() else self._loader.load(path)
+            except (OSError, SourceError):
+                self._modules[path] = None
+        return self._modules.get(path)
+
+    def member(self, owner: Package | Library | TorchName, name: str) -> Any:
+        if isinstance(owner, Package):
+            return self._of_package(owner, name)
+        key = (owner, name)
+        if key not in self._members:
+            self._members[key] = self._of_built_in(owner, name)
+        if (value := self._members[key]) is not ABSENT:
+            return value
+        if isinstance(owner, TorchName):
+            return wrapped(name, self._machine.tensors.member(owner, name))
+        return self._machine.unknown(f"`{owner.path}.{name}` is out of reach")
+
+    def _of_package(self, package: Package, name: str) -> Any:
+        module, path = self.file_of(package), package.path
+        if module and name == "__name__":
+            return self.name_of(module)
+        if name in ("__dict__", "__file__", "__path__", "__spec__") or (module is None and path and path.is_file()):
+            return self._machine.unknown(f"a module's `{name}` is out of reach")
+        folder = path and (path if module is None else path.parent if path.stem == "__init__" else None)
+        inner = locate(folder, name) if folder and name.isidentifier() else None
+        value = self.file(module).lookup(name, stars=inner is None) if module else ABSENT
+        if value is ABSENT and inner:
+            return Package(inner)
+        if value is ABSENT and module and self.file(module).running:  # Python would have finished the file by now.
+            value = self.file(module).lookup(name, len(module.pieces) + 1)
+        if value is ABSENT and module and self.file(module).lookup("__getattr__") is not ABSENT:
+            return self._machine.unknown(f"`{name}` comes from the `__getattr__` of a module")
+        if value is ABSENT:
+            raise AttributeError(
+                f"module '{self.name_of(module) if module else path and path.name}' has no attribute '{name}'"
+            )
+        return value
+
+    def _of_built_in(self, owner: Library | TorchName, name: str) -> Any:
+        written = f"{owner.path}.{name}"
+        path = vocabulary.canonical(written)
+        for spelling in (written, path):
+            if (value := listed_name(spelling)) is not ABSENT:
+                return value
+        if path in vocabulary.CONSTANTS:
+            return vocabulary.CONSTANTS[path]
+        if name in ("__name__", "__qualname__"):
+            return owner.path.rpartition(".")[2]
+        home, _, last = path.rpartition(".")
+        if isinstance(owner, Library):
+            if home in _standard_modules() and not name.startswith("_"):
+                if (value := self.file(_standard_modules()[home]).lookup(last, sys.maxsize)) is not ABSENT:
+                    return value
+            return Library(path) if path in _SUBMODULES or path == "typing" or home in _INERT_MODULES else ABSENT
+        if home == "typing":
+            return Library(path)
+        if last == "Parameter" and _folders_of(home):
+            return TorchName("torch.nn.Parameter")
+        if path in ("torch.nn", "torch.nn.functional", "torch.nn.init", "torch.nn.utils", "torch.jit", "torch.Tensor"):
+            return TorchName(path)
+        for folder in _folders_of(home):
+            if (value := self._in_folder(self._prelude / folder, last)) is not ABSENT:
+                return value
+        return TorchName(path) if _folders_of(path) and last.islower() and last[0] != "_" else ABSENT

@@ -1,0 +1,383 @@
+"""Running statements.
+
+Those that hold others are generators, so that a script's `yield` can suspend them. Each gives how it was left.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple
+
+from ndscript.frontend.evaluator.attributes import get_attribute, set_attribute, type_of
+from ndscript.frontend.evaluator.calls import make_function
+from ndscript.frontend.evaluator.classes import begin_class, finish_class, is_instance
+from ndscript.frontend.evaluator.expressions import OPERATORS, arguments, assign, decide, evaluate, mangled
+from ndscript.frontend.evaluator.imports import run_import
+from ndscript.frontend.evaluator.internals import ABSENT, Library
+from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Undecided
+from ndscript.frontend.evaluator.operations import get_item, iterate, known, set_item, special, truth
+from ndscript.frontend.evaluator.operators import in_place
+from ndscript.frontend.evaluator.patterns import matches
+from ndscript.frontend.evaluator.skipping import forget, only_raises, own_nodes
+from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope, Unknown
+from ndscript.frontend.evaluator.variables import declare, store
+
+
+class Doubt(NamedTuple):
+    """Skipped code may have left the loop, or the function, so what follows it may not run either."""
+
+    unknown: Unknown
+    leaves_function: bool
+
+
+Exit = type[ast.stmt] | Doubt | None  # The class is that of `return`, `break` or `continue`.
+Running = Generator[Any, Any, Exit]
+_YIELDS = (ast.Yield, ast.YieldFrom)
+_REGISTERING = re.compile(r"regist|export|docstring|deprecat", re.IGNORECASE)
+
+
+def run_block(machine: Machine, frame: Frame, statements: list[ast.stmt]) -> Running:
+    node: Any
+    for node in statements:
+        machine.fuel -= 1
+        frame.node, kind = node, type(node)
+        try:
+            if kind in _COMPOUND:
+                left = yield from _COMPOUND[kind](machine, frame, node)
+            elif type(getattr(node, "value", None)) in _YIELDS:
+                left = yield from _yield(machine, frame, node)
+            else:
+                left = _SIMPLE.get(kind, _unsupported)(machine, frame, node)
+        except Undecided as undecided:
+            left = _skip(machine, frame, [node], undecided.unknown)
+        except RaisedError:
+            raise
+        except Exception as error:
+            raise machine.caught(error) from None
+        if left is not None:
+            if isinstance(left, Doubt):
+                return _skip(machine, frame, statements[statements.index(node) + 1 :], left.unknown, left)
+            return left
+    return None
+
+
+def finish(running: Running) -> Exit:
+    try:
+        next(running)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise TypeError("`yield` outside a function")
+
+
+def run_body(machine: Machine, frame: Frame, function: Function) -> Any:
+    node: Any = function.node
+    if type(node) is not ast.Lambda:
+        if not hasattr(node, "is_generator"):
+            lines = function.module.source.lines[node.lineno - 1 : node.end_lineno]
+            is_mentioned = any("yield" in line for line in lines)
+            node.is_generator = is_mentioned and any(type(part) in _YIELDS for part in own_nodes(node.body))
+        if node.is_generator:
+            return _generate(machine, frame, node.body)
+    machine.frames.append(frame)
+    try:
+        if type(node) is ast.Lambda:
+            return evaluate(machine, frame, node.body)
+        left = finish(run_block(machine, frame, node.body))
+        return left.unknown if isinstance(left, Doubt) else frame.result
+    finally:
+        machine.frames.pop()
+
+
+def _generate(machine: Machine, frame: Frame, body: list[ast.stmt]) -> Generator[Any, Any, Any]:
+    running, sent = run_block(machine, frame, body), None
+    while True:
+        machine.frames.append(frame)
+        try:
+            item = running.throw(sent) if isinstance(sent, RaisedError) else running.send(sent)
+        except StopIteration as stop:
+            if isinstance(stop.value, Doubt):
+                raise Undecided(stop.value.unknown) from None
+            return frame.result
+        finally:
+            machine.frames.pop()
+        sent = yield item
+
+
+def _yield(machine: Machine, frame: Frame, node: Any) -> Running:
+    value = evaluate(machine, frame, node.value.value) if node.value.value else None
+    if type(node.value) is ast.Yield:
+        result = yield value
+    else:
+        items = value if isinstance(value, Generator) else (item for item in iterate(machine, value))
+        result = yield from items
+    for target in getattr(node, "targets", ()):
+        assign(machine, frame, target, result)
+    frame.result = result if type(node) is ast.Return else None
+    return ast.Return if type(node) is ast.Return else None
+
+
+def _jumps(nodes: Sequence[ast.AST]) -> bool:
+    """Whether there is a `break` or a `continue` for a loop around `nodes`."""
+    return any(
+        isinstance(node, ast.Break | ast.Continue)
+        or _jumps(node.orelse if isinstance(node, ast.For | ast.While) else [*ast.iter_child_nodes(node)])
+        for node in nodes
+        if not isinstance(node, ast.expr)
+    )
+
+
+def _skip(
+    machine: Machine, frame: Frame, nodes: Sequence[ast.AST], unknown: Unknown, left: Doubt | None = None
+) -> Exit:
+    machine.depend_on(unknown)
+    forget(machine, frame, nodes, unknown)
+    if any(isinstance(node, (ast.Return, *_YIELDS)) for node in own_nodes(nodes)):
+        return Doubt(unknown, True)
+    return left or (Doubt(unknown, False) if _jumps(nodes) else None)
+
+
+def _if(machine: Machine, frame: Frame, node: ast.If) -> Running:
+    while True:
+        verdict = decide(machine, frame, node.test)
+        if isinstance(verdict, Unknown):
+            machine.depend_on(verdict)
+            if only_raises(node.body) == only_raises(node.orelse):
+                return _skip(machine, frame, node.body + node.orelse, verdict)
+            verdict = only_raises(node.orelse)
+        branch = node.body if verdict else node.orelse
+        if len(branch) != 1 or type(branch[0]) is not ast.If:
+            return (yield from run_block(machine, frame, branch)) if branch else None
+        frame.node = node = branch[0]
+
+
+def _loop(machine: Machine, frame: Frame, node: ast.For | ast.While) -> Running:
+    items = iterate(machine, evaluate(machine, frame, node.iter)) if isinstance(node, ast.For) else iter(())
+    while True:
+        frame.node = node
+        if isinstance(node, ast.While):
+            if not known(decide(machine, frame, node.test)):
+                break
+        elif (item := next(items, ABSENT)) is ABSENT:
+            break
+        else:
+            assign(machine, frame, node.target, item)
+        left = yield from run_block(machine, frame, node.body)
+        if isinstance(left, Doubt):
+            return _skip(machine, frame, [node], left.unknown, left if left.leaves_function else None)
+        if left is ast.Break or left is ast.Return:
+            return None if left is ast.Break else left
+    return (yield from run_block(machine, frame, node.orelse))
+
+
+def _handled(machine: Machine, frame: Frame, node: ast.Try) -> Running:
+    guesses, waiting = machine.guesses, bool(node.handlers)
+    machine.handlers += waiting
+    try:
+        left = yield from run_block(machine, frame, node.body)
+    except RaisedError as error:
+        raised = error
+    else:
+        raised = None
+    finally:
+        machine.handlers -= waiting
+    if raised is None:
+        handlers = [handler for handler in node.handlers if not only_raises(handler.body)]
+        if machine.guesses != guesses and handlers and not machine.is_strict:
+            unknown = machine.unknown("whether the `try` block raises is not known")
+            doubt = _skip(machine, frame, [*handlers, *node.orelse], unknown, left if isinstance(left, Doubt) else None)
+            return doubt or (Doubt(unknown, left is ast.Return) if left else None)
+        if isinstance(left, Doubt):
+            return _skip(machine, frame, node.orelse, left.unknown, left)
+        return left or (yield from run_block(machine, frame, node.orelse))
+    for handler in node.handlers:
+        if handler.type is None or is_instance(machine, raised.value, evaluate(machine, frame, handler.type)):
+            if handler.name:
+                store(machine, frame, handler.name, raised.value)
+            around, frame.handling = frame.handling, raised
+            left = yield from run_block(machine, frame, handler.body)
+            frame.handling = around
+            return left
+    raise raised
+
+
+def _try(machine: Machine, frame: Frame, node: ast.Try) -> Running:
+    try:
+        left = yield from _handled(machine, frame, node)
+    except RaisedError:
+        if final := (yield from run_block(machine, frame, node.finalbody)):
+            return final
+        raise
+    return (yield from run_block(machine, frame, node.finalbody)) or left
+
+
+def _with(machine: Machine, frame: Frame, node: ast.With, index: int = 0) -> Running:
+    if index == len(node.items):
+        return (yield from run_block(machine, frame, node.body))
+    item = node.items[index]
+    manager = evaluate(machine, frame, item.context_expr)
+    if type(manager) is Unknown:
+        machine.depend_on(manager)
+    entered = special(machine, manager, "__enter__")  # Those of torch's, which are no objects here, do nothing.
+    if item.optional_vars:
+        assign(machine, frame, item.optional_vars, manager if entered is ABSENT else entered)
+    try:
+        left = yield from _with(machine, frame, node, index + 1)
+    except RaisedError as raised:
+        verdict = special(machine, manager, "__exit__", type_of(machine, raised.value), raised.value, None)
+        if verdict is ABSENT or not truth(machine, verdict):
+            raise
+        return None
+    special(machine, manager, "__exit__", None, None, None)
+    return left
+
+
+def _match(machine: Machine, frame: Frame, node: ast.Match) -> Running:
+    value = evaluate(machine, frame, node.subject)
+    for case in node.cases:
+        if matches(machine, frame, case.pattern, value) and (
+            not case.guard or known(decide(machine, frame, case.guard))
+        ):
+            return (yield from run_block(machine, frame, case.body))
+    return None
+
+
+def _expression(machine: Machine, frame: Frame, node: ast.Expr) -> None:
+    if type(value := evaluate(machine, frame, node.value)) is Unknown and type(node.value) is ast.Call:
+        machine.depend_on(value)  # It was called for its effect.
+
+
+def _assign(machine: Machine, frame: Frame, node: ast.Assign) -> None:
+    value = evaluate(machine, frame, node.value)
+    for target in node.targets:
+        assign(machine, frame, target, value)
+
+
+def _annotated(machine: Machine, frame: Frame, node: ast.AnnAssign) -> None:
+    if frame.owner and frame.scope and frame.scope.variables is frame.owner.namespace and type(node.target) is ast.Name:
+        frame.owner.annotations[node.target.id] = node.annotation
+    if node.value:
+        assign(machine, frame, node.target, evaluate(machine, frame, node.value))
+
+
+def _augmented(machine: Machine, frame: Frame, node: ast.AugAssign) -> None:
+    def updated(old: Any) -> Any:
+        try:
+            return in_place(machine, OPERATORS[type(node.op)], old, evaluate(machine, frame, node.value))
+        except Undecided as undecided:
+            return undecided.unknown
+
+    target = node.target
+    if isinstance(target, ast.Name):
+        store(machine, frame, target.id, updated(evaluate(machine, frame, target)))
+    elif isinstance(target, ast.Attribute):
+        owner, name = evaluate(machine, frame, target.value), mangled(frame, target.attr)
+        set_attribute(machine, owner, name, updated(get_attribute(machine, owner, name)))
+    else:
+        owner, index = evaluate(machine, frame, target.value), evaluate(machine, frame, target.slice)
+        set_item(machine, owner, index, updated(get_item(machine, owner, index)))
+
+
+def _return(machine: Machine, frame: Frame, node: ast.Return) -> Exit:
+    frame.result = evaluate(machine, frame, node.value) if node.value else None
+    return ast.Return
+
+
+def _raise(machine: Machine, frame: Frame, node: ast.Raise) -> None:
+    if node.exc is None:
+        raise frame.handling or RuntimeError("No active exception to reraise")
+    value = evaluate(machine, frame, node.exc)
+    value = machine.apply(value) if type(value) in (type, Class) else value
+    if type(value) is Unknown:
+        value = Exception(value)
+    if not isinstance(value, BaseException | Instance):
+        raise TypeError("exceptions must derive from BaseException")
+    raise RaisedError(value, machine.trace())
+
+
+def _assert(machine: Machine, frame: Frame, node: ast.Assert) -> None:
+    verdict = decide(machine, frame, node.test)
+    if isinstance(verdict, Unknown):
+        machine.guesses += 1
+    elif not verdict:
+        raise AssertionError(*([evaluate(machine, frame, node.msg)] if node.msg else []))
+
+
+def _delete(machine: Machine, frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        assign(machine, frame, target, ABSENT)
+
+
+def _define(machine: Machine, frame: Frame, node: ast.FunctionDef | ast.ClassDef) -> None:
+    decorators = [evaluate(machine, frame, item) for item in node.decorator_list]
+    value = make_function(machine, frame, node) if isinstance(node, ast.FunctionDef) else _class(machine, frame, node)
+    for written, decorator in zip(node.decorator_list[::-1], decorators[::-1]):
+        frame.node = written
+        result = decorator if type(decorator) is Unknown else machine.apply(decorator, (value,))
+        if type(result) is not Unknown:
+            value = result
+        elif _REGISTERING.search(ast.unparse(written.func if isinstance(written, ast.Call) else written)):
+            continue  # By its name it only takes note of the definition.
+        elif type(value) is Class:
+            value.is_open = True
+        else:
+            value = result
+    is_member = frame.owner is not None and frame.scope is not frame.closure
+    store(machine, frame, node.name, value)
+    if is_member and mangled(frame, node.name) != node.name:
+        store(machine, frame, mangled(frame, node.name), value)
+
+
+def _class(machine: Machine, frame: Frame, node: ast.ClassDef) -> Any:
+    bases, named = arguments(machine, frame, node.bases, node.keywords)
+    if named.pop("metaclass", type) not in (type, Library("abc.ABCMeta")):
+        return machine.unknown(f"the metaclass of `{node.name}` is not supported")
+    cls = begin_class(machine, frame, node.name, node, bases)
+    body = Frame(frame.module, frame.position, Scope(cls.namespace, frame.closure), node)
+    body.closure, body.owner, body.function = frame.closure, cls, frame.function
+    machine.frames.append(body)
+    try:
+        finish(run_block(machine, body, node.body))
+    finally:
+        machine.frames.pop()
+    for name in list(cls.namespace):
+        cls.namespace.setdefault(mangled(body, name), cls.namespace[name])
+    return finish_class(machine, cls, named)
+
+
+def _unsupported(machine: Machine, frame: Frame, node: Any) -> None:
+    unknown = machine.unknown(f"`{type(node).__name__}` statements are not supported")
+    if isinstance(node, ast.AsyncFunctionDef) or type(node).__name__ == "TypeAlias":
+        store(machine, frame, getattr(node.name, "id", node.name), unknown)
+    else:
+        raise Undecided(unknown)
+
+
+_COMPOUND: dict[type, Callable[[Machine, Frame, Any], Running]] = {
+    ast.If: _if,
+    ast.For: _loop,
+    ast.While: _loop,
+    ast.Try: _try,
+    ast.With: _with,
+    ast.Match: _match,
+}
+_SIMPLE: dict[type, Callable[[Machine, Frame, Any], Exit]] = {
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Return: _return,
+    ast.Raise: _raise,
+    ast.Assert: _assert,
+    ast.Delete: _delete,
+    ast.FunctionDef: _define,
+    ast.ClassDef: _define,
+    ast.Import: run_import,
+    ast.ImportFrom: run_import,
+    ast.Global: lambda machine, frame, node: declare(frame, node.names, True),
+    ast.Nonlocal: lambda machine, frame, node: declare(frame, node.names, False),
+    ast.Pass: lambda machine, frame, node: None,
+    ast.Break: lambda machine, frame, node: ast.Break,
+    ast.Continue: lambda machine, frame, node: ast.Continue,
+}
