@@ -90,6 +90,8 @@ def _own(machine: Machine, owner: Any, name: str) -> Any:
             return owner.attributes
         if name in ("__module__", "__doc__"):
             return _of_class(machine, owner.cls, name)
+        if type(owner) is Record and name in (fields := class_member(owner.cls, "_fields")):
+            return owner[fields.index(name)]
         member = _inherited(owner.cls, name)
     return _bound(machine, member, owner, owner.cls)
 
@@ -240,7 +242,7 @@ def _of_other(machine: Machine, owner: Any, name: str) -> Any:
         return owner.getter if name == "fget" else owner.setter
     elif kind is Property and name in ("setter", "deleter"):
         return Native(name, lambda _, function: Property(owner.getter, function) if name == "setter" else owner)
-    if (kind in _INERT or kind is Partial) and not hasattr(owner, name):
+    if (kind in _INERT or kind in (Partial, type)) and not hasattr(owner, name):
         raise _missing(owner, name)
     return machine.unknown(f"`{name}` of a `{type_name(owner)}` is out of reach")
 

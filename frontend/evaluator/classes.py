@@ -142,8 +142,8 @@ def add_fields(cls: Class, fields: tuple[str, ...], defaults: dict[str, Any]) ->
     def replace(machine: Machine, record: Record, /, **named: Any) -> Record:
         return new_record(machine, record.cls, (), dict(zip(fields, record)) | named)
 
-    for index, name in enumerate(fields):
-        cls.namespace[name] = Property(method(name, lambda _, record, index=index: record[index]))
+    for name in fields:
+        cls.namespace.pop(name, None)
     cls.namespace |= {
         "_fields": fields,
         "__match_args__": fields,
@@ -187,6 +187,8 @@ def is_instance(machine: Machine, value: Any, kind: Any) -> bool:
         return is_subclass(machine, value.cls, kind)
     if type(kind) is Class:
         return False
+    if type(kind) is Library and kind.path == "enum.EnumMeta":
+        return own is Class and value.kind == "enum"
     if type(kind) is TorchName:
         return bool(known(machine.tensors.is_instance(value, kind)))
     if type(kind) is Native and kind.name in _DESCRIPTORS:

@@ -151,6 +151,7 @@ NAMES: dict[str, Any] = {
     "copy.copy": Native("copy", lambda machine, value: _copied(machine, value, None)),
     "copy.deepcopy": Native("deepcopy", lambda machine, value, memo=None: _copied(machine, value, {})),
     "enum.auto": constant(AUTO),
+    **dict.fromkeys(["enum.EnumMeta", "enum.EnumType"], Library("enum.EnumMeta")),
     "functools.partial": Partial,
     "importlib.import_module": Native("import_module", _import_module),
     "importlib.util.find_spec": Native("find_spec", _find_spec),
