@@ -47,7 +47,7 @@ def _product(*given: Any, **named: Any) -> int:
 
 
 def _range(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> int:
-    return math.ceil(abs((start if stop is None else stop - start) / step))
+    return math.ceil(abs(float((start if stop is None else stop - start) / step)))
 
 
 def _contracted(left: Any, right: Any) -> int:
@@ -177,6 +177,7 @@ def _value(eager: Eager, result: Any, given: Sequence[Any]) -> Any:
     if result.dtype.kind not in "biufc":
         raise UnknowableError("numpy is evaluated only on numbers")
     if isinstance(result, np.generic):
-        return result.item()
+        number = result.item()
+        return eager.doubles.setdefault(id(number), number) if type(result) is np.float64 else number
     source = next((one for one in given if isinstance(one, Tensor) and np.may_share_memory(one.array, result)), None)
     return eager.share(with_array(result, True), source) if source else with_array(result, True)

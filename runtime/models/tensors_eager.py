@@ -221,7 +221,7 @@ def dtype_value(tensor: Tensor) -> NamedDtype | Unknown:
 
 
 @_rule(FUNCTIONS, "torch.nn.Parameter")
-def _parameter(eager: Eager, data: Any = None, requires_grad: Any = True) -> Tensor:
+def _parameter(eager: Eager, data: Any = None, requires_grad: Any = True) -> Any:
     if isinstance(data, Unknown) and eager.is_building:
         raise UnknowableError(data)
     if not (data is None or isinstance(data, Unknown) or (isinstance(data, Tensor) and not data.is_numpy)):
@@ -241,7 +241,7 @@ def require_gradient(eager: Eager, tensor: Tensor, requires_grad: Any = True) ->
 
 
 @_rule(FUNCTIONS, "torch.nn.Buffer")
-def _buffer(eager: Eager, data: Any = None, *, persistent: Any = True) -> Tensor:
+def _buffer(eager: Eager, data: Any = None, *, persistent: Any = True) -> Any:
     tensor = _parameter(eager, data, False)
     tensor.is_parameter = False
     eager.attributes[tensor] = {"_is_buffer": True, "persistent": persistent}

@@ -20,6 +20,7 @@ from ndscript.frontend.checker.context import LITERAL_TYPES, TooComplexError
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.constants import Device, NamedDtype
+from ndscript.frontend.evaluator.classes import add_fields
 from ndscript.frontend.evaluator.values import Class, Record, Tensor, Unknown
 from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.modules.index import Definition, Module
@@ -221,8 +222,8 @@ class Forms:
         if not isinstance(type_, types.NamedTupleType):
             return tuple(items)
         if type_ not in self._records:
-            members = {"_fields": tuple(type_.fields)}
-            self._records[type_] = cls = Class(type_.name, None, self._module, 0, None, members, kind="named tuple")
+            self._records[type_] = cls = Class(type_.name, None, self._module, 0, None, {}, kind="named tuple")
+            add_fields(cls, tuple(type_.fields), {})
             cls.mro.append(cls)
         record = Record(items)
         record.cls = self._records[type_]

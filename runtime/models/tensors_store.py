@@ -59,6 +59,7 @@ class Store:
         self.budget, self.is_building = budget, is_building
         self._sharing: WeakKeyDictionary[Tensor, WeakSet[Tensor]] = WeakKeyDictionary()
         self.attributes: WeakKeyDictionary[Tensor, dict[str, Any]] = WeakKeyDictionary()  # Those that code has added.
+        self.doubles: dict[int, float] = {}  # By identity, the floats that are numpy's, and so make float64 tensors.
 
     def admits(self, shape: Shape | None) -> bool:
         """Whether a tensor of this shape gets an array."""
@@ -125,7 +126,8 @@ class Store:
             elif type(leaf) not in _KINDS:
                 raise UnknowableError("the data of a tensor must be numbers")
             count += 1
-            dtypes.add(leaf.dtype or "" if isinstance(leaf, Tensor) else _KINDS[type(leaf)])
+            kind = "float64" if id(leaf) in self.doubles else _KINDS.get(type(leaf))
+            dtypes.add(kind or leaf.dtype)
         self.charge(count, None)
         return _unwrapped(data), dtypes
 
