@@ -66,6 +66,7 @@ def attribute(cx: Context, info: ConcreteClass, owner: ir.Expression, name: str,
         return cx.report("unusable-attribute", f"`{name}` cannot be used: {unusable.reason}", span, help=unusable.help)
     if type(value := info.values.get(name)) is Unknown or info.type.attributes.get(name) is ERROR:
         if not _session(cx).is_building:
+            _session(cx).unknown_reads.append(span)
             return failed(span)
         reason = value.reason if type(value) is Unknown else "a part of it is unknown"
         return cx.report("not-constant", f"`{name}` cannot be known, since {reason}", span)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,19 @@ def _has_errors(found: list[Diagnostic]) -> bool:
     return any(item.severity == "error" for item in found)
 
 
+def _certain(routine: Routine, unknown_reads: list[Span]) -> list[Diagnostic]:
+    """Its diagnostics, without those in a branch or a range that an unknown attribute decides."""
+    places, doubtful = {(span.line, span.column) for span in unknown_reads}, set[int]()
+    for node in ast.walk(routine.node) if places and routine.diagnostics else ():
+        match node:
+            case ast.If(test) | ast.IfExp(test) | ast.For(iter=ast.Call(ast.Name("range")) as test):
+                if any(
+                    (part.lineno, part.col_offset) in places for part in ast.walk(test) if type(part) is ast.Attribute
+                ):
+                    doubtful.update(range(node.lineno, (node.end_lineno or 0) + 1))
+    return [item for item in routine.diagnostics if item.line not in doubtful]
+
+
 def _unwrapped(function: Function) -> Function:
     """The checker judges a decorator by its text."""
     for _ in range(16):
@@ -58,6 +73,7 @@ class ModelSession(BaseModelSession):
         self.concrete = ConcreteClasses(self, os.urandom(8).hex())
         self._candidates: dict[Hashable, list[Routine]] = {}
         self._functions: dict[Routine, Function] = {}
+        self.unknown_reads = []
         self._open: list[Routine] = []
         self._sound: set[Routine] = set()
         self._callees: dict[Routine | None, set[Routine]] = {None: set()}
@@ -123,16 +139,17 @@ class ModelSession(BaseModelSession):
 
     def _check(self, routine: Routine) -> None:
         """A method is TorchScript, or else runs in eager torch because a flag keeps it from the branch that is not."""
-        around = self.folds_attributes
+        around, self.unknown_reads = (self.folds_attributes, self.unknown_reads), []
         self._open.append(routine)
         try:
             for folds in (False, True) if routine in self._functions else (False,):
                 self.folds_attributes, self._callees[routine] = folds, set()
                 super()._check(routine)
+                routine.diagnostics = _certain(routine, self.unknown_reads)
                 if not _has_errors(routine.diagnostics):
                     break
         finally:
-            self.folds_attributes = around
+            self.folds_attributes, self.unknown_reads = around
             self._open.pop()
         if isinstance(routine.owner, ConcreteClass):
             routine.diagnostics = [_in_users_text(item, routine.owner) for item in routine.diagnostics]
@@ -227,18 +244,43 @@ class ModelSession(BaseModelSession):
         span = self._place_of(name)
         return self._entered(lambda each: each.call(each.global_value(self.main, name), positional, named, span), span)
 
+    @cached_property
+    def _bases(self) -> dict[str, bool]:
+        """The names that classes of the main file derive from, and whether a module does."""
+        found: dict[str, bool] = {}
+        for piece in self.main.pieces:
+            definition = self.main.lookup(piece.name) if piece.name and re.search(r"\bclass\b", piece.text) else None
+            if isinstance(definition, Definition) and isinstance(definition.node, ast.ClassDef):
+                for name in (base.id for base in definition.node.bases if isinstance(base, ast.Name)):
+                    found[name] = found.get(name) or builds_a_model(self, definition.node.name)
+        return found
+
     def enter_model(self, name: str) -> bool:
+        is_base = name in self._bases
         if not builds_a_model(self, name):
-            return False
+            return is_base and self._bases[name]  # A mixin is checked as a part of the module.
         self.program.constructors.append(name)
         if self._checks_constructors:
-            self._enter_constructor(name)
+            self._enter_constructor(name, is_base)
         return True
 
-    def _enter_constructor(self, name: str) -> None:
-        """For any arguments, so that only what is certain is an error."""
+    def _enter_constructor(self, name: str, is_base: bool) -> None:
+        """For any arguments, so that only what is certain is an error. A base may count on what its subclasses add."""
         span = self._place_of(name)
-        self._entered(lambda each: each.call_with_unknowns(each.global_value(self.main, name), span), span, False)
+
+        def make(evaluator: Evaluating) -> Any:
+            callee = evaluator.global_value(self.main, name)
+            try:
+                model = evaluator.call_with_unknowns(callee, span)
+            except EvaluationError:
+                if not is_base:
+                    raise
+                return None
+            if type(model) is Instance:
+                model.is_open |= is_base
+            return model
+
+        self._entered(make, span, is_exact=False)
 
 
 def _in_users_text(diagnostic: Diagnostic, info: ConcreteClass) -> Diagnostic:

@@ -8,12 +8,14 @@ from ndscript.frontend.checker.definitions import Routine
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.evaluator.values import Class, Function
 from ndscript.frontend.models.concrete import ConcreteClass
+from ndscript.frontend.source import Span
 
 
 class BaseModelSession(Session):
     # Whether the method in hand takes each number, flag and string among the attributes for a constant.
     folds_attributes = False
     is_building = False
+    unknown_reads: list[Span]  # Where the method in hand has read an attribute that a check does not know.
 
     @abstractmethod
     def candidates(self, info: ConcreteClass, name: str, function: Function) -> list[Routine]:
