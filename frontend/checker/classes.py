@@ -61,6 +61,16 @@ def is_layer(path: str) -> bool:
     return path.startswith("torch.nn.") and is_class and path not in vocabulary.PLAIN_TYPES
 
 
+def _enums_above(cx: Context, node: ast.ClassDef) -> list[tuple[Context, ast.ClassDef]]:
+    """An enum may derive from others that have only methods, which are checked as its own. The nearest is first."""
+    found: list[tuple[Context, ast.ClassDef]] = []
+    while len(node.bases) == 1 and isinstance(base := resolve(cx, node.bases[0]), Definition) and len(found) < 8:
+        if not isinstance(base.node, ast.ClassDef):
+            break
+        found.append((cx := cx.session.top_level(base.module, base.position), node := base.node))
+    return found if node.bases and (path_of(cx, node.bases[-1]) or "").startswith("enum.") else []
+
+
 def declare(cx: Context, definition: Definition, register: Register) -> None:
     node = definition.node
     assert isinstance(node, ast.ClassDef)
@@ -68,9 +78,11 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     before = cx.session.top_level(cx.module, definition.position)
     bases = [base for base in node.bases if path_of(before, base) not in ("builtins.object", "abc.ABC")]
     path = path_of(before, bases[0]) if len(bases) == 1 else None
-    *mixins, kind = [(path_of(before, base) or "").removeprefix("builtins.") for base in bases] or [""]
+    enums = _enums_above(before, node)
+    root, written = (enums[-1][0], enums[-1][1].bases) if enums else (before, bases)
+    *mixins, kind = [(path_of(root, base) or "").removeprefix("builtins.") for base in written] or [""]
     marks = headers.decorators(before, node)
-    parent = cx.session.class_named(resolve(before, bases[0])) if len(bases) == 1 and not path else None
+    parent = cx.session.class_named(resolve(before, bases[0])) if len(bases) == 1 and not (path or enums) else None
     type_: NamedType
     if path == "typing.NamedTuple":
         type_ = NamedTupleType(name)
@@ -98,6 +110,8 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
         _refuse_bases(before, node, bases, span)
     if not info.broken:
         headers.check_decorators(before, node)
+        for home, base in reversed(enums):
+            _read_members(cx.session.top_level(home.module), info, base, home.before or 0)
         _read_members(cx, info, node, definition.position)
         if "dataclasses.dataclass" in marks:
             data_classes.complete(cx, info, node)

@@ -270,7 +270,7 @@ def _key(value: Any, depth: int = 0) -> Hashable:
     """What the check may depend on, besides the type."""
     if type(value) is Tensor:
         return value.dtype, value.shape
-    if type(value) is partial:
+    if isinstance(value, partial):
         return value.func, _key(value.args, depth + 1), _key(tuple(value.keywords.items()), depth + 1)
     if isinstance(value, CALLABLES):
         return value

@@ -12,6 +12,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import calls, context, folding, loops, names, variables
 from ndscript.frontend.checker.arguments import abandon
 from ndscript.frontend.checker.context import Context, after, failed, held, literal, rule
+from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.evaluated import NoConstantError, constant_of, entity_of
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.evaluator.protocols import EvaluationError
@@ -28,6 +29,7 @@ from ndscript.frontend.models import statics
 from ndscript.frontend.models.concrete import CALLABLES, ConcreteClass
 from ndscript.frontend.models.state import BaseModelSession
 from ndscript.frontend.models.statics import OPEN, Fixed, Item, Row, class_of, items_of, value_of
+from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, Type
@@ -147,11 +149,33 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
                 return _chained(cx, layers, value)
     if info := class_of(cx, callee):
         return call_object(cx, info, cx.expression(callee), node)
-    return _usual(cx, _with(node, node.args, callee) if callee is not node.func else node, expected)
+    node = _with(node, node.args, callee) if callee is not node.func else node
+    return _usual(cx, _with_flags(cx, names.resolve(cx, callee), node), expected)
 
 
 def _with(node: ast.Call, arguments: list[ast.expr], callee: ast.expr | None = None) -> ast.Call:
     return ast.copy_location(ast.Call(callee or node.func, arguments, node.keywords), node)
+
+
+def _with_flags(cx: Context, callee: Any, node: ast.Call) -> ast.Call:
+    """A function such as `max_pool2d` has a result whose type depends on a flag, which may be a constant attribute."""
+
+    def spelled(given: ast.expr) -> ast.expr:
+        flag = value_of(cx, given)
+        return ast.copy_location(ast.Constant(flag), given) if type(flag) is bool else given
+
+    if not (isinstance(callee, Assigned) and names.is_dispatcher(cx, callee)):
+        return node
+    keywords = [ast.copy_location(ast.keyword(given.arg, spelled(given.value)), given) for given in node.keywords]
+    return ast.copy_location(ast.Call(node.func, list(map(spelled, node.args)), keywords), node)
+
+
+def _entity(cx: Context, value: Any) -> Any:
+    entity = entity_of(cx.session, value)
+    if isinstance(entity, Builtin) and "." in entity.path:  # It may be a script of the prelude.
+        owner, _, name = entity.path.rpartition(".")
+        return names.member(cx, Builtin(owner), name)
+    return entity
 
 
 def _chained(cx: Context, layers: list[Any], first: ast.expr) -> ir.Expression:
@@ -240,7 +264,7 @@ def _call_value(
 ) -> ir.Expression:
     """`value` is a function that an attribute of `receiver` holds."""
     span = cx.span(node.func)
-    if type(value) is partial:
+    if isinstance(value, partial):
         given = {keyword.arg for keyword in node.keywords}
         leading = [_data(cx, item, span) for item in value.args]
         named = {name: _data(cx, item, span) for name, item in value.keywords.items() if name not in given}
@@ -254,8 +278,8 @@ def _call_value(
         return _call_method(cx, info, receiver, getattr(value.function.node, "name", "lambda"), value.function, node)
     elif type(value) is Function and (own := _name_of_receiver(value, info)):
         return _call_method(cx, info, receiver, f"lambda_{value.node.lineno}", _as_method(value, own), node)
-    elif entity := entity_of(cx.session, value):
-        return calls.call_entity(cx, entity, node, expected)
+    elif entity := _entity(cx, value):
+        return calls.call_entity(cx, entity, _with_flags(cx, entity, node), expected)
     cx.unsupported(f"calling what `{span.text[:60]}` holds", node.func)
     return abandon(cx, node)
 
