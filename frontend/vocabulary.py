@@ -248,6 +248,8 @@ _RENAMED_OPERATORS = {
     "torch.autograd.grad": "aten::grad",
     "torch.autograd.backward": "aten::backward",
     "torch.backends.cudnn.is_acceptable": "aten::cudnn_is_acceptable",
+    "torch._segment_reduce": "aten::segment_reduce",
+    "torch.sparse.spdiags": "aten::_spdiags",
     "torch._C._infer_size": "aten::_infer_size",
 }
 
@@ -256,6 +258,17 @@ _RENAMED_OPERATORS = {
 def torch_functions() -> frozenset[str]:
     """The operators that are attributes of `torch`. `tools/torch_schemas.py` writes the file."""
     return frozenset(Path(__file__).with_name("torch_functions.txt").read_text(encoding="utf-8").split())
+
+
+@cache
+def _torch_members() -> dict[str, str]:
+    lines = Path(__file__).with_name("torch_members.txt").read_text(encoding="utf-8").splitlines()
+    return {line.partition(" ")[0]: f"{line} " for line in lines}
+
+
+def torch_lacks(owner: str, name: str) -> bool:
+    """Whether eager torch certainly has no such attribute. `tools/torch_schemas.py` writes the file."""
+    return owner in _torch_members() and f" {name} " not in _torch_members()[owner]
 
 
 def operator_name(path: str) -> str | None:

@@ -23,7 +23,6 @@ _SPELLINGS = {
     **{f"torch.nn.parameter.{name}": f"torch.nn.{name}" for name in ("Parameter", "Buffer")},
     "torch.autograd.Variable": "torch.as_tensor",
 }
-_PLUG_INS = {"torch.npu", "torch.mlu", "torch.musa", "torch.hpu"}  # Code asks for them with `hasattr`.
 _PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "shape": sizes_of,
     "ndim": lambda tensor: len(sizes_of(tensor)),
@@ -35,8 +34,6 @@ _PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     **dict.fromkeys(["is_cpu", "is_leaf"], lambda tensor: True),
 }
 _COMPUTED = {"T", "mT", "H", "mH", "real", "imag", "layout", "itemsize", "nbytes"}
-# Methods that eager torch writes in Python, and so are no operators.
-_PYTHON_METHODS = {"register_hook", "apply_", "map_", "data_ptr", "storage", "untyped_storage", "unique", "norm"}
 _NUMBERS: dict[str, Callable[[Any], Any]] = {"bool": bool, "int": int, "float": float, "complex": complex}
 _NUMBERS["index"] = operator.index
 # Where an unknown argument can only be a size, so that the rest of the shape still follows.
@@ -52,8 +49,8 @@ class BackEnd:
     def member(self, owner: Any, name: str) -> Any:
         if isinstance(owner, TorchName):
             path = vocabulary.canonical(f"{owner.path}.{name}")
-            if path in _PLUG_INS:
-                raise AttributeError(f"module 'torch' has no attribute '{name}'")
+            if vocabulary.torch_lacks(owner.path, name):
+                raise AttributeError(f"module '{owner.path}' has no attribute '{name}'")
             if name == "__name__":
                 return owner.path.rpartition(".")[2]
             constants = numpy_arrays.CONSTANTS if path in numpy_arrays.CONSTANTS else vocabulary.CONSTANTS
@@ -77,10 +74,10 @@ class BackEnd:
             return self._eager.alias(owner)
         elif name in _COMPUTED:
             return self._eager.apply("attribute", name, owner)
-        elif not (name in METHODS or name in _PYTHON_METHODS or self._eager.table.overloads(f"aten::{name}")):
-            if name.startswith(("register_", "is_", "__")) and name != "is_buffer":
-                raise UnknowableError(f"ndscript has no `Tensor.{name[:60]}`")
+        elif vocabulary.torch_lacks("torch.Tensor", name):
             raise AttributeError(f"'Tensor' object has no attribute '{name}'")
+        elif name.startswith(("is_", "_")) and not self._eager.table.overloads(f"aten::{name}"):  # Perhaps no method.
+            raise UnknowableError(f"ndscript has no `Tensor.{name}`")
         return lambda *positional, **named: self._perform("method", name, (owner, *positional), named)
 
     def set_member(self, owner: Tensor, name: str, value: Any) -> None:
