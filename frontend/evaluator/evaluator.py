@@ -21,7 +21,7 @@ from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import Loader
 from ndscript.frontend.source import Source, Span
 
-_STEPS = 4_000_000
+_CHECK_STEPS, _BUILD_STEPS = 8_000_000, 20_000_000
 _CHECK_MEMORY, _BUILD_MEMORY = 1 << 30, 64 << 30
 _FEWEST_STEPS = 20_000
 
@@ -43,7 +43,7 @@ class Evaluator(Machine):
         self._make_tensors = make_tensors
         self._namespaces = Namespaces(self, loader, prelude)
         self._is_building = is_building
-        self._step_limit = steps or _STEPS
+        self._step_limit = steps or (_BUILD_STEPS if is_building else _CHECK_STEPS)
         self._memory_limit = memory or (_BUILD_MEMORY if is_building else _CHECK_MEMORY)
         self._seconds = seconds
         self._outside = Module(Source("<call>", "", built_in=True))

@@ -9,7 +9,7 @@ from typing import Any
 
 from ndscript.frontend.evaluator.attributes import attribute_or, get_attribute, set_attribute, type_of
 from ndscript.frontend.evaluator.classes import begin_class, finish_class, is_callable, is_instance, is_subclass
-from ndscript.frontend.evaluator.internals import ABSENT, Native, Partial, Super, View
+from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, Package, Partial, Super, View
 from ndscript.frontend.evaluator.machine import MAX_BITS, Machine, Undecided
 from ndscript.frontend.evaluator.methods import keys_of, ordered
 from ndscript.frontend.evaluator.operations import (
@@ -26,7 +26,7 @@ from ndscript.frontend.evaluator.operations import (
 )
 from ndscript.frontend.evaluator.operators import binary, compare, unary
 from ndscript.frontend.evaluator.text import formatted, shown, text_of
-from ndscript.frontend.evaluator.values import Class, ClassMethod, Instance, Property, StaticMethod, Tensor
+from ndscript.frontend.evaluator.values import Class, ClassMethod, Instance, Property, StaticMethod, Tensor, TorchName
 
 
 def numeric(function: Callable[..., Any], conversion: str = "__float__") -> Callable[..., Any]:
@@ -143,7 +143,9 @@ def _hash(machine: Machine, value: Any) -> Any:
     return hash(as_key(machine, value))
 
 
-def _names(machine: Machine, value: Any) -> list[str]:
+def _names(machine: Machine, value: Any) -> Any:
+    if type(value) in (TorchName, Library, Package):
+        return View("dir", {"__contains__": Native("dir", lambda _, name: _hasattr(machine, value, name))})
     cls = value.cls if type(value) is Instance else value
     if type(cls) is not Class or cls.is_open or cls.is_module:
         raise Undecided(machine.unknown("`dir` of this is not supported"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import os
 import sys
 from collections import defaultdict, deque
 from typing import Any
@@ -116,10 +117,10 @@ def _find_spec(machine: Machine, name: str, package: Any = None) -> View | None:
 
 
 def _unset(answer: Any) -> Native:
-    """A library's switches are at their defaults. For the file under check, whose result they may be, it is unknown."""
+    """No variable's value is ever read. A file on disk, which may have switches, learns only that one is not set."""
 
     def read(machine: Machine, name: str, default: Any = answer) -> Any:
-        if answer is ABSENT or machine.frames[-1].module is machine.main:
+        if answer is ABSENT or not (machine.main and machine.main.path) or name in os.environ:
             return machine.unknown("the environment is out of reach")
         return default
 
