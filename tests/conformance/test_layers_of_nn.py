@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+import re
 import typing
 from functools import cache
 
@@ -12,7 +13,22 @@ import torch
 
 import ndscript
 from ndscript.runtime import PRELUDE
-from tests.models.test_layers import ARROW, LISTING, build, case_of, each_case, leaves, observed, record_of
+from tests.conformance.oracle import REFUSALS
+from tests.models.test_layers import (
+    ARROW,
+    CASES,
+    CONSTRUCTORS,
+    LISTING,
+    REFUSED,
+    SCENES,
+    Case,
+    build,
+    case_of,
+    each_case,
+    leaves,
+    observed,
+    record_of,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BASES = ["conv._ConvNd", "conv._ConvTransposeNd", "batchnorm._NormBase", "batchnorm._BatchNorm", "loss._Loss"]
@@ -87,10 +103,8 @@ def test_an_initialiser_draws_what_torch_draws(call):
     torch.testing.assert_close(*results)
 
 
-@each_case
+@pytest.mark.parametrize("case", [case for case in CASES if not re.search("parametriz|utils", case.layer)], ids=str)
 def test_a_layer_starts_with_the_values_and_attributes_of_torch(case):
-    if "parametriz" in case.layer or "utils" in case.layer:
-        return
     layers = []
     for namespace in (type("nn", (), ours("torch.nn")), torch.nn):
         torch.manual_seed(0)
@@ -114,6 +128,19 @@ def test_a_layer_agrees_with_torch_also_when_saved(case, tmp_path):
     with torch.no_grad():
         for array, expected in zip(leaves(loaded()), leaves(model()), strict=True):
             np.testing.assert_allclose(array, expected, rtol=1e-4, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(("layer", "arguments", "message"), REFUSED)
+def test_torch_refuses_what_we_expect_it_to(layer, arguments, message):
+    with pytest.raises(REFUSALS):
+        in_torch(Case(layer, arguments, ""))()
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_torch_behaves_in_a_constructor_as_we_expect(name):
+    exec(CONSTRUCTORS, scope := {"__name__": "case"})
+    model = getattr(ndscript.compile(CONSTRUCTORS, functions=[name]), name)()
+    assert list(scope[name]().state_dict()) == list(model.state_dict())
 
 
 if __name__ == "__main__":

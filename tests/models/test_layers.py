@@ -5,6 +5,7 @@ built and then in eval mode. `python -m tests.conformance.test_layers_of_nn` wri
 """
 
 import ast
+import re
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,23 @@ def padding(length: int):
 def packed(steps: Tensor):
     return pack_padded_sequence(steps, torch.tensor([3, 5]), enforce_sorted=False)
 """
+CONSTRUCTORS = LISTING.with_name("test_layers_constructors.script").read_text(encoding="utf-8")
+SCENES = re.findall(r"^def (\w+)\(\)", CONSTRUCTORS, re.MULTILINE)
+REFUSED = [
+    ("nn.Conv2d(3, 4, 1, groups=2)", "x(3, 2, 2)", "2 groups"),
+    ("nn.Conv1d(2, 2, 3, 2, 'same')", "x(2, 5)", "stride of 1"),
+    ("nn.ConvTranspose1d(2, 2, 3, 2)", "x(2, 3), [20]", "cannot give the size"),
+    ("nn.BatchNorm2d(3)", "x(2, 3, 4)", "BatchNorm2d takes 4 dimensions"),
+    ("nn.GroupNorm(3, 4)", "x(2, 4)", "3 groups"),
+    ("nn.Dropout(2)", "x(2)", "between 0 and 1"),
+    ("nn.Embedding(3, 2, 3)", "ids(3, 2)", "padding_idx 3"),
+    ("nn.MultiheadAttention(5, 2)", "x(2, 5), x(2, 5), x(2, 5)", "2 heads"),
+    ("nn.GRU(3, 4, proj_size=2)", "x(2, 3)", "only an LSTM"),
+    ("nn.GRU(3, 4)", "x(5, 2, 3), x(1, 3, 4)", "state"),
+    ("nn.LSTM(3, 4)", "x(5, 2, 2)", "input_size is 3"),
+    ("nn.Sequential([nn.ReLU()])", "x(2)", "must be a torch.nn.Module"),
+    ("nn.Sequential(nn.ReLU())[1]", "x(2)", "out of range"),
+]
 
 
 def source_of(layer, arguments):
@@ -75,7 +93,9 @@ def wave(shape, phase):
 def weights_for(state):
     positive = ("running_var", "_random_samples", "pos_weight")
     waves = {key: wave(array.shape, index) for index, (key, array) in enumerate(state.items())}
-    return {key: np.array(abs(new) if key.endswith(positive) else new, state[key].dtype) for key, new in waves.items()}
+    return {
+        key: np.array(abs(new) * 0.9 if key.endswith(positive) else new, state[key].dtype) for key, new in waves.items()
+    }
 
 
 def leaves(value):
@@ -108,3 +128,36 @@ def build(source):
 def test_a_layer_gives_what_torch_gave(case):
     layout, total = ast.literal_eval(case.record)
     assert record_of(*observed(build(case.source))) == (layout, pytest.approx(total, rel=1e-5, abs=1e-3))
+
+
+@each_case
+def test_a_layer_raises_no_alarm_where_its_arguments_are_unknown(case):
+    layer = re.sub(r'(?<![\w.])(\d[\d.]*|True|False|"\w+")', "unknown", case.layer)
+    source = source_of(layer, case.arguments).replace("__init__(self)", "__init__(self, unknown)")
+    assert not ndscript.check(source, functions=["Net"])
+
+
+@pytest.mark.parametrize(("layer", "arguments", "message"), REFUSED)
+def test_what_torch_refuses_is_refused(layer, arguments, message):
+    with pytest.raises((ndscript.CheckError, ndscript.RunError), match=message):
+        build(source_of(layer, arguments))()
+
+
+@pytest.mark.parametrize(
+    ("layer", "name"),
+    [
+        ("nn.LazyLinear(3)", "LazyLinear"),
+        ("nn.AdaptiveLogSoftmaxWithLoss(4, 6, [2])", "AdaptiveLogSoftmaxWithLoss"),
+        ("nn.utils.weight_norm(nn.GRU(2, 2), 'weight_hh_l0')", "GRU"),
+        ("parametrizations.orthogonal(nn.Linear(2, 2))", "orthogonal"),
+    ],
+)
+def test_what_we_lack_is_named(layer, name):
+    with pytest.raises(ndscript.CheckError, match=f"{name}.* not supported|not supported.* {name}"):
+        build(source_of(layer, "x(2)"))
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_modules_behave_in_a_constructor_as_in_torch(name):
+    """Each function asserts what it expects."""
+    assert getattr(ndscript.compile(CONSTRUCTORS, functions=[name]), name)().state_dict()
