@@ -92,10 +92,11 @@ def wave(shape, phase):
 
 def weights_for(state):
     positive = ("running_var", "_random_samples", "pos_weight")
-    waves = {key: wave(array.shape, index) for index, (key, array) in enumerate(state.items())}
-    return {
-        key: np.array(abs(new) * 0.9 if key.endswith(positive) else new, state[key].dtype) for key, new in waves.items()
-    }
+    weights = {}
+    for index, (key, array) in enumerate(state.items()):
+        values = wave(array.shape, index)
+        weights[key] = np.array(abs(values) * 0.9 if key.endswith(positive) else values, array.dtype)
+    return weights
 
 
 def leaves(value):
