@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from ndscript.frontend.evaluator import attributes, calls, expressions, statements
 from ndscript.frontend.evaluator.internals import MORE_NAMED, MORE_POSITIONAL
 from ndscript.frontend.evaluator.library.builtins import TYPES
-from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, Undecided
+from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedError, Undecided
 from ndscript.frontend.evaluator.namespaces import Namespaces
 from ndscript.frontend.evaluator.protocols import Budget, EvaluationError, Tensors
 from ndscript.frontend.evaluator.reporting import describe, diagnose
@@ -66,7 +67,25 @@ class Evaluator(Machine):
 
     def call_with_unknowns(self, callee: Any, span: Span) -> Any:
         unknown = Unknown("it depends on the constructor's arguments", span)
-        return self.call(callee, (), {MORE_POSITIONAL: unknown, MORE_NAMED: unknown}, span)
+
+        def construct() -> Any:
+            try:
+                return self.apply(callee, (), {MORE_POSITIONAL: unknown, MORE_NAMED: unknown})
+            except RaisedError as raised:
+                if self._may_be_meant(callee, raised):
+                    return unknown
+                raise
+
+        return self._enter(Frame(self._outside, 0, None, span), construct)
+
+    def _may_be_meant(self, callee: Any, raised: RaisedError) -> bool:
+        """Whether a class that nobody has asked to build may be only a base, or need a package that is optional."""
+        if raised.is_a(AttributeError) and type(callee) is Class:
+            return bool(
+                re.search(rf"^class \w+\(.*\b{re.escape(callee.name)}\b", callee.module.source.text, re.MULTILINE)
+            )
+        is_deliberate = isinstance(raised.trace[-1][1], ast.Raise) and not raised.trace[-1][0].source.built_in
+        return raised.is_a(NotImplementedError) or (is_deliberate and self.has_missed_module)
 
     def _enter(self, frame: Frame, work: Callable[[], Any], is_placed: bool = True) -> Any:
         is_outermost = not self.frames

@@ -7,15 +7,16 @@ once. Whatever they read is worked out in the same way, as it was when they were
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections import deque
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.evaluator.imports import imported
-from ndscript.frontend.evaluator.internals import ABSENT, Deferred, Package
+from ndscript.frontend.evaluator.internals import ABSENT, Deferred, Library, Package
 from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedError, span_of
 from ndscript.frontend.evaluator.methods import MUTATORS
 from ndscript.frontend.evaluator.reporting import describe
@@ -63,8 +64,8 @@ def _statements(piece: Piece) -> list[ast.stmt]:
 
 
 class File:
-    def __init__(self, machine: Machine, module: Module) -> None:
-        self._machine, self._module = machine, module
+    def __init__(self, machine: Machine, module: Module, fill: Callable[[Module, set[str], str], None]) -> None:
+        self._machine, self._module, self._fill = machine, module, fill
         self._end = len(module.pieces)
         self._values: dict[str, dict[int, Any]] = {}  # For each name, what each statement has left in it.
         self._settled: dict[str, dict[int, Any]] = {}
@@ -165,6 +166,8 @@ class File:
             file = machine.file_of(module)
             if file is None or (name not in file.source.text and not _STAR.search(file.source.text)):
                 return ABSENT
+        elif type(module) is Unknown or (hasattr(builtins, name) and module != Library("math")):
+            return ABSENT
         try:
             value = machine.attribute(module, name)
         except AttributeError:
@@ -222,7 +225,13 @@ class File:
             if any(_changes(node, name, is_container) for node in own_nodes(_statements(piece)))
         ]
         if is_container:
-            changers += self._users(self._writers(name), after, before)
+            writers = self._writers(name)
+            changers += self._users(writers, after, before)
+            tables = [value.payload, *value.attributes.values()] if type(value) is Instance else [value] * bool(writers)
+            for table in tables:
+                if isinstance(table, dict):
+                    fill = partial(self._fill, self._module, {name, *writers})
+                    self._machine.registries.setdefault(id(table), (table, fill))
         if last := max((piece.position for piece in changers if piece.position not in self._begun), default=0):
             # What reads the value before a change must do so now, while it still can.
             readers = self._users(self._with_callers({name}), after, last) if is_container else []
@@ -233,6 +242,14 @@ class File:
             match [] if piece.name else _statements(piece):
                 case [ast.Assign([ast.Name(alias)], ast.Name(source))] if source == name != alias:
                     self._run_changes(alias, value, piece.position, before)
+
+    def register(self, names: set[str], key: str) -> None:
+        """Runs the calls of `names`, and the definitions that they decorate, that may be about `key`."""
+        word = re.compile(rf"(?<!\w){re.escape(key)}(?!\w)", re.IGNORECASE)
+        for piece in self._users(names, -1, self._end):
+            header = piece.text.partition(f" {piece.name}")[0] + f" {piece.name}" if piece.name else piece.text
+            if word.search(header) and (piece.name or not self._bound_by(piece)):
+                self._run(piece)
 
     def _run(self, piece: Piece) -> Unknown | None:
         """Gives why it failed, if it has."""

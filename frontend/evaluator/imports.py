@@ -19,6 +19,7 @@ def imported(machine: Machine, importer: Module, what: Imported, span: Span | No
     module = machine.import_module(importer, what.module_name, what.level)
     if module is None:
         if is_tried:
+            machine.has_missed_module = True
             raise ModuleNotFoundError(f"No module named '{what.module_name}'")
         return Unknown(f"the module `{what.module_name}` is not found", span)
     if what.attribute is None:

@@ -9,7 +9,7 @@ import ast
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndscript.frontend.evaluator.protocols import Tensors
@@ -99,6 +99,9 @@ class Machine(ABC):
         # By identity, the containers that skipped code may have changed, and the dicts that it may only have added to.
         self.vague: dict[int, tuple[Any, Unknown]] = {}
         self.incomplete: dict[int, tuple[Any, Unknown]] = {}
+        # By identity, the dicts that other files may add to, each with what runs their statements for a key.
+        self.registries: dict[int, tuple[Any, Callable[[str], None]]] = {}
+        self.has_missed_module = False
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.
         self.allow(math.inf, math.inf, None)
 
@@ -182,6 +185,11 @@ class Machine(ABC):
     def require_whole(self, container: Any) -> None:
         if found := self.vague.get(id(container)) or self.incomplete.get(id(container)):
             raise Undecided(found[1])
+
+    def has_key(self, container: Any, key: Any) -> bool:
+        if key not in container and type(key) is str and id(container) in self.registries:
+            self.registries[id(container)][1](key)
+        return key in container
 
     @abstractmethod
     def value_of(self, frame: Frame, node: ast.expr) -> Any: ...

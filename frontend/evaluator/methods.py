@@ -108,7 +108,7 @@ def ordered(machine: Machine, source: Any, /, *, key: Any = None, reverse: Any =
 
 def _keyed(name: str) -> Method:
     def method(machine: Machine, owner: Any, key: Any, *rest: Any) -> Any:
-        if as_key(machine, key) not in owner and (name != "pop" or not rest):
+        if not machine.has_key(owner, as_key(machine, key)) and (name != "pop" or not rest):
             machine.require_whole(owner)
             machine.reserve(1, 40)
         return getattr(owner, name)(key, *rest)

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import collections.abc
+import numbers
 import re
 import sys
+import types
+import typing
+from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +19,13 @@ from ndscript.frontend.evaluator.attributes import wrapped
 from ndscript.frontend.evaluator.files import File
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Package
 from ndscript.frontend.evaluator.library import listed_name
+from ndscript.frontend.evaluator.live import LiveNames
 from ndscript.frontend.evaluator.machine import Machine
-from ndscript.frontend.evaluator.values import TorchName
+from ndscript.frontend.evaluator.values import TorchName, Unknown
 from ndscript.frontend.modules.index import Module
+from ndscript.frontend.modules.live import LiveModule
 from ndscript.frontend.modules.loader import Loader, built_in_modules, locate, package_of
-from ndscript.frontend.source import SourceError
+from ndscript.frontend.source import SourceError, read_source
 
 _TENSOR_PACKAGES = ("torch", "numpy", "ndscript")
 _STANDARD = Path(__file__).with_name("library")  # Holds the parts of the standard library that are script source.
@@ -26,8 +34,17 @@ _FOLDERS = [
     (re.compile(r"torch\.nn\.utils(\.\w+)?"), "torch.nn.utils"),
     (re.compile(r"torch\.nn(\.parameter|\.modules(\.\w+)?)?"), "torch.nn"),
 ]
+_MAX_PACKAGE_FILES = 3000
 _SUBMODULES = {"os.path", "collections.abc", "importlib.util"}
-_INERT_MODULES = ("typing", "numbers", "types", "abc", "jaxtyping", "__future__")
+_INERT_NAMES = {
+    "typing": {*typing.__all__, *collections.abc.__all__},
+    **{module.__name__: set(module.__all__) for module in (numbers, types)},
+    "abc": {"ABC", "ABCMeta"},
+}
+
+
+def _is_inert(module: str, name: str) -> bool:
+    return name in _INERT_NAMES.get(module, ()) or (module == "jaxtyping" and name[:1].isupper())
 
 
 @cache
@@ -46,16 +63,40 @@ def _standard_modules() -> dict[str, Module]:
 class Namespaces:
     def __init__(self, machine: Machine, loader: Loader, prelude: Path) -> None:
         self._machine, self._loader, self._prelude = machine, loader, prelude
+        self._live = LiveNames(machine)
         self._files: dict[Module, File] = {}
+        self._texts: dict[Path, dict[Path, str]] = {}
         self._names: dict[Module, str] = {}
         self._modules: dict[Path | None, Module | None] = {}
         self._members: dict[tuple[Any, str], Any] = {}
 
     def file(self, module: Module) -> File:
         if module not in self._files:
-            self._files[module] = File(self._machine, module)
+            self._files[module] = File(self._machine, module, self._fill)
             self._modules.setdefault(module.path, module)
         return self._files[module]
+
+    def _fill(self, home: Module, names: set[str], key: str) -> None:
+        """A registry of `home` lacks `key`. Imports are lazy, so the file that adds it may not have been read yet."""
+        if home.path is None or any(file.running for file in self._files.values()):
+            return
+        using = re.compile(rf"^@?(?:\w+\.)*(?:{'|'.join(names)})\b", re.MULTILINE)
+        modules = [module for module in self._files if module is not home and not module.source.built_in]
+        for path, text in self._package_texts(home.path).items():
+            if key in text and any(name in text for name in names) and using.search(text):
+                modules += filter(None, [self.file_of(Package(path))])
+        for module in modules:
+            self._machine.step(100)
+            self.file(module).register(names, key)
+
+    def _package_texts(self, path: Path) -> dict[Path, str]:
+        folder, parts = package_of(path)
+        if parts and (root := folder / parts[0]) not in self._texts:
+            self._texts[root] = {}
+            for inner in islice(root.rglob("*.py"), _MAX_PACKAGE_FILES):
+                with suppress(SourceError):
+                    self._texts[root][inner] = read_source(inner).text
+        return dict(sorted(self._texts[root].items())) if parts else {}
 
     def name_of(self, module: Module) -> str:
         if module not in self._names:
@@ -71,7 +112,10 @@ class Namespaces:
         return self._names[module]
 
     def global_value(self, module: Module, name: str, before: int | None) -> Any:
-        value = self.file(module).lookup(name, before)
+        if isinstance(module, LiveModule):
+            value = self._of_running_program(module, name, before)
+        else:
+            value = self.file(module).lookup(name, before)
         if value is not ABSENT:
             return value
         key = (module, name)
@@ -79,6 +123,15 @@ class Namespaces:
             self._members[key] = self._undefined(module, name)
         value = self._members[key]
         return self._machine.unknown(f"`{name}` is not defined, or is out of reach") if value is ABSENT else value
+
+    def _of_running_program(self, module: LiveModule, name: str, before: int | None) -> Any:
+        """A statement at the top of the file saw the values of its own time, as far as the text tells them."""
+        file = self.file(module)
+        if file.running and (value := file.lookup(name, before)) is not ABSENT and type(value) is not Unknown:
+            return value
+        if (value := self._live.value(module, name)) is not ABSENT:
+            return value
+        return self._of_running_program(module.outer, name, before) if module.outer else file.lookup(name, before)
 
     def _undefined(self, module: Module, name: str) -> Any:
         if name == "__name__":
@@ -177,7 +230,7 @@ class Namespaces:
             if home in _standard_modules() and not name.startswith("_"):
                 if (value := self.file(_standard_modules()[home]).lookup(last, sys.maxsize)) is not ABSENT:
                     return value
-            return Library(path) if path in _SUBMODULES or path == "typing" or home in _INERT_MODULES else ABSENT
+            return Library(path) if path in _SUBMODULES or path == "typing" or _is_inert(home, last) else ABSENT
         if home == "typing":
             return Library(path)
         if last == "Parameter" and _folders_of(home):

@@ -52,6 +52,8 @@ def weigh(machine: Machine, value: Any, depth: int = 0) -> None:
         machine.step(len(value) >> 8)
     elif kind is Unknown:
         raise Undecided(value)
+    elif kind is slice and depth <= MAX_NESTING:
+        weigh(machine, (value.start, value.stop, value.step), depth + 1)
     elif kind not in SCALARS and isinstance(value, (dict, *COLLECTIONS)):
         if depth > MAX_NESTING:
             raise machine.limit("it is nested too deeply")
@@ -210,7 +212,7 @@ def get_item(machine: Machine, owner: Any, index: Any) -> Any:
             raise TypeError(f"'{type_name(owner)}' object is not subscriptable")
         machine.require_whole(owner := owner.payload)
     if isinstance(owner, dict):
-        if as_key(machine, index) not in owner:
+        if not machine.has_key(owner, as_key(machine, index)):
             machine.require_whole(owner)
         return owner[index]
     if kind is Class:

@@ -191,7 +191,7 @@ def contains(machine: Machine, container: Any, item: Any) -> bool:
     if type(container) is View and "__contains__" in container.members:
         return truth(machine, machine.apply(container.members["__contains__"], (item,)))
     if isinstance(container, dict | set | frozenset):
-        if as_key(machine, item) in container:
+        if machine.has_key(container, as_key(machine, item)):
             return True
         machine.require_whole(container)
         return False

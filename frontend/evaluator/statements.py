@@ -333,6 +333,8 @@ def _class(machine: Machine, frame: Frame, node: ast.ClassDef) -> Any:
     bases, named = arguments(machine, frame, node.bases, node.keywords)
     if named.pop("metaclass", type) not in (type, Library("abc.ABCMeta")):
         return machine.unknown(f"the metaclass of `{node.name}` is not supported")
+    if Library("typing.TypedDict") in bases:
+        return dict
     cls = begin_class(machine, frame, node.name, node, bases)
     body = Frame(frame.module, frame.position, Scope(cls.namespace, frame.closure), node)
     body.closure, body.owner, body.function = frame.closure, cls, frame.function

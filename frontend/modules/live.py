@@ -37,7 +37,7 @@ class LiveModule(Module):
     def __init__(self, text: Module, scope: Scope, finder: Finder, outer: LiveModule | None = None) -> None:
         vars(self).update(vars(text))
         self._bound = {}
-        self.scope, self._finder, self._outer = scope, finder, outer
+        self.scope, self._finder, self.outer = scope, finder, outer
         self.undecorated = finder.undecorated
         self.known: dict[str, TopLevel] = {}
         finder.modules.append(self)
@@ -47,11 +47,11 @@ class LiveModule(Module):
             self.known[name] = live
         if name in self.known:
             return self.known[name]
-        return self._outer.lookup(name, before) if self._outer else super().lookup(name, before)
+        return self.outer.lookup(name, before) if self.outer else super().lookup(name, before)
 
     def _describe(self, name: str, value: Any) -> TopLevel | None:
         """None where the text says as much."""
-        written = None if self._outer else super().lookup(name)
+        written = None if self.outer else super().lookup(name)
         if isinstance(value, ModuleType):
             return None if isinstance(written, Imported) else Imported(value.__name__, 0, None)
         if (literal := _literal(value)) is not None:
@@ -68,7 +68,7 @@ class LiveModule(Module):
                 is_named = written is None and "<locals>" not in value.__qualname__
                 return Imported(value.__module__, 0, value.__name__) if is_named else written or Variable(name, 1)
             if written is None or isinstance(written, Definition) or "<locals>" in value.__qualname__:
-                return self._finder.definition(given, self.scope if self._outer else {}) or written or Variable(name, 1)
+                return self._finder.definition(given, self.scope if self.outer else {}) or written or Variable(name, 1)
         return Variable(name, 1) if written is None else None
 
     def written(self, name: str, line: int) -> Definition | None:
