@@ -89,7 +89,7 @@ def declare(cx: Context, definition: Definition, register: Register) -> None:
     elif parent and isinstance(parent.type, NamedTupleType):
         type_ = NamedTupleType(name, parent.type.fields.items())
     elif kind in ("enum.Enum", "enum.IntEnum", "enum.StrEnum") and mixins in ([], ["int"], ["float"], ["str"]):
-        type_ = _enum(before, node, name, kind == "enum.StrEnum")
+        type_ = _enum(before, node, name, kind == "enum.StrEnum", "".join(mixins))
     elif path == "typing.Protocol" or "torch.jit.interface" in marks:
         type_ = InterfaceType(name)
     elif parent and isinstance(parent.type, ClassType):
@@ -227,7 +227,7 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
         info.methods[f"set {name}" if is_setter else name] = cx.session.new_routine(cx.module, node, info, "method")
 
 
-def _enum(cx: Context, node: ast.ClassDef, name: str, of_names: bool) -> EnumType:
+def _enum(cx: Context, node: ast.ClassDef, name: str, of_names: bool, mixin: str) -> EnumType:
     values: dict[str, int | float | str] = {}
     for statement in node.body:
         match statement:
@@ -237,7 +237,8 @@ def _enum(cx: Context, node: ast.ClassDef, name: str, of_names: bool) -> EnumTyp
                 else:
                     values[member] = _member_value(cx, value, values, member.lower() if of_names else None)
     kinds = {folding.type_of(value) for value in values.values()}
-    return EnumType(name, types.UnionType(kinds) if kinds else types.INT, values.items())
+    empty = types.STR if of_names else vocabulary.PLAIN_TYPES.get(f"builtins.{mixin}", types.INT)
+    return EnumType(name, types.UnionType(kinds) if kinds else empty, values.items())
 
 
 def _member_value(

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import headers, tidy
+from ndscript.frontend.checker import headers, names, tidy
 from ndscript.frontend.checker.context import Context, MakeEvaluator
 from ndscript.frontend.checker.definitions import ClassInfo, Routine, name_span, type_of
+from ndscript.frontend.checker.entities import Missing
 from ndscript.frontend.checker.evaluated import definition_of
 from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label
 from ndscript.frontend.evaluator.protocols import Evaluating, EvaluationError
@@ -23,7 +24,7 @@ from ndscript.frontend.models import rules
 from ndscript.frontend.models.concrete import ConcreteClass, ConcreteClasses
 from ndscript.frontend.models.constructors import builds_a_model
 from ndscript.frontend.models.state import BaseModelSession
-from ndscript.frontend.modules.index import Definition, Module
+from ndscript.frontend.modules.index import Definition, Module, Unparsed
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.frontend.syntax import ParseError, parse_expression
@@ -36,7 +37,7 @@ def _has_errors(found: list[Diagnostic]) -> bool:
 
 
 def _certain(routine: Routine, unknown_reads: list[Span]) -> list[Diagnostic]:
-    """Its diagnostics, without those in a branch or a range that an unknown attribute decides."""
+    """Its diagnostics, without those that come of not knowing: an attribute that decides a branch or a range, say."""
     places, doubtful = {(span.line, span.column) for span in unknown_reads}, set[int]()
     for node in ast.walk(routine.node) if places and routine.diagnostics else ():
         match node:
@@ -45,7 +46,7 @@ def _certain(routine: Routine, unknown_reads: list[Span]) -> list[Diagnostic]:
                     (part.lineno, part.col_offset) in places for part in ast.walk(test) if type(part) is ast.Attribute
                 ):
                     doubtful.update(range(node.lineno, (node.end_lineno or 0) + 1))
-    return [item for item in routine.diagnostics if item.line not in doubtful]
+    return [item for item in routine.diagnostics if item.line not in doubtful and item.code != "not-constant"]
 
 
 def _unwrapped(function: Function) -> Function:
@@ -73,7 +74,7 @@ class ModelSession(BaseModelSession):
         self.concrete = ConcreteClasses(self, os.urandom(8).hex())
         self._candidates: dict[Hashable, list[Routine]] = {}
         self._functions: dict[Routine, Function] = {}
-        self.unknown_reads = []
+        self.unknown_reads, self._has_unknown_arguments = [], False
         self._open: list[Routine] = []
         self._sound: set[Routine] = set()
         self._callees: dict[Routine | None, set[Routine]] = {None: set()}
@@ -145,7 +146,8 @@ class ModelSession(BaseModelSession):
             for folds in (False, True) if routine in self._functions else (False,):
                 self.folds_attributes, self._callees[routine] = folds, set()
                 super()._check(routine)
-                routine.diagnostics = _certain(routine, self.unknown_reads)
+                if self._has_unknown_arguments:
+                    routine.diagnostics = _certain(routine, self.unknown_reads)
                 if not _has_errors(routine.diagnostics):
                     break
         finally:
@@ -238,6 +240,11 @@ class ModelSession(BaseModelSession):
             message = f"the instance `{text[:80]}` is no expression: {error.diagnostic.message}"
             self.diagnostics.append(Diagnostic("syntax-error", message, span))
             return None
+        cx = self.top_level(self.main)
+        for callee in (part.func for part in ast.walk(node) if isinstance(part, ast.Call)):
+            if isinstance(entity := names.resolve(cx, callee), Missing | Unparsed):
+                names.refuse(cx, entity, callee, "a model")
+                return None
         return self._entered(lambda evaluator: evaluator.evaluate(self.main, node), span)
 
     def enter_call(self, name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Instance | None:
@@ -266,7 +273,7 @@ class ModelSession(BaseModelSession):
 
     def _enter_constructor(self, name: str, is_base: bool) -> None:
         """For any arguments, so that only what is certain is an error. A base may count on what its subclasses add."""
-        span = self._place_of(name)
+        span, self._has_unknown_arguments = self._place_of(name), True
 
         def make(evaluator: Evaluating) -> Any:
             callee = evaluator.global_value(self.main, name)

@@ -117,7 +117,7 @@ class Net(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("text", "code"), [("Net(", "syntax-error"), ("Config()", "invalid-use"), ("Nett()", "constructor-error")]
+    ("text", "code"), [("Net(", "syntax-error"), ("Config()", "invalid-use"), ("Nett()", "undefined-name")]
 )
 def test_a_wrong_instance(text, code):
     assert [item.code for item in ndscript.check(SOURCE, instances=[text])] == [code]
