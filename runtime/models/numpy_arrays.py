@@ -21,6 +21,7 @@ from ndscript.runtime.models.tensors_store import MOST_ELEMENTS, UnknowableError
 
 CONSTANTS = {"numpy.newaxis": None, "numpy.euler_gamma": np.euler_gamma}
 PROPERTIES = {"shape", "ndim", "size", "dtype", "T", "real", "imag"}
+WRITERS = set("fill fill_diagonal sort put putmask place copyto put_along_axis partition resize shuffle at".split())
 _DTYPES = (
     "bool bool_ int8 int16 int32 int64 int_ intp uint8 float16 float32 float64 double complex64 complex128".split()
 )
@@ -30,12 +31,21 @@ _KEYWORDS = set(
 )
 
 
+def _size(array: Any) -> int:
+    """A sum over an empty dimension has as many elements as the others."""
+    return math.prod(size or 1 for size in np.shape(array))
+
+
+def _like(array: Any, fill_value: Any = 0, dtype: Any = None) -> int:
+    return _size(array)
+
+
 def _total(*given: Any, **named: Any) -> int:
-    return sum(_total(*item) if isinstance(item, list | tuple) else np.size(item) for item in given)
+    return sum(_total(*item) if isinstance(item, list | tuple) else _size(item) for item in given)
 
 
 def _broadcast(*given: Any, **named: Any) -> int:
-    return math.prod(np.broadcast_shapes(*map(np.shape, (*given, *named.values()))))
+    return math.prod(size or 1 for size in np.broadcast_shapes(*map(np.shape, (*given, *named.values()))))
 
 
 def _of_shape(shape: Any, *others: Any, **named: Any) -> int:
@@ -43,7 +53,7 @@ def _of_shape(shape: Any, *others: Any, **named: Any) -> int:
 
 
 def _product(*given: Any, **named: Any) -> int:
-    return math.prod(np.size(item) for item in given)
+    return math.prod(map(_size, given))
 
 
 def _range(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> int:
@@ -54,9 +64,9 @@ def _contracted(left: Any, right: Any) -> int:
     return _product(left, right) // max(np.shape(left)[-1] if np.ndim(left) and np.ndim(right) else 1, 1)
 
 
-def _repeated(array: Any, *counts: Any, **named: Any) -> int:
-    times = np.ravel(counts[0] if counts else named.get("repeats", named.get("reps", 1)))
-    return int(np.size(array)) * math.prod(max(int(count), 1) for count in times)
+def _tiled(array: Any, *counts: Any, **named: Any) -> int:
+    times = np.ravel(counts[0] if counts else named.get("reps", 1))
+    return _size(array) * math.prod(max(int(count), 1) for count in times)
 
 
 def _each(bound: Callable[..., int], names: str) -> dict[str, Callable[..., int]]:
@@ -70,25 +80,29 @@ _UFUNCS = (
 )
 _BOUNDS = {
     **_each(_broadcast, f"{_UFUNCS} where clip isclose allclose"),
-    **_each(_total, "array asarray ascontiguousarray copy astype zeros_like ones_like full_like round around"),
-    **_each(_total, "prod sum mean std var median min max amin amax argmin argmax all any cumsum cumprod diff"),
+    **_each(_total, "array asarray ascontiguousarray copy astype fill fill_diagonal"),
+    **_each(_total, "prod sum mean std var median min max amin amax argmin argmax all any cumsum cumprod"),
     **_each(_total, "concatenate stack hstack vstack append sort argsort unique flip roll array_equal isscalar"),
     **_each(_total, "reshape ravel flatten transpose squeeze expand_dims swapaxes moveaxis atleast_1d ndim shape size"),
     **_each(_total, " ".join(_DTYPES)),
     **_each(_of_shape, "zeros ones full"),
     **_each(_product, "outer kron einsum"),
     **_each(_contracted, "dot matmul"),
-    **_each(_repeated, "tile repeat"),
+    **_each(lambda array, decimals=0: _size(array) + abs(decimals), "round around"),
+    **_each(_like, "zeros_like ones_like full_like"),
+    "tile": _tiled,
+    "repeat": lambda array, repeats, axis=None: _size(array) * int(np.max(repeats)),
+    "diff": lambda array, n=1, axis=-1: (_size(array) + 1000) * n,
     **_each(lambda start, stop, num=50, *others, **named: num * _broadcast(start, stop), "linspace logspace geomspace"),
     **_each(lambda rows, columns=0, *others, **named: max(rows, columns or 0) ** 2, "eye identity"),
-    **_each(lambda array, *others, **named: np.size(array) ** (2 if np.ndim(array) == 1 else 1), "tril triu"),
+    **_each(lambda array, *others, **named: _size(array) ** (2 if np.ndim(array) == 1 else 1), "tril triu"),
     **_each(lambda length: int(length), "hanning hamming blackman"),
     "meshgrid": lambda *axes, **named: len(axes) * _product(*axes),
     "arange": _range,
 }
 _METHODS = set(
     "astype copy reshape ravel flatten transpose squeeze swapaxes prod sum mean std var min max argmin argmax all any"
-    " cumsum cumprod argsort round clip dot repeat".split()
+    " cumsum cumprod argsort round clip dot repeat fill sort".split()
 )
 _SIGNS = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 _SPECIALS = {

@@ -149,8 +149,9 @@ class BackEnd:
         return self._eager.copy(tensor)
 
     def _perform(self, kind: str, name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        is_numpy = _is_numpy(kind, name, positional)
         try:
-            if _is_numpy(kind, name, positional):
+            if is_numpy:
                 return numpy_arrays.perform(self._eager, kind, name, positional, named)
             rule = (FUNCTIONS if kind == "function" else METHODS if kind == "method" else {}).get(name)
             if rule and _accepts(rule, len(positional), *named):
@@ -159,11 +160,14 @@ class BackEnd:
             return self._operate(kind, name, list(positional), dict(named))
         except (UnknowableError, DtypeError) as error:
             unknown = error.unknown if isinstance(error, UnknowableError) else Unknown(str(error))
-        target = positional[0] if positional and is_in_place(kind, name) else named.get("out")
-        if not isinstance(target, Tensor):
-            return unknown
-        self._eager.forget(target, unknown)
-        return target
+        writes = is_in_place(kind, name) or (
+            is_numpy and name != "numpy.sort" and name.rpartition(".")[2] in numpy_arrays.WRITERS
+        )
+        target = positional[0] if positional and writes else named.get("out")
+        for tensor in self._eager.leaves(target):
+            if isinstance(tensor, Tensor):
+                self._eager.forget(tensor, unknown)
+        return target if isinstance(target, Tensor) else unknown
 
     def _operate(self, kind: str, name: str, positional: list[Any], named: dict[str, Any]) -> Any:
         eager, last = self._eager, name.rpartition(".")[2]
@@ -185,7 +189,10 @@ class BackEnd:
             raise UnknowableError(unknown)
         if unknown and name in _VECTORS:
             return Tensor(tensors_eager.dtype_name(named.get("dtype"), None), (None,))
-        result = eager.apply(kind, name, *positional, **named)
+        try:
+            result = eager.apply(kind, name, *positional, **named)
+        except UnknowableError as error:
+            raise UnknowableError(unknown or error.unknown) from None
         is_loose = any(isinstance(value, Unknown) for value in given)
         if unknown and not (last in _COUNTED or ((last in _SIZED or last == "full") and not is_loose)):
             return Tensor(None, None) if isinstance(result, Tensor) else unknown

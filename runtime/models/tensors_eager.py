@@ -317,6 +317,12 @@ def _device(eager: Eager, type: Any, index: Any = None) -> Any:
     return Device(f"cuda:{type}" if isinstance(type, int) else type if index is None else f"{type}:{index}")
 
 
+@_rule(FUNCTIONS, "torch.set_default_dtype", "torch.set_default_tensor_type")
+def _set_default(eager: Eager, kind: Any) -> None:
+    if eager.is_building and kind not in (CODES["float32"], TorchName("torch.FloatTensor"), "torch.FloatTensor"):
+        raise NotImplementedError("ndscript has no default dtype but float32: pass `dtype=` instead")
+
+
 def _answer(value: Any) -> Rule:
     return lambda *positional, **named: value
 
@@ -333,7 +339,7 @@ _answers(False, "torch", "jit.is_scripting jit.is_tracing compiler.is_compiling 
 _answers(False, "torch", "cuda.is_available xpu.is_available mps.is_available backends.mps.is_available")
 _answers(False, "torch", "distributed.is_initialized overrides.has_torch_function is_autocast_enabled")
 _answers(True, "torch", "distributed.is_available")
-FUNCTIONS["torch.numel"] = _count
+FUNCTIONS |= {"torch.numel": _count, "torch.set_default_device": Eager.place}
 METHODS |= {
     **dict.fromkeys(["dim", "ndimension"], lambda eager, tensor: len(sizes_of(tensor))),
     **dict.fromkeys(["cpu", "share_memory_"], lambda eager, tensor: tensor),
