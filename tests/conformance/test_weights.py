@@ -91,7 +91,7 @@ def test_torch_opens_a_built_model(tmp_path):
     opened = torch.jit.load(tmp_path / "net.pt")
     assert list(opened.state_dict()) == list(eager.state_dict())
     assert [name for name, _ in opened.named_parameters()] == [name for name, _ in eager.named_parameters()]
-    assert (opened.original_name, len(opened.stages), len(opened.heads)) == ("Net", 2, 2)
+    assert [each.original_name for each in opened.modules()][:3] == ["Net", "ModuleList", "Stage"]
     for call in (lambda net: net(x), lambda net: net(x, range=3.0), lambda net: net(x, flip=True)):
         torch.testing.assert_close(tuple(call(opened)), tuple(call(eager)))
     torch.testing.assert_close((opened.embed(x), opened.spare(x)), (eager.embed(x), eager.spare(x)))

@@ -113,7 +113,7 @@ def _literal(fact: Any, type_: Type) -> str | None:
 
 
 def _methods(script: Script, type_: ClassType, definitions: Definitions) -> Iterator[str]:
-    code, built, own = script.program.classes[type_], _built(script, type_), script.spelled(type_)
+    code, own = script.program.classes[type_], script.spelled(type_)
     plain = [each for each in script.classes if isinstance(each, ClassType) and not script.program.classes[each].built]
     for name in sorted(code.methods):
         if (method := code.methods[name]) not in definitions:
@@ -127,12 +127,3 @@ def _methods(script: Script, type_: ClassType, definitions: Definitions) -> Iter
             yield public_header(script, script.functions[method].removesuffix("__body"), receiver, method, skipped=1)
             yield f"  return {script.call(method, names)}"
         yield from (header, *introductions(script, plain), *body)
-    if built.container and "__len__" not in code.methods:
-        yield from (f"def __len__(self: {own}) -> int:", f"  return {_count_members(script, type_)}")
-
-
-def _count_members(script: Script, type_: ClassType) -> int:
-    if (built := _built(script, type_)).container.startswith("Parameter"):
-        return len(built.parameters)
-    children = (script.program.classes.get(held) for held in type_.attributes.values())
-    return sum(bool(child and child.built and child.built.is_module) for child in children)
