@@ -5,20 +5,23 @@ from __future__ import annotations
 import enum
 import sys
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, update_wrapper
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from ndscript.frontend import ir
+from ndscript.frontend.checker import tidy
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.modules.live import Finder, LiveModule, functions_of, unwrapped
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import EnumType, NamedTupleType
-from ndscript.unit import host_of, module_of
+from ndscript.unit import Constructor, analyse, host_of, module_of
 
 if TYPE_CHECKING:
+    from ndscript.frontend.modules.index import Definition
     from ndscript.runtime.core.limits import Limits
     from ndscript.runtime.extension.library import Library
+    from ndscript.runtime.host.host import Host
 
 _D = TypeVar("_D")
 _text_module = lru_cache(maxsize=16)(module_of)
@@ -51,11 +54,30 @@ def script(
 ) -> Any:
     """Compiles a function or a class, with all that it reaches. Raises `CheckError` if it has errors.
 
-    The text is read from its file, and Python's own version of the body is never run.
+    The text is read from its file, and Python's own version of the body is never run. The class of an `nn.Module`
+    gives a constructor of models.
     """
     if definition is ...:
         return lambda given: _scripted(given, sys._getframe(1), limits, libraries, optimize, native)
     return _scripted(definition, sys._getframe(1), limits, libraries, optimize, native)
+
+
+class ScriptedClass(Constructor):
+    """Builds the models of a class of the host's. It keeps the names around that class, since each build reads them."""
+
+    def __init__(self, host: Host, found: Definition, target: Any) -> None:
+        diagnostics = analyse(found.module, [target.__name__], libraries=host.table)[1]
+        if any(item.severity == "error" for item in diagnostics):
+            raise CheckError(tidy(diagnostics, honour_comments=False))
+        super().__init__(host, found.module.source.text, found.module.source.name, target.__name__)
+        self._file, self.__script__ = found.module, found
+        update_wrapper(self, target, updated=())
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (vars(self)["__wrapped__"],)
+
+    def __reduce__(self) -> Any:
+        return vars(self)["__qualname__"]
 
 
 def _twin(code: ir.Class, scope: dict[str, Any]) -> type | None:
@@ -97,8 +119,12 @@ def _scripted(
         assert isinstance(found.module, LiveModule)
         found.module.known[target.__name__] = found
         host = host_of(found.module, [target.__name__], limits, libraries, optimize, native)
-    finally:
+        if host.program.constructors:
+            return cast(_D, ScriptedClass(host, found, target))
+    except BaseException:
         finder.close()
+        raise
+    finder.close()
     twins = enumerate(_twin(code, {**scope, **around}) for code in host.program.classes.values())
     host.use_classes({place: twin for place, twin in twins if twin})
     made = host.entry(target.__name__)

@@ -64,6 +64,7 @@ def main() -> None:
         if settings.get("model_type") != "gpt2":
             sys.exit(f"error: {options.model} is no GPT-2")
         tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
+        tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # Since tokenizers 1.0.
         model = load_model(folder, settings)
     except ImportError as error:
         sys.exit(f"error: {error}; run `pip install huggingface-hub tokenizers`")
