@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ndscript.frontend import ir
-from ndscript.runtime.archives.writer import expressions, operators, statements  # noqa: F401  # They register rules.
+from ndscript.runtime.archives.writer import eager, expressions, operators, statements  # noqa: F401  # They register rules.
 from ndscript.runtime.archives.writer.body import Body
 from ndscript.runtime.archives.writer.script import Script, is_free, refuse
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
+from itertools import combinations
 from typing import Any, NoReturn
 
 from ndscript.frontend import ir
@@ -16,7 +17,7 @@ from ndscript.frontend.source import Span
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.core.instances import PLAIN_TYPES
 from ndscript.typesys import types
-from ndscript.typesys.relations import FIXED_TUPLES
+from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type
 
 ROOT = "PlaceholderModule"
@@ -75,6 +76,27 @@ def keeps_its_header(method: ir.Function) -> bool:
     return all(is_free(each.variable.name) and each.kind != "keyword" for each in method.parameters)
 
 
+def _unified(one: Type, other: Type) -> Type | None:
+    """The one type that torch makes of two without a union, if there is any."""
+    if isinstance(one, types.TupleType) and isinstance(other, types.TupleType) and len(one.parts) == len(other.parts):
+        parts = list(map(_unified, one.parts, other.parts))
+        return types.TupleType(filter(None, parts)) if all(parts) else None
+    either = types.UnionType([one, other])
+    if either in (one, other) or isinstance(either, types.OptionalType):
+        return either
+    if types.NONE in either.parts and (inner := _unified(without(one, types.NONE), without(other, types.NONE))):
+        return types.OptionalType(inner)
+    return None
+
+
+def _with_tuples_merged(union: types.UnionType) -> Type:
+    """torch fails on a union of tuples that it can unify, as it can `Tuple[int, None]` and `Tuple[int, int]`."""
+    for one, other in combinations([member for member in union.members if isinstance(member, types.TupleType)], 2):
+        if merged := _unified(one, other):
+            return types.UnionType([*union.members, merged])
+    return union
+
+
 def _mangled(type_: NamedType, built: ir.Built, number: int) -> str:
     """One class of the source may be several here. As in torch, each keeps its name, in a file of its own."""
     home = f"torch.nn.modules.container.{built.container}." if built.container else ""
@@ -109,6 +131,8 @@ class Script:
             return f"Tuple[{', '.join(self.spelled(part, span) for part in type_.elements) or '()'}]"
         if isinstance(type_, types.OptionalType):
             return f"Optional[{self.spelled(type_.element, span)}]"
+        if isinstance(type_, types.UnionType) and (merged := _with_tuples_merged(type_)) is not type_:
+            return self.spelled(merged, span)
         if isinstance(type_, types.DictType) and type_.key not in _KEYS:
             refuse(f"a dict with keys of `{types.describe(type_.key)}`", span)
         if type(type_) not in _GENERIC:

@@ -1,5 +1,6 @@
 """A model with what makes saving hard: containers, odd names, sharing, settings and state."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from typing import Final, NamedTuple
@@ -66,4 +67,12 @@ class Net(nn.Module):
 
     @torch.jit.export
     def embed(self, x: Tensor, times: int = 2) -> Tensor:
-        return self.again(x) * times
+        with torch.autocast("cpu", enabled=False):
+            x = x * torch.as_tensor([x.max()] * 2, dtype=torch.float32) / math.prod(x.shape)
+        for _, end in ((0, 1), (1, None)):
+            x = x + x[:end].sum()
+        return self.describe(x) if times < 0 else self.again(x) * times
+
+    @torch.jit.unused
+    def describe(self, x: Tensor) -> Tensor:
+        return x.numpy()
