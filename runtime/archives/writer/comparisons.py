@@ -27,6 +27,8 @@ def truth(body: Body, value: Value) -> Value:
         with body.block(f"if {is_true.text}"):
             body.assign(is_true, truth(body, _present(body, value)))
         return is_true
+    if isinstance(type_, types.EnumType) and body.script.is_mixed(type_):
+        return truth(body, body.copy(Value(f"({value.text}).value", type_.value_type)))
     if type_ is NONE or isinstance(type_, FIXED_TUPLES):
         return Value(str(bool(getattr(type_, "elements", ()))), BOOL)
     if isinstance(type_, types.ClassType | types.EnumType) and not {"__bool__", "__len__"} & type_.methods.keys():

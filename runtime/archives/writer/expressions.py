@@ -44,6 +44,8 @@ def is_instance(body: Body, value: Value, tested: Type) -> Value:
         return body.apply("__is__", BOOL, value, "None")
     if types.DictType(ANY, ANY) in types.members_of(tested):
         refuse("a test for any `dict`", body.span)
+    if any(map(body.script.is_mixed, types.members_of(value.type))):
+        refuse("a test of the class of an enum whose members are also numbers or strings", body.span)
     tuples = {
         part for side in (value.type, tested) for part in types.members_of(side) if isinstance(part, FIXED_TUPLES)
     }

@@ -149,8 +149,8 @@ class Script:
         members: dict[str, Any] = getattr(type_, "attributes", None) or getattr(type_, "fields", {})
         if isinstance(type_, ClassType) and type_.base:
             refuse(f"`{type_}`, a class that derives from another", span)
-        if (code := self.program.classes[type_]).enum_mixin or code.enum_base != "Enum":
-            refuse(f"`{type_}`, an enum whose members are also numbers or strings", span)
+        if "Flag" in self.program.classes[type_].enum_base:
+            refuse(f"`{type_}`, an enum whose members can be combined", span)
         if isinstance(type_, EnumType) and (type_.value_type.parts or not type_.values):
             refuse(f"`{type_}`, an enum whose values are not all of one type", span)
         if isinstance(type_, EnumType) and not all(is_plain(value) for value in type_.values.values()):
@@ -169,6 +169,11 @@ class Script:
             self._open.remove(type_)
         self.attributes[type_] = members
         return self.classes.setdefault(type_, self._definition_name(type_.name))
+
+    def is_mixed(self, type_: Type) -> bool:
+        """Whether it is an enum whose members are also numbers or strings. In an archive they are only members."""
+        code = self.program.classes.get(type_)
+        return bool(code and (code.enum_mixin or code.enum_base != "Enum"))
 
     def _definition_name(self, wish: str) -> str:
         self._names.add(name := fresh_name(wish, self._names))

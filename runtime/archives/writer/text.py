@@ -29,6 +29,8 @@ def _shown(body: Body, value: Value) -> Value:
     """What to hand torch for the text of `value`. It knows nothing of `__str__`, and has other words for an enum."""
     type_ = value.type
     if isinstance(type_, types.EnumType):
+        if body.script.program.classes[type_].enum_base != "Enum":  # An `IntEnum` or a `StrEnum` shows its value.
+            return body.copy(Value(f"({value.text}).value", type_.value_type))
         return body.apply("add", STR, body.script.literal(f"{type_.name}."), f"({value.text}).name")
     for name in ("__str__", "__repr__") if isinstance(type_, types.ClassType) else ():
         if name in body.script.program.classes[type_].methods:

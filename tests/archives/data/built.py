@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 
-class Mode(Enum):
-    SUM = 1
-    MEAN = 2
+class Mode(str, Enum):  # noqa: UP042
+    SUM = "sum"
+    MEAN = "mean"
 
 
 class Pair(NamedTuple):
@@ -62,7 +62,7 @@ class Net(nn.Module):
             x = stage(x) + self.shift
         for head in self.heads.values():
             x = head(x) * self.gains[0] * self.scale
-        x = x.mean(self.window[0]) if self.mode == Mode.MEAN else x.sum(self.window[1])
+        x = x.mean(self.window[0]) if self.mode and self.mode == Mode.MEAN != "sum" else x.sum(self.window[1])
         return Pair(-x if flip else x * range, self.calls)
 
     @torch.jit.export
