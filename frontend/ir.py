@@ -369,6 +369,7 @@ class Built:
     made_at: Span | None  # The call that made the first of them.
     text: str  # Of its definition.
     constants: set[str] = field(default_factory=set)  # The attributes whose values are part of the code.
+    entries: list[Function] = field(default_factory=list)  # Of a whole model. Only these may be given anything.
     exported: list[str] = field(default_factory=list)  # The methods under `@torch.jit.export`, which `save` writes.
 
 

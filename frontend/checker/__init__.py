@@ -24,7 +24,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     patterns,
     python_errors,
 )
-from ndscript.frontend.checker.context import TooComplexError, suggestion
+from ndscript.frontend.checker.context import Context, TooComplexError, suggestion
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.checker.session import Session
@@ -119,7 +119,13 @@ def _chosen(session: Session, decorated_only: bool) -> list[str]:
                     marked.append(name)
     if marked or decorated_only:
         return marked
-    return [name for name, found in defined.items() if module.lookup(name) is found]
+    return [name for name, found in defined.items() if module.lookup(name) is found and not _is_autograd(cx, found)]
+
+
+def _is_autograd(cx: Context, definition: Definition) -> bool:
+    """Its `forward` is checked where it is applied, with the types of the arguments."""
+    node, top = definition.node, cx.session.top_level(definition.module, definition.position)
+    return isinstance(node, ast.ClassDef) and "torch.autograd.Function" in classes.built_in_ancestors(top, node)
 
 
 def enter(session: Session, name: str) -> None:

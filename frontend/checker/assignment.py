@@ -22,7 +22,7 @@ from ndscript.frontend.checker import (
 from ndscript.frontend.checker.arguments import not_iterable
 from ndscript.frontend.checker.context import EXPRESSIONS, STATEMENTS, Context, after, failed, held, rule
 from ndscript.frontend.checker.definitions import Rest
-from ndscript.frontend.checker.entities import Builtin, Package
+from ndscript.frontend.checker.entities import Applied, Builtin, Package, Partial
 from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.inference import with_holes, with_inner_holes
 from ndscript.frontend.diagnostics import Label
@@ -213,7 +213,8 @@ def _alias(cx: Context, target: ast.Name, node: ast.expr) -> bool:
     elif isinstance(entity, Definition):
         static = not isinstance(entity.node, ast.FunctionDef) or bool(cx.session.overloads_of(entity))
     else:
-        static = isinstance(entity, Package) or (isinstance(entity, Assigned) and names.is_dispatcher(cx, entity))
+        is_dispatcher = isinstance(entity, Assigned) and names.is_dispatcher(cx, entity)
+        static = is_dispatcher or isinstance(entity, Package | Partial | Applied)
     if not (static or isinstance(entity, Definition)):
         return False
     variable, span = variables.variable_for(cx, target.id), cx.span(target)

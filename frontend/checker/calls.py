@@ -9,9 +9,9 @@ from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import (
     arithmetic,
     atoms,
-    classes,
     closures,
     conversion,
+    derived,
     folding,
     names,
     objects,
@@ -34,7 +34,7 @@ from ndscript.frontend.checker.context import (
     suggestion,
 )
 from ndscript.frontend.checker.definitions import ClassInfo, Routine
-from ndscript.frontend.checker.entities import Builtin
+from ndscript.frontend.checker.entities import Applied, Builtin, Partial
 from ndscript.frontend.checker.session import report_recursion
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.modules.index import Assigned, Definition
@@ -58,29 +58,11 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if not isinstance(callee, ast.Attribute):
         return _call_value(cx, cx.expression(callee), node)
     owner = names.resolve(cx, callee.value)
-    if callee.attr == "apply" and _is_autograd_function(cx, owner):
-        return _call_into_python(cx, node)
     if info := cx.session.class_named(owner):
         return _call_on_class(cx, info, callee.attr, node)
     if isinstance(callee.value, ast.Call) and names.path_of(cx, callee.value.func) == "builtins.super":
         return _call_super(cx, callee.attr, node)
     return _call_method(cx, cx.expression(callee.value), callee, node, expected)
-
-
-def _is_autograd_function(cx: Context, entity: Any) -> bool:
-    if not (isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef)):
-        return False
-    top = cx.session.top_level(entity.module, entity.position)
-    return "torch.autograd.Function" in classes.built_in_ancestors(top, entity.node)
-
-
-def _call_into_python(cx: Context, node: ast.Call) -> ir.Expression:
-    """torch.jit leaves this call to Python, and takes its result for a tensor."""
-    span = cx.span(node)
-    message = f"`{cx.span(node.func).text[:60]}` runs Python and autograd, which a script cannot"
-    cx.report("missing-operator", message, span, severity="warning", help="the call fails if it is reached")
-    check_arguments(cx, node)
-    return conversion.primitive(cx, "ndscript::python_call", TENSOR, span, literal(message, span))
 
 
 def call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None) -> ir.Expression:
@@ -95,6 +77,8 @@ def call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None)
             return cx.expression(ast.copy_location(ast.Call(method, node.args[1:], node.keywords), node), expected)
         if name := names.operator_of(cx, path):
             return call_operator(cx, name, path.removeprefix("builtins."), check_arguments(cx, node), cx.span(node))
+    elif isinstance(entity, Partial | Applied):
+        return derived.call(cx, entity, node, expected)
     elif isinstance(entity, closures.OpenLambda):
         return closures.call_open(cx, entity, node)
     elif isinstance(entity, closures.OpenFunction):
@@ -170,6 +154,10 @@ def _call_assigned(cx: Context, assigned: Assigned, node: ast.Call, expected: Ty
     try:
         name, index, flag = (folding.fold(top, settings[key]) for key in ("arg_name", "arg_index", "default"))
         written = [*node.args[index : index + 1], *(item.value for item in node.keywords if item.arg == name)]
+        if written and isinstance(written[0], ast.Attribute):  # Perhaps a constant of a module, or unknown.
+            if (value := cx.expression(written[0])).type is ERROR:
+                return failed(cx.span(node))
+            written = [ast.Constant(value.value)] if isinstance(value, ir.Constant) else written
         chosen = settings["if_true" if (folding.fold(cx, written[0]) if written else flag) else "if_false"]
     except (folding.NotConstantError, KeyError, TypeError):
         message = f"the result of `{assigned.name}` depends on a flag, which must be written as `True` or `False`"

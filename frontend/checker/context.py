@@ -45,7 +45,7 @@ from ndscript.typesys.types import (
 if TYPE_CHECKING:
     from ndscript.frontend.evaluator.protocols import Evaluating
 
-MakeEvaluator = Callable[[Loader], "Evaluating"]
+MakeEvaluator = Callable[[Loader], "Evaluating | None"]
 MAX_EXPRESSION_DEPTH = 100
 MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
 # Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
@@ -133,6 +133,7 @@ class BaseSession(ABC):
         self.definitions: dict[object, Definition] = {}  # Of the evaluator's functions and classes.
         self.star_searches: set[tuple[Module, str]] = set()
         self.constants: dict[Assigned, Any] = {}
+        self.evaluated: dict[Hashable, tuple[object, Entity]] = {}
         self.folding_budget = 5_000_000
         self.aliases: dict[Hashable, Type | None] = {}  # None while it is being read.
         self.choices: dict[Hashable, tuple[Signature, bool]] = {}

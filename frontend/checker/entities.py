@@ -1,10 +1,13 @@
 """What a name may stand for before anything runs. `names` finds out which."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ndscript.frontend.modules.index import Assigned, Definition, Unparsed, Variable
+from ndscript.frontend.source import Span
 
 
 class Builtin(NamedTuple):
@@ -26,4 +29,25 @@ class Missing(NamedTuple):
     candidates: Iterable[str] = ()
 
 
-Entity = Builtin | Package | Definition | Assigned | Variable | Unparsed | Missing
+class Partial(NamedTuple):
+    """What `functools.partial` has made at the top of a file."""
+
+    function: Entity
+    positional: tuple[Entity, ...]
+    keywords: tuple[tuple[str, Entity], ...]
+
+
+class Applied(NamedTuple):
+    """The `apply` of the subclass `name` of `torch.autograd.Function`."""
+
+    name: str
+    forward: Definition | None
+    takes_context: bool
+
+
+Entity = Builtin | Package | Definition | Assigned | Variable | Unparsed | Missing | Partial | Applied
+
+
+class NotConstantError(Exception):
+    def __init__(self, reason: str, span: Span | None = None) -> None:
+        self.reason, self.span = reason, span

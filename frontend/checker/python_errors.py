@@ -38,7 +38,7 @@ def _tried(session: BaseSession, entity: Definition, node: ast.ClassDef) -> tupl
     base = next((vocabulary.EXCEPTIONS[path] for path in roots if path in vocabulary.EXCEPTIONS), None)
     if base is None:
         return None
-    trial = Session(session.main, session.operators, session.prelude)
+    trial = Session(session.main, session.operators, session.prelude, lambda _: session.evaluator)
     trial.loader, trial.on_trial = session.loader, True
     info = trial.class_named(entity)
     errors = [item for item in trial.finish() if item.severity == "error"]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 from typing import Any
 
 from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import atoms, branches, conditions, conversion, folding, names, typing_forms
 from ndscript.frontend.checker.arguments import abandon, check_arguments
 from ndscript.frontend.checker.context import FORMS, Context, after, failed, literal, rule
+from ndscript.frontend.checker.entities import Builtin, Package
 from ndscript.frontend.checker.syntax_nodes import placed
 from ndscript.frontend.diagnostics import Label
 from ndscript.typesys import relations, types
@@ -101,6 +103,9 @@ def _hasattr(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expressio
     span = cx.span(node)
     if not takes(cx, node, 2):
         return failed(span)
+    if isinstance(names.resolve(cx, node.args[0]), Builtin | Package):
+        with suppress(folding.NotConstantError):
+            return literal(folding.fold(cx, node), span)
     owner, name = cx.expression(node.args[0]), _attribute_name(cx, node.args[1])
     if name is None or owner.type is ERROR:
         return failed(span)

@@ -227,5 +227,12 @@ def report_recursion(cx: Context, function: ir.Function, span: Span) -> Type:
     return cx.report("needs-annotation", message, span).type
 
 
-def _defaults(stub: ast.FunctionDef, body: ast.FunctionDef) -> list[ast.expr]:
-    return stub.args.defaults or (body.args.defaults if len(stub.args.args) == len(body.args.args) else [])
+def _defaults(stub: ast.FunctionDef, body: ast.FunctionDef) -> list[Any]:
+    """The body's None is no default for a stub's `Tensor`, which it would make optional."""
+    if stub.args.defaults or len(stub.args.args) != len(body.args.args):
+        return stub.args.defaults
+    written = [parameter.annotation for parameter in stub.args.args[len(stub.args.args) - len(body.args.defaults) :]]
+    return [
+        None if node and ast.unparse(node).split(".")[-1] == "Tensor" and ast.unparse(default) == "None" else default
+        for node, default in zip(written, body.args.defaults)
+    ]

@@ -68,6 +68,21 @@ def is_immutable(value: Any) -> bool:
     )
 
 
+def _assigned_by_calls(methods: list[ast.FunctionDef], is_module: bool) -> Iterator[str]:
+    """The attributes that `forward`, an exported method, or any that those mention may assign."""
+
+    def is_entry(method: ast.FunctionDef) -> bool:
+        is_exported = any(getattr(mark, "attr", getattr(mark, "id", "")) == "export" for mark in method.decorator_list)
+        return is_exported or method.name == "forward" or not (is_module or method.name.endswith("init__"))
+
+    reached = list(filter(is_entry, methods))
+    for method in reached:
+        for node in (node for node in ast.walk(method) if isinstance(node, ast.Attribute)):
+            reached += [other for other in methods if other.name == node.attr and other not in reached]
+            if isinstance(node.ctx, ast.Store):
+                yield node.attr
+
+
 class Written:
     """What the text of a class and of its bases says of its attributes."""
 
@@ -75,31 +90,27 @@ class Written:
         self._session, self._cls = session, cls
         listed = (base.namespace.get("__constants__") for base in cls.mro)
         self.final = {name for names in listed if isinstance(names, list | tuple | set) for name in names}
-        self.assigned = {"training"}  # By a method other than the constructor.
         self._annotations: dict[str, tuple[Class, ast.expr]] = {}
+        methods: list[ast.FunctionDef] = []
         for base in reversed(cls.mro):
             for statement in base.node.body if base.node else ():
-                self._read(base, statement)
+                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                    self._annotate(base, statement.target.id, statement.annotation)
+                elif isinstance(statement, ast.FunctionDef) and not base.module.source.built_in:
+                    methods.append(statement)
+                    self._read_annotations(base, statement)
+        self.assigned = {"training", *_assigned_by_calls(methods, cls.is_module)}
 
-    def _read(self, base: Class, statement: ast.stmt) -> None:
-        if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            self._annotate(base, statement.target.id, statement.annotation)
-        for node in (
-            ast.walk(statement) if isinstance(statement, ast.FunctionDef) and not base.module.source.built_in else ()
-        ):
+    def _read_annotations(self, base: Class, method: ast.FunctionDef) -> None:
+        for node in ast.walk(method):
             match node:
                 case ast.AnnAssign(ast.Attribute(ast.Name("self"), name), written):
                     self._annotate(base, name, written)
                 case ast.Assign(
-                    [ast.Attribute(ast.Name("self"), name)], ast.Call(ast.Attribute(_, "annotate"), [written, _])
+                    [ast.Attribute(ast.Name("self"), name)], ast.Call(ast.Attribute(_, form), [one, other])
                 ):
-                    self._annotate(base, name, written)
-                case ast.Assign(
-                    [ast.Attribute(ast.Name("self"), name)], ast.Call(ast.Attribute(_, "Attribute"), [_, written])
-                ):
-                    self._annotate(base, name, written)
-                case ast.Attribute(_, name, ast.Store()) if getattr(statement, "name", "") != "__init__":
-                    self.assigned.add(name)
+                    if form in ("annotate", "Attribute"):
+                        self._annotate(base, name, one if form == "annotate" else other)
 
     def _annotate(self, base: Class, name: str, written: ast.expr) -> None:
         head = written.value if isinstance(written, ast.Subscript) else written

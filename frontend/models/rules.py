@@ -29,7 +29,6 @@ from ndscript.frontend.models import statics
 from ndscript.frontend.models.concrete import CALLABLES, ConcreteClass
 from ndscript.frontend.models.state import BaseModelSession
 from ndscript.frontend.models.statics import OPEN, Fixed, Item, Row, class_of, items_of, value_of
-from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, Type
@@ -150,24 +149,11 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     if info := class_of(cx, callee):
         return call_object(cx, info, cx.expression(callee), node)
     node = _with(node, node.args, callee) if callee is not node.func else node
-    return _usual(cx, _with_flags(cx, names.resolve(cx, callee), node), expected)
+    return _usual(cx, node, expected)
 
 
 def _with(node: ast.Call, arguments: list[ast.expr], callee: ast.expr | None = None) -> ast.Call:
     return ast.copy_location(ast.Call(callee or node.func, arguments, node.keywords), node)
-
-
-def _with_flags(cx: Context, callee: Any, node: ast.Call) -> ast.Call:
-    """A function such as `max_pool2d` has a result whose type depends on a flag, which may be a constant attribute."""
-
-    def spelled(given: ast.expr) -> ast.expr:
-        flag = value_of(cx, given)
-        return ast.copy_location(ast.Constant(flag), given) if type(flag) is bool else given
-
-    if not (isinstance(callee, Assigned) and names.is_dispatcher(cx, callee)):
-        return node
-    keywords = [ast.copy_location(ast.keyword(given.arg, spelled(given.value)), given) for given in node.keywords]
-    return ast.copy_location(ast.Call(node.func, list(map(spelled, node.args)), keywords), node)
 
 
 def _entity(cx: Context, value: Any) -> Any:
@@ -279,7 +265,7 @@ def _call_value(
     elif type(value) is Function and (own := _name_of_receiver(value, info)):
         return _call_method(cx, info, receiver, f"lambda_{value.node.lineno}", _as_method(value, own), node)
     elif entity := _entity(cx, value):
-        return calls.call_entity(cx, entity, _with_flags(cx, entity, node), expected)
+        return calls.call_entity(cx, entity, node, expected)
     cx.unsupported(f"calling what `{span.text[:60]}` holds", node.func)
     return abandon(cx, node)
 

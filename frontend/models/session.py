@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from ndscript.frontend.checker.evaluated import definition_of
 from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label
 from ndscript.frontend.evaluator.protocols import Evaluating, EvaluationError
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Property, Unknown
+from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.models import rules
 from ndscript.frontend.models.concrete import ConcreteClass, ConcreteClasses
 from ndscript.frontend.models.constructors import builds_a_model
@@ -155,6 +156,15 @@ class ModelSession(BaseModelSession):
             self._open.pop()
         if isinstance(routine.owner, ConcreteClass):
             routine.diagnostics = [_in_users_text(item, routine.owner) for item in routine.diagnostics]
+            routine.diagnostics += self._note_assignments(routine.function)
+
+    def _note_assignments(self, function: ir.Function) -> Iterator[Diagnostic]:
+        """What is assigned is never taken for a constant, and what has been taken for one cannot be assigned."""
+        for node in walk(function.body):
+            if isinstance(node, ir.SetAttribute) and isinstance(info := self.infos.get(node.owner.type), ConcreteClass):
+                info.written.assigned.add(node.name)
+                if node.name in info.built.constants:
+                    yield Diagnostic("read-only", f"`{node.name}` is a constant of this `{info.type}`", node.span)
 
     def finish(self) -> list[Diagnostic]:
         """Forgets what only an attempt that failed has called."""
@@ -215,7 +225,7 @@ class ModelSession(BaseModelSession):
             each.built.exported = [name for name, member in methods if self._is_exported(member)]
         for name, member in info.members.items():
             if type(member) is Function and (name == "forward" or name in info.built.exported):
-                self.reach_method(info, name)
+                info.built.entries += self.reach_method(info, name)
 
     def _is_exported(self, function: Function) -> bool:
         node = _unwrapped(function).node

@@ -92,7 +92,7 @@ def constant_attribute(cx: Context, info: ConcreteClass, name: str) -> Any:
     if name not in info.values:
         return value if is_immutable(value := info.members.get(name, OPEN)) else OPEN
     assert isinstance(cx.session, BaseModelSession)
-    is_steady = name not in info.written.assigned and name not in cx.session.reassigned
+    is_steady = name not in info.written.assigned
     if cx.session.folds_attributes and is_steady and is_immutable(info.values[name]):
         info.built.constants.add(name)
     return info.values[name] if name in info.built.constants else OPEN

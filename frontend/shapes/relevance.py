@@ -82,6 +82,12 @@ def _survey(function: ir.Function, classes: Classes) -> tuple[bool, bool, list[i
     return False, changes, callees
 
 
+def _stands_alone(function: ir.Function, classes: Classes) -> bool:
+    """A submodule need fit only the calls that its model makes."""
+    built = classes.receiver_of(function)
+    return built is None or function in built.entries or is_annotated(function)
+
+
 def relevance(program: ir.Program) -> Relevance:
     functions = [function for function in program.functions if not function.span.source.built_in]
     classes = Classes(program)
@@ -101,4 +107,4 @@ def relevance(program: ir.Program) -> Relevance:
     if not wanted:
         return Relevance([], wanted, classes)
     checked = [function for function in surveyed if function in wanted or function in changing]
-    return Relevance(checked, wanted, classes)
+    return Relevance([function for function in checked if _stands_alone(function, classes)], wanted, classes)

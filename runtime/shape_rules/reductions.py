@@ -42,6 +42,14 @@ def reduced_pair(one: Shape, other: Shape, /, dim: int | None = None, keepdim: b
     return reduced(broadcast(one, other), dim, keepdim)
 
 
+def all_but_one(shape: Shape, /, dim: int) -> Shape:
+    """Here -1 means that no dimension is spared."""
+    if dim == -1:
+        return ()
+    kept = axes(fixed(shape), [dim])
+    return tuple(size if index in kept else 1 for index, size in enumerate(shape))
+
+
 def trace(shape: Shape, /) -> Shape:
     with_rank(shape, 2)
     return ()

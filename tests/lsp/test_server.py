@@ -334,3 +334,24 @@ async def test_columns_are_counted_in_the_agreed_encoding(tmp_path, encoding, ex
         assert "size" not in await editor.hover("wide.py", types.Position(2, 13 + extra))
     finally:
         await stop(editor.client)
+
+
+NET = """from typing import Annotated
+from torch import Tensor, nn
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 8, 5)
+
+    def forward(self, x: Annotated[Tensor, "[batch, 3, 32, 32]"]):
+        features = self.conv(x)
+        return features.flatten(1)
+"""
+
+
+async def test_shapes_inside_forward(editor):
+    await editor.open("net.py", NET)
+    assert "[batch, 8, 28, 28]" in await editor.hover("net.py", cursor(NET, "return $features"))
+    assert any("[batch, 8, 28, 28]" in label for _, _, label in await editor.hints("net.py"))

@@ -21,6 +21,7 @@ from ndscript.runtime.operators.reductions.norms import norm_except_dim
 from ndscript.runtime.operators.reductions.summation import average, row_products, sum_of_squares, total
 from ndscript.runtime.operators.views.axes import broadcast_shape
 from ndscript.runtime.operators.views.memory import in_rows
+from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import layers as layer_rules
 from ndscript.typesys.dtypes import COMPLEX, DType, widened
 
@@ -329,6 +330,7 @@ def instance_norm(
     "_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor",
     dtypes=FLOATS,
     result=matching,
+    shape=elementwise_rules.broadcast_pair,
     scratch=scratch.broadcast,
     gives_rows=False,
 )

@@ -95,7 +95,12 @@ def frobenius_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     return vector_norm(tensor, 2, dims, keepdim)
 
 
-@operator("norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor", dtypes=INEXACT, result=measuring)
+@operator(
+    "norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor",
+    dtypes=INEXACT,
+    result=measuring,
+    shape=reduction_rules.all_but_one,
+)
 def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
     if dim == -1:  # To weight normalisation, this means no dimension at all.
         return vector_norm(tensor, order)
