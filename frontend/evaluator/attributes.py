@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import OrderedDict
 from typing import Any
 
 from ndscript.frontend.constants import NamedDtype
@@ -44,6 +45,8 @@ def type_of(machine: Machine, value: Any) -> Any:
         return TorchName(
             "numpy.ndarray" if value.is_numpy else "torch.nn.Parameter" if value.is_parameter else "torch.Tensor"
         )
+    if id(value) in machine.ordered:
+        return OrderedDict
     if kind in _KINDS:
         return _KINDS[kind]
     if kind is Partial or kind.__module__ in ("builtins", "collections"):
@@ -223,7 +226,7 @@ def _of_other(machine: Machine, owner: Any, name: str) -> Any:
     if name in ("__name__", "__qualname__") and kind in (type, Native):
         return owner.__name__ if kind is type else owner.name
     if kind is type:
-        if owner is dict and name == "fromkeys":
+        if issubclass(owner, dict) and name == "fromkeys":
             return _FROM_KEYS
         if (member := method_of(owner, name)) is not ABSENT or (member := OBJECT.get(name, ABSENT)) is not ABSENT:
             return member.function if type(member) is StaticMethod else member

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import numbers
-from collections import abc
+from collections import OrderedDict, abc
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -65,6 +65,8 @@ def begin_class(machine: Machine, frame: Frame, name: str, node: ast.ClassDef | 
             cls.kind = cls.kind if base.kind == "plain" else base.kind
         elif base == NAMED_TUPLE:
             cls.kind, cls.native = "named tuple", tuple
+        elif base is OrderedDict:
+            cls.native = dict
         elif type(base) is type and (base in _NATIVE_BASES or issubclass(base, BaseException)):
             cls.native = cls.native or base
         elif base is not object and not (type(base) is Library and base.path in _EMPTY_BASES):
@@ -206,7 +208,7 @@ def is_instance(machine: Machine, value: Any, kind: Any) -> bool:
     if own in (NamedDtype, Device):
         return known(expected) in (object, abc.Hashable)
     if isinstance(expected, type) and own is not Class:
-        return isinstance(value, expected)
+        return id(value) in machine.ordered if expected is OrderedDict else isinstance(value, expected)
     return is_subclass(machine, type_of(machine, value), kind)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ndscript.frontend.evaluator import attributes, calls, expressions, statements
-from ndscript.frontend.evaluator.internals import MORE_NAMED, MORE_POSITIONAL
+from ndscript.frontend.evaluator.internals import ABSENT, MORE_NAMED, MORE_POSITIONAL
 from ndscript.frontend.evaluator.library.builtins import TYPES
 from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedError, Undecided
 from ndscript.frontend.evaluator.namespaces import Namespaces
@@ -47,6 +47,7 @@ class Evaluator(Machine):
         self._step_limit = steps or (_BUILD_STEPS if is_building else _CHECK_STEPS)
         self._memory_limit = memory or (_BUILD_MEMORY if is_building else _CHECK_MEMORY)
         self._seconds = seconds
+        self._globals: dict[tuple[Module, str], Any] = {}  # As a finished file has them.
         self._outside = Module(Source("<call>", "", built_in=True))
 
     @cached_property
@@ -155,9 +156,15 @@ class Evaluator(Machine):
         return statements.run_body(self, frame, function)
 
     def load_global(self, frame: Frame, name: str) -> Any:
-        return self._namespaces.global_value(frame.module, name, frame.position if frame.is_entry else None)
+        if frame.is_entry or self.statements_running:
+            return self._namespaces.global_value(frame.module, name, frame.position if frame.is_entry else None)
+        value = self._globals.get(key := (frame.module, name), ABSENT)
+        if value is ABSENT and type(value := self._namespaces.global_value(*key, None)) is not Unknown:
+            self._globals[key] = value
+        return value
 
     def store_global(self, module: Module, name: str, value: Any) -> None:
+        self._globals.pop((module, name), None)
         self._namespaces.file(module).store(name, value)
 
     def import_module(self, importer: Module, dotted: str, level: int = 0) -> Any:

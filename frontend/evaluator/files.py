@@ -54,6 +54,11 @@ def _changes(node: ast.AST, name: str, is_container: bool) -> bool:
         case ast.FunctionDef() | ast.ClassDef():
             written = [item.func if isinstance(item, ast.Call) else item for item in node.decorator_list]
             return any(_root(item) == name and (is_container or isinstance(item, ast.Attribute)) for item in written)
+        case ast.For(target, source, body) if is_container and any(_root(part) == name for part in ast.walk(source)):
+            items = [item for part in ast.walk(target) for item in names_bound(part)]
+            return any(_changes(part, item, False) for part in own_nodes(body) for item in items)
+        case ast.AugAssign(ast.Name(target)):
+            return is_container and target == name
         case ast.Global(names):
             return name in names
     return False
@@ -123,6 +128,8 @@ class File:
                 self._settled.pop(name, None)
         if isinstance(value, (*_CONTAINERS, Class, Function)) and not self._module.source.built_in:
             self._run_changes(name, value, position, before)
+            if isinstance(value, _CONTAINERS) and position < self._end:
+                self._run_shared(name, self._module.pieces[position], before)
         if stars and not self._seeking:
             self._settled.setdefault(name, {})[before] = value
         return value
@@ -134,7 +141,7 @@ class File:
         for position in sorted({*pieces, *starred, *values}, reverse=True):
             if position >= before:
                 continue
-            if position not in values and (piece := pieces.get(position)):
+            if position not in values and (piece := pieces.get(position)) and piece.name in (None, name):
                 if isinstance(piece.parsed, Diagnostic):
                     return position, Unknown("its statement has a syntax error", piece.parsed.span)
                 if name in self._bound_by(piece):
@@ -240,8 +247,17 @@ class File:
                     self._machine.blur(value, failure)
         for piece in users if is_container else ():
             match [] if piece.name else _statements(piece):
-                case [ast.Assign([ast.Name(alias)], ast.Name(source))] if source == name != alias:
+                case [ast.Assign([ast.Name(alias)], source)] if _root(source) == name != alias:
                     self._run_changes(alias, value, piece.position, before)
+
+    def _run_shared(self, name: str, piece: Piece, before: int) -> None:
+        """The value may be, or hold, another container that its statement names, and change along with it."""
+        names = {node.id for node in own_nodes(_statements(piece)) if isinstance(node, ast.Name)} - {name}
+        for other in sorted(names):
+            values = self._values.get(other, {})
+            position = max((position for position in values if position <= piece.position), default=-1)
+            if isinstance(values.get(position), _CONTAINERS):
+                self._run_changes(other, values[position], piece.position, before)
 
     def register(self, names: set[str], key: str) -> None:
         """Runs the calls of `names`, and the definitions that they decorate, that may be about `key`."""
@@ -262,6 +278,7 @@ class File:
         frame = Frame(self._module, piece.position, None, statements[0])
         machine.frames.append(frame)
         self.running.append(piece.position)
+        machine.statements_running += 1
         try:
             finish(run_block(machine, frame, statements))
         except RaisedError as raised:
@@ -273,6 +290,7 @@ class File:
             for name in self._bound_by(piece) if failure else ():
                 self.store(name, failure)
             self.running.pop()
+            machine.statements_running -= 1
             machine.frames.pop()
             machine.is_strict, machine.handlers, machine.guesses = around
         return failure

@@ -94,6 +94,7 @@ class Machine(ABC):
     def __init__(self, is_building: bool) -> None:
         self.is_strict = is_building  # The top of a file never is: what it cannot know matters only once it is used.
         self.frames: list[Frame] = []
+        self.statements_running = 0  # At the top of any file.
         self.handlers = 0  # How many `try` statements are waiting for an exception.
         self.guesses = 0  # How often code that might have raised was taken not to.
         # By identity, the containers that skipped code may have changed, and the dicts that it may only have added to.
@@ -101,6 +102,7 @@ class Machine(ABC):
         self.incomplete: dict[int, tuple[Any, Unknown]] = {}
         # By identity, the dicts that other files may add to, each with what runs their statements for a key.
         self.registries: dict[int, tuple[Any, Callable[[str], None]]] = {}
+        self.ordered: dict[int, Any] = {}  # The dicts that the script knows as `OrderedDict`s.
         self.has_missed_module = False
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.
         self.allow(math.inf, math.inf, None)
@@ -185,6 +187,15 @@ class Machine(ABC):
     def require_whole(self, container: Any) -> None:
         if found := self.vague.get(id(container)) or self.incomplete.get(id(container)):
             raise Undecided(found[1])
+
+    def copy_of(self, container: Any) -> Any:
+        self.reserve(len(container) + 2, 40)
+        result = container.copy()
+        if id(container) in self.ordered:
+            self.ordered[id(result)] = result
+        if id(container) in self.incomplete:
+            self.incomplete[id(result)] = result, self.incomplete[id(container)][1]
+        return result
 
     def has_key(self, container: Any, key: Any) -> bool:
         if key not in container and type(key) is str and id(container) in self.registries:

@@ -158,7 +158,7 @@ _CHANGING: dict[str, Method] = {
     "__setitem__": set_item,
     "__delitem__": lambda machine, owner, index: set_item(machine, owner, index, ABSENT),
     **_directly("clear"),
-    **_directly("copy", 40),
+    "copy": Machine.copy_of,
 }
 _SEQUENCE: dict[str, Method] = {
     **_CONTAINER,

@@ -78,9 +78,10 @@ class Namespaces:
 
     def _fill(self, home: Module, names: set[str], key: str) -> None:
         """A registry of `home` lacks `key`. Imports are lazy, so the file that adds it may not have been read yet."""
-        if home.path is None or any(file.running for file in self._files.values()):
-            return
         using = re.compile(rf"^@?(?:\w+\.)*(?:{'|'.join(names)})\b", re.MULTILINE)
+        running = [module.pieces[position] for module, file in self._files.items() for position in file.running]
+        if home.path is None or any(piece.source is home.source or using.search(piece.text) for piece in running):
+            return
         modules = [module for module in self._files if module is not home and not module.source.built_in]
         for path, text in self._package_texts(home.path).items():
             if key in text and any(name in text for name in names) and using.search(text):

@@ -11,8 +11,8 @@ from ndscript.frontend.evaluator.machine import MAX_NESTING, Machine, Undecided
 from ndscript.frontend.evaluator.values import Class, Instance, Record, Tensor, TorchName, Unknown
 
 SCALARS = frozenset({int, float, bool, complex, type(None)})
-DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-COLLECTIONS: Any = (list, tuple, set, frozenset, deque, *DICT_VIEWS)
+DICT_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
+COLLECTIONS: Any = (dict, list, tuple, set, frozenset, deque, *DICT_VIEWS)
 ANY_TYPE = Library("typing.Any")
 
 
@@ -54,7 +54,7 @@ def weigh(machine: Machine, value: Any, depth: int = 0) -> None:
         raise Undecided(value)
     elif kind is slice and depth <= MAX_NESTING:
         weigh(machine, (value.start, value.stop, value.step), depth + 1)
-    elif kind not in SCALARS and isinstance(value, (dict, *COLLECTIONS)):
+    elif kind not in SCALARS and isinstance(value, COLLECTIONS):
         if depth > MAX_NESTING:
             raise machine.limit("it is nested too deeply")
         machine.require_whole(value)

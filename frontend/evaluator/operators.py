@@ -85,7 +85,7 @@ def _reserve(machine: Machine, name: str, left: Any, right: Any) -> None:
     for items, count in ((left, right), (right, left)):
         if name == "mul" and isinstance(items, _SEQUENCES) and isinstance(count, int):
             machine.reserve(len(items) * count)
-    sized = [operand for operand in (left, right) if isinstance(operand, (str, bytes, dict, *COLLECTIONS))]
+    sized: list[Any] = [operand for operand in (left, right) if isinstance(operand, (str, bytes, *COLLECTIONS))]
     machine.reserve(sum(map(len, sized)), 2 if isinstance(left, str) else 8 if name == "add" else 40)
     for operand in sized:
         machine.require_whole(operand)

@@ -173,13 +173,12 @@ def _loop(machine: Machine, frame: Frame, node: ast.For | ast.While) -> Running:
 
 def _handled(machine: Machine, frame: Frame, node: ast.Try) -> Running:
     guesses, waiting = machine.guesses, bool(node.handlers)
+    raised: RaisedError | None = None
     machine.handlers += waiting
     try:
         left = yield from run_block(machine, frame, node.body)
     except RaisedError as error:
         raised = error
-    else:
-        raised = None
     finally:
         machine.handlers -= waiting
     if raised is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -117,6 +117,13 @@ def _dict(machine: Machine, source: Any = (), /, **named: Any) -> dict[Any, Any]
     return entries(machine, source) | named
 
 
+def _ordered_dict(machine: Machine, /, *positional: Any, **named: Any) -> dict[Any, Any]:
+    result = _dict(machine, *positional, **named)
+    machine.reserve(1, 256)
+    machine.ordered[id(result)] = result
+    return result
+
+
 def _defaultdict(machine: Machine, factory: Any = None, source: Any = (), /, **named: Any) -> Any:
     return defaultdict(None if factory is None else lambda: machine.apply(factory), _dict(machine, source, **named))
 
@@ -194,6 +201,7 @@ _CLASSES: dict[type, Callable[..., Any]] = {
 }
 _HOLDING: dict[type, Callable[..., Any]] = {
     dict: _dict,
+    OrderedDict: _ordered_dict,
     slice: lambda machine, *bounds: slice(*bounds),
     Partial: lambda machine, /, *positional, **named: Partial.of(*positional, **named),
 }

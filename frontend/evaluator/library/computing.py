@@ -43,6 +43,10 @@ def _lcm(machine: Machine, *numbers: int) -> int:
     return math.lcm(*numbers)
 
 
+def _fsum(machine: Machine, items: Any) -> float:
+    return math.fsum(number(machine, item, "__float__") for item in iterate(machine, items))
+
+
 def _getter(fetch: Callable[[Machine, Any, Any], Any]) -> Callable[..., Native]:
     def get(keys: tuple[Any, ...], machine: Machine, owner: Any) -> Any:
         items = tuple(fetch(machine, owner, key) for key in iterate(machine, keys))
@@ -110,7 +114,7 @@ _MATH: dict[str, Callable[..., Any]] = {
     **{name: _counting(getattr(math, name)) for name in ("factorial", "comb", "perm")},
     "lcm": _lcm,
     "prod": lambda machine, items, start=1: folded(machine, "mul", items, start),
-    "fsum": lambda machine, items: math.fsum(number(machine, item, "__float__") for item in iterate(machine, items)),
+    "fsum": _fsum,
 }
 _OPERATOR: dict[str, Callable[..., Any]] = {
     **{f"{name}_" if name in ("and", "or") else name: _applying(binary, name) for name in ARITHMETIC},

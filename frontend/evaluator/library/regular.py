@@ -114,9 +114,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "split": _split,
     "sub": _substitute,
 }
+_OTHERS: dict[str, Callable[..., Any]] = {"compile": _compile, "escape": _escape}
 NAMES: dict[str, Any] = {
-    **{
-        f"re.{name}": Native(name, run) for name, run in (_FUNCTIONS | {"compile": _compile, "escape": _escape}).items()
-    },
+    **{f"re.{name}": Native(name, run) for name, run in (_FUNCTIONS | _OTHERS).items()},
     **{f"re.{name}": int(getattr(re, name)) for name in "I IGNORECASE M MULTILINE S DOTALL X VERBOSE A ASCII".split()},
 }

@@ -6,7 +6,7 @@ import ast
 import copy
 import os
 import sys
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 from ndscript.frontend.evaluator.classes import AUTO, NAMED_TUPLE, add_fields, begin_class
@@ -47,10 +47,7 @@ def _copied(machine: Machine, value: Any, memo: dict[int, Any] | None) -> Any:
         result.payload = _copied(machine, value.payload, memo)
         return result
     if kind in (dict, defaultdict, list, deque, set):
-        machine.reserve(len(value) + 2, 40)
-        result = noted(copy.copy(value))
-        if id(value) in machine.incomplete:
-            machine.incomplete[id(result)] = result, machine.incomplete[id(value)][1]
+        result = noted(machine.copy_of(value))
         for key in () if kind is set else list(value) if isinstance(value, dict) else range(len(value)):
             result[key] = inner(value[key])
         return result
@@ -75,7 +72,7 @@ def _namedtuple(
     return cls
 
 
-def _parameters(machine: Machine, callee: Any) -> list[tuple[str, int, Any]]:
+def _parameters(machine: Machine, callee: Any) -> list[Any]:
     """The name, the kind as `inspect` numbers it, and the default, in a tuple that is empty if there is none."""
     machine.step()
     kind = type(known(callee))
@@ -85,7 +82,7 @@ def _parameters(machine: Machine, callee: Any) -> list[tuple[str, int, Any]]:
         if "__wrapped__" in callee.attributes:
             return _parameters(machine, callee.attributes["__wrapped__"])
         header: ast.arguments = callee.node.args
-        groups = [header.posonlyargs, header.args, [header.vararg], header.kwonlyargs, [header.kwarg]]
+        groups: list[Any] = [header.posonlyargs, header.args, [header.vararg], header.kwonlyargs, [header.kwarg]]
         names = [(item.arg, number) for number, group in enumerate(groups) for item in group if item]
         return [(name, number, (callee.defaults[name],) if name in callee.defaults else ()) for name, number in names]
     if kind is Partial:
@@ -144,7 +141,7 @@ _LEVELS = {"DEBUG": 10, "INFO": 20, "WARNING": 30, "ERROR": 40, "CRITICAL": 50}
 _REPORTS = "debug info warn warning warning_once error exception critical log setLevel addHandler basicConfig".split()
 _LOGGER = View("logger", dict.fromkeys(_REPORTS, _NOTHING) | {"isEnabledFor": constant(False)})
 NAMES: dict[str, Any] = {
-    "collections.OrderedDict": dict,
+    "collections.OrderedDict": OrderedDict,
     "collections.defaultdict": defaultdict,
     "collections.deque": deque,
     "collections.namedtuple": Native("namedtuple", _namedtuple),
