@@ -33,6 +33,10 @@ def ids(count: int, a: int, b: int = 0):
 def padding(length: int):
     return torch.arange(length) >= torch.tensor([[length], [2]])
 
+def optional(value: Tensor | None):
+    assert value is not None
+    return value
+
 def packed(steps: Tensor):
     return pack_padded_sequence(steps, torch.tensor([3, 5]), enforce_sorted=False)
 """
