@@ -30,7 +30,7 @@ IMPLICIT = {
 OWN_MODULES = {"torch", "ndscript", "jaxtyping", "typing_extensions", "numpy", "math", "typing", "enum", "warnings"}
 
 # Those whose functions may be scripts, in the folder of that name in the prelude.
-PRELUDE_MODULES = ("torch", "torch.nn.functional", "torch.nn.utils.rnn")
+PRELUDE_MODULES = ("torch", "torch.nn.functional", "torch.nn.init", "torch.nn.utils.rnn")
 
 # The helpers of torch's that torch.jit replaces, each with its module.
 REPLACED = {

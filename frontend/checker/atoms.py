@@ -9,7 +9,7 @@ from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker import closures, conversion, folding, names, objects, overloads, totals, variables
 from ndscript.frontend.checker.context import EXPRESSIONS, LITERAL_TYPES, Context, failed, literal, rule, suggestion
 from ndscript.frontend.checker.definitions import ClassInfo, type_of
-from ndscript.frontend.checker.entities import Builtin
+from ndscript.frontend.checker.entities import Applied, Builtin, Partial
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.constants import Member
 from ndscript.frontend.modules.index import Assigned, Definition
@@ -57,6 +57,8 @@ def number(cx: Context, value: Any, span: Span) -> ir.Expression:
 
 @rule(EXPRESSIONS, Known)
 def _known(cx: Context, node: Known, expected: Type | None) -> ir.Expression:
+    if isinstance(node.meaning, Definition | Assigned | Builtin | Partial):
+        return _entity_value(cx, node.meaning, node, expected)
     return node.meaning if isinstance(node.meaning, ir.Expression) else failed(cx.span(node))
 
 
@@ -96,7 +98,7 @@ def _entity_value(cx: Context, entity: Any, node: ast.expr, expected: Type | Non
         cx.session.result_of(cx, routine, span)
         if not isinstance(wanted, FunctionType) or is_subtype(type_of(routine.function), wanted):
             return ir.FunctionValue(type_of(routine.function), span, routine.function)
-    is_callable = isinstance(entity, Definition | ClassInfo | Builtin | closures.OpenLambda) or info
+    is_callable = isinstance(entity, Definition | ClassInfo | Builtin | Partial | Applied | closures.OpenLambda) or info
     if isinstance(wanted, FunctionType) and is_callable:
         return closures.function_value(cx, node, wanted.parameters, wanted.result)
     if expected is ERROR and is_callable and not (isinstance(entity, Builtin) and not names.exists(cx, entity.path)):

@@ -1,21 +1,24 @@
-"""Working out the constants at the top of a file, and default values. They are Python's: `2 ** 3` is an int.
+"""The constants at the top of a file and default values, and their types. They are Python's: `2 ** 3` is an int.
 
-Nothing is handed to Python to evaluate. Each operation is on a list, and its result is bounded before it is made.
+Literals, names and plain arithmetic are read here, so most scripts never import the evaluator, which gets the rest.
 """
 
 from __future__ import annotations
 
 import ast
-import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker.context import LITERAL_TYPES, Context
 from ndscript.frontend.checker.entities import Builtin
-from ndscript.frontend.checker.names import path_of, resolve
-from ndscript.frontend.checker.syntax_nodes import Folded
+from ndscript.frontend.checker.entities import NotConstantError as NotConstantError
+from ndscript.frontend.checker.names import local_owner, path_of, resolve
+from ndscript.frontend.checker.syntax_nodes import Folded, Fresh, Known
 from ndscript.frontend.constants import Device, Member
 from ndscript.frontend.modules.index import Assigned
 from ndscript.frontend.source import Span
@@ -23,211 +26,91 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import is_subtype, join
 from ndscript.typesys.types import Type
 
-MAX_ITEMS, MAX_BITS, MAX_DEPTH = 1_000_000, 4096, 40
-
-_BINARY: dict[type, Callable[[Any, Any], Any]] = {
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
     ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
 }
-_UNARY: dict[type, Callable[[Any], Any]] = {
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Not: operator.not_,
-}
-_TURN_COST = 20
-_METHODS = {
-    **dict.fromkeys(["split", "lower", "upper", "strip"], str),
-    **dict.fromkeys(["keys", "values", "items"], dict),
-}
-_SLOW_MATH = {"factorial", "comb", "lcm"}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{f"builtins.{f.__name__}": f for f in (int, float, bool, complex, len, abs, min, max, ord, chr, sorted)},
-    **{f"builtins.{f.__name__}": f for f in (list, tuple, set, dict)},
-    **{f"math.{name}": getattr(math, name) for name in vocabulary.MATH_FUNCTIONS - _SLOW_MATH},
-    "builtins.frozenset": set,
-    "builtins.round": lambda number, digits=None: round(number, digits and max(min(digits, 400), -400)),
-    "builtins.sum": lambda items: sum(items),
-    "builtins.range": lambda *bounds: list(_bounded(range(*bounds))),
-    "builtins.enumerate": lambda items, start=0: list(enumerate(items, start)),
-    "builtins.zip": lambda *sources: list(zip(*sources)),
-    "torch.device": Device,
-    "torch.Size": list,
-}
+_FROM_TEXT: dict[str | None, Callable[[str], Any]] = {"builtins.float": float, "torch.device": Device}
+_DISPLAYS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set}
 
 
-class NotConstantError(Exception):
-    def __init__(self, reason: str, span: Span | None = None) -> None:
-        self.reason, self.span = reason, span
+class _NotPlainError(Exception):
+    pass
 
 
-def _bounded(items: Any) -> Any:
-    if len(items) > MAX_ITEMS:
-        raise NotConstantError(f"it would have more than {MAX_ITEMS} items")
-    return items
-
-
-def _weight(value: Any, budget: int, depth: int = 0) -> int:
-    """How many values `value` would hold if written out, counting no further than `budget`."""
-    if depth > MAX_DEPTH:
-        return budget + 1
-    if type(value) is str:
-        return 1 + len(value) // 8
-    total = 1
-    for item in (
-        [*value, *value.values()] if type(value) is dict else value if type(value) in (list, tuple, set) else ()
-    ):
-        total += _weight(item, budget - total, depth + 1)
-        if total > budget:
-            break
-    return total
-
-
-def _binary(kind: type, left: Any, right: Any) -> Any:
-    for items, count in ((left, right), (right, left)):
-        if kind is ast.Mult and isinstance(items, str | list | tuple) and isinstance(count, int):
-            _bounded(range(min(len(items) * count, MAX_ITEMS + 1)))
-    if isinstance(left, int) and isinstance(right, int):
-        growth = right * (left.bit_length() - 1) if kind is ast.Pow else right if kind is ast.LShift else 0
-        if max(growth, left.bit_length(), right.bit_length()) > MAX_BITS:
-            raise NotConstantError("it is far too large for an int")
-    if kind is ast.Mod and isinstance(left, str):
-        raise NotConstantError("it formats a string")
-    return _BINARY[kind](left, right)
+_NOT_PLAIN = (_NotPlainError, ArithmeticError, TypeError, ValueError)
 
 
 def fold(cx: Context, node: ast.expr) -> Any:
     """The value of a constant expression. Raises `NotConstantError`."""
     try:
-        cx.session.folding_budget -= 4 * bool(cx.folded)
-        value = _evaluate(cx, node)
-        if isinstance(value, str | list | tuple | set | dict):
-            cx.session.folding_budget -= _weight(value, cx.session.folding_budget)
-            if cx.session.folding_budget < 0:
-                raise NotConstantError("the file's constants are too large")
+        with suppress(*_NOT_PLAIN):
+            return _plain(cx, node)
+        from ndscript.frontend.checker import evaluated
+
+        value = evaluated.value_of(cx.session, cx.module, node, cx.before, _beyond_the_file(cx, node))
+        return evaluated.bounded_constant(cx.session, value)
     except NotConstantError as error:
         error.span = error.span or cx.span(node)
         raise
-    except (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise NotConstantError(f"working it out fails: {str(error)[:80]}", cx.span(node)) from None
-    return value
 
 
-def _items(cx: Context, nodes: list[ast.expr]) -> list[Any]:
-    items: list[Any] = []
-    for node in nodes:
-        items += fold(cx, node.value) if isinstance(node, ast.Starred) else [fold(cx, node)]
-    return items
-
-
-def _evaluate(cx: Context, node: ast.expr) -> Any:
+def _plain(cx: Context, node: ast.expr | None) -> Any:
     match node:
-        case ast.Constant(value) if type(value) in LITERAL_TYPES:
+        case ast.Constant(value) if type(value) in (*LITERAL_TYPES, np.ndarray):
             return value
         case Folded():
             return node.value
-        case ast.Name(name) if name in cx.folded:
-            return cx.folded[name]
-        case ast.Name(name) if cx.owner and not cx.syntax and _is_earlier(cx.owner.constants.get(name), node):
-            return assigned_value(cx, cx.owner.constants[name])
-        case ast.JoinedStr(parts):
-            return _bounded("".join(fold(cx, part) for part in parts))
-        case ast.FormattedValue(field, -1, None) if type(shown := fold(cx, field)) in LITERAL_TYPES:
-            return str(shown)
-        case ast.ListComp(item, clauses) | ast.GeneratorExp(item, clauses) | ast.SetComp(item, clauses):
-            return (set if isinstance(node, ast.SetComp) else list)(fold(cx, item) for _ in _turns(cx, clauses))
-        case ast.DictComp(key, item, clauses):
-            return {fold(cx, key): fold(cx, item) for _ in _turns(cx, clauses)}
-        case ast.Call(ast.Attribute(owner, method), arguments, []) if (
-            method in _METHODS and resolve(cx, node.func) is None
-        ):
-            receiver = fold(cx, owner)
-            if type(receiver) is _METHODS[method]:
-                result = getattr(receiver, method)(*_items(cx, arguments))
-                return list(result) if type(receiver) is dict else result
         case ast.Name() | ast.Attribute():
             return _named(cx, node)
-        case ast.Tuple(items):
-            return tuple(_items(cx, items))
-        case ast.List(items):
-            return _items(cx, items)
-        case ast.Set(items):
-            return set(_items(cx, items))
+        case ast.Tuple(items) | ast.List(items) | ast.Set(items):
+            return _DISPLAYS[type(node)]([_item(cx, item) for item in items])
         case ast.Dict(keys, values):
-            entries: dict[Any, Any] = {}
-            for label, entry in zip(keys, values):
-                entries |= fold(cx, entry) if label is None else {fold(cx, label): fold(cx, entry)}
-            return entries
-        case ast.UnaryOp(kind, operand):
-            return _UNARY[type(kind)](fold(cx, operand))
-        case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]) if type(kind) in _BINARY:
-            return _binary(type(kind), fold(cx, left), fold(cx, right))
-        case ast.BoolOp(kind, [*firsts, last]):
-            for item in firsts:
-                if bool(value := fold(cx, item)) is isinstance(kind, ast.Or):
-                    return value
-            return fold(cx, last)
-        case ast.IfExp(test, then, otherwise):
-            return fold(cx, then if fold(cx, test) else otherwise)
-        case ast.Subscript(owner, index):
-            return fold(cx, owner)[fold(cx, index)]
-        case ast.Slice(start, stop, step):
-            return slice(*(part and fold(cx, part) for part in (start, stop, step)))
-        case ast.Call(callee, arguments, keywords) if (path := path_of(cx, callee)) in _FUNCTIONS:
-            named = {keyword.arg or "**": fold(cx, keyword.value) for keyword in keywords}
-            return _FUNCTIONS[path](*_items(cx, arguments), **named)
-    raise NotConstantError("it would take running the file to know it")
+            return {_item(cx, key): _item(cx, item) for key, item in zip(keys, values)}
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_number(cx, operand)
+        case ast.BinOp(left, kind, right) if type(kind) in _ARITHMETIC:
+            one, other = _number(cx, left), _number(cx, right)
+            if type(kind) is not ast.Pow or abs(other) <= 64:
+                return _ARITHMETIC[type(kind)](one, other)
+        case ast.Call(callee, [ast.Constant(str() as text)], []) if convert := _FROM_TEXT.get(path_of(cx, callee)):
+            with suppress(RuntimeError):  # No such device.
+                return convert(text)
+    raise _NotPlainError
 
 
-def _is_earlier(assigned: Assigned | None, node: ast.expr) -> bool:
+def _item(cx: Context, node: ast.expr | None) -> Any:
+    """Containers that name one another could hold billions of items, so they share a budget."""
+    value = _plain(cx, node)
+    waiting = [value] if isinstance(node, ast.Name | ast.Attribute) else []
+    while waiting and cx.session.folding_budget >= 0:
+        if type(part := waiting.pop()) in (tuple, list, set, dict):
+            waiting += part.items() if type(part) is dict else part
+            cx.session.folding_budget -= 4 * len(part)
+    if waiting:
+        raise NotConstantError("the file's constants are too large")
+    return value
+
+
+def _number(cx: Context, node: ast.expr) -> Any:
+    value = _plain(cx, node)
+    if type(value) not in (float, complex) and not (type(value) is int and value.bit_length() <= 64):
+        raise _NotPlainError
+    return value
+
+
+def _class_constant(cx: Context, node: ast.expr) -> Assigned | None:
     """The body of a class sees the constants above in it."""
-    return assigned is not None and (assigned.value.end_lineno or 0) < node.lineno
-
-
-def _turns(cx: Context, clauses: list[ast.comprehension]) -> Iterator[None]:
-    """Goes through a comprehension, with its names in `cx.folded` at each turn."""
-    if not clauses:
-        yield
-        return
-    around = dict(cx.folded)
-    try:
-        for item in fold(cx, clauses[0].iter):
-            _bind(cx, clauses[0].target, item)
-            if all(fold(cx, test) for test in clauses[0].ifs):
-                yield from _turns(cx, clauses[1:])
-    finally:
-        cx.folded = around
-
-
-def _bind(cx: Context, target: ast.expr, value: Any) -> None:
-    cx.session.folding_budget -= _TURN_COST
-    if isinstance(target, ast.Name):
-        cx.folded[target.id] = value
-    elif isinstance(target, ast.Tuple | ast.List):
-        for part, item in zip(target.elts, value, strict=True):
-            _bind(cx, part, item)
-    if cx.session.folding_budget < 0 or not isinstance(target, ast.Name | ast.Tuple | ast.List):
-        raise NotConstantError("its comprehension is too long or too involved")
+    found = cx.owner.constants.get(node.id) if isinstance(node, ast.Name) and cx.owner and not cx.syntax else None
+    return found if found and (found.value.end_lineno or 0) < node.lineno else None
 
 
 def _named(cx: Context, node: ast.Name | ast.Attribute) -> Any:
-    entity = resolve(cx, node)
+    entity = _class_constant(cx, node) or resolve(cx, node)
     if isinstance(entity, Builtin) and entity.path in vocabulary.CONSTANTS:
         return vocabulary.CONSTANTS[entity.path]
     if isinstance(entity, Assigned):
@@ -237,7 +120,24 @@ def _named(cx: Context, node: ast.Name | ast.Attribute) -> Any:
             return Member(info.type, node.attr)
         if found := info.find("constants", node.attr):
             return assigned_value(cx, found)
-    raise NotConstantError(f"`{cx.span(node).text[:60]}` is not a constant")
+    raise _NotPlainError
+
+
+def _beyond_the_file(cx: Context, node: ast.expr) -> dict[str, Any]:
+    """The constants that `node` reads from the class around it, or from a program that is running."""
+    known = {}
+    parts = list(ast.walk(node))
+    own = {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+    for part in parts:
+        if isinstance(part, Known | Fresh | Folded):
+            raise NotConstantError("it is made when the script runs")
+        if isinstance(part, ast.Name) and part.id not in own:
+            if local_owner(cx, part.id):
+                raise NotConstantError(f"`{part.id}` is not a constant")
+            found = _class_constant(cx, part) or (cx.module.is_running and cx.module.lookup(part.id, cx.before))
+            if isinstance(found, Assigned) and (found.position == len(cx.module.pieces) or _class_constant(cx, part)):
+                known[part.id] = assigned_value(cx, found)
+    return known
 
 
 def assigned_value(cx: Context, assigned: Assigned) -> Any:
@@ -250,17 +150,46 @@ def assigned_value(cx: Context, assigned: Assigned) -> Any:
             home.owner = next(
                 (info for info in cx.session.infos.values() if info.constants.get(assigned.name) is assigned), None
             )
-            value = fold(home, assigned.value)
-            for index in assigned.path:
-                if not isinstance(value, tuple | list | str) or index >= len(value):
-                    raise NotConstantError("there are too few values to unpack")
-                value = value[index]
-            values[assigned] = value
+            values[assigned] = _last_value(home, assigned)
         except NotConstantError as error:
             values[assigned] = error
     if isinstance(values[assigned], NotConstantError):
         raise NotConstantError(values[assigned].reason, values[assigned].span)
     return values[assigned]
+
+
+def _last_value(cx: Context, assigned: Assigned) -> Any:
+    """A function that the top of the file calls may change a name after its assignment."""
+    module, node = assigned.module, assigned.value
+    is_global = assigned.position < len(module.pieces) and module.lookup(assigned.name) is assigned
+    try:
+        value = _unpacked(_plain(cx, node), assigned.path)
+    except _NOT_PLAIN:
+        if not is_global or _beyond_the_file(cx, node):
+            return _unpacked(fold(cx, node), assigned.path)
+        return _left_by_file(cx, assigned)
+    if is_global and not module.source.built_in and module.may_change(assigned.name, type(value) in (list, dict, set)):
+        with suppress(NotConstantError):
+            return _left_by_file(cx, assigned)
+    return value
+
+
+def _left_by_file(cx: Context, assigned: Assigned) -> Any:
+    from ndscript.frontend.checker import evaluated
+
+    try:
+        return evaluated.bounded_constant(cx.session, evaluated.global_value(cx.session, cx.module, assigned.name))
+    except NotConstantError as error:
+        error.span = error.span or cx.span(assigned.value)
+        raise
+
+
+def _unpacked(value: Any, path: tuple[int, ...]) -> Any:
+    for index in path:
+        if not isinstance(value, tuple | list | str) or index >= len(value):
+            raise NotConstantError("there are too few values to unpack")
+        value = value[index]
+    return value
 
 
 def _joined(values: Any, hint: Type | None, empty: Type) -> Type:
@@ -278,8 +207,8 @@ def type_of(value: Any, hint: Type | None = None) -> Type:
     kind = type(value)
     if kind is int and not -(2**63) <= value < 2**63:
         raise NotConstantError("it does not fit the 64 bits of an int")
-    if kind in LITERAL_TYPES:
-        return LITERAL_TYPES[kind]
+    if kind in LITERAL_TYPES or kind is np.ndarray:
+        return LITERAL_TYPES.get(kind, types.TENSOR)
     shapes: dict[type, Any] = {tuple: types.TupleType, list: types.ListType, set: types.SetType, dict: types.DictType}
     parts: Any = next((m.parts for m in types.members_of(hint or types.NEVER) if type(m) is shapes.get(kind)), ())
     if kind is tuple:

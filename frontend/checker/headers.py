@@ -13,7 +13,7 @@ from ndscript.frontend.checker import conversion, folding, typing_forms
 from ndscript.frontend.checker.bodies import raising
 from ndscript.frontend.checker.context import Context, failed, literal
 from ndscript.frontend.checker.definitions import name_span
-from ndscript.frontend.checker.names import path_of
+from ndscript.frontend.checker.names import operator_of, path_of
 from ndscript.frontend.checker.syntax_nodes import Fresh, Known, placed
 from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.source import Span
@@ -95,6 +95,8 @@ def _comment_span(cx: Context, node: ast.FunctionDef) -> Span:
 
 def default_value(cx: Context, node: ast.expr, parameter: ir.Parameter) -> ir.Expression:
     try:
+        if isinstance(node, ast.Call) and not cx.syntax and _makes_tensor(cx, node):
+            raise folding.NotConstantError("it is made for each call")
         value: ir.Expression = folding.constant(folding.fold(cx, node), cx.span(node), parameter.type)
     except folding.NotConstantError as error:
         if cx.syntax or not isinstance(node, ast.Call | ast.Name | ast.Attribute | ast.Lambda | Fresh | Known):
@@ -114,6 +116,12 @@ def default_value(cx: Context, node: ast.expr, parameter: ir.Parameter) -> ir.Ex
     if parameter.length and (repeated := conversion.broadcast(cx, value, parameter.type, parameter.length)):
         return repeated
     return _fitted(cx, value, parameter)
+
+
+def _makes_tensor(cx: Context, node: ast.Call) -> bool:
+    path = path_of(cx, node.func) or ""
+    overloads = cx.session.operators.overloads(operator_of(cx, path) or "") if path.startswith("torch.") else ()
+    return any(operator.schema.result is TENSOR for operator in overloads)
 
 
 def _deferred(inner: Context, maker: ir.Function) -> list[Diagnostic]:
@@ -173,7 +181,7 @@ def _type_from_default(cx: Context, parameter: ir.Parameter, default: ast.expr) 
         found = folding.type_of(folding.fold(cx, default))
     except folding.NotConstantError:
         return
-    if found is not NONE:
+    if found not in (NONE, TENSOR):
         parameter.type, parameter.annotation = found, ir.Annotation(found, cx.span(default))
 
 

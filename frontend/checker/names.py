@@ -14,16 +14,19 @@ from typing import Any
 
 from ndscript.frontend import ir, vocabulary
 from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
-from ndscript.frontend.checker.entities import Builtin, Entity, Missing, Package
+from ndscript.frontend.checker.entities import Applied, Builtin, Entity, Missing, NotConstantError, Package, Partial
 from ndscript.frontend.checker.scopes import scope_of
 from ndscript.frontend.checker.syntax_nodes import Known
-from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, Unparsed, Variable
+from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Unparsed, Variable
 from ndscript.frontend.modules.loader import built_in_modules, locate, package_of
 from ndscript.frontend.source import SourceError, Span
 
 MAX_IMPORT_CHAIN = 40
 _WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing", "torch._C._add_docstr")  # They give their argument.
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.NamedExpr)
+_COMPUTED = (ast.Call, ast.IfExp, ast.Lambda, ast.BoolOp, ast.Subscript)
+# What these give is read without the evaluator.
+_NO_FUNCTIONS = ("typing.", "collections.namedtuple", "torch.jit.", "torch.device", "builtins.float", "jaxtyping.")
 _CLOSED = ("torch", "torch.nn", "torch.jit", "torch.linalg", "torch.fft", "torch.special", "torch._C")
 
 
@@ -56,7 +59,10 @@ def resolve(cx: Context, node: ast.expr) -> Any:
         attributes.append(node.attr)
         node = node.value
     if type(node) is not ast.Name:
-        return Builtin(node.meaning) if isinstance(node, Known) and isinstance(node.meaning, str) else None
+        meaning = node.meaning if isinstance(node, Known) else None
+        if isinstance(meaning, Builtin | Definition | Partial) and not attributes:
+            return meaning
+        return Builtin(meaning) if isinstance(meaning, str) else None
     if found := local_owner(cx, node.id):
         binding = found[0].flow.bindings[found[1]]
         # A closure may run after the variable has been given another function.
@@ -68,7 +74,52 @@ def resolve(cx: Context, node: ast.expr) -> Any:
         if isinstance(entity, Builtin) and entity.path in vocabulary.CONSTANTS:
             return None
         entity = member(cx, entity, attributes.pop())
+    if isinstance(entity, Assigned) and cx.syntax and _is_computed(entity):
+        return _computed(cx, entity, attributes[::-1])
+    if isinstance(entity, Definition) and len(attributes) == 1:
+        return _autograd_member(cx, entity, attributes[0])
     return entity if not attributes or isinstance(entity, Missing | Unparsed) else None
+
+
+def _is_computed(assigned: Assigned) -> bool:
+    parts = ast.walk(assigned.value) if assigned.path else [assigned.value]
+    return any(isinstance(part, _COMPUTED) for part in parts)
+
+
+def _computed(cx: Context, assigned: Assigned, attributes: list[str]) -> Entity | None:
+    """The function that a call or a choice has given a name, or an attribute of the object that it has."""
+    key, value = (assigned, *attributes), assigned.value
+    if key not in cx.session.members:
+        cx.session.members[key] = assigned
+        maker = value.func if isinstance(value, ast.Call) else value.value if isinstance(value, ast.Subscript) else None
+        path = maker and path_of(cx.session.top_level(assigned.module, assigned.position), maker)
+        is_last = assigned.module.lookup(assigned.name) is assigned
+        if is_last and not (path and (path.startswith(_NO_FUNCTIONS) or path in vocabulary.GENERIC_TYPES)):
+            from ndscript.frontend.checker import evaluated
+
+            cx.session.members[key] = evaluated.computed(cx.session, assigned, attributes) or assigned
+    found = cx.session.members[key]
+    return None if attributes and found is assigned else found
+
+
+def _autograd_member(cx: Context, definition: Definition, name: str) -> Entity | None:
+    """No script can hold an autograd function, but it can call its static methods, and `apply`."""
+    methods: dict[str, Definition] = {}
+    lineage, is_autograd = [definition], False
+    for module, node, position in lineage:
+        if not isinstance(node, ast.ClassDef):
+            return None
+        for base in node.bases:
+            found = resolve(cx.session.top_level(module, position), base)
+            is_autograd |= found == Builtin("torch.autograd.Function")
+            lineage += [found] if isinstance(found, Definition) and found not in lineage else []
+    for module, node, position in reversed(lineage) if is_autograd else ():
+        methods |= {
+            item.name: Definition(module, item, position) for item in node.body if isinstance(item, ast.FunctionDef)
+        }
+    if is_autograd and name == "apply" and name not in methods:
+        return Applied(definition.node.name, methods.get("forward"), "setup_context" not in methods)
+    return methods.get(name)
 
 
 def path_of(cx: Context, node: ast.expr) -> str | None:
@@ -97,9 +148,28 @@ def _top_level(cx: Context, module: Module, name: str, before: int | None, hops:
     if name in vocabulary.REPLACED and module.path and not isinstance(found, Imported):
         if ".".join([*package_of(module.path)[1], module.path.stem]) == vocabulary.REPLACED[name]:
             return _replacement(cx, name, hops)
+    if isinstance(found, Variable) or (not isinstance(found, Unparsed) and module.is_contested(name, before)):
+        return _chosen(cx, module, name, before, found, hops)
     if isinstance(found, Imported):
         return follow(cx, module, found, hops + 1)
     return _aliased(cx, found, hops) or found if isinstance(found, Assigned) and not found.path else found
+
+
+def _chosen(cx: Context, module: Module, name: str, before: int | None, written: TopLevel, hops: int) -> Entity:
+    """What the top of a file leaves in a name that it binds under a condition, or changes. Failing that, the text's."""
+    likely = follow(cx, module, written, hops + 1) if isinstance(written, Imported) else written
+    if isinstance(likely, Builtin | Package) and not module.is_contested(name, before, ast.If):
+        return likely
+    if isinstance(written, Variable) and module.is_running and name in getattr(module, "scope", ()):
+        return likely  # Python has it, and it is of no kind that a script can use.
+    from ndscript.frontend.checker import evaluated
+
+    declared = next((item.annotation for item in module.bindings(name, before) if isinstance(item, Assigned)), None)
+    try:
+        value = evaluated.global_value(cx.session, module, name, before)
+        return evaluated.named(cx.session, module, name, value, declared)
+    except NotConstantError as error:
+        return likely._replace(reason=error.reason) if isinstance(likely, Variable) else likely
 
 
 def _replacement(cx: Context, name: str, hops: int) -> Entity:
@@ -115,6 +185,8 @@ def _aliased(cx: Context, assigned: Assigned, hops: int) -> Entity | None:
         if isinstance(node, ast.Name):
             return global_name(cx, assigned.module, node.id, assigned.position, hops + 1)
         owner = named(node.value) if isinstance(node, ast.Attribute) else None
+        if isinstance(owner, Definition) and isinstance(node, ast.Attribute):
+            return _autograd_member(cx, owner, node.attr)
         return member(cx, owner, node.attr, hops + 1) if isinstance(owner, Builtin | Package) else None  # type: ignore[attr-defined]
 
     value = assigned.value
@@ -239,7 +311,7 @@ def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity
             return found
     if not path.startswith("torch.") or exists(cx, path) or owner.path in _CLOSED or path.startswith("torch.ops."):
         return Builtin(path)
-    # The rest of an installed torch is ordinary Python, such as `torch.nn.init`.
+    # The rest of an installed torch is ordinary Python.
     installed = cx.session.loader.find(owner.path)
     if installed is None or cx.session.loader.find(path) or (owner.path == "torch.nn.functional" and name[0] != "_"):
         return Builtin(path)
@@ -258,7 +330,8 @@ def operator_of(cx: Context, path: str) -> str | None:
     if path.count(".") == 4 and cx.session.operators.explain_missing(path):  # It names an overload that there is not.
         return None
     name, (module, _, last) = vocabulary.operator_name(path), path.rpartition(".")
-    if module == "torch" and not (cx.module.source.built_in or last in vocabulary.torch_functions()):
+    is_listed = last in vocabulary.torch_functions() or name != f"aten::{last}"
+    if module == "torch" and not (cx.module.source.built_in or is_listed):
         return None
     return name if name and cx.session.operators.overloads(name) else None
 
@@ -313,8 +386,8 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
                     *known,
                 ]
             return cx.report(code, message, span, **suggestion(name, candidates, span))
-        case Variable(name, line):
-            message = f"`{name}` is not a constant: line {line} of its file sets or changes it while that file runs"
+        case Variable(name, line, reason):
+            message = f"`{name}` is not a constant: line {line} of its file sets or changes it, and {reason}"
             return cx.report("not-constant", message, span, help="pass it as an argument")
         case Builtin(path) if not exists(cx, path) and (problem := cx.session.operators.explain_missing(path)):
             return cx.report("unknown-attribute", problem, span)

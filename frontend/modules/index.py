@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.outline import Piece, identifier, outline
@@ -45,6 +45,7 @@ class Variable(NamedTuple):
 
     name: str
     line: int
+    reason: str = "only running the file would tell its value"
 
 
 class Unparsed(NamedTuple):
@@ -82,6 +83,7 @@ class Module:
     """One file. It holds no state of any check, so units and threads can share it."""
 
     origin = ""  # Tells apart the classes that several runs of one `class` statement have made.
+    is_running = False  # Its names have the values that they have in Python now.
     undecorated: Container[ast.AST] = ()  # Functions whose decorators are known to have left them as they are.
 
     def __init__(self, source: Source, path: Path | None = None, *, archive: bool = False) -> None:
@@ -112,6 +114,29 @@ class Module:
 
     def lookup(self, name: str, before: int | None = None) -> TopLevel | None:
         return next(self.bindings(name, before), None)
+
+    def is_contested(self, name: str, before: int | None = None, by: Any = ast.If | ast.Try) -> bool:
+        """Whether an `if` or a `try` decides between several bindings of `name`."""
+        pieces = [piece for piece in self._mentions.get(name, ()) if before is None or piece.position < before]
+        if not any(piece.text.startswith(("if", "try")) for piece in pieces):
+            return False
+        binding = [piece for piece in pieces if name in self.bound_by(piece)]
+        match binding and binding[-1].parsed:
+            case [ast.If(test)] if _is_type_checking(test):
+                return False
+            case [statement] if isinstance(statement, by):
+                return len(binding) > 1 or [bound for bound, _ in self._bind([statement], 0, False)].count(name) > 1
+        return False
+
+    def may_change(self, name: str, is_container: bool) -> bool:
+        """Whether the text looks as if a function rebinds `name`, or changes what it holds."""
+        if is_container and re.search(rf"\b{name}(?:\[.*\] *\S?=[^=]|\.(?:{'|'.join(_MUTATORS)})\()", self.source.text):
+            return True
+        return name in self._rebound
+
+    @cached_property
+    def _rebound(self) -> set[str]:
+        return set(re.findall(r"\w+", " ".join(re.findall(r"global (.*)", self.source.text))))
 
     def bound_by(self, piece: Piece) -> dict[str, TopLevel]:
         if piece.position not in self._bound:

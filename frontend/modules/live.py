@@ -19,10 +19,13 @@ from itertools import pairwise
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules import wrappers
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Unparsed, Variable
 from ndscript.frontend.source import Span
+from ndscript.typesys.dtypes import name_of
 
 Live = FunctionType | type
 Scope = Mapping[str, Any]
@@ -33,6 +36,8 @@ _nodes: weakref.WeakKeyDictionary[Live, tuple[Any, str]] = weakref.WeakKeyDictio
 
 class LiveModule(Module):
     """With `outer`, it is the scope of one nested definition, and `scope` has only the names that are not global."""
+
+    is_running = True
 
     def __init__(self, text: Module, scope: Scope, finder: Finder, outer: LiveModule | None = None) -> None:
         vars(self).update(vars(text))
@@ -48,6 +53,9 @@ class LiveModule(Module):
         if name in self.known:
             return self.known[name]
         return self.outer.lookup(name, before) if self.outer else super().lookup(name, before)
+
+    def is_contested(self, name: str, before: int | None = None, by: Any = ast.If | ast.Try) -> bool:
+        return name not in self.scope and super().is_contested(name, before, by)
 
     def _describe(self, name: str, value: Any) -> TopLevel | None:
         """None where the text says as much."""
@@ -256,6 +264,10 @@ def _closure_of(value: Live) -> dict[str, Any]:
 def _literal(value: Any, depth: int = 0) -> ast.expr | None:
     if value is None or type(value) in (bool, int, float, complex, str):
         return ast.Constant(value)
+    if type(value) is np.ndarray or (type(value).__module__.startswith("torch") and hasattr(value, "__array__")):
+        with contextlib.suppress(Exception):  # It may have a dtype or a device that no script has.
+            name_of((array := np.asarray(value.detach() if hasattr(value, "detach") else value)).dtype)
+            return ast.Constant(array)  # type: ignore[arg-type]
     if type(value) not in (tuple, list, set, dict) or depth > 20:
         return None
     items: list[Any] = [

@@ -91,7 +91,7 @@ _BOUNDS = {
     **_each(lambda array, decimals=0: _size(array) + abs(decimals), "round around"),
     **_each(_like, "zeros_like ones_like full_like"),
     "tile": _tiled,
-    "repeat": lambda array, repeats, axis=None: _size(array) * int(np.max(repeats)),
+    "repeat": lambda array, repeats, *others, **named: _size(array) * int(np.max(repeats)),
     "diff": lambda array, n=1, axis=-1: (_size(array) + 1000) * n,
     **_each(lambda start, stop, num=50, *others, **named: num * _broadcast(start, stop), "linspace logspace geomspace"),
     **_each(lambda rows, columns=0, *others, **named: max(rows, columns or 0) ** 2, "eye identity"),
