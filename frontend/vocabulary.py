@@ -32,6 +32,14 @@ OWN_MODULES = {"torch", "ndscript", "jaxtyping", "typing_extensions", "numpy", "
 # Those whose functions may be scripts, in the folder of that name in the prelude.
 PRELUDE_MODULES = ("torch", "torch.nn.functional", "torch.nn.init", "torch.nn.utils.rnn")
 
+# Those that a script reaches although they are private or in a class, each with its folder in the prelude.
+_ATTENTION = "_canonical_mask _none_or_dtype _mha_shape_check _in_projection _in_projection_packed"
+HELPERS = {
+    **dict.fromkeys(_within("torch.nn.functional", _ATTENTION), "torch.nn.functional"),
+    **dict.fromkeys(_within("torch.nn.init", "_calculate_fan_in_and_fan_out _calculate_correct_fan"), "torch.nn.init"),
+    "torch.nn.Transformer.generate_square_subsequent_mask": "torch.nn",
+}
+
 # The helpers of torch's that torch.jit replaces, each with its module.
 REPLACED = {
     **dict.fromkeys(["_single", "_pair", "_triple", "_quadruple", "_list_with_default"], "torch.nn.modules.utils"),

@@ -305,6 +305,8 @@ def _builtin_member(cx: Context, owner: Builtin, name: str, hops: int) -> Entity
     path = vocabulary.canonical(f"{owner.path}.{name}")
     if vocabulary.REPLACED.get(name) == owner.path:
         return _replacement(cx, name, hops)
+    if path in vocabulary.HELPERS:
+        return _built_in(cx, cx.session.prelude / vocabulary.HELPERS[path], name, hops) or Builtin(path)
     home = "torch" if owner.path == "torch.functional" else owner.path
     if home in vocabulary.PRELUDE_MODULES and not name.startswith("_") and path not in FORMS:
         if found := _built_in(cx, cx.session.prelude / home, name, hops):
