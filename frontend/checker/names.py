@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import ast
 import builtins
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ndscript.frontend import ir, vocabulary
+from ndscript.frontend.checker import packages
 from ndscript.frontend.checker.context import FORMS, Context, failed, suggestion
 from ndscript.frontend.checker.entities import Applied, Builtin, Entity, Missing, NotConstantError, Package, Partial
 from ndscript.frontend.checker.scopes import scope_of
 from ndscript.frontend.checker.syntax_nodes import Known
 from ndscript.frontend.modules.index import Assigned, Definition, Imported, Module, TopLevel, Unparsed, Variable
-from ndscript.frontend.modules.loader import built_in_modules, locate, package_of
-from ndscript.frontend.source import SourceError, Span
+from ndscript.frontend.modules.loader import built_in_modules, package_of
+from ndscript.frontend.source import Span
 
 MAX_IMPORT_CHAIN = 40
 _WRAPPERS = ("torch.jit.script", "torch.jit.script_if_tracing", "torch._C._add_docstr")  # They give their argument.
@@ -205,7 +204,7 @@ def _from_star_import(cx: Context, module: Module, name: str, hops: int) -> Enti
     try:
         for imported in module.star_imports:
             source = follow(cx, module, imported._replace(attribute=None), hops + 1)
-            if isinstance(source, Package) and not _exports(cx, source, name):
+            if isinstance(source, Package) and not packages.exports(cx, source, name):
                 continue
             found = member(cx, source, name, hops + 1) if isinstance(source, Builtin | Package) else source
             if not isinstance(found, Missing) and (
@@ -217,14 +216,6 @@ def _from_star_import(cx: Context, module: Module, name: str, hops: int) -> Enti
         asked.discard((module, name))
 
 
-def _exports(cx: Context, package: Package, name: str) -> bool:
-    module = _load(cx, package)
-    listed = module.lookup("__all__") if isinstance(module, Module) else None
-    if not (isinstance(listed, Assigned) and isinstance(listed.value, ast.List | ast.Tuple)):
-        return True
-    return any(not isinstance(item, ast.Constant) or item.value == name for item in listed.value.elts)
-
-
 def _built_in(cx: Context, folder: Path, name: str, hops: int, skip: Module | None = None) -> Entity | None:
     for module in built_in_modules(folder):
         if module is not skip and name in module.source.text and module.lookup(name) is not None:
@@ -233,51 +224,13 @@ def _built_in(cx: Context, folder: Path, name: str, hops: int, skip: Module | No
 
 
 def follow(cx: Context, importer: Module, imported: Imported, hops: int = 0) -> Entity:
-    source = _imported_module(cx, importer, imported.module_name, imported.level)
+    source = packages.imported_module(cx, importer, imported.module_name, imported.level)
     if imported.attribute is None or isinstance(source, Missing):
         return source
     # `from . import part` in a package's `__init__.py` binds the very name that it asks for.
     if isinstance(source, Package) and source.path == importer.path:
-        return _submodule(source, imported.attribute) or member(cx, source, imported.attribute, hops)
+        return packages.submodule(source, imported.attribute) or member(cx, source, imported.attribute, hops)
     return member(cx, source, imported.attribute, hops)
-
-
-def _imported_module(cx: Context, importer: Module, name: str, level: int) -> Builtin | Package | Missing:
-    missing = Missing("unresolved-import", f"the module `{'.' * level}{name}` was not found")
-    if level:
-        if importer.path is None or level > len(importer.path.parents):
-            return missing
-        package = package_of(importer.path)[1]
-        if package[:1] == ["torch"]:
-            return _built_in_module([*package[: len(package) - level + 1], *filter(None, name.split("."))])
-        path = locate(importer.path.parents[level - 1], name)
-    else:
-        top = name.partition(".")[0]
-        if top in vocabulary.OWN_MODULES or (
-            top in sys.stdlib_module_names and not cx.session.loader.is_neighbour(top)
-        ):
-            return _built_in_module(name.split("."))
-        path = cx.session.loader.find(name)
-    return Package(path) if path else missing
-
-
-def _built_in_module(parts: list[str]) -> Builtin:
-    path = ""
-    for part in parts:
-        path = vocabulary.canonical(f"{path}.{part}" if path else part)
-    return Builtin(path)
-
-
-def _load(cx: Context, package: Package) -> Module | Missing | None:
-    try:
-        return None if package.path.is_dir() else cx.session.loader.load(package.path)
-    except (SourceError, OSError) as error:
-        return Missing("unresolved-import", str(error))
-
-
-def _submodule(package: Package, name: str) -> Package | None:
-    folder = package.path.parent if package.path.name == "__init__.py" else package.path
-    return Package(path) if (path := locate(folder, name)) else None
 
 
 def member(cx: Context, owner: Builtin | Package, name: str, hops: int = 0) -> Entity:
@@ -291,10 +244,10 @@ def member(cx: Context, owner: Builtin | Package, name: str, hops: int = 0) -> E
 
 
 def _member(cx: Context, owner: Package, name: str, hops: int) -> Entity:
-    module = _load(cx, owner)
+    module = packages.load(cx, owner)
     if isinstance(module, Missing):
         return module
-    found = (module and _top_level(cx, module, name, None, hops + 1)) or _submodule(owner, name)
+    found = (module and _top_level(cx, module, name, None, hops + 1)) or packages.submodule(owner, name)
     title = owner.path.parent.name if owner.path.name == "__init__.py" else owner.path.stem
     return found or Missing(
         "unknown-attribute", f"the module `{title}` has no `{name}`", name, module.names() if module else ()
@@ -338,34 +291,9 @@ def operator_of(cx: Context, path: str) -> str | None:
     return name if name and cx.session.operators.overloads(name) else None
 
 
-def _tables() -> list[Iterable[str]]:
-    words = vocabulary
-    return [FORMS, words.CONSTANTS, words.PLAIN_TYPES, words.GENERIC_TYPES, words.EXCEPTIONS, words.MARKERS]
-
-
 def exists(cx: Context, path: str) -> bool:
-    known = any(path in table for table in _tables()) or path.startswith("torch.jit.BroadcastingList")
+    known = any(path in table for table in packages.tables()) or path.startswith("torch.jit.BroadcastingList")
     return known or operator_of(cx, path) is not None
-
-
-def _siblings(cx: Context, module: str) -> set[str]:
-    found = {path.rpartition(".")[2] for table in _tables() for path in table if path.rpartition(".")[0] == module}
-    if prefix := vocabulary.operator_prefix(module):
-        listed = (name.removeprefix(prefix) for name in cx.session.operators.names() if name.startswith(prefix))
-        found.update(vocabulary.torch_functions() if module == "torch" else listed)
-    if module in vocabulary.PRELUDE_MODULES:
-        for part in built_in_modules(cx.session.prelude / module):
-            found |= {name for piece in part.pieces for name in ([piece.name] if piece.name else part.bound_by(piece))}
-    return found | vocabulary.MATH_FUNCTIONS if module == "math" else found
-
-
-def _elsewhere(cx: Context, name: str) -> dict[str, Any]:
-    """The help for `torch.gelu` and `torch.view`, which are operators but no functions of `torch`."""
-    if name in _siblings(cx, "torch.nn.functional"):
-        return {"help": f"did you mean `torch.nn.functional.{name}`?"}
-    return (
-        {"help": f"did you mean the method `x.{name}(...)`?"} if cx.session.operators.overloads(f"aten::{name}") else {}
-    )
 
 
 def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expression:
@@ -395,9 +323,9 @@ def refuse(cx: Context, entity: Any, node: ast.expr, wanted: str) -> ir.Expressi
             return cx.report("unknown-attribute", problem, span)
         case Builtin(path) if not exists(cx, path) and "." in path:
             module, _, name = path.rpartition(".")
-            if siblings := module != "builtins" and _siblings(cx, module):
+            if siblings := module != "builtins" and packages.members_of(cx, module):
                 message = f"`{module}` has no `{name}` that a script can use"
-                details = _elsewhere(cx, name) if module == "torch" else {}
+                details = packages.found_elsewhere(cx, name) if module == "torch" else {}
                 return cx.report("unknown-attribute", message, span, **(details or suggestion(name, siblings, span)))
             return cx.report("unsupported", f"`{path.removeprefix('builtins.')}` is not available in scripts", span)
     return cx.report("invalid-use", f"`{span.text[:60]}` cannot be used as {wanted}", span)
@@ -417,5 +345,5 @@ def report_misspellings(cx: Context, node: ast.expr) -> None:
         elif isinstance(entity, Builtin) and not exists(cx, entity.path) and isinstance(part, ast.Attribute):
             module, _, name = entity.path.rpartition(".")
             # Much of torch is no part of TorchScript, so only a slip of the fingers is taken for a mistake.
-            if any(sorted(name) == sorted(known) for known in _siblings(cx, module)):
+            if any(sorted(name) == sorted(known) for known in packages.members_of(cx, module)):
                 refuse(cx, entity, part, "a value")
