@@ -25,10 +25,11 @@ from ndscript.frontend.evaluator.values import (
     StaticMethod,
     Unknown,
 )
-from ndscript.frontend.models import statics
+from ndscript.frontend.models import eager, statics
 from ndscript.frontend.models.concrete import CALLABLES, ConcreteClass
 from ndscript.frontend.models.state import BaseModelSession
 from ndscript.frontend.models.statics import OPEN, Fixed, Item, Row, class_of, items_of, value_of
+from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
 from ndscript.typesys import types
 from ndscript.typesys.types import ERROR, Type
@@ -94,6 +95,13 @@ def _compare(cx: Context, node: ast.Compare, expected: Type | None) -> ir.Expres
     return literal(answer, cx.span(node)) if type(answer) is bool else _usual(cx, node, expected)
 
 
+@rule(EXPRESSIONS, ast.IfExp)
+def _conditional(cx: Context, node: ast.IfExp, expected: Type | None) -> ir.Expression:
+    """In eager code, `rate if self.training else 0` is a float."""
+    has_int = any(isinstance(side, ast.Constant) and type(side.value) is int for side in (node.body, node.orelse))
+    return _usual(cx, node, expected or (types.FLOAT if has_int and _session(cx).folds_attributes else None))
+
+
 @rule(EXPRESSIONS, ast.Subscript)
 def _subscript(cx: Context, node: ast.Subscript, expected: Type | None) -> ir.Expression:
     if spelled := statics.as_attribute(cx, node):
@@ -127,6 +135,8 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
     match callee, node.args:
         case ast.Name("len"), [owner] if (items := items_of(cx, owner)) is not None:
             return failed(span) if statics.is_unknown(cx, owner) else literal(len(items), span)
+        case ast.Name("next"), [source] if first := statics.first_of(cx, source):
+            return _as_value(cx, first, span)
         case ast.Name("hasattr"), [owner, written] if (info := class_of(cx, owner)) and value_of(
             cx, written
         ) is not OPEN:
@@ -138,18 +148,18 @@ def _call(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression:
             return _call_inherited(cx, cx.owner, name, node, expected)
         case ast.Attribute(owner, name), _ if (info := class_of(cx, owner)) and _callable(info, name):
             return _call_member(cx, info, cx.expression(owner), name, node, expected)
-        case ast.Attribute(owner, name), [first, *rest] if (info := class_of(cx, first)) and (
+        case ast.Attribute(owner, name), [given, *rest] if (info := class_of(cx, given)) and (
             base := _class(cx, owner)
         ):
             if type(function := next((found.namespace.get(name) for found in base.mro), None)) is Function:
-                return _call_method(cx, info, cx.expression(first), name, function, _with(node, rest))
+                return _call_method(cx, info, cx.expression(given), name, function, _with(node, rest))
         case ast.Subscript(owner, ast.Slice()), [value] if (layers := items_of(cx, callee)) is not None:
             if (info := class_of(cx, owner)) and info.built.container == "Sequential":
                 return _chained(cx, layers, value)
     if info := class_of(cx, callee):
         return call_object(cx, info, cx.expression(callee), node)
     node = _with(node, node.args, callee) if callee is not node.func else node
-    return _usual(cx, node, expected)
+    return _call_eagerly(cx, names.resolve(cx, callee), node) or _usual(cx, node, expected)
 
 
 def _with(node: ast.Call, arguments: list[ast.expr], callee: ast.expr | None = None) -> ast.Call:
@@ -242,7 +252,18 @@ def _call_method(
         if not info.is_open:
             cx.report("not-callable" if name == "forward" else "unsupported", message, node.func)
         return abandon(cx, node)
-    return calls.call_one_of(cx, _session(cx).candidates(info, name, function), node, receiver)
+    found = _session(cx).candidates(info, name, function)
+    if _session(cx).folds_attributes and len(found) == 1:
+        return eager.call(cx, found[0], node, receiver)
+    return calls.call_one_of(cx, found, node, receiver)
+
+
+def _call_eagerly(cx: Context, callee: Any, node: ast.Call) -> ir.Expression | None:
+    if not (_session(cx).folds_attributes and isinstance(callee, Definition) and type(callee.node) is ast.FunctionDef):
+        return None
+    if callee.module.source.built_in or cx.session.overloads_of(callee) or not all(item.arg for item in node.keywords):
+        return None
+    return eager.call(cx, cx.session.routine_of(callee), node)
 
 
 def _call_value(
@@ -262,29 +283,12 @@ def _call_value(
             return _call_value(cx, info, receiver, value.func, placed(call, cx.span(node)), expected)
     elif type(value) is BoundMethod and value.receiver is info.instance and type(value.function) is Function:
         return _call_method(cx, info, receiver, getattr(value.function.node, "name", "lambda"), value.function, node)
-    elif type(value) is Function and (own := _name_of_receiver(value, info)):
-        return _call_method(cx, info, receiver, f"lambda_{value.node.lineno}", _as_method(value, own), node)
+    elif type(value) is Function and (method := eager.as_method(value, info)):
+        return _call_method(cx, info, receiver, "closure", method, node)
     elif entity := _entity(cx, value):
-        return calls.call_entity(cx, entity, node, expected)
+        return _call_eagerly(cx, entity, node) or calls.call_entity(cx, entity, node, expected)
     cx.unsupported(f"calling what `{span.text[:60]}` holds", node.func)
     return abandon(cx, node)
-
-
-def _name_of_receiver(function: Function, info: ConcreteClass) -> str | None:
-    """For a closure of the constructor that uses `self`."""
-    variables_ = function.scope.variables if function.scope else {}
-    used = (node.id for node in ast.walk(function.node) if isinstance(node, ast.Name))
-    return next((name for name in used if variables_.get(name) is info.instance), None)
-
-
-def _as_method(function: Function, receiver: str) -> Function:
-    if "__as_method__" not in function.attributes:
-        function.attributes["__as_method__"] = method = copy(function)
-        method.node = copy(function.node)
-        method.node.args = arguments = copy(function.node.args)
-        arguments.posonlyargs = [ast.copy_location(ast.arg(receiver), function.node), *arguments.posonlyargs]
-    found: Function = function.attributes["__as_method__"]
-    return found
 
 
 # Loops.

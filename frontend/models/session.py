@@ -21,7 +21,7 @@ from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label
 from ndscript.frontend.evaluator.protocols import Evaluating, EvaluationError
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Property, Unknown
 from ndscript.frontend.ir_walk import walk
-from ndscript.frontend.models import rules
+from ndscript.frontend.models import eager, rules
 from ndscript.frontend.models.concrete import ConcreteClass, ConcreteClasses
 from ndscript.frontend.models.constructors import builds_a_model
 from ndscript.frontend.models.state import BaseModelSession
@@ -29,7 +29,9 @@ from ndscript.frontend.modules.index import Definition, Module, Unparsed
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
 from ndscript.frontend.syntax import ParseError, parse_expression
+from ndscript.typesys.types import ERROR, Type
 
+_MOST_VARIANTS = 32
 _OVERLOADS = {"torch._jit_internal._overload_method", "torch.jit._overload_method"}
 
 
@@ -74,9 +76,11 @@ class ModelSession(BaseModelSession):
         self.is_building, self._checks_constructors = is_building, checks_constructors
         self.concrete = ConcreteClasses(self, os.urandom(8).hex())
         self._candidates: dict[Hashable, list[Routine]] = {}
-        self._functions: dict[Routine, Function] = {}
+        self._functions: dict[Routine, Function | None] = {}  # Those that may have a second attempt.
+        self._variants: dict[Routine, dict[Hashable, Routine]] = {}
         self.unknown_reads, self._has_unknown_arguments = [], False
         self._open: list[Routine] = []
+        self._is_finishing = False
         self._sound: set[Routine] = set()
         self._callees: dict[Routine | None, set[Routine]] = {None: set()}
 
@@ -117,6 +121,27 @@ class ModelSession(BaseModelSession):
                 info.methods[name if is_first else f"{name.split()[-1]}__{len(info.methods)}"] = routine
         return self._candidates[info, function]
 
+    def _variant(self, routine: Routine, kinds: Mapping[str, Type]) -> Routine | None:
+        variants, key, info = self._variants.setdefault(routine, {}), frozenset(kinds.items()), routine.owner
+        if key not in variants and len(variants) < _MOST_VARIANTS:
+            header = eager.annotated(routine.node, kinds)
+            variants[key] = variant = self.new_routine(routine.module, header, info, routine.role)
+            self._functions[variant] = self._functions.get(routine)
+            if info:
+                info.methods[f"{header.name}__{len(info.methods)}"] = variant
+        return variants.get(key)
+
+    def specialised(self, routine: Routine, kinds: Mapping[str, Type]) -> Routine | None:
+        variant = self._variant(routine, kinds)
+        return variant if variant and self._passes(variant) else None
+
+    def _passes(self, routine: Routine) -> bool:
+        """Checks it, and withdraws the call if it has errors."""
+        self.check_now(routine)
+        if has_errors := _has_errors(routine.diagnostics):
+            self._callees[self._open[-1] if self._open else None].discard(routine)
+        return not has_errors
+
     def _is_meant(self, info: ConcreteClass, name: str, function: Function) -> bool:
         return " " in name or info.members.get(name) is function
 
@@ -136,7 +161,8 @@ class ModelSession(BaseModelSession):
 
     def reach(self, routine: Routine) -> ir.Function:
         is_called = routine.owner is None or routine in self._functions  # A script's own class is checked whole.
-        self._callees[self._open[-1] if self._open and is_called else None].add(routine)
+        if self._open or not (is_called and self._is_finishing):  # Being taken off the queue is no call.
+            self._callees[self._open[-1] if self._open and is_called else None].add(routine)
         return super().reach(routine)
 
     def _check(self, routine: Routine) -> None:
@@ -168,7 +194,11 @@ class ModelSession(BaseModelSession):
 
     def finish(self) -> list[Diagnostic]:
         """Forgets what only an attempt that failed has called."""
-        super().finish()
+        try:
+            self._is_finishing = True
+            super().finish()
+        finally:
+            self._is_finishing = False
         live, waiting = set[Routine](), list(self._callees[None])
         while waiting:
             if (routine := waiting.pop()) not in live:
@@ -232,14 +262,21 @@ class ModelSession(BaseModelSession):
         is_marked = isinstance(node, ast.FunctionDef) and node.decorator_list and not function.module.source.built_in
         return bool(is_marked) and "torch.jit.export" in headers.decorators(self.top_level(function.module), node)  # type: ignore[arg-type]
 
-    def reach_method(self, info: ConcreteClass, name: str) -> list[ir.Function]:
-        """Empty where there is only the `forward` of `nn.Module`."""
+    def reach_method(
+        self, info: ConcreteClass, name: str, positional: Sequence[Type] = (), named: Sequence[tuple[str, Type]] = ()
+    ) -> list[ir.Function]:
+        """For the host's arguments of these types. Empty where there is only the `forward` of `nn.Module`."""
         if " " in name:
             return [self.reach(routine) for routine in [self.method(info, name)] if routine]
         member = info.members.get(name)
         if type(member) is not Function or (member.module.source.built_in and member.owner is info.cls.mro[-1]):
             return []
-        return [self.reach(routine) for routine in self.candidates(info, name, member)]
+        first, *others = found = self.candidates(info, name, member)
+        kinds = {} if others else eager.misfits(first, list(positional), dict(named))
+        if self._has_unknown_arguments and not others and eager.open_parameters(first) and not self._passes(first):
+            kinds = dict.fromkeys(eager.open_parameters(first), ERROR)  # They need not be tensors.
+        variant = self._variant(first, kinds) if kinds else None
+        return [self.reach(routine) for routine in ([variant] if variant else found)]
 
     def enter_instance(self, text: str) -> Instance | None:
         """`text` is an expression such as `Net(64)`, with the names of the main file."""

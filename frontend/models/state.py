@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 
 from ndscript.frontend.checker.definitions import Routine
 from ndscript.frontend.checker.session import Session
 from ndscript.frontend.evaluator.values import Class, Function
 from ndscript.frontend.models.concrete import ConcreteClass
 from ndscript.frontend.source import Span
+from ndscript.typesys.types import Type
 
 
 class BaseModelSession(Session):
@@ -24,3 +26,7 @@ class BaseModelSession(Session):
     @abstractmethod
     def defining_class(self) -> Class | None:
         """Of the method in hand."""
+
+    @abstractmethod
+    def specialised(self, routine: Routine, kinds: Mapping[str, Type]) -> Routine | None:
+        """With these types for parameters that have no annotation. None if it does not check with them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
@@ -155,6 +155,20 @@ def _members(info: ConcreteClass, owner: ast.expr, view: str) -> list[Item] | No
     if view in ("items", "named_children"):
         return [[Fixed(name), member(owner, name)] for name in listed]
     return [Fixed(name) if is_table and view in ("", "keys") else member(owner, name) for name in listed]
+
+
+def first_of(cx: Context, node: ast.expr) -> Item | None:
+    """For `next`, by which eager code finds a dtype or a device."""
+    match node:
+        case ast.Call(ast.Attribute(owner, "parameters"), [], []) if info := class_of(cx, owner):
+            return next(_parameters(info, owner), None)
+    return None
+
+
+def _parameters(info: ConcreteClass, owner: ast.expr) -> Iterator[Item]:
+    yield from (member(owner, name) for name in info.built.parameters if info.values[name] is not None)
+    for name, child in info.children.items():
+        yield from _parameters(child, member(owner, name))
 
 
 def is_unknown(cx: Context, node: ast.expr) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import complete
+from ndscript.frontend.checker.context import LITERAL_TYPES
 from ndscript.frontend.checker.evaluated import constant_of
 from ndscript.frontend.evaluator.protocols import EvaluationError
 from ndscript.frontend.evaluator.values import Class, Instance, Record, Tensor
@@ -58,6 +59,37 @@ class _Declared:
         self.lists |= {"__forward_pre_hooks__": [], "__forward_hooks__": []}
 
 
+def _type_of(value: Any) -> Type:
+    """As far as a parameter without an annotation goes by it. All else is held to being a tensor."""
+    if type(value) is tuple:
+        return types.TupleType(map(_type_of, value))
+    if type(value) is list and value:
+        return types.ListType(_type_of(value[0]))
+    if type(value) is dict and value:
+        return types.DictType(*map(_type_of, next(iter(value.items()))))
+    return LITERAL_TYPES.get(type(value), types.TENSOR)
+
+
+class _ByTypes:
+    """A method, which is checked anew for arguments that are no tensors where it has no annotations."""
+
+    def __init__(self, entry: Callable[..., Any]) -> None:
+        self._entry, self._usual = entry, cache(entry)
+
+    def __call__(self, receiver: Any, /, *positional: Any, **named: Any) -> Any:
+        if not named and len(positional) == 1 and type(positional[0]) is np.ndarray:
+            return self._usual()(receiver, *positional)
+        try:
+            kinds = tuple(map(_type_of, positional)), tuple(zip(named, map(_type_of, named.values())))
+        except RecursionError:
+            kinds = (), ()
+        return self._entry(*kinds)(receiver, *positional, **named)
+
+    @property
+    def __signature__(self) -> Any:
+        return self._usual().__signature__
+
+
 class BuiltHost(Host):
     """While it has its session, a method that `forward` does not call is checked when the host first does."""
 
@@ -67,6 +99,7 @@ class BuiltHost(Host):
         self.extra_files: dict[str, bytes] = {}
         self.linker.classes.root_of = self._root_of
         self._methods: dict[tuple[Type, str], Callable[..., Any]] = {}
+        self._entries_by_types: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     def _root_of(self, type_: ClassType) -> type:
         built = self.program.classes[type_].built
@@ -78,7 +111,7 @@ class BuiltHost(Host):
     def function(self, declared: Any, name: str) -> ir.Function:
         return self._checked(declared.type, name)[0]
 
-    def _checked(self, type_: Type, name: str) -> list[ir.Function]:
+    def _checked(self, type_: Type, name: str, *kinds: Any) -> list[ir.Function]:
         """Raises `CheckError`."""
         with unforked(), self.linker.lock:
             if self.session is None:
@@ -86,20 +119,24 @@ class BuiltHost(Host):
                 if name not in methods:
                     raise ArgumentError(f"`{name}` was not checked when this model was pickled: call it before that")
                 return [methods[name]]
-            info = self.session.infos[type_]
+            info, known = self.session.infos[type_], len(self.program.functions)
             assert isinstance(info, ConcreteClass)
-            is_new = name not in info.code.methods
-            if not (found := self.session.reach_method(info, name)):
+            if not (found := self.session.reach_method(info, name, *kinds)):
                 raise ArgumentError(f"`{type_}` has no `{name}`")
-            if is_new:
+            if len(self.program.functions) > known or name not in info.code.methods:
                 self.pickled, self.token = b"", ""
                 self.session.require_sound(complete(self.session))
             return found
 
+    def _entry(self, *key: Any) -> Callable[..., Any]:
+        if key not in self._entries_by_types:
+            found = list(map(self.callable, self._checked(*key)))
+            self._entries_by_types[key] = found[0] if len(found) == 1 else Overloaded(found)
+        return self._entries_by_types[key]
+
     def method(self, declared: Any, name: str) -> Callable[..., Any]:
         if (key := (declared.type, name)) not in self._methods:
-            found = list(map(self.callable, self._checked(*key)))
-            self._methods[key] = found[0] if len(found) == 1 else Overloaded(found)
+            self._methods[key] = _ByTypes(partial(self._entry, *key))
         return self._methods[key]
 
     def _expose(self, python: type, code: ir.Class) -> None:

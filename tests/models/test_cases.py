@@ -31,9 +31,15 @@ def marked(source, word):
 @pytest.mark.parametrize("blocks", list(cases()))
 def test_check(blocks):
     source, instance = HEADER + blocks["python"], blocks.get("instance", "Net()").strip()
-    for options, word in (({"instances": [instance]}, "error|always"), ({}, "always")):
+    for options, word in (({"instances": [instance]}, "error|always"), ({}, "always|alone")):
         found = ndscript.check(source, **options)
         assert {(item.line, item.code) for item in found} == marked(source, word), found
+
+
+@pytest.mark.parametrize("blocks", list(cases("calls")))
+@pytest.mark.parametrize("way", ["plain", "optimised"])
+def test_eager_code(blocks, way):
+    test_run({**blocks, "expect": blocks["calls"]}, way)
 
 
 @pytest.mark.parametrize("blocks", list(cases("expect")))
