@@ -18,7 +18,12 @@ from pathlib import Path
 import numpy as np
 
 TARGET_SECONDS = 1.0
-SETTING = "import sys; source, weights, result = sys.argv[1:]\n"
+# ResNet needs none of torchvision's compiled operators, which load only beside the build of torch that they were made
+# for. Skipping their registration can only save torch time.
+SETTING = """import sys
+source, weights, result = sys.argv[1:]
+sys.modules["torchvision._meta_registrations"] = type(sys)("skipped")
+"""
 READY = "\nprint(flush=True)\n"
 IMAGE = "import numpy; image = numpy.random.default_rng(0).random((1, 3, 64, 64), 'float32')\n"
 MAKE_WEIGHTS = "import torch, torchvision; torch.save(torchvision.models.resnet50().state_dict(), weights)" + READY
