@@ -127,6 +127,8 @@ class Pickler:
             type_ = next((member for member in type_.members if self._vocabulary.fits(value, member)), ANY)
         if isinstance(value, np.ndarray):
             self._tensor(value)
+        elif isinstance(type_, types.VariadicTupleType):  # The code has it as a list.
+            self._container(list(value), ListType(type_.element))
         elif isinstance(value, tuple):
             self._tuple(value, type_.elements if isinstance(type_, FIXED_TUPLES) else None)
         elif isinstance(value, list | dict):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.checker.conversion import element_of
 from ndscript.frontend.ir_walk import Node, walk
-from ndscript.runtime.archives.writer.script import Script, fresh_name, refuse
+from ndscript.runtime.archives.writer.script import Script, fresh_name, has_open_tuple, refuse, visible
 from ndscript.typesys import types
-from ndscript.typesys.relations import FIXED_TUPLES
+from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import BOOL, INT, NONE, NUMBER, Type
 
 
@@ -159,6 +159,13 @@ class Body:
     def fitted(self, value: Value, type_: Type) -> Value:
         if value.type is type_:
             return value
+        if has_open_tuple(type_) or has_open_tuple(value.type):
+            wanted = without(type_, NONE)
+            is_tuple = isinstance(wanted, (*FIXED_TUPLES, types.VariadicTupleType))
+            if isinstance(value.type, FIXED_TUPLES) and is_tuple and value.type is not wanted:
+                return self.fitted(self._repacked(self.hold(value), wanted), type_)
+            if without(value.type, NONE) is not wanted and not {NONE, types.NEVER} & {value.type, type_}:
+                visible(type_, self.span), visible(value.type, self.span)
         if value.type is BOOL and NUMBER in types.members_of(type_):  # To torch no number, if it sees what it is.
             return self.fitted(
                 Value(self.script.hidden(f"unchecked_cast(number, {value.text})", NUMBER), NUMBER), type_
@@ -174,6 +181,16 @@ class Body:
         with self.block("else"):
             self.line(f"{target.text} = unchecked_cast({spelled}, {value.text})")
         return target
+
+    def _repacked(self, value: Value, type_: Type) -> Value:
+        """A tuple of a known length as another, or as the list that stands for one of any length."""
+        assert isinstance(value.type, FIXED_TUPLES)
+        wanted = type_.elements if isinstance(type_, FIXED_TUPLES) else type_.parts * len(value.type.elements)
+        parts = (Value(f"({value.text})[{index}]", part) for index, part in enumerate(value.type.elements))
+        items = [self.fitted(part, each).text for part, each in zip(parts, wanted)]
+        if isinstance(type_, FIXED_TUPLES):
+            return Value(self.script.tuple_of(items, type_, self.span), type_)
+        return Value(f"annotate({self.script.spelled(type_, self.span)}, [{', '.join(items)}])", type_)
 
     def assign(self, target: Value, value: Value) -> None:
         self.line(f"{target.text} = {self.fitted(value, target.type).text}")

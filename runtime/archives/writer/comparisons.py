@@ -20,7 +20,7 @@ def truth(body: Body, value: Value) -> Value:
         return body.apply("Bool", BOOL, value)
     if type_ is NUMBER:
         return body.apply("ne", BOOL, value, "0")
-    if type_ is STR or isinstance(type_, ListType | types.DictType):
+    if type_ is STR or isinstance(type_, ListType | types.DictType | types.VariadicTupleType):
         return body.apply("gt", BOOL, body.apply("len", INT, value), "0")
     if isinstance(type_, OptionalType):
         is_true = body.apply("__isnot__", BOOL, value, "None")
@@ -52,7 +52,8 @@ def equal(body: Body, one: Value, other: Value) -> Value:
             with body.block(f"if {same.text}"):
                 body.assign(same, equal(body, *map(body.hold, pair)))
         return same
-    if isinstance(left, ListType) and isinstance(right, ListType):
+    are_tuples = all(isinstance(side, (*FIXED_TUPLES, types.VariadicTupleType)) for side in (left, right))
+    if are_tuples or (isinstance(left, ListType) and isinstance(right, ListType)):
         return _lists(body, iteration.sequence(body, one), iteration.sequence(body, other))
     if left is right is TENSOR:
         return truth(body, body.apply("eq", TENSOR, one, other))

@@ -6,9 +6,10 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime.archives.writer import comparisons, iteration
 from ndscript.runtime.archives.writer.body import NOTHING, Body, Value
-from ndscript.runtime.archives.writer.operators import SPELLED_OUT
+from ndscript.runtime.archives.writer.operators import SPELLED_OUT, called
 from ndscript.runtime.archives.writer.script import refuse
-from ndscript.typesys.types import BOOL, INT, TENSOR, ListType
+from ndscript.typesys.relations import without
+from ndscript.typesys.types import BOOL, INT, NONE, TENSOR, EnumType, ListType
 
 
 @rule(SPELLED_OUT, "ndscript::tensor_of_tensors")
@@ -30,6 +31,12 @@ def _from_tensors(body: Body, node: ir.OperatorCall) -> Value:
 
     whole = stacked(data)
     return body.apply("to", TENSOR, whole, iteration.or_else(body, dtype, body.apply("ops.prim.dtype", INT, whole)))
+
+
+@rule(SPELLED_OUT, "aten::mul.tuple")
+def _repeated(body: Body, node: ir.OperatorCall) -> Value:
+    items, count = body.operands(node.arguments)
+    return called(body, "aten::mul", [body.hold(body.fitted(items, node.type)), count], {}, node.type)
 
 
 @rule(SPELLED_OUT, "ndscript::prod")
@@ -59,3 +66,12 @@ def _autocast(body: Body, node: ir.OperatorCall) -> Value:
         refuse("`autocast`, unless it has `enabled=False`", body.span)
     body.operands(node.arguments)
     return NOTHING
+
+
+@rule(SPELLED_OUT, "aten::__is__", "aten::__isnot__")
+def _same_member(body: Body, node: ir.OperatorCall) -> Value | None:
+    """To torch, each mention of a member of an enum is another object."""
+    if not all(isinstance(without(side.type, NONE), EnumType) for side in node.arguments):
+        return None
+    same = comparisons.equal(body, *body.operands(node.arguments))
+    return same if node.operator.schema.name == "aten::__is__" else body.negation(same)

@@ -6,7 +6,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker.context import rule
 from ndscript.runtime.archives.writer import iteration
 from ndscript.runtime.archives.writer.body import EXPRESSIONS, Body, Value
-from ndscript.runtime.archives.writer.script import refuse
+from ndscript.runtime.archives.writer.script import refuse, visible
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import ANY, BOOL, NONE, ListType, Type
@@ -42,6 +42,7 @@ def _cast(body: Body, node: ir.Cast | ir.Reveal) -> Value:
 def is_instance(body: Body, value: Value, tested: Type) -> Value:
     if tested is NONE:
         return body.apply("__is__", BOOL, value, "None")
+    visible(value.type, body.span)
     if types.DictType(ANY, ANY) in types.members_of(tested):
         refuse("a test for any `dict`", body.span)
     if any(map(body.script.is_mixed, types.members_of(value.type))):
@@ -51,7 +52,10 @@ def is_instance(body: Body, value: Value, tested: Type) -> Value:
     }
     if len(tuples) > 1 and any(isinstance(part, types.NamedTupleType) for part in types.members_of(tested)):
         refuse("a test that tells a named tuple from another tuple", body.span)
-    options = [_BARE.get(member) or body.script.spelled(member, body.span) for member in types.members_of(tested)]
+    options = [
+        _BARE.get(member) or body.script.spelled(visible(member, body.span), body.span)
+        for member in types.members_of(tested)
+    ]
     return body.copy(Value(f"isinstance({value.text}, ({', '.join(options)},))", BOOL))
 
 
@@ -114,16 +118,16 @@ def _collection(body: Body, node: ir.Collection) -> Value:
     script.spelled(type_, body.span)
     if isinstance(type_, FIXED_TUPLES):
         return Value(script.tuple_of(_arguments(body, node.items, list(type_.elements)), type_, body.span), type_)
-    assert isinstance(type_, ListType)
+    assert isinstance(type_, ListType | types.VariadicTupleType)
     if not any(isinstance(item, ir.Spread) for item in node.items):
-        return iteration.list_of(body, body.operands(node.items), type_.element)
+        return iteration.list_of(body, body.operands(node.items), type_.element)._replace(type=type_)
     items = body.copy(iteration.list_of(body, [], type_.element))
     for item in node.items:
         if isinstance(item, ir.Spread):
             iteration.extend(body, items, iteration.opened(body, item.value))
         else:
             iteration.append(body, items, body.atom(item))
-    return items
+    return items._replace(type=type_)
 
 
 @rule(EXPRESSIONS, ir.Dictionary)

@@ -10,12 +10,14 @@ from ndscript.runtime.archives.writer.definitions import (
     main_file,
     public_header,
 )
-from ndscript.runtime.archives.writer.script import ROOT, Script
+from ndscript.runtime.archives.writer.script import ROOT, Script, visible
 from ndscript.typesys.types import ClassType
 
 
 def write_function(script: Script, function: ir.Function) -> None:
     script.require_no_recursion(function)
+    for type_ in (function.result, *(parameter.type for parameter in function.parameters)):
+        visible(type_, function.span)
     names = [parameter.variable.name for parameter in function.parameters]
     header = public_header(script, "forward", f"{'self_0' if 'self' in names else 'self'}: __torch__.{ROOT}", function)
     call = f"  return {script.call(function, names)}"

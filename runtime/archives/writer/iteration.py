@@ -74,7 +74,7 @@ def sequence(body: Body, value: Value) -> Indexed:
     element = element_of(value.type) or types.ANY
     if isinstance(value.type, FIXED_TUPLES):
         value = body.copy(list_of(body, tuple_items(value), element))
-    if not (isinstance(value.type, ListType) or value.type is STR):
+    if not (isinstance(value.type, ListType | types.VariadicTupleType) or value.type is STR):
         refuse(f"going through a `{types.describe(value.type)}`", body.span)
     return Indexed(element, body.apply("len", INT, value), lambda index: Value(f"{value.text}[{index.text}]", element))
 
@@ -129,7 +129,7 @@ def _row(body: Body, items: list[Value]) -> Value:
 
 @rule(_SOURCES, "ndscript::tuple")
 def _tuple(body: Body, arguments: list[ir.Expression]) -> Source:
-    """torch has no tuple of any length, so one that is only gone through stays a list."""
+    """A copy, since the loop may change the list that the tuple was made of."""
     items = sequence(body, listed(body, opened(body, arguments[0])))
     if (count := getattr(arguments[1], "value", None)) is not None:
         body.require(body.apply("eq", BOOL, items.length, str(count)), f"expected {count} values", "ValueError")

@@ -15,7 +15,7 @@ from ndscript.runtime.archives.writer.definitions import (
     main_file,
     public_header,
 )
-from ndscript.runtime.archives.writer.script import Script, is_free, is_plain, keeps_its_header, quoted, refuse
+from ndscript.runtime.archives.writer.script import Script, is_free, is_plain, keeps_its_header, quoted, refuse, visible
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains
 from ndscript.typesys.types import ClassType, Type
@@ -26,6 +26,7 @@ def write_model(script: Script, root: ClassType, needed: Sequence[ir.Function], 
     script.spelled(root)
     definitions: Definitions = {}
     for method in needed:
+        visible(method.result, method.span)
         _define(script, method, definitions)
     for method in wished:
         if method not in definitions and _can_be_written(script, method):

@@ -85,7 +85,15 @@ def _result(schema: Schema, values: list[Value], named: dict[str, Value]) -> Typ
     return None if unused or (left and not schema.variadic) else substitute(schema.result, bindings)
 
 
+def _as_torch_sees(value: Value) -> Value:
+    is_open = isinstance(value.type, types.VariadicTupleType)
+    return value._replace(type=ListType(*value.type.parts)) if is_open else value
+
+
 def called(body: Body, name: str, values: list[Value], named: dict[str, Value], result: Type) -> Value:
+    if isinstance(result, types.VariadicTupleType):
+        return called(body, name, values, named, ListType(result.element))._replace(type=result)
+    values = [_as_torch_sees(value) for value in values]
     namespace, _, plain = name.partition("::")
     found: list[Type] = [result]  # A library's operator: torch needs one of the same name and schema.
     if namespace in ("aten", "prim", "ndscript"):
@@ -192,7 +200,7 @@ def _list(body: Body, node: ir.OperatorCall) -> Value:
 @rule(SPELLED_OUT, "ndscript::tuple")
 def _tuple(body: Body, node: ir.OperatorCall) -> Value:
     if not isinstance(node.type, types.TupleType):
-        refuse("a tuple whose length is not known", body.span)
+        return iteration.listed(body, iteration.opened(body, node), *node.type.parts)._replace(type=node.type)
     items, count = iteration.as_list(body, node.arguments[0]), len(node.type.parts)
     body.require(
         body.apply("eq", BOOL, body.apply("len", INT, items), str(count)), f"expected {count} values", "ValueError"

@@ -17,7 +17,7 @@ from ndscript.frontend.source import Span
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.core.instances import PLAIN_TYPES
 from ndscript.typesys import types
-from ndscript.typesys.relations import FIXED_TUPLES, without
+from ndscript.typesys.relations import FIXED_TUPLES, contains, without
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type
 
 ROOT = "PlaceholderModule"
@@ -28,7 +28,13 @@ _PLAIN = {
     types.DTYPE: "int",
     types.GENERATOR: "Generator",
 }
-_GENERIC = {types.ListType: "List", types.DictType: "Dict", types.FutureType: "Future", types.UnionType: "Union"}
+_GENERIC = {
+    types.ListType: "List",
+    types.VariadicTupleType: "List",
+    types.DictType: "Dict",
+    types.FutureType: "Future",
+    types.UnionType: "Union",
+}
 _KEYS = (*types.NUMBERS, types.STR, types.DEVICE)
 _RESERVED = {
     "__torch__",
@@ -65,6 +71,15 @@ def fresh_name(wish: str, taken: Collection[str]) -> str:
     while name in taken or not is_free(name):
         name, count = f"{stem.strip('_0123456789') or 'v'}_{count}", count + 1
     return name
+
+
+def has_open_tuple(type_: Type) -> bool:
+    return contains(type_, lambda part: isinstance(part, types.VariadicTupleType))
+
+
+def visible(type_: Type, span: Span | None) -> Type:
+    """For a place where a list could be told from the tuple that it stands for."""
+    return refuse(f"a value of the type `{types.describe(type_)}`", span) if has_open_tuple(type_) else type_
 
 
 def quoted(text: str) -> str:
@@ -135,7 +150,7 @@ class Script:
             return self.spelled(merged, span)
         if isinstance(type_, types.DictType) and type_.key not in _KEYS:
             refuse(f"a dict with keys of `{types.describe(type_.key)}`", span)
-        if type(type_) not in _GENERIC:
+        if type(type_) not in _GENERIC or (isinstance(type_, types.UnionType) and has_open_tuple(type_)):
             refuse(f"a value of the type `{types.describe(type_)}`", span)
         return f"{_GENERIC[type(type_)]}[{', '.join(self.spelled(part, span) for part in type_.parts)}]"
 
@@ -164,7 +179,7 @@ class Script:
         signatures = type_.methods.values() if isinstance(type_, InterfaceType) else ()
         try:
             for part in (*members.values(), *(part for signature in signatures for part in signature.parts)):
-                self.spelled(part, span)
+                self.spelled(visible(part, span), span)
         finally:
             self._open.remove(type_)
         self.attributes[type_] = members
@@ -262,10 +277,10 @@ class Script:
         if isinstance(type_, FIXED_TUPLES):
             items = [self.exact(item, part, span) for item, part in zip(value, type_.elements)]
             return self.tuple_of(items, type_, span)
-        if isinstance(type_, types.ListType) and not shared:
+        if isinstance(type_, types.VariadicTupleType) or (isinstance(type_, types.ListType) and not shared):
             items = [self.constant(item, type_.element, span, shared=False) for item in value]
             return f"annotate({self.spelled(type_, span)}, [{', '.join(items)}])"
-        self.spelled(type_, span)
+        self.spelled(visible(type_, span), span)
         return self.pooled(value, type_)
 
     def exact(self, value: Any, type_: Type, span: Span) -> str:

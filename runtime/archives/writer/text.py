@@ -10,7 +10,7 @@ from ndscript.frontend.checker.context import rule
 from ndscript.runtime.archives.writer import iteration
 from ndscript.runtime.archives.writer.body import NOTHING, Body, Value
 from ndscript.runtime.archives.writer.operators import SPELLED_OUT, called
-from ndscript.runtime.archives.writer.script import refuse
+from ndscript.runtime.archives.writer.script import refuse, visible
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import NAMES
 from ndscript.typesys.parsing import parse_type
@@ -29,13 +29,20 @@ def _shown(body: Body, value: Value) -> Value:
     """What to hand torch for the text of `value`. It knows nothing of `__str__`, and has other words for an enum."""
     type_ = value.type
     if isinstance(type_, types.EnumType):
+        if own := body.script.program.classes[type_].methods.get("__str__"):
+            return body.copy(Value(body.script.call(own, [value.text]), STR))
         if body.script.program.classes[type_].enum_base != "Enum":  # An `IntEnum` or a `StrEnum` shows its value.
             return body.copy(Value(f"({value.text}).value", type_.value_type))
         return body.apply("add", STR, body.script.literal(f"{type_.name}."), f"({value.text}).name")
     for name in ("__str__", "__repr__") if isinstance(type_, types.ClassType) else ():
         if name in body.script.program.classes[type_].methods:
             return body.copy(Value(f"({value.text}).{body.script.method_name(type_, name)}()", STR))
-    if contains(type_, lambda part: isinstance(part, types.ClassType | types.EnumType)):
+    if type_ is types.VariadicTupleType(INT):
+        form = body.copy(Value('"({})"', STR))
+        with body.block(f"if {body.apply('eq', BOOL, body.apply('len', INT, value), '1').text}"):
+            body.assign(form, Value('"({},)"', STR))
+        return body.apply("format", STR, form, body.apply("slice", STR, body.apply("str", STR, value), "1", "-1", "1"))
+    if contains(type_, lambda part: isinstance(part, types.ClassType | types.EnumType | types.VariadicTupleType)):
         refuse(f"the text of a `{types.describe(type_)}`", body.span)
     return value
 
@@ -124,6 +131,7 @@ def _format_value(body: Body, node: ir.OperatorCall) -> Value:
 @rule(SPELLED_OUT, "ndscript::percent_format")
 def _percent_format(body: Body, node: ir.OperatorCall) -> Value:
     template, values = body.operands(node.arguments)
+    visible(values.type, body.span)
     items = iteration.tuple_items(values) if isinstance(values.type, FIXED_TUPLES) else [values]
     if not isinstance(written := getattr(node.arguments[0], "value", None), str):
         return body.apply("percentFormat", STR, template, *items)

@@ -40,10 +40,12 @@ class Unscriptable(nn.Module):
 
 class Net(nn.Module):
     window: Final[tuple[int, int]]
+    sizes: tuple[int, ...]
 
     def __init__(self):
         super().__init__()
         self.settings, self.mode, self.window, self.calls = Settings(), Mode.MEAN, (0, -1), 0
+        self.sizes = (1, 2)
         self.stages = nn.ModuleList([Stage(2), Stage(2)])
         self.again = self.stages[0]
         self.heads = nn.ModuleDict({"in": nn.Linear(2, 2), "x-y": nn.Tanh()})
@@ -69,6 +71,8 @@ class Net(nn.Module):
     def embed(self, x: Tensor, times: int = 2) -> Tensor:
         with torch.autocast("cpu", enabled=False):
             x = x * torch.as_tensor([x.max()] * 2, dtype=torch.float32) / math.prod(x.shape)
+        shape = (x.shape[0],) + (1,) * (x.ndim - 1) if times else (1,)
+        x = x * x.new_ones(shape) * len(f"{shape}{shape[1:]}") + (shape == (3, 1)) + sum((*self.sizes, shape[-1]))
         for _, end in ((0, 1), (1, None)):
             x = x + x[:end].sum()
         return self.describe(x) if times < 0 else self.again(x) * times
