@@ -269,8 +269,19 @@ def declare_functional(cx: Context, assigned: Assigned, register: Register) -> N
     if fields is None:
         info.broken = True
         cx.report("invalid-class", "a named tuple takes its name and a list of its fields, written out", call)
+    later = _assigned_annotations(assigned)
     for name, written in fields or ():
-        add_field(cx, info, name, written, None, span)
+        add_field(cx, info, name, written or later.get(name), None, span)
+
+
+def _assigned_annotations(assigned: Assigned) -> dict[object, ast.expr]:
+    """From `Pair.__annotations__ = {...}`, which torch.jit reads too."""
+    pieces = (piece for piece in assigned.module.pieces if piece.text.startswith(f"{assigned.name}.__annotations__"))
+    for piece in pieces:
+        match piece.parsed:
+            case [ast.Assign(_, ast.Dict(keys, values))]:
+                return {key.value: value for key, value in zip(keys, values) if isinstance(key, ast.Constant)}
+    return {}
 
 
 def _listed_fields(cx: Context, call: ast.Call) -> list[tuple[str, ast.expr | None]] | None:

@@ -365,8 +365,15 @@ def _for(cx: Context, node: ast.For) -> None:
                 context.STATEMENTS[ast.If](cx, placed(ast.If(_is_beyond(row, span), [ast.Break()], []), span))
         _assign(cx, node.target, item)
 
+    def check(first: Callable[[], None]) -> ir.Body:
+        """A round is no nested block: as in torch.jit, it may give a variable another type."""
+        cx.depth -= 1
+        body = cx.block(node.body, first)
+        cx.depth += 1
+        return body
+
     rounds: list[Callable[[], None]] = [partial(begin, item) for item in _with_lists_held(cx, items, cx.body)]
-    return loops.unrolled(cx, span, rounds, lambda first: cx.block(node.body, first), node.orelse)
+    return loops.unrolled(cx, span, rounds, check, node.orelse)
 
 
 @rule(EXPRESSIONS, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
