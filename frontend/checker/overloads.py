@@ -89,7 +89,8 @@ def _fit(
                 return None
             wanted = ListType(element)
     elif conversion.has_error(value.type):
-        return value if is_subtype(value.type, wanted) else None  # So that a guess teaches the inference nothing.
+        may_be_list = isinstance(value.type, types.TupleType) and isinstance(without(wanted, NONE), ListType)
+        return value if may_be_list or is_subtype(value.type, wanted) else None  # A guess must teach nothing.
     if parameter.length and (repeated := conversion.broadcast(cx, value, wanted, parameter.length)):
         return repeated
     if converted := conversion.convert(cx, value, wanted, implicit):
@@ -115,6 +116,8 @@ def _listed(
     cx: Context, values: Sequence[ir.Expression], wanted: Type, implicit: bool, span: Span
 ) -> ir.Expression | None:
     """Each item is converted as an argument would be, so that a tensor can stand among sizes."""
+    if any(value.type is ERROR for value in values):
+        return ir.Collection(ListType(ERROR), span, list(values))
     items = conversion.convert_each(cx, values, [wanted.parts[0]] * len(values), implicit)
     return None if items is None else ir.Collection(wanted, span, items)
 
@@ -144,7 +147,8 @@ def _bind(
             used += 1
             is_last = index + 1 == len(parameters) or parameters[index + 1].keyword_only
             # A dtype serves as a size only if no overload takes it for what it is, as in `x.view(kind)`.
-            if converted is None and is_last and _gathers(parameter) and (implicit or value.type is not types.DTYPE):
+            may_be_item = converted is None or (value.type is ERROR and used < len(positional))
+            if may_be_item and is_last and _gathers(parameter) and (implicit or value.type is not types.DTYPE):
                 converted = _gathered(cx, positional[place:], parameter.type, implicit)
                 used = len(positional) if converted or used < len(positional) else used
         elif name in named:

@@ -355,6 +355,7 @@ def _is_beyond(row: Row, span: Span) -> ast.expr:
 def _for(cx: Context, node: ast.For) -> None:
     span, items = cx.span(node.iter), items_of(cx, node.iter)
     if items is None or statics.is_unknown(cx, node.iter):
+        _session(cx).unknown_reads += [span] * (items is not None)
         node = copy(node)
         node.iter = node.iter if items is None else _known(failed(span))
         return context.STATEMENTS[ast.For](cx, node)

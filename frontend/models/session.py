@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import math
 from ndscript.frontend import ir
 from ndscript.frontend.checker import headers, names, tidy
 from ndscript.frontend.checker.context import Context, MakeEvaluator
@@ -31,6 +32,8 @@ from ndscript.frontend.source import Span
 from ndscript.frontend.syntax import ParseError, parse_expression
 from ndscript.typesys.types import ERROR, Type
 
+# Once a value is unknown, the types of others may be mere guesses.
+_FOLLOWING_ON = {"argument-type", "assignment-type", "branch-type-mismatch", "operand-type", "return-type"}
 _MOST_VARIANTS = 32
 _OVERLOADS = {"torch._jit_internal._overload_method", "torch.jit._overload_method"}
 
@@ -49,7 +52,9 @@ def _certain(routine: Routine, unknown_reads: list[Span]) -> list[Diagnostic]:
                     (part.lineno, part.col_offset) in places for part in ast.walk(test) if type(part) is ast.Attribute
                 ):
                     doubtful.update(range(node.lineno, (node.end_lineno or 0) + 1))
-    return [item for item in routine.diagnostics if item.line not in doubtful and item.code != "not-constant"]
+    first = min((line for line, _ in places), default=math.inf)
+    found = (item for item in routine.diagnostics if item.line not in doubtful and item.code != "not-constant")
+    return [item for item in found if item.line < first or item.code not in _FOLLOWING_ON]
 
 
 def _unwrapped(function: Function) -> Function:
