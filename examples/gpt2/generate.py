@@ -37,11 +37,12 @@ def load_model(folder: Path, settings: dict):
     return model.eval()
 
 
-def continuation(model, prompt: list[int], temperature: float, seed: int | None) -> Iterator[int]:
+def continuation(model, prompt: list[int], barred: list[int], temperature: float, seed: int | None) -> Iterator[int]:
     """Draws each token from the 40 likeliest, until the model has no more positions."""
     random, tokens, past = np.random.default_rng(seed), prompt, None
     for _ in range(len(model.wpe.weight) - len(prompt)):
         logits, past = model(np.array([tokens]), past)
+        logits[0, barred] = -np.inf
         likeliest = np.argsort(logits[0])[-40:]
         scores = logits[0, likeliest] + temperature * random.gumbel(size=len(likeliest))
         tokens = [int(likeliest[scores.argmax()])]
@@ -74,8 +75,10 @@ def main() -> None:
     prompt = tokenizer.encode(options.prompt).ids or [settings["eos_token_id"]]
     if len(prompt) >= settings["n_positions"]:
         sys.exit(f"error: the prompt has {len(prompt)} tokens, and the model only {settings['n_positions']} positions")
+    # Once a small GPT-2 starts on blank lines it seldom stops, so it is kept to one paragraph.
+    breaks = tokenizer.encode("\n").ids + tokenizer.encode("\n\n").ids
     tokens, shown = list(prompt), ""
-    for _, token in zip(range(options.tokens), continuation(model, prompt, options.temperature, options.seed)):
+    for _, token in zip(range(options.tokens), continuation(model, prompt, breaks, options.temperature, options.seed)):
         if token == settings["eos_token_id"]:
             break
         tokens.append(token)

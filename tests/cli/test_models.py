@@ -93,5 +93,5 @@ def test_the_example_continues_as_it_would_without_its_cache(tmp_path):
         tmp_path, {"vocab_size": 50, "n_positions": 9, "n_embd": 8, "n_head": 2, "n_layer": 2}
     )
     assert np.array_equal(model.wte.weight, weights["transformer.wte.weight"])
-    tokens = [1, 2, 3, *example["continuation"](model, [1, 2, 3], 0, None)]
+    tokens = [1, 2, 3, *example["continuation"](model, [1, 2, 3], [], 0, None)]
     assert tokens[3:] == [model(np.array([tokens[:end]]))[0].argmax() for end in range(3, 9)]
