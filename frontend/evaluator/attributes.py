@@ -164,17 +164,39 @@ def _of_class(machine: Machine, cls: Class, name: str) -> Any:
     raise _missing(cls, name)
 
 
+def may_be_hidden(cls: Class, home: Class | None) -> bool:
+    """Whether a base that is unknown may come ahead of `home` in the order of `cls`, or anywhere if that is None."""
+    for owner in cls.mro[: cls.mro.index(home) if home else None] if cls.is_open else ():
+        for base in owner.bases:
+            if type(base) is Class and home in base.mro:
+                break
+            if type(base) in (Unknown, TorchName) or (type(base) is Library and not home):
+                return True
+    return False
+
+
+def from_unknown_base(machine: Machine, receiver: Any, name: str) -> Unknown:
+    """A method that such a base may have. Its constructor is taken to call that of `nn.Module`."""
+    cls = receiver if type(receiver) is Class else receiver.cls
+    if name == "__init__" and cls.is_module and type(receiver) is Instance and "_modules" not in receiver.attributes:
+        machine.apply(
+            next(base.namespace[name] for base in cls.mro[::-1] if _is_modules_own(base.namespace.get(name))),
+            (receiver,),
+        )
+    machine.blur(receiver, unknown := machine.unknown(f"a base of `{cls.name}` is unknown"))
+    return unknown
+
+
 def _of_super(machine: Machine, owner: Super, name: str) -> Any:
     is_class = type(owner.receiver) is Class
     cls = owner.receiver if is_class else known(owner.receiver).cls
     if owner.start not in cls.mro:
         raise TypeError("super(type, obj): obj must be an instance or subtype of type")
     later = cls.mro[cls.mro.index(owner.start) + 1 :]
-    member = next((base.namespace[name] for base in later if name in base.namespace), ABSENT)
-    if member is ABSENT and cls.is_open:
-        unknown = machine.unknown(f"a base of `{cls.name}` is unknown")
-        machine.blur(owner.receiver, unknown)
-        return unknown
+    home = next((base for base in later if name in base.namespace), None)
+    member = home.namespace[name] if home else ABSENT
+    if name != "__new__" and may_be_hidden(cls, home):
+        return from_unknown_base(machine, owner.receiver, name)
     if member is ABSENT and (member := _inherited(cls, name)) is ABSENT:
         raise AttributeError(f"'super' object has no attribute '{name}'")
     return _bound(machine, member, ABSENT if is_class else owner.receiver, cls)

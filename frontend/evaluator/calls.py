@@ -6,7 +6,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import get_attribute, new_object
+from ndscript.frontend.evaluator.attributes import from_unknown_base, get_attribute, may_be_hidden, new_object
 from ndscript.frontend.evaluator.internals import (
     ABSENT,
     MORE_NAMED,
@@ -75,7 +75,7 @@ def bind(function: Function, positional: Sequence[Any], named: Named) -> dict[st
 def _call_function(machine: Machine, function: Function, positional: Sequence[Any], named: Named) -> Any:
     if len(machine.frames) > _MAX_CALLS:
         raise machine.limit("its calls are nested too deeply")
-    machine.step(4)
+    machine.step(10)
     frame = Frame(
         function.module, function.position, Scope(bind(function, positional, named), function.scope), function.node
     )
@@ -107,11 +107,11 @@ def _instantiate(machine: Machine, cls: Class, positional: Sequence[Any], named:
         instance = new_object(machine, cls, *positional, **named)
     if type(instance) is not Instance or cls not in instance.cls.mro:
         return instance
-    if class_member(cls, "__init__") is not ABSENT or (new is ABSENT and not cls.is_open):
-        initialise = get_attribute(machine, cls, "__init__")
-        machine.apply(initialise, (instance, *positional), named)
-    elif cls.is_open:
-        machine.depend_on(machine.unknown(f"a base of `{cls.name}` is unknown"))
+    home = next((base for base in cls.mro if "__init__" in base.namespace), None)
+    if cls.is_open and (home is None or may_be_hidden(cls, home)):
+        machine.depend_on(from_unknown_base(machine, instance, "__init__"))
+    elif home or new is ABSENT:
+        machine.apply(get_attribute(machine, cls, "__init__"), (instance, *positional), named)
     return instance
 
 
@@ -121,6 +121,7 @@ def _call_native(machine: Machine, native: Native, positional: Sequence[Any], na
             machine.depend_on(more)
             machine.blur(positional[0], more)
         return more
+    machine.fuel -= 4
     arguments = (*positional, *named.values()) if named else positional
     if not native.takes_unknown:
         for item in arguments:

@@ -22,7 +22,7 @@ from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import Loader
 from ndscript.frontend.source import Source, Span
 
-_CHECK_STEPS, _BUILD_STEPS = 8_000_000, 20_000_000
+_CHECK_STEPS, _BUILD_STEPS = 12_000_000, 30_000_000
 _CHECK_MEMORY, _BUILD_MEMORY = 1 << 30, 64 << 30
 _FEWEST_STEPS = 20_000
 

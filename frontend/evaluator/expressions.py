@@ -19,6 +19,7 @@ from ndscript.frontend.evaluator.operations import (
     iterate,
     known,
     listed,
+    make_slice,
     plain,
     set_item,
     truth,
@@ -274,7 +275,8 @@ def _field(machine: Machine, frame: Frame, node: ast.FormattedValue) -> str:
 
 
 def _slice(machine: Machine, frame: Frame, node: ast.Slice) -> slice:
-    return slice(*[part and evaluate(machine, frame, part) for part in (node.lower, node.upper, node.step)])
+    bounds = [part and evaluate(machine, frame, part) for part in (node.lower, node.upper, node.step)]
+    return make_slice(machine, *bounds)
 
 
 def _subscript(machine: Machine, frame: Frame, node: ast.Subscript) -> Any:

@@ -17,12 +17,13 @@ from typing import Any
 from ndscript.frontend import vocabulary
 from ndscript.frontend.evaluator.attributes import wrapped
 from ndscript.frontend.evaluator.files import File
+from ndscript.frontend.evaluator.imports import imported
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Package
 from ndscript.frontend.evaluator.library import listed_name
 from ndscript.frontend.evaluator.live import LiveNames
 from ndscript.frontend.evaluator.machine import Machine
 from ndscript.frontend.evaluator.values import TorchName, Unknown
-from ndscript.frontend.modules.index import Module
+from ndscript.frontend.modules.index import Imported, Module
 from ndscript.frontend.modules.live import LiveModule
 from ndscript.frontend.modules.loader import Loader, built_in_modules, locate, package_of
 from ndscript.frontend.source import SourceError, read_source
@@ -35,11 +36,14 @@ _FOLDERS = [
     (re.compile(r"torch\.nn(\.parameter|\.modules(\.\w+)?)?"), "torch.nn"),
 ]
 _MAX_PACKAGE_FILES = 3000
+_LAZY = re.compile(r"^(?:def )?__getattr__\b|sys\.modules\[__name__\] =", re.MULTILINE)
 _SUBMODULES = {"os.path", "collections.abc", "importlib.util"}
 _INERT_NAMES = {
     "typing": {*typing.__all__, *collections.abc.__all__},
     **{module.__name__: set(module.__all__) for module in (numbers, types)},
     "abc": {"ABC", "ABCMeta"},
+    "os": {"PathLike"},
+    "pathlib": {"Path", "PurePath"},
 }
 
 
@@ -199,7 +203,9 @@ class Namespaces:
         module, path = self.file_of(package), package.path
         if module and name == "__name__":
             return self.name_of(module)
-        if name in ("__dict__", "__file__", "__path__", "__spec__") or (module is None and path and path.is_file()):
+        if module and name == "__file__":
+            return module.source.name
+        if name in ("__dict__", "__path__", "__spec__") or (module is None and path and path.is_file()):
             return self._machine.unknown(f"a module's `{name}` is out of reach")
         folder = path and (path if module is None else path.parent if path.stem == "__init__" else None)
         inner = locate(folder, name) if folder and name.isidentifier() else None
@@ -208,7 +214,9 @@ class Namespaces:
             return Package(inner)
         if value is ABSENT and module and self.file(module).running:  # Python would have finished the file by now.
             value = self.file(module).lookup(name, len(module.pieces) + 1)
-        if value is ABSENT and module and self.file(module).lookup("__getattr__") is not ABSENT:
+        if value is ABSENT and module and _LAZY.search(module.source.text):
+            if isinstance(declared := module.lookup(name), Imported):  # As for type checkers.
+                return imported(self._machine, module, declared, None, False)
             return self._machine.unknown(f"`{name}` comes from the `__getattr__` of a module")
         if value is ABSENT:
             raise AttributeError(
@@ -224,6 +232,8 @@ class Namespaces:
                 return value
         if path in vocabulary.CONSTANTS:
             return vocabulary.CONSTANTS[path]
+        if name == "__file__":
+            return f"<{owner.path}>"
         if name in ("__name__", "__qualname__"):
             return owner.path.rpartition(".")[2]
         home, _, last = path.rpartition(".")

@@ -190,6 +190,12 @@ def entries(machine: Machine, value: Any) -> dict[Any, Any]:
     return {as_key(machine, key): item for key, item in pairs}
 
 
+def make_slice(machine: Machine, *bounds: Any) -> slice:
+    if slice in map(type, bounds):  # Python would overflow its stack in freeing a long chain of them.
+        raise machine.limit("it has a slice in a slice")
+    return slice(*bounds)
+
+
 def _index(machine: Machine, index: Any) -> Any:
     if type(index) is slice:
         return slice(*(number(machine, part) for part in (index.start, index.stop, index.step)))

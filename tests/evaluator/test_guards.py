@@ -68,6 +68,7 @@ RUNAWAYS = [
     "a = b = ()\nfor _ in range(35):\n    a, b = [a, a], [b, b]\na == b",
     "nested = []\nfor _ in range(2000):\n    nested = [nested]\ncopy.deepcopy(nested)",
     "items = [1]\nfor _ in range(2000):\n    items = enumerate(items)\nlist(items)",
+    "bounds = None\nwhile True:\n    bounds = slice(bounds)",
     "re.match('(a+)+b', 'a' * 60)",
     "list(itertools.product(range(9), repeat=10 ** 9))",
 ]

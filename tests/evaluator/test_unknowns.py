@@ -44,6 +44,13 @@ def test_what_skipped_code_may_change_is_unknown(name, evaluate):
     assert isinstance(lost, Unknown)
 
 
+@pytest.mark.parametrize(
+    "body", ["pass", "def __init__(self, size):\n        super().__init__(size)\n        self.act = nn.ReLU()"]
+)
+def test_an_unknown_base_may_take_any_arguments(body, evaluate):
+    assert isinstance(evaluate(f"{BOX}class Net(flag, nn.Module):\n    {body}\n", "Net(3).size"), Unknown)
+
+
 def test_a_build_names_the_line_that_depends_on_the_unknown(evaluate):
     text = "from nowhere import flag\ndef run():\n    size = flag + 1\n    if size:\n        pass\n"
     with pytest.raises(EvaluationError) as caught:

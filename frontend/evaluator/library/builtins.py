@@ -9,6 +9,7 @@ from typing import Any
 
 from ndscript.frontend.evaluator.attributes import attribute_or, get_attribute, set_attribute, type_of
 from ndscript.frontend.evaluator.classes import begin_class, finish_class, is_callable, is_instance, is_subclass
+from ndscript.frontend.evaluator.imports import imported
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, Package, Partial, Super, View
 from ndscript.frontend.evaluator.machine import MAX_BITS, Machine, Undecided
 from ndscript.frontend.evaluator.methods import keys_of, ordered
@@ -19,6 +20,7 @@ from ndscript.frontend.evaluator.operations import (
     known,
     length,
     listed,
+    make_slice,
     number,
     plain,
     special,
@@ -27,6 +29,7 @@ from ndscript.frontend.evaluator.operations import (
 from ndscript.frontend.evaluator.operators import binary, compare, unary
 from ndscript.frontend.evaluator.text import formatted, shown, text_of
 from ndscript.frontend.evaluator.values import Class, ClassMethod, Instance, Property, StaticMethod, Tensor, TorchName
+from ndscript.frontend.modules.index import Imported
 
 
 def numeric(function: Callable[..., Any], conversion: str = "__float__") -> Callable[..., Any]:
@@ -175,6 +178,12 @@ def _globals(machine: Machine) -> View:
     )
 
 
+def _import(machine: Machine, name: str, *scopes: Any, fromlist: Any = ()) -> Any:
+    importer, parts = machine.frames[-1].module, str.split(name, ".")
+    wanted = name if fromlist or any(scopes[2:3]) else parts[0]
+    return imported(machine, importer, Imported(wanted, 0, None), machine.here(), machine.handlers > 0)
+
+
 def _integer(machine: Machine, value: Any = 0, *base: Any, **named: Any) -> Any:
     return numeric(int, "__int__")(machine, value, *base, **named)
 
@@ -202,13 +211,14 @@ _CLASSES: dict[type, Callable[..., Any]] = {
 _HOLDING: dict[type, Callable[..., Any]] = {
     dict: _dict,
     OrderedDict: _ordered_dict,
-    slice: lambda machine, *bounds: slice(*bounds),
+    slice: make_slice,
     Partial: lambda machine, /, *positional, **named: Partial.of(*positional, **named),
 }
 TYPES = {kind: Native(kind.__name__, run, kind in _HOLDING) for kind, run in (_CLASSES | _HOLDING).items()}
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: numeric(function, "__index__") for function in (chr, ord, bin, hex, oct)},
+    "__import__": _import,
     "abs": lambda machine, value: unary(machine, "abs", value),
     "all": lambda machine, items: all(truth(machine, item) for item in iterate(machine, items)),
     "any": lambda machine, items: any(truth(machine, item) for item in iterate(machine, items)),

@@ -70,6 +70,12 @@ def _accumulate(machine: Machine, source: Any, func: Any = None, *, initial: Any
     return stacked(itertools.accumulate(iterate(machine, source), combine, initial=initial))
 
 
+def _repeat(machine: Machine, item: Any, times: Any = None) -> Iterator[Any]:
+    # In a list, which Python frees without recursion however deep the item is.
+    rows = itertools.repeat([item]) if times is None else itertools.repeat([item], number(machine, times))
+    return (row[0] for row in rows)
+
+
 def _sized(machine: Machine, rows: Iterator[Any]) -> Iterator[Any]:
     for row in rows:
         machine.reserve(len(row))
@@ -154,4 +160,4 @@ NAMES: dict[str, Any] = {
     for module, table in {"math": _MATH, "operator": _OPERATOR, "itertools": _ITERTOOLS}.items()
     for name, function in table.items()
 }
-NAMES["itertools.repeat"] = Native("repeat", lambda _, item, *times: itertools.repeat(item, *map(known, times)), True)
+NAMES["itertools.repeat"] = Native("repeat", _repeat, takes_unknown=True)
