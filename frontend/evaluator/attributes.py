@@ -1,4 +1,4 @@
-"""Reading and writing attributes, by Python's rules of lookup."""
+"""Reading attributes, by Python's rules of lookup."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 from ndscript.frontend.constants import NamedDtype
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, Package, Partial, Super, View, class_member
 from ndscript.frontend.evaluator.machine import REGISTRIES, Machine
-from ndscript.frontend.evaluator.methods import member_of, method_of, update
-from ndscript.frontend.evaluator.operations import SCALARS, entries, known, listed, special, type_name
+from ndscript.frontend.evaluator.methods import member_of, method_of
+from ndscript.frontend.evaluator.objects import INERT, initialise, is_modules_own, missing, new_object, store_attribute
+from ndscript.frontend.evaluator.operations import entries, known, listed, special, type_name
 from ndscript.frontend.evaluator.values import (
     BoundMethod,
     Class,
@@ -34,7 +35,6 @@ _KINDS: dict[type, Any] = {
     NamedDtype: TorchName("torch.dtype"),
     Class: type,
 }
-_INERT = SCALARS | {str, tuple, list, dict, set}
 
 
 def type_of(machine: Machine, value: Any) -> Any:
@@ -68,11 +68,6 @@ def _bound(machine: Machine, member: Any, receiver: Any, cls: Class) -> Any:
     if kind is Instance and class_member(member.cls, "__get__") is not ABSENT:
         return special(machine, member, "__get__", None if receiver is ABSENT else receiver, cls)
     return member
-
-
-def _missing(owner: Any, name: str) -> AttributeError:
-    what = f"type object '{owner.name}'" if type(owner) is Class else f"'{type_name(owner)}' object"
-    return AttributeError(f"{what} has no attribute '{name}'")
 
 
 def _inherited(cls: Class, name: str) -> Any:
@@ -114,7 +109,7 @@ def _of_instance(machine: Machine, owner: Any, name: str) -> Any:
     if value is not ABSENT:
         return value
     fallback = class_member(owner.cls, "__getattr__")
-    if _is_modules_own(fallback):
+    if is_modules_own(fallback):
         for registry in REGISTRIES:
             if type(found := owner.attributes.get(registry)) is dict and name in found:
                 return found[name]
@@ -125,12 +120,7 @@ def _of_instance(machine: Machine, owner: Any, name: str) -> Any:
         return machine.apply(fallback, (owner, name))
     if hasattr(owner.cls.native or object, name):
         return machine.unknown(f"`{name}` is not supported")
-    raise _missing(owner, name)
-
-
-def _is_modules_own(method: Any) -> bool:
-    """The two hooks of `nn.Module` run for most lines of a constructor, so their plainest cases are cut short."""
-    return type(method) is Function and method.module.source.built_in and getattr(method.owner, "name", "") == "Module"
+    raise missing(owner, name)
 
 
 def _docstring(node: Any) -> str | None:
@@ -161,7 +151,7 @@ def _of_class(machine: Machine, cls: Class, name: str) -> Any:
         return _bound(machine, member, ABSENT, cls)
     if cls.is_open or hasattr(type, name):
         return machine.unknown(f"`{cls.name}.{name}` is not known")
-    raise _missing(cls, name)
+    raise missing(cls, name)
 
 
 def may_be_hidden(cls: Class, home: Class | None) -> bool:
@@ -180,7 +170,7 @@ def from_unknown_base(machine: Machine, receiver: Any, name: str) -> Unknown:
     cls = receiver if type(receiver) is Class else receiver.cls
     if name == "__init__" and cls.is_module and type(receiver) is Instance and "_modules" not in receiver.attributes:
         machine.apply(
-            next(base.namespace[name] for base in cls.mro[::-1] if _is_modules_own(base.namespace.get(name))),
+            next(base.namespace[name] for base in cls.mro[::-1] if is_modules_own(base.namespace.get(name))),
             (receiver,),
         )
     machine.blur(receiver, unknown := machine.unknown(f"a base of `{cls.name}` is unknown"))
@@ -267,8 +257,8 @@ def _of_other(machine: Machine, owner: Any, name: str) -> Any:
         return owner.getter if name == "fget" else owner.setter
     elif kind is Property and name in ("setter", "deleter"):
         return Native(name, lambda _, function: Property(owner.getter, function) if name == "setter" else owner)
-    if (kind in _INERT or kind in (Partial, type)) and not hasattr(owner, name):
-        raise _missing(owner, name)
+    if (kind in INERT or kind in (Partial, type)) and not hasattr(owner, name):
+        raise missing(owner, name)
     return machine.unknown(f"`{name}` of a `{type_name(owner)}` is out of reach")
 
 
@@ -297,126 +287,9 @@ def attribute_or(machine: Machine, owner: Any, name: str, default: Any) -> Any:
         raise raised from None
 
 
-def forget_attribute(owner: Instance, name: str, unknown: Unknown) -> None:
-    for registry in REGISTRIES:
-        if type(found := owner.attributes.get(registry)) is dict and name in found:
-            found[name] = unknown
-            return
-    owner.attributes[name] = unknown
-
-
-def _store(machine: Machine, owner: Any, name: Any, value: Any = ABSENT) -> None:
-    """As `object.__setattr__`, or without a value `object.__delattr__`."""
-    if type(name) is Unknown or type(owner) is not Instance:
-        return set_attribute(machine, owner, name, value)
-    member = class_member(owner.cls, name)
-    if value is ABSENT:
-        if owner.attributes.pop(name, ABSENT) is ABSENT and not owner.is_open:
-            raise _missing(owner, name)
-    elif type(member) is Property:
-        if member.setter is None:
-            raise AttributeError(f"property '{name}' of '{owner.cls.name}' object has no setter")
-        machine.apply(member.setter, (owner, value))
-    elif type(member) is Instance and class_member(member.cls, "__set__") is not ABSENT:
-        special(machine, member, "__set__", owner, value)
-    elif name == "__class__" and type(value) is Class:
-        owner.cls = value
-    elif name == "__dict__":
-        owner.attributes = value if type(value) is dict else entries(machine, value)
-    else:
-        owner.attributes[name] = value
-    return None
-
-
-def set_attribute(machine: Machine, owner: Any, name: Any, value: Any) -> None:
-    """`ABSENT` deletes the attribute."""
-    kind = type(owner)
-    if kind is Unknown or type(name) is Unknown:
-        machine.depend_on(unknown := owner if kind is Unknown else name)
-        machine.blur(owner, unknown)
-    elif not isinstance(name, str):
-        raise TypeError(f"attribute name must be string, not '{type_name(name)}'")
-    elif kind is Instance:
-        hook = class_member(owner.cls, "__delattr__" if value is ABSENT else "__setattr__")
-        if hook is ABSENT:
-            _store(machine, owner, name, value)
-        elif type(value) is Unknown and owner.cls.is_module:
-            forget_attribute(owner, name, value)
-        elif type(value) in _INERT and _is_modules_own(hook) and not _is_registered(owner, name):
-            _store(machine, owner, name, value)
-        else:
-            machine.apply(hook, (owner, name) if value is ABSENT else (owner, name, value))
-    elif kind is Class and name == "__name__":
-        owner.name = value if type(value) is str else owner.name
-    elif kind in (Class, Function, Partial):
-        table = owner.namespace if kind is Class else owner.attributes if kind is Function else vars(owner)
-        table.pop(name, None) if value is ABSENT else table.update({name: value})
-    elif kind is Tensor:
-        machine.tensors.set_member(owner, name, value)
-    elif kind is Package and (module := machine.file_of(owner)):
-        machine.store_global(module, name, value)
-    elif kind in _INERT or kind is Record:
-        raise _missing(owner, name)
-    elif not isinstance(owner, BaseException | Property) and not name.startswith("__"):
-        machine.depend_on(machine.unknown(f"setting `{name}` here is not supported"))
-
-
-def _is_registered(owner: Instance, name: str) -> bool:
-    return any(type(found := owner.attributes.get(key)) is dict and name in found for key in REGISTRIES)
-
-
-def new_object(machine: Machine, cls: Any, /, *positional: Any, **named: Any) -> Any:
-    if type(known(cls)) is not Class:
-        return machine.apply(cls, positional)
-    machine.reserve(1, 512)
-    instance = Instance(cls, {}, machine.here(), cls.is_open)
-    if cls.native in (dict, list, set):
-        instance.payload = cls.native()
-    elif cls.native and issubclass(cls.native, BaseException):
-        instance.attributes["args"] = positional
-    elif cls.kind == "named tuple":
-        return new_record(machine, cls, positional, named)
-    elif cls.native:
-        instance.payload = known(machine.apply(cls.native, positional))
-    return instance
-
-
-def new_record(machine: Machine, cls: Class, positional: Any, named: dict[str, Any]) -> Record:
-    fields = class_member(cls, "_fields")
-    given = dict(zip(fields, positional))
-    if len(positional) > len(fields) or any(name in given or name not in fields for name in named):
-        raise TypeError(f"{cls.name}() takes the fields {', '.join(fields)}, each once")
-    given = class_member(cls, "_field_defaults") | given | named
-    if lacking := [name for name in fields if name not in given]:
-        raise TypeError(f"{cls.name}() missing required argument: '{lacking[0]}'")
-    record = Record(given[name] for name in fields)
-    record.cls = cls
-    return record
-
-
-def _initialise(machine: Machine, owner: Any, /, *positional: Any, **named: Any) -> None:
-    if type(owner) is not Instance:
-        return
-    if isinstance(owner.payload, dict | list | set):
-        for item in positional:
-            if type(item) is Unknown:
-                machine.blur(owner, item)
-                return
-        if isinstance(owner.payload, dict):
-            update(machine, owner.payload, *positional, **named)
-        elif positional:
-            machine.apply(
-                member_of(owner.payload, "extend" if isinstance(owner.payload, list) else "update"), positional
-            )
-    elif owner.cls.native and owner.payload is None:
-        owner.attributes["args"] = positional
-    elif (positional or named) and not owner.cls.native:
-        raise TypeError(f"{owner.cls.name}.__init__() is given arguments that no base class takes")
-
-
 def _strictly_own(machine: Machine, owner: Any, name: str) -> Any:
     if (value := _own(machine, owner, name)) is ABSENT:
-        raise _missing(owner, name)
+        raise missing(owner, name)
     return value
 
 
@@ -424,11 +297,11 @@ _FROM_KEYS = Native(
     "fromkeys", lambda machine, keys, value=None: entries(machine, [(k, value) for k in listed(machine, keys)])
 )
 OBJECT: dict[str, Any] = {
-    "__init__": Native("__init__", _initialise, takes_unknown=True, is_method=True),
+    "__init__": Native("__init__", initialise, takes_unknown=True, is_method=True),
     "__new__": StaticMethod(Native("__new__", new_object, takes_unknown=True)),
     "__init_subclass__": StaticMethod(Native("__init_subclass__", lambda _, **named: None, takes_unknown=True)),
-    "__setattr__": Native("__setattr__", _store, takes_unknown=True, is_method=True),
-    "__delattr__": Native("__delattr__", _store, is_method=True),
+    "__setattr__": Native("__setattr__", store_attribute, takes_unknown=True, is_method=True),
+    "__delattr__": Native("__delattr__", store_attribute, is_method=True),
     "__getattribute__": Native("__getattribute__", _strictly_own, is_method=True),
     "__repr__": Native("__repr__", lambda _, owner: f"<{type_name(owner)} object>", is_method=True),
 }

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import from_unknown_base, get_attribute, may_be_hidden, new_object
+from ndscript.frontend.evaluator.attributes import from_unknown_base, get_attribute, may_be_hidden
 from ndscript.frontend.evaluator.internals import (
     ABSENT,
     MORE_NAMED,
@@ -17,6 +17,7 @@ from ndscript.frontend.evaluator.internals import (
     class_member,
 )
 from ndscript.frontend.evaluator.machine import Frame, Machine, Undecided
+from ndscript.frontend.evaluator.objects import new_object
 from ndscript.frontend.evaluator.operations import ANY_TYPE, members, type_name
 from ndscript.frontend.evaluator.operators import same
 from ndscript.frontend.evaluator.text import shown

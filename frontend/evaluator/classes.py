@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndscript.frontend.constants import Device, NamedDtype
-from ndscript.frontend.evaluator.attributes import get_attribute, new_record, type_of
+from ndscript.frontend.evaluator.attributes import get_attribute, type_of
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, Partial, Super, class_member
 from ndscript.frontend.evaluator.machine import Frame, Machine, Undecided
+from ndscript.frontend.evaluator.objects import new_record
 from ndscript.frontend.evaluator.operations import known, listed, plain, special
 from ndscript.frontend.evaluator.operators import same
 from ndscript.frontend.evaluator.values import (

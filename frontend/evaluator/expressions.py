@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import get_attribute, set_attribute
+from ndscript.frontend.evaluator.attributes import get_attribute
 from ndscript.frontend.evaluator.calls import make_function
 from ndscript.frontend.evaluator.internals import ABSENT, MORE_NAMED, MORE_POSITIONAL
 from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Undecided
 from ndscript.frontend.evaluator.methods import keys_of
+from ndscript.frontend.evaluator.objects import set_attribute
 from ndscript.frontend.evaluator.operations import (
     as_key,
     entries,

@@ -9,10 +9,10 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import forget_attribute
 from ndscript.frontend.evaluator.internals import ABSENT, Native, class_member
 from ndscript.frontend.evaluator.machine import REGISTRIES, Frame, Machine
 from ndscript.frontend.evaluator.methods import MUTATORS
+from ndscript.frontend.evaluator.objects import forget_attribute
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope, Tensor, TorchName, Unknown
 from ndscript.frontend.evaluator.variables import declare, load, store
 

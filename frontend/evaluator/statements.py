@@ -10,19 +10,18 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from ndscript.frontend.evaluator.attributes import get_attribute, set_attribute, type_of
+from ndscript.frontend.evaluator.attributes import type_of
 from ndscript.frontend.evaluator.calls import make_function
 from ndscript.frontend.evaluator.classes import begin_class, finish_class, is_instance
-from ndscript.frontend.evaluator.expressions import OPERATORS, arguments, assign, decide, evaluate, mangled
-from ndscript.frontend.evaluator.imports import run_import
+from ndscript.frontend.evaluator.expressions import arguments, assign, decide, evaluate, mangled
 from ndscript.frontend.evaluator.internals import ABSENT, Library
 from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Undecided
-from ndscript.frontend.evaluator.operations import get_item, iterate, known, set_item, special, truth
-from ndscript.frontend.evaluator.operators import in_place
+from ndscript.frontend.evaluator.operations import iterate, known, special, truth
 from ndscript.frontend.evaluator.patterns import matches
+from ndscript.frontend.evaluator.simple_statements import SIMPLE
 from ndscript.frontend.evaluator.skipping import forget, only_raises, own_nodes
-from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope, Unknown
-from ndscript.frontend.evaluator.variables import declare, store
+from ndscript.frontend.evaluator.values import Class, Function, Scope, Unknown
+from ndscript.frontend.evaluator.variables import store
 
 
 class Doubt(NamedTuple):
@@ -35,7 +34,7 @@ class Doubt(NamedTuple):
 Exit = type[ast.stmt] | Doubt | None  # The class is that of `return`, `break` or `continue`.
 Running = Generator[Any, Any, Exit]
 _YIELDS = (ast.Yield, ast.YieldFrom)
-_REGISTERING = re.compile(r"regist|export|docstring|deprecat", re.IGNORECASE)
+_REGISTERING = re.compile(r"regist|export|deprecat", re.IGNORECASE)
 
 
 def run_block(machine: Machine, frame: Frame, statements: list[ast.stmt]) -> Running:
@@ -242,81 +241,21 @@ def _match(machine: Machine, frame: Frame, node: ast.Match) -> Running:
     return None
 
 
-def _expression(machine: Machine, frame: Frame, node: ast.Expr) -> None:
-    if type(value := evaluate(machine, frame, node.value)) is Unknown and type(node.value) is ast.Call:
-        machine.depend_on(value)  # It was called for its effect.
-
-
-def _assign(machine: Machine, frame: Frame, node: ast.Assign) -> None:
-    value = evaluate(machine, frame, node.value)
-    for target in node.targets:
-        assign(machine, frame, target, value)
-
-
-def _annotated(machine: Machine, frame: Frame, node: ast.AnnAssign) -> None:
-    if frame.owner and frame.scope and frame.scope.variables is frame.owner.namespace and type(node.target) is ast.Name:
-        frame.owner.annotations[node.target.id] = node.annotation
-    if node.value:
-        assign(machine, frame, node.target, evaluate(machine, frame, node.value))
-
-
-def _augmented(machine: Machine, frame: Frame, node: ast.AugAssign) -> None:
-    def updated(old: Any) -> Any:
-        try:
-            return in_place(machine, OPERATORS[type(node.op)], old, evaluate(machine, frame, node.value))
-        except Undecided as undecided:
-            return undecided.unknown
-
-    target = node.target
-    if isinstance(target, ast.Name):
-        store(machine, frame, target.id, updated(evaluate(machine, frame, target)))
-    elif isinstance(target, ast.Attribute):
-        owner, name = evaluate(machine, frame, target.value), mangled(frame, target.attr)
-        set_attribute(machine, owner, name, updated(get_attribute(machine, owner, name)))
-    else:
-        owner, index = evaluate(machine, frame, target.value), evaluate(machine, frame, target.slice)
-        set_item(machine, owner, index, updated(get_item(machine, owner, index)))
-
-
-def _return(machine: Machine, frame: Frame, node: ast.Return) -> Exit:
-    frame.result = evaluate(machine, frame, node.value) if node.value else None
-    return ast.Return
-
-
-def _raise(machine: Machine, frame: Frame, node: ast.Raise) -> None:
-    if node.exc is None:
-        raise frame.handling or RuntimeError("No active exception to reraise")
-    value = evaluate(machine, frame, node.exc)
-    value = machine.apply(value) if type(value) in (type, Class) else value
-    if type(value) is Unknown:
-        value = Exception(value)
-    if not isinstance(value, BaseException | Instance):
-        raise TypeError("exceptions must derive from BaseException")
-    raise RaisedError(value, machine.trace())
-
-
-def _assert(machine: Machine, frame: Frame, node: ast.Assert) -> None:
-    verdict = decide(machine, frame, node.test)
-    if isinstance(verdict, Unknown):
-        machine.guesses += 1
-    elif not verdict:
-        raise AssertionError(*([evaluate(machine, frame, node.msg)] if node.msg else []))
-
-
-def _delete(machine: Machine, frame: Frame, node: ast.Delete) -> None:
-    for target in node.targets:
-        assign(machine, frame, target, ABSENT)
+def _last_name(node: ast.expr) -> str:
+    return _last_name(node.func) if isinstance(node, ast.Call) else str(getattr(node, "attr", getattr(node, "id", "")))
 
 
 def _define(machine: Machine, frame: Frame, node: ast.FunctionDef | ast.ClassDef) -> None:
-    decorators = [evaluate(machine, frame, item) for item in node.decorator_list]
+    # One that is named after docstrings only writes them, often at great length.
+    kept = [item for item in node.decorator_list if "docstring" not in _last_name(item)]
+    decorators = [evaluate(machine, frame, item) for item in kept]
     value = make_function(machine, frame, node) if isinstance(node, ast.FunctionDef) else _class(machine, frame, node)
-    for written, decorator in zip(node.decorator_list[::-1], decorators[::-1]):
+    for written, decorator in zip(kept[::-1], decorators[::-1]):
         frame.node = written
         result = decorator if type(decorator) is Unknown else machine.apply(decorator, (value,))
         if type(result) is not Unknown:
             value = result
-        elif _REGISTERING.search(ast.unparse(written.func if isinstance(written, ast.Call) else written)):
+        elif _REGISTERING.search(_last_name(written)):
             continue  # By its name it only takes note of the definition.
         elif type(value) is Class:
             value.is_open = True
@@ -363,22 +302,4 @@ _COMPOUND: dict[type, Callable[[Machine, Frame, Any], Running]] = {
     ast.With: _with,
     ast.Match: _match,
 }
-_SIMPLE: dict[type, Callable[[Machine, Frame, Any], Exit]] = {
-    ast.Expr: _expression,
-    ast.Assign: _assign,
-    ast.AnnAssign: _annotated,
-    ast.AugAssign: _augmented,
-    ast.Return: _return,
-    ast.Raise: _raise,
-    ast.Assert: _assert,
-    ast.Delete: _delete,
-    ast.FunctionDef: _define,
-    ast.ClassDef: _define,
-    ast.Import: run_import,
-    ast.ImportFrom: run_import,
-    ast.Global: lambda machine, frame, node: declare(frame, node.names, True),
-    ast.Nonlocal: lambda machine, frame, node: declare(frame, node.names, False),
-    ast.Pass: lambda machine, frame, node: None,
-    ast.Break: lambda machine, frame, node: ast.Break,
-    ast.Continue: lambda machine, frame, node: ast.Continue,
-}
+_SIMPLE: dict[type, Callable[[Machine, Frame, Any], Exit]] = {**SIMPLE, ast.FunctionDef: _define, ast.ClassDef: _define}

@@ -7,12 +7,13 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import attribute_or, get_attribute, set_attribute, type_of
+from ndscript.frontend.evaluator.attributes import attribute_or, get_attribute, type_of
 from ndscript.frontend.evaluator.classes import begin_class, finish_class, is_callable, is_instance, is_subclass
 from ndscript.frontend.evaluator.imports import imported
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, Package, Partial, Super, View
 from ndscript.frontend.evaluator.machine import MAX_BITS, Machine, Undecided
 from ndscript.frontend.evaluator.methods import keys_of, ordered
+from ndscript.frontend.evaluator.objects import set_attribute
 from ndscript.frontend.evaluator.operations import (
     as_key,
     entries,

@@ -115,7 +115,7 @@ def _over_iterables(function: Callable[..., Iterator[Any]]) -> Callable[..., Ite
     return lambda machine, *sources, **named: stacked(function(*[iterate(machine, item) for item in sources], **named))
 
 
-_MATH: dict[str, Callable[..., Any]] = {
+_MATH: dict[str, Any] = {
     **{name: numeric(getattr(math, name)) for name in (*vocabulary.MATH_FUNCTIONS, "isclose", "remainder")},
     **{name: _counting(getattr(math, name)) for name in ("factorial", "comb", "perm")},
     "lcm": _lcm,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from ndscript.frontend.evaluator.attributes import OBJECT, get_attribute, set_attribute
+from ndscript.frontend.evaluator.attributes import get_attribute
 from ndscript.frontend.evaluator.calls import bind
 from ndscript.frontend.evaluator.classes import choose_identity
 from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, View, class_member
 from ndscript.frontend.evaluator.machine import Machine
+from ndscript.frontend.evaluator.objects import set_attribute, store_attribute
 from ndscript.frontend.evaluator.operations import ANY_TYPE, as_key, known, special
 from ndscript.frontend.evaluator.operators import MIRRORED, compare
 from ndscript.frontend.evaluator.text import joined, shown
@@ -73,9 +74,7 @@ def _initialiser(cls: Class, fields: list[dict[str, Any]], is_frozen: bool) -> N
             if not field["is_stored"]:
                 passed.append(value)
             elif value is not MISSING:
-                (OBJECT["__setattr__"].function if is_frozen else set_attribute)(
-                    machine, given["self"], field["name"], value
-                )
+                (store_attribute if is_frozen else set_attribute)(machine, given["self"], field["name"], value)
         if class_member(positional[0].cls, "__post_init__") is not ABSENT:
             special(machine, positional[0], "__post_init__", *passed)
 

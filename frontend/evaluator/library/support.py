@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import keyword
 import os
 import sys
 from collections import OrderedDict, defaultdict, deque
@@ -154,6 +155,7 @@ NAMES: dict[str, Any] = {
     "importlib.import_module": Native("import_module", _import_module),
     "importlib.util.find_spec": Native("find_spec", _find_spec),
     "inspect._parameters": Native("parameters", _parameters),
+    "keyword.iskeyword": Native("iskeyword", lambda _, word: keyword.iskeyword(str.__str__(word))),
     "logging.getLogger": constant(_LOGGER),
     "os.environ": View("environ", {"__contains__": _unset(False), "get": _unset(None), "__getitem__": _unset(ABSENT)}),
     "os.getenv": _unset(None),
