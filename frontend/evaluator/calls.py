@@ -100,6 +100,9 @@ def _instantiate(machine: Machine, cls: Class, positional: Sequence[Any], named:
         if len(positional) != 1 or named:
             return machine.unknown("an enum that a call makes is not supported")
         return _enum_member(machine, cls, positional[0])
+    for base in cls.mro if cls.is_open else ():
+        if base.decorator:
+            machine.depend_on(base.decorator)
     if (new := class_member(cls, "__new__")) is not ABSENT:
         instance = machine.apply(new.function if type(new) is StaticMethod else new, (cls, *positional), named)
     elif cls.native and (more := named.get(MORE_POSITIONAL) or named.get(MORE_NAMED)):

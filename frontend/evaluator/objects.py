@@ -144,5 +144,7 @@ def initialise(machine: Machine, owner: Any, /, *positional: Any, **named: Any) 
             )
     elif owner.cls.native and owner.payload is None:
         owner.attributes["args"] = positional
+    elif (positional or named) and owner.cls.is_open:
+        machine.depend_on(machine.unknown(f"a base or a decorator of `{owner.cls.name}` is unknown"))
     elif (positional or named) and not owner.cls.native:
         raise TypeError(f"{owner.cls.name}.__init__() is given arguments that no base class takes")

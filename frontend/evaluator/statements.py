@@ -258,7 +258,7 @@ def _define(machine: Machine, frame: Frame, node: ast.FunctionDef | ast.ClassDef
         elif _REGISTERING.search(_last_name(written)):
             continue  # By its name it only takes note of the definition.
         elif type(value) is Class:
-            value.is_open = True
+            value.is_open, value.decorator = True, result
         else:
             value = result
     is_member = frame.owner is not None and frame.scope is not frame.closure

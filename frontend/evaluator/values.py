@@ -82,6 +82,7 @@ class Class:
     mro: list[Class] = field(default_factory=list)  # It begins with this class, and has only those that are source.
     kind: Literal["plain", "enum", "named tuple"] = "plain"
     is_open: bool = False  # A base or a decorator is unknown, so whatever it seems to lack is unknown too.
+    decorator: Unknown | None = None  # What one that could not be followed has given.
     bases: list[Any] = field(default_factory=list)
     native: type | None = None  # The base that is one of Python's own classes, such as `dict` or `ValueError`.
     annotations: dict[str, ast.expr] = field(default_factory=dict)

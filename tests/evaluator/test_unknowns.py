@@ -51,6 +51,13 @@ def test_an_unknown_base_may_take_any_arguments(body, evaluate):
     assert isinstance(evaluate(f"{BOX}class Net(flag, nn.Module):\n    {body}\n", "Net(3).size"), Unknown)
 
 
+def test_a_class_with_an_unknown_decorator_is_checked_but_not_built(evaluate):
+    text = f"{BOX}@flag\nclass Wrapped(Box):\n    pass\n"
+    assert evaluate(text, "Wrapped().size") == 1
+    with pytest.raises(EvaluationError):
+        evaluate(text, "Wrapped()", is_building=True)
+
+
 def test_a_build_names_the_line_that_depends_on_the_unknown(evaluate):
     text = "from nowhere import flag\ndef run():\n    size = flag + 1\n    if size:\n        pass\n"
     with pytest.raises(EvaluationError) as caught:

@@ -119,6 +119,8 @@ def _dataclass(machine: Machine, cls: Any = None, /, **options: Any) -> Any:
     if options.get("init", True):
         cls.namespace.setdefault("__init__", _initialiser(cls, fields, is_frozen))
     cls.namespace.setdefault("__match_args__", tuple(f["name"] for f in fields if f["init"] and not f["kw_only"]))
+    defaults = {"init": True, "repr": True, "eq": True, "order": False, "frozen": False}
+    cls.namespace["__dataclass_params__"] = View("options", defaults | options)
     choose_identity(machine, cls)
     return cls
 

@@ -173,5 +173,5 @@ NAMES: dict[str, Any] = {
         f"typing.{name}": UNCHANGED
         for name in "overload final override no_type_check runtime_checkable deprecated".split()
     },
-    **dict.fromkeys(["abc.abstractmethod", "enum.unique"], UNCHANGED),
+    **dict.fromkeys(["abc.abstractmethod", "enum.unique", "typing.dataclass_transform"], UNCHANGED),
 }
