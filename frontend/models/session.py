@@ -32,8 +32,8 @@ from ndscript.frontend.source import Span
 from ndscript.frontend.syntax import ParseError, parse_expression
 from ndscript.typesys.types import ERROR, Type
 
-# Once a value is unknown, the types of others may be mere guesses.
-_FOLLOWING_ON = {"argument-type", "assignment-type", "branch-type-mismatch", "operand-type", "return-type"}
+# Once a value is unknown, the types of others may be mere guesses. These end the codes that depend on them.
+_FOLLOWING_ON = ("-type", "-type-mismatch", "-operand")
 _MOST_VARIANTS = 32
 _OVERLOADS = {"torch._jit_internal._overload_method", "torch.jit._overload_method"}
 
@@ -54,7 +54,7 @@ def _certain(routine: Routine, unknown_reads: list[Span]) -> list[Diagnostic]:
                     doubtful.update(range(node.lineno, (node.end_lineno or 0) + 1))
     first = min((line for line, _ in places), default=math.inf)
     found = (item for item in routine.diagnostics if item.line not in doubtful and item.code != "not-constant")
-    return [item for item in found if item.line < first or item.code not in _FOLLOWING_ON]
+    return [item for item in found if item.line < first or not item.code.endswith(_FOLLOWING_ON)]
 
 
 def _unwrapped(function: Function) -> Function:
