@@ -162,6 +162,8 @@ class BuiltHost(Host):
         if code and code.built and name in code.built.constants:
             raise ArgumentError(f"`{name}` is a constant of this `{code.type}`: pass another value to its constructor")
         super()._set(name, type_, owner, value, shapes)
+        if code and self.session and isinstance(info := self.session.infos[code.type], ConcreteClass):
+            info.written.assigned.add(name)  # A method that is checked later must not take the first value for good.
 
 
 def _get(key: str, owner: Any) -> Any:

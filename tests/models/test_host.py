@@ -1,5 +1,6 @@
 """A built model, as the host sees it."""
 
+import copy
 import dataclasses
 import pickle
 from types import SimpleNamespace
@@ -38,6 +39,9 @@ class Net(nn.Module):
             turns -= 1
         return self.linear.weight.size(0)
 
+    def gated(self, x):
+        return self.missing(x) if self.gain > 1 else x
+
     def fit(self):
         return torch.optim.SGD(self.parameters())
 """
@@ -67,6 +71,24 @@ def test_it_starts_in_training_mode_and_takes_weights():
     assert (model(X), model.eval()(X), model.linear(X)) == (7, 10, 3)
     model.gain = 2.0
     assert model(X) == 13
+
+
+def test_an_attribute_is_either_folded_or_assigned():
+    folded, assigned = (compiled().Net(Config(1)) for _ in range(2))
+    assert folded.gated(X) is X
+    with pytest.raises(ndscript.ArgumentError, match="`gain` is a constant"):
+        folded.gain = 2.0
+    assigned.gain = 2.0
+    with pytest.raises(ndscript.CheckError, match="missing"):
+        assigned.gated(X)
+
+
+def test_a_copy_has_its_own_weights_and_can_be_warmed_up():
+    model = compiled(native=False).Net(Config(1)).eval()
+    other, before = copy.deepcopy(model), model(X)
+    other.linear.bias += 1
+    ndscript.warm_up(other, X)
+    np.testing.assert_allclose([model(X), other(X)], [before, before + 1], atol=1e-6)
 
 
 def test_a_constant_cannot_be_assigned():
