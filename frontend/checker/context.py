@@ -219,7 +219,6 @@ class Context:
         self.outer = outer
         self.owner: ClassInfo | None = outer.owner if outer else None
         self.before: int | None = None  # At the top of a file, only the statements before this one have run.
-        self.folded: dict[str, Any] = {}  # The names of a comprehension in a constant.
         self.type_arguments: dict[str, Type] = outer.type_arguments if outer else {}  # For the `T` of a generic.
         self.syntax: ast.AST | None = None
         self.diagnostics: list[Diagnostic] = outer.diagnostics if outer else []

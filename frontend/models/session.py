@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -11,7 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import math
 from ndscript.frontend import ir
 from ndscript.frontend.checker import headers, names, tidy
 from ndscript.frontend.checker.context import Context, MakeEvaluator
@@ -22,7 +22,7 @@ from ndscript.frontend.diagnostics import CheckError, Diagnostic, Label
 from ndscript.frontend.evaluator.protocols import Evaluating, EvaluationError
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Property, Unknown
 from ndscript.frontend.ir_walk import walk
-from ndscript.frontend.models import eager, rules
+from ndscript.frontend.models import attributes, calls, eager, tables
 from ndscript.frontend.models.concrete import ConcreteClass, ConcreteClasses
 from ndscript.frontend.models.constructors import builds_a_model
 from ndscript.frontend.models.state import BaseModelSession
@@ -66,7 +66,7 @@ def _unwrapped(function: Function) -> Function:
 
 
 class ModelSession(BaseModelSession):
-    expressions, statements = rules.EXPRESSIONS, rules.STATEMENTS
+    expressions, statements = tables.EXPRESSIONS, tables.STATEMENTS
 
     def __init__(
         self,
@@ -93,11 +93,11 @@ class ModelSession(BaseModelSession):
 
     def built_attribute(self, cx: Context, owner: ir.Expression, name: str, span: Span) -> ir.Expression | None:
         info = self.infos.get(owner.type)
-        return rules.attribute(cx, info, owner, name, span) if isinstance(info, ConcreteClass) else None
+        return attributes.attribute(cx, info, owner, name, span) if isinstance(info, ConcreteClass) else None
 
     def call_built(self, cx: Context, callee: ir.Expression, node: ast.Call) -> ir.Expression | None:
         info = self.infos.get(callee.type)
-        return rules.call_object(cx, info, callee, node) if isinstance(info, ConcreteClass) else None
+        return calls.call_object(cx, info, callee, node) if isinstance(info, ConcreteClass) else None
 
     def method(self, info: ClassInfo, name: str) -> Routine | None:
         if not isinstance(info, ConcreteClass):

@@ -68,6 +68,7 @@ class Assembly(NamedTuple):
     text: str
     symbols: frozenset[str]
     objects: tuple[Any, ...]
+    remark: str  # For people: what is left to Python.
 
 
 def import_rules() -> None:
@@ -96,18 +97,21 @@ def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments
                 refusal.line = translator.line
                 raise
         if knowledge.lessons == lessons:
-            return Assembly("\n".join(result.parts), frozenset(result.symbols), tuple(result.objects))
+            names = ", ".join(f"`{name}`" for name in sorted(knowledge.called_back))
+            return Assembly(
+                "\n".join(result.parts),
+                frozenset(result.symbols),
+                tuple(result.objects),
+                names and f"; it calls back {names}",
+            )
     raise Unsupported("it is too intricate")
 
 
-def machine_code(
-    linker: Linker, optimiser: Optimiser, function: Function, arguments: Sequence[Any]
-) -> Callable[..., Any]:
+def machine_code(assembly: Assembly) -> Callable[..., Any]:
     """It takes a `Journal` or None, and then the arguments."""
-    assembly = assemble(linker, optimiser, function, arguments)
     from ndscript.runtime.native.machine import loading  # It imports LLVM.
 
-    return loading.load(*assembly)
+    return loading.load(assembly.text, assembly.symbols, assembly.objects)
 
 
 def _check_rows(knowledge: Knowledge, item: Item, met: set[Hashable]) -> None:

@@ -169,6 +169,7 @@ class Knowledge:
         self.analyses: dict[Hashable, Any] = {}  # By function.
         self.variables: dict[Hashable, Kind] = {}  # Of all that is written to each.
         self.callbacks: dict[Hashable, Any] = {}
+        self.called_back: set[str] = set()  # The operators for which no rule had code.
         self.text = self.store(types.STR)
 
     def store(self, type_: types.Type, site: Hashable = None) -> Store:

@@ -71,6 +71,7 @@ def applied(call: Call) -> Item:
             continue
     if (functional := writing.functional_form(call)) is not None:
         return writing.store_result(functional.arguments[0], applied(functional))
+    call.translator.knowledge.called_back.add(call.name)
     return writing.in_python(call) if writing.writes_its_first(call.operator) else call_operator(call)
 
 

@@ -11,7 +11,7 @@ from ndscript.frontend.rendering import harmless
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.meter import METER
 from ndscript.runtime.mir.nodes import Function
-from ndscript.runtime.native.entry import machine_code
+from ndscript.runtime.native.entry import assemble, machine_code
 from ndscript.runtime.native.journal import MISFIT, OVERDUE, Journal
 from ndscript.runtime.native.kinds import Unsupported
 from ndscript.runtime.native.obstacles import obstacle_in
@@ -41,10 +41,11 @@ class MachineCode:
         source, began, count = self._function.source, perf_counter(), len(self._entries)
         with or_as_it_is(source):
             try:
-                self._entries.append(
-                    self._metered(machine_code(self._linker, self._optimiser, self._function, arguments))
+                assembly = assemble(self._linker, self._optimiser, self._function, arguments)
+                self._entries.append(self._metered(machine_code(assembly)))
+                LOG.info(
+                    "%s is native: compiled in %.2f s%s", title_of(source), perf_counter() - began, assembly.remark
                 )
-                LOG.info("%s is native: compiled in %.2f s", title_of(source), perf_counter() - began)
             except Unsupported as refusal:
                 LOG.info("%s stays on bytecode: %s", title_of(source), harmless(f"line {refusal.line}: {refusal}"))
         self.attempts, self.is_refused = self.attempts + 1, not self._entries

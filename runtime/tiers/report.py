@@ -100,7 +100,8 @@ def _translated(linker: Linker, optimiser: Optimiser, function: Function) -> tup
         reason = obstacle_in(function.body.operations)
         return f"bytecode, {reason}" if reason else _PERHAPS, ""
     try:
-        return "native", assemble(linker, optimiser, function, arguments).text
+        assembly = assemble(linker, optimiser, function, arguments)
+        return f"native{assembly.remark}", assembly.text
     except Unsupported as refusal:
         return f"bytecode, line {refusal.line}: {refusal}", ""
 

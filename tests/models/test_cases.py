@@ -11,7 +11,7 @@ import pytest
 import ndscript
 from tests.optimiser.comparing import eagerly
 
-HEADER = "import dataclasses, functools, torch, torch.nn as nn, torch.nn.functional as F; from typing import Annotated, List, Optional; "
+HEADER = "import dataclasses, functools, torch, torch.nn as nn, torch.nn.functional as F; from typing import *; "
 HEADER += "from torch import Tensor\n"
 
 

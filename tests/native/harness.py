@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 from contextlib import contextmanager
 
@@ -88,7 +89,8 @@ def compare(source, *calls, **options):
 
 
 def assert_native(source, *calls, gives_up=0, **options):
-    """`gives_up` is how many calls it may leave to the bytecode."""
+    """`gives_up` is how many calls it may leave to the bytecode. Gives the operators that are called back."""
     lines, count = compare(source, *calls, **options)
     assert lines and all(line.startswith("main") and "is native" in line for line in lines), lines
     assert count <= gives_up, f"{count} of {len(calls)} calls were given up"
+    return {name for line in lines for name in re.findall(r"`(\w+)`", line.partition("calls back")[2])}

@@ -42,6 +42,7 @@ LAYERS = [
     "F.conv2d(x, w, b, padding=1, groups=3), F.conv2d(x, w[:, :, :2], stride=2, groups=3),"
     " F.conv2d(x, w, dilation=2, groups=3)",
 ]
+CALLED_BACK = {"flip", "repeat", "sort"}  # Any other must have machine code of its own.
 AWKWARD = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1e-40, 100.0, -100.0, 1e-3]
 
 
@@ -66,13 +67,13 @@ def source(expressions):
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.parametrize("expressions", ANY_DTYPE)
 def test_operators_of_any_dtype(expressions, dtype):
-    assert_native(source(expressions), *arguments(dtype))
+    assert assert_native(source(expressions), *arguments(dtype)) <= CALLED_BACK
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("expressions", FLOATS)
 def test_operators_of_floats(expressions, dtype):
-    assert_native(source(expressions), *arguments(dtype))
+    assert assert_native(source(expressions), *arguments(dtype)) <= CALLED_BACK
 
 
 @pytest.mark.parametrize("expressions", [ANY_DTYPE[0], *ANY_DTYPE[3:5], ANY_DTYPE[8], FLOATS[3]])
