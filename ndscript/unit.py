@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.extension.library import Library
 
 Filename = str | os.PathLike[str]
+_CERTAIN = {"annotation-mismatch", "dtype-mismatch", "shape-mismatch", "revealed-type"}
 _HOST, _TEXT = "<host>", "<text>"  # No function of a script can have these names.
 
 
@@ -134,6 +135,29 @@ def analyse(
         return session, found + tidy(check_shapes(session.program, ignored))
 
 
+def analyse_eagerly(
+    module: Module,
+    libraries: Iterable[Library] | Table,
+    editing: Editing | None,
+    ignored: Collection[str],
+    instances: Sequence[str] = (),
+) -> tuple[Session, list[Diagnostic]]:
+    """The checker is asked about all that may have shapes, but believed only on those, and on what is decorated."""
+    with unforked():
+        from ndscript.frontend.eager import certain_failures, worth_checking
+        from ndscript.frontend.evaluator.evaluator import Evaluator
+
+        table = Table.of(libraries)
+        scripts = analyse(module, None, True, table, ignored=ignored)[1] if "script" in module.source.text else []
+        names = None if editing else worth_checking(module)
+        session, found = analyse(module, names, False, table, editing, ignored, instances)
+        evaluator = _evaluator(table, session.loader)
+        assert isinstance(evaluator, Evaluator)
+        certain = certain_failures(module, evaluator, [item for item in tidy(found) if item.code in _CERTAIN])
+        taken = {item.line for item in scripts}
+        return session, scripts + [item for item in certain if item.line not in taken]
+
+
 def check(
     source: str,
     filename: Filename = "<script>",
@@ -143,19 +167,24 @@ def check(
     libraries: Iterable[Library] = (),
     instances: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    eager: bool = False,
 ) -> list[Diagnostic]:
     """Every error and warning in a script, in the order of their places. Nothing of it is run.
 
     The definitions in `functions` are checked, with all that they reach. By default they are those that are decorated
     for scripting or, if there are none and `decorated_only` is false, all that the file has. `libraries` add the
     host's own operators and classes. The codes in `ignore` are not reported. Each of `instances` is an expression such
-    as `Net(64)`, whose model is checked with its sizes; `functions` is then empty by default.
+    as `Net(64)`, whose model is checked with its sizes; `functions` is then empty by default. With `eager`, the file is
+    ordinary Python: what is not decorated for scripting gets an error only where it is certain to fail under PyTorch.
     """
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     try:
         listed = [instances] if isinstance(instances, str) else list(instances)
         module, functions = module_of(source, filename), () if listed and functions is None else functions
-        found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)[1]
+        if eager:
+            found = analyse_eagerly(module, libraries, None, ignored, listed)[1]
+        else:
+            found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)[1]
     except CheckError as error:
         return error.diagnostics
     return [item for item in tidy(found) if item.code not in ignored]

@@ -20,6 +20,7 @@ from ndscript.frontend.evaluator.reporting import describe, diagnose
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope, Unknown
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import Loader
+from ndscript.frontend.modules.outline import Piece
 from ndscript.frontend.source import Source, Span
 
 _CHECK_STEPS, _BUILD_STEPS = 12_000_000, 30_000_000
@@ -78,6 +79,28 @@ class Evaluator(Machine):
                 raise
 
         return self._enter(Frame(self._outside, 0, None, span), construct)
+
+    def attribute_of(self, owner: Any, name: str) -> Any:
+        frame = Frame(self._outside, 0, None, Span(self._outside.source, 1, 0, 1, 0))
+        return self._enter(frame, lambda: self.attribute(owner, name))
+
+    def run_statement(self, module: Module, piece: Piece) -> None:
+        self._namespaces.file(module).run(piece)
+
+    def failure_of(self, work: Callable[[], object], steps: int) -> RaisedError | None:
+        """What `work` raises, within so many steps."""
+        self.allow(steps, self._memory_limit, self._seconds)
+        self.frames, self.handlers = [Frame(self._outside, 0, None, Span(self._outside.source, 1, 0, 1, 0))], 0
+        try:
+            work()
+        except (Undecided, Halt, EvaluationError, RecursionError, MemoryError):
+            return None
+        except Exception as error:
+            return self.caught(error)
+        finally:
+            self.frames = []
+            self.allow(math.inf, math.inf, None)
+        return None
 
     def _may_be_meant(self, callee: Any, raised: RaisedError) -> bool:
         """Whether a class that nobody has asked to build may be only a base, or need a package that is optional."""

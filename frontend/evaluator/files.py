@@ -78,6 +78,7 @@ class File:
         self._binds: dict[int, set[str]] = {}
         self._seeking: set[str] = set()
         self.running: list[int] = []
+        self._raised: dict[int, RaisedError] = {}
 
     @cached_property
     def _mentions(self) -> dict[str, list[Piece]]:
@@ -267,6 +268,12 @@ class File:
             if word.search(header) and (piece.name or not self._bound_by(piece)):
                 self._run(piece)
 
+    def run(self, piece: Piece) -> None:
+        """Raises what the statement does, even if it has run already."""
+        self._run(piece)
+        if piece.position in self._raised:
+            raise self._raised[piece.position]
+
     def _run(self, piece: Piece) -> Unknown | None:
         """Gives why it failed, if it has."""
         if piece.position in self._begun or not (statements := _statements(piece)):
@@ -282,6 +289,7 @@ class File:
         try:
             finish(run_block(machine, frame, statements))
         except RaisedError as raised:
+            self._raised[piece.position] = raised
             failure = Unknown(f"working it out fails: {describe(machine, raised)}", span_of(self._module, frame.node))
         except Halt as halt:
             failure = Unknown(halt.message.partition("since ")[2], span_of(self._module, frame.node))

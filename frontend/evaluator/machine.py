@@ -104,6 +104,7 @@ class Machine(ABC):
         self.registries: dict[int, tuple[Any, Callable[[str], None]]] = {}
         self.ordered: dict[int, Any] = {}  # The dicts that the script knows as `OrderedDict`s.
         self.has_missed_module = False
+        self.is_program = False  # Whether the main file is `__main__`.
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.
         self.allow(math.inf, math.inf, None)
 

@@ -105,7 +105,9 @@ class Namespaces:
 
     def name_of(self, module: Module) -> str:
         if module not in self._names:
-            if module.path is None:
+            if self._machine.is_program and module is self._machine.main:
+                name = "__main__"
+            elif module.path is None:
                 name = "__script__"
             elif module.source.built_in:
                 folder = module.path.parent.name

@@ -1,0 +1,39 @@
+"""Eager mode: what is certain to fail in a file that is ordinary Python, run under PyTorch.
+
+The evaluator runs the program and each of its definitions, with unknown arguments (`runs`). It skips the branches that it
+cannot decide, so all of the text is also read for the few mistakes that need no values (`uses`, `spelling`).
+"""
+
+from __future__ import annotations
+
+import re
+
+from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.eager import runs, spelling
+from ndscript.frontend.eager.uses import Uses
+from ndscript.frontend.evaluator.evaluator import Evaluator
+from ndscript.frontend.modules.index import Module
+
+_SHAPELY = re.compile(r"""def forward\(|Tensor, *["']|reveal_type""")
+
+
+def worth_checking(module: Module) -> list[str]:
+    """The definitions that have a `forward`, or may have shapes in their annotations."""
+    return [piece.name for piece in module.pieces if piece.name and _SHAPELY.search(piece.text)]
+
+
+def certain_failures(module: Module, evaluator: Evaluator, others: list[Diagnostic]) -> list[Diagnostic]:
+    """With `others`, which the checker has found. A line gets one error, and none if the program expects it to fail."""
+    broken = [piece.parsed for piece in module.pieces if isinstance(piece.parsed, Diagnostic)]
+    if broken:
+        return broken
+    evaluator.is_program = True
+    uses = Uses(module)
+    found: dict[int, Diagnostic] = {}
+    for item in (*spelling.mistakes(uses, evaluator), *others, *runs.failures(uses, evaluator)):
+        places = (
+            span.line for span in (item.span, *(label.span for label in item.related)) if span.source is module.source
+        )
+        if item.span.source is module.source and uses.expecting.isdisjoint(places):
+            found.setdefault(item.line, item)
+    return list(found.values())
