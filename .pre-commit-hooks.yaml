@@ -13,3 +13,11 @@
   language: python
   types: [python]
   require_serial: true
+
+- id: ndscript-eager
+  name: ndscript (ordinary PyTorch code)
+  description: Report what is certain to fail under PyTorch.
+  entry: ndscript check --eager
+  language: python
+  types: [python]
+  require_serial: true

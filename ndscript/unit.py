@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ndscript.frontend import ir
 from ndscript.frontend.checker import check_module, tidy
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.extension.library import Library
 
 Filename = str | os.PathLike[str]
+_PROGRAM = re.compile(r"__name__ *==|\bargparse\b|\boptim\.|\bDataLoader\b")
 _CERTAIN = {"annotation-mismatch", "dtype-mismatch", "shape-mismatch", "revealed-type"}
 _HOST, _TEXT = "<host>", "<text>"  # No function of a script can have these names.
 
@@ -131,6 +133,10 @@ def analyse(
             found = check_module(
                 models, chosen, decorated_only, editing, lambda: [*map(models.enter_instance, instances)]
             )
+        if any(item.span.source is not module.source for item in found):
+            from ndscript.frontend.checker.blame import in_users_code
+
+            found = in_users_code(session, found)
         # A line with a wrong shape still has code to run, so a comment can silence these for good.
         return session, found + tidy(check_shapes(session.program, ignored))
 
@@ -177,17 +183,44 @@ def check(
     as `Net(64)`, whose model is checked with its sizes; `functions` is then empty by default. With `eager`, the file is
     ordinary Python: what is not decorated for scripting gets an error only where it is certain to fail under PyTorch.
     """
+    return examine(source, filename, functions, decorated_only, libraries, instances, ignore, eager).diagnostics
+
+
+class Findings(NamedTuple):
+    diagnostics: list[Diagnostic]
+    checked: int = 0  # Of the functions and classes at the top of the file.
+    passed_over: int = 0
+    is_program: bool = False  # It has errors as a script, and is plainly meant to be run by Python.
+
+
+def examine(
+    source: str,
+    filename: Filename,
+    functions: Iterable[str] | None,
+    decorated_only: bool,
+    libraries: Iterable[Library],
+    instances: Iterable[str],
+    ignore: Iterable[str],
+    eager: bool,
+) -> Findings:
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+    listed = [instances] if isinstance(instances, str) else list(instances)
     try:
-        listed = [instances] if isinstance(instances, str) else list(instances)
         module, functions = module_of(source, filename), () if listed and functions is None else functions
         if eager:
-            found = analyse_eagerly(module, libraries, None, ignored, listed)[1]
+            session, found = analyse_eagerly(module, libraries, None, ignored, listed)
         else:
-            found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)[1]
+            session, found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)
     except CheckError as error:
-        return error.diagnostics
-    return [item for item in tidy(found) if item.code not in ignored]
+        return Findings(error.diagnostics)
+    found = [item for item in tidy(found) if item.code not in ignored]
+    defined = {piece.name for piece in module.pieces if piece.name}
+    own = [*(routine.function.span for routine in session.finished), *(info.span for info in session.infos.values())]
+    reached = {*session.program.constructors, *(span.text for span in own if span.source is module.source)}
+    checked = len(defined if eager else defined & reached)
+    has_errors = any(item.severity == "error" for item in found)
+    is_program = has_errors and not (eager or functions or listed) and bool(_PROGRAM.search(source))
+    return Findings(found, checked, len(defined) - checked, is_program and "@torch.jit" not in source)
 
 
 def compile(

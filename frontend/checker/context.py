@@ -122,6 +122,7 @@ class BaseSession(ABC):
         self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
         self.open_constructors: list[Inference] = []
         self.finished: list[Routine] = []
+        self.first_calls: dict[ir.Function | None, tuple[ir.Function, Span]] = {}  # The caller, and the place.
         self.entered: list[str] = []  # The names that were asked for, as scripts.
         # For each exception class that is raised: None, or what is raised in its place and the errors in its code.
         self.stand_ins: dict[Definition, tuple[ClassType, list[Diagnostic]] | None] = {}

@@ -209,6 +209,7 @@ class Session(BaseSession):
 
     def result_of(self, cx: Context, routine: Routine, span: Span) -> Type:
         self.reach(routine)
+        self.first_calls.setdefault(routine.function, (cx.function, span))
         if not routine.result_is_known:
             self.check_now(routine)
         if routine.result_is_known:

@@ -17,6 +17,7 @@ from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope,
 from ndscript.frontend.evaluator.variables import declare, load, store
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SILENT = (ast.Constant, ast.BinOp, ast.operator, ast.expr_context, ast.cmpop, ast.keyword)
 _MAX_DEPTH = 6
 # The methods of torch's modules that give them a member, by name or by position.
 _NAMING = {"register_buffer", "register_parameter", "add_module", "register_module", "__setattr__", "setattr"}
@@ -45,6 +46,14 @@ def names_bound(node: ast.AST) -> list[str]:
     return []
 
 
+def _telling_parts(node: Any) -> list[ast.AST]:
+    """Those that may bind or change anything. The same statements are skipped again and again, so each keeps them."""
+    if not hasattr(node, "telling_parts"):
+        parts = (part for part in own_nodes([node]) if not isinstance(getattr(part, "ctx", None), ast.Load))
+        node.telling_parts = tuple(part for part in parts if not isinstance(part, _SILENT))
+    return list(node.telling_parts)
+
+
 def only_raises(statements: list[ast.stmt]) -> bool:
     match statements:
         case [*first, ast.Raise() | ast.Assert(ast.Constant(False | 0))]:
@@ -63,7 +72,7 @@ class _Skipping:
 
     def skip(self, frame: Frame, nodes: Iterable[ast.AST], depth: int) -> None:
         machine, names = self._machine, []
-        parts = list(own_nodes(nodes))
+        parts = [part for node in nodes for part in _telling_parts(node)]
         machine.step(len(parts))
         for node in parts:
             names += names_bound(node)
@@ -174,7 +183,7 @@ class _Skipping:
             return
         header = function.node.args
         names = [item.arg for item in (*header.posonlyargs, *header.args, *header.kwonlyargs)]
-        assigned = [name for node in own_nodes(function.node.body) for name in names_bound(node)]
+        assigned = [name for node in function.node.body for part in _telling_parts(node) for name in names_bound(part)]
         variables = dict.fromkeys(names + assigned, self._unknown) | dict(zip(names, positional)) | named
         frame = Frame(function.module, function.position, Scope(variables, function.scope), function.node)
         frame.function, frame.receiver = function, positional[0] if positional else None

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--function", action="append", metavar="NAME", help="check only this function and what it reaches; repeatable")
     add("--instance", action="append", default=[], metavar="EXPR", help="check this model, such as Net(64); repeatable")
     add("--decorated-only", action="store_true", help="skip files that decorate nothing for scripting")
+    add("--eager", action="store_true", help="take files as ordinary Python, and report only what is certain to fail")
     add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
     add("--output-format", choices=FORMATS, default="full", help="default: full")
     add("--stdin-filename", default="<stdin>", metavar="PATH", help="the file that standard input stands for")
@@ -42,6 +43,8 @@ def _positive(text: str) -> int:
 
 def execute(options: argparse.Namespace) -> Status:
     libraries.imported(options.library)  # So that one which is unusable is named once, and not for each file.
+    if options.eager and options.function:
+        raise UsageError("--eager checks whole files, so it takes no --function")
     failures: list[str] = []
     jobs = _jobs(options, failures)
     if options.instance and len(jobs) > 1:
@@ -58,6 +61,11 @@ def execute(options: argparse.Namespace) -> Status:
     severities = Counter(diagnostic.severity for diagnostic in diagnostics)
     if checked or not failures:
         print(_summary(len(checked), severities["error"], severities["warning"], len(failures)), file=sys.stderr)
+        looked_at, passed_over = (sum(counts) for counts in zip((0, 0), *(outcome[2:4] for outcome in outcomes)))
+        if (passed_over and not (options.function or options.instance)) or any(job.eager for job in jobs):
+            print(f"Functions and classes: {looked_at:,} checked, {passed_over:,} passed over.", file=sys.stderr)
+        if any(outcome.is_program for outcome in outcomes):
+            print("This looks like ordinary Python rather than TorchScript: try `--eager`.", file=sys.stderr)
     if failures:
         return Status.UNUSABLE
     return Status.FAILED if severities["error"] else Status.FINE
@@ -80,6 +88,7 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
                 options.function,
                 options.instance,
                 decorated_only,
+                options.eager or (settings.eager and not options.function),
                 ignored,
                 options.library,
             )

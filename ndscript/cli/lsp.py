@@ -16,6 +16,7 @@ from ndscript.runtime.core.extras import lack_of
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--decorated-only", action="store_true", help="check only what is decorated for scripting")
+    add("--eager", action="store_true", help="take all else as ordinary Python, and report what is certain to fail")
     add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
     add("--stdio", action="store_true", help=argparse.SUPPRESS)  # Some clients always pass it.
     libraries.add_option(parser)
@@ -32,7 +33,8 @@ def execute(options: argparse.Namespace) -> Status:
         settings = settings_for(path)
         excluded = os.path.isabs(path) and (settings.excludes(path) or not settings.includes(path))
         ignored = frozenset((*options.ignore, *settings.ignore))
-        return Policy(excluded, options.decorated_only or settings.decorated_only, ignored, added)
+        decorated_only, eager = options.decorated_only or settings.decorated_only, options.eager or settings.eager
+        return Policy(excluded, decorated_only, ignored, added, eager)
 
     gc.set_threshold(200_000)  # A check makes many objects that all live to its end, so collecting them is wasted time.
     server = Server(policy_for)

@@ -11,6 +11,7 @@ from ndscript.cli import archives, libraries, models
 from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
+from ndscript.unit import Findings, examine
 
 _BYTES_PER_PROCESS = 200_000  # Checking about this much takes as long as starting a process.
 
@@ -21,6 +22,7 @@ class Job(NamedTuple):
     functions: list[str] | None
     instances: list[str]
     decorated_only: bool
+    eager: bool
     ignored_codes: frozenset[str]
     libraries: list[str]  # As the command line names them: each process imports them for itself.
 
@@ -28,34 +30,30 @@ class Job(NamedTuple):
 class Outcome(NamedTuple):
     diagnostics: list[Diagnostic]
     failure: str | None = None  # Why the file could not be checked.
+    checked: int = 0  # As in `Findings`.
+    passed_over: int = 0
+    is_program: bool = False
 
 
-def _diagnostics(job: Job) -> list[Diagnostic]:
+def _findings(job: Job) -> Findings:
     added = libraries.imported(job.libraries)
     if archives.is_archive(job.path):
         models.require_no_instance(job.path, job.instances)
         found = archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
-        return [diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes]
+        return Findings([diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes])
     source = read_script(job.path, job.input_name)
-    return ndscript.check(
-        source.text,
-        source.name,
-        functions=job.functions,
-        decorated_only=job.decorated_only,
-        libraries=added,
-        instances=job.instances,
-        ignore=job.ignored_codes,
-    )
+    chosen = job.functions, job.decorated_only
+    return examine(source.text, source.name, *chosen, added, job.instances, job.ignored_codes, job.eager)
 
 
 def check_file(job: Job) -> Outcome:
     try:
-        found = _diagnostics(job)
+        found = _findings(job)
     except (SourceError, UsageError, ndscript.ArchiveError) as error:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
         return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")
-    return Outcome(found)
+    return Outcome(found.diagnostics, None, found.checked, found.passed_over, found.is_program)
 
 
 def check_files(jobs: list[Job], processes: int | None) -> Iterator[Outcome]:

@@ -16,7 +16,7 @@ from ndscript.frontend.modules.index import Module
 from ndscript.frontend.shapes import Inference, infer_shapes
 from ndscript.frontend.source import Source, Span
 from ndscript.frontend.syntax import span_of
-from ndscript.unit import analyse
+from ndscript.unit import analyse, analyse_eagerly
 
 if TYPE_CHECKING:
     from ndscript import Library
@@ -32,6 +32,7 @@ class Policy(NamedTuple):
     decorated_only: bool = False
     ignored_codes: frozenset[str] = frozenset()
     libraries: Sequence[Library] = ()
+    eager: bool = False
 
 
 def covers(span: Span, place: Place) -> bool:
@@ -54,9 +55,11 @@ class Analysis:
     def __init__(self, module: Module, policy: Policy, open_modules: Mapping[Path, Module]) -> None:
         self.module, self._policy = module, policy
         self.editing = Editing(open_modules)
-        self.session, found = analyse(
-            module, None, policy.decorated_only, policy.libraries, self.editing, policy.ignored_codes
-        )
+        setting = policy.libraries, self.editing, policy.ignored_codes
+        if policy.eager:
+            self.session, found = analyse_eagerly(module, *setting)
+        else:
+            self.session, found = analyse(module, None, policy.decorated_only, *setting)
         self.diagnostics = [item for item in tidy(found) if item.code not in policy.ignored_codes]
 
     @cached_property

@@ -191,3 +191,21 @@ def test_progress_names_the_file_that_takes_long(cli, write, monkeypatch):
     monkeypatch.setattr(sys.stderr, "write", lambda text: text == "Checking 2 of 2: b.py\n" and named.set())
     assert cli("check", write("a.py", CLEAN), write("b.py", CLEAN)).status == 0
     assert named.is_set()
+
+
+PROGRAM = (
+    "import sys\n\n\ndef main():\n    print(open(sys.argv[1]).read())\n\n\nif __name__ == '__main__':\n    main()\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("option", "status", "last"),
+    [
+        ("--jobs=1", 1, "try `--eager`."),
+        ("--decorated-only", 0, "0 checked, 1 passed over."),
+        ("--eager", 0, "1 checked, 0 passed over."),
+    ],
+)
+def test_the_summary_of_an_ordinary_program(cli, write, option, status, last):
+    finished = cli("check", write("program.py", PROGRAM), option)
+    assert (finished.status, finished.err.rstrip().endswith(last)) == (status, True), finished.err

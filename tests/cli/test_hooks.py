@@ -11,7 +11,12 @@ ENTRIES = dict(re.findall(r"^- id: (\S+)$.*?^  entry: ndscript (.*?)$", HOOKS, r
 
 @pytest.mark.parametrize(
     ("hook", "decorator", "status"),
-    [("ndscript", "", 0), ("ndscript", "@torch.jit.script\n", 1), ("ndscript-scripts", "", 1)],
+    [
+        ("ndscript", "", 0),
+        ("ndscript", "@torch.jit.script\n", 1),
+        ("ndscript-scripts", "", 1),
+        ("ndscript-eager", "import torch\n", 1),
+    ],
 )
 def test_a_hook_fails_on_what_it_covers(cli, write, hook, decorator, status):
     faulty = write("faulty.py", f"{decorator}def f():\n    return torch.ones(2) + torch.ones(3)\n")

@@ -104,8 +104,10 @@ def _hasattr(machine: Machine, owner: Any, name: Any) -> bool:
 def _super(machine: Machine, start: Any = ABSENT, receiver: Any = ABSENT) -> Any:
     if start is ABSENT:
         start, receiver = machine.frames[-1].owner, machine.frames[-1].receiver
-    if type(start) is not Class:
+    if start is None:
         raise RuntimeError("super(): no class")
+    if type(start) is not Class:
+        return machine.unknown("the class that `super` is given is not source")
     return Super(start, receiver)
 
 
