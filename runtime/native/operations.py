@@ -60,6 +60,9 @@ def _fits(item: Item, tested: types.Type) -> bool:
 
 
 def applied(call: Call) -> Item:
+    for parameter, item in zip(call.operator.schema.parameters, call.arguments):
+        if parameter.type is types.TENSOR and isinstance(item, Reference | str):
+            raise Unsupported("one variable holds tensors and other things in turn")
     is_overridden = call.operator.name.startswith("aten::") and call.operator not in BUILT_IN.get(
         call.operator.name, ()
     )

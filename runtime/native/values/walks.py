@@ -95,7 +95,9 @@ def _enumerate(call: Call, source: Item, start: Value) -> Item:
 
 
 @rule("ndscript::zip")
-def _zip(call: Call, sources: Group, strict: Value) -> Item:
+def _zip(call: Call, sources: Item, strict: Value) -> Item:
+    if not isinstance(sources, Group):
+        raise Unsupported("the number of things that it zips is known only as the code runs")
     walks = [walk_of(call.translator, source) for source in sources.items]
     if not walks or strict.known is not False:
         raise Unsupported("it uses a strict or empty `zip`")
