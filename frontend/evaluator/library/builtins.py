@@ -134,6 +134,18 @@ def _defaultdict(machine: Machine, factory: Any = None, source: Any = (), /, **n
     return defaultdict(None if factory is None else lambda: machine.apply(factory), _dict(machine, source, **named))
 
 
+def _iter(machine: Machine, source: Any, sentinel: Any = ABSENT) -> Iterator[Any]:
+    if sentinel is ABSENT:
+        return source if isinstance(source, Iterator) else stacked(iterate(machine, source))
+
+    def results() -> Iterator[Any]:
+        while not truth(machine, compare(machine, "eq", result := machine.apply(source, ()), sentinel)):
+            machine.step()
+            yield result
+
+    return results()
+
+
 def _map(machine: Machine, function: Any, *sources: Any) -> Iterator[Any]:
     return (machine.apply(function, items) for items in zip(*[iterate(machine, source) for source in sources]))
 
@@ -239,7 +251,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "id": lambda machine, value: machine.identities.setdefault(id(value), (len(machine.identities) + 1, value))[0],
     "isinstance": is_instance,
     "issubclass": is_subclass,
-    "iter": lambda machine, value: value if isinstance(value, Iterator) else stacked(iterate(machine, value)),
+    "iter": _iter,
     "len": length,
     "locals": _locals,
     "map": _map,

@@ -160,7 +160,7 @@ NAMES: dict[str, Any] = {
     "os.environ": View("environ", {"__contains__": _unset(False), "get": _unset(None), "__getitem__": _unset(ABSENT)}),
     "os.getenv": _unset(None),
     "sys.modules": View("modules", dict.fromkeys(["__getitem__", "get"], Native("modules", _import_module))),
-    "sys.version_info": tuple(sys.version_info),
+    "sys._version": tuple(sys.version_info),
     "types.NoneType": type(None),
     "types.LambdaType": Library("types.FunctionType"),
     "typing.cast": Native("cast", lambda _, kind, value: value, takes_unknown=True),
