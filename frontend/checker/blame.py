@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from pathlib import PurePath
 
 from ndscript.frontend.checker.context import BaseSession
@@ -15,7 +16,7 @@ _SITES = ("site-packages", "dist-packages")
 def _package_of(source: Source) -> str | None:
     """The name of the installed package that has this file."""
     parts = PurePath(source.name).parts
-    return next((inner.removesuffix(".py") for outer, inner in zip(parts, parts[1:]) if outer in _SITES), None)
+    return next((inner.removesuffix(".py") for outer, inner in pairwise(parts) if outer in _SITES), None)
 
 
 def _import_of(source: Source, package: str) -> Span:

@@ -1,7 +1,7 @@
 """Eager mode: what is certain to fail in a file that is ordinary Python, run under PyTorch.
 
-The evaluator runs the program and each of its definitions, with unknown arguments (`runs`). It skips the branches that it
-cannot decide, so all of the text is also read for the few mistakes that need no values (`uses`, `spelling`).
+The evaluator runs the program and each of its definitions, with unknown arguments (`runs`). It skips the branches that
+it cannot decide, so all of the text is also read for the few mistakes that need no values (`uses`, `spelling`).
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Mistakes that fail whenever their line is reached: a name or an attribute that there is not, and a call that cannot fit."""
+"""What fails whenever its line is reached: a name or an attribute that there is not, and a call that cannot fit."""
 
 from __future__ import annotations
 
@@ -83,7 +83,8 @@ def _misfit(uses: Uses, call: ast.Call, callee: Any) -> Iterator[Diagnostic]:
     if type(callee) is not Function or getattr(callee.node, "decorator_list", None):
         return
     named = {given.arg or MORE_NAMED: _ARGUMENT for given in call.keywords}
-    named |= {MORE_POSITIONAL: _ARGUMENT for given in call.args if type(given) is ast.Starred}
+    if any(type(given) is ast.Starred for given in call.args):
+        named[MORE_POSITIONAL] = _ARGUMENT
     try:
         bind(callee, positional, named)
     except TypeError as error:

@@ -78,7 +78,7 @@ class Uses:
             self.expecting.update(range(node.lineno, (node.end_lineno or 0) + 1))
 
     def _read(self, node: Any, scope: Scope) -> Scope:
-        """Gives the scope of its parts. A header is taken to be inside its definition, which can only hide a mistake."""
+        """Gives the scope of its parts. A header counts as inside its definition, which can only hide a mistake."""
         kind = type(node)
         if kind is ast.Attribute:
             self.attributes.append(Use(node, scope)) if type(node.ctx) is ast.Load else self.stored.add(node.attr)

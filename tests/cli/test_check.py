@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import pytest
 
 import ndscript
+from ndscript.cli import workers
 
 CLEAN = "def f(n: int) -> int:\n    return n\n"
 FAULTY = "def g(n: int) -> int:\n    word = 'é'\n    return missing\n"
@@ -70,8 +71,8 @@ def test_an_unreadable_file_gets_one_line_and_hides_no_other(cli, write, content
 
 
 def test_a_fault_of_the_checker_hides_no_other_file(cli, write, monkeypatch):
-    check = ndscript.check
-    monkeypatch.setattr(ndscript, "check", lambda text, *rest, **named: check(text or 1 / 0, *rest, **named))
+    examine = workers.examine
+    monkeypatch.setattr(workers, "examine", lambda text, *rest: examine(text or 1 / 0, *rest))
     done = cli("check", write("empty.py", ""), write("faulty.py", FAULTY))
     assert done.status == 2
     assert "cannot check empty.py: internal error" in done.err
