@@ -296,8 +296,9 @@ class _Builder:
         assert isinstance(node.operator, Operator)
         operands = self._all(node.arguments)
         for parameter, argument, operand in zip(node.operator.schema.parameters, node.arguments, operands):
-            if type(argument) is ir.Constant and type(argument.value) is list and argument.value is parameter.default:
-                operand.fact = Items(tuple(argument.value))  # Unlike a script's constant list, nothing can change it.
+            # A default has the place of the call. Unlike a script's constant list, nothing can change it.
+            if type(parameter.default) is list and type(argument) is ir.Constant and argument.span == node.span:
+                operand.fact = Items(tuple(argument.value)) if argument.value == parameter.default else operand.fact
         return self._emit(nodes.Apply, node, operands, node.operator)
 
     def _expression(self, node: ir.Expression) -> Value:

@@ -117,7 +117,8 @@ def test_layers(expressions):
         tuple(random.standard_normal(shape, "float32") for shape in [(2, 3, *plane), (3, 1, 3, 3), 3])
         for plane in [(70, 83), (5, 5), (7, 37)]
     ]
-    assert_native(f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}", *calls)
+    source = f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}"
+    assert assert_native(source, *calls) <= {"max_pool2d"}  # A padded window is numpy's.
 
 
 def test_an_inverse_that_is_ill_conditioned_or_large_is_numpys():
