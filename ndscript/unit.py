@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ndscript.frontend import ir
 from ndscript.frontend.checker import check_module, tidy
 from ndscript.frontend.checker.session import Session
+from ndscript.frontend.collecting import collecting_seldom
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import Loader, real_path
@@ -123,7 +124,7 @@ def analyse(
     chosen = [functions] if isinstance(functions, str) else None if functions is None else list(functions)
     table = Table.of(libraries)
     setting = module, table, PRELUDE, partial(_evaluator, table)
-    with unforked():
+    with unforked(), collecting_seldom():
         session = Session(*setting)
         found = [] if instances else check_module(session, chosen, decorated_only, editing)
         if instances or (session.program.constructors and checks_constructors) or _builds_models(session, found):
