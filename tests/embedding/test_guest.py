@@ -22,7 +22,7 @@ import numpy as np
 def state():
     return (np.geterr(), np.get_printoptions(), pickle.dumps(np.random.get_state()), random.getstate(),
             sys.getrecursionlimit(), list(warnings.filters), list(sys.path), signal.getsignal(signal.SIGINT),
-            sys.gettrace(), gc.isenabled(), threading.active_count(), "torch" in sys.modules)
+            sys.gettrace(), gc.isenabled(), gc.get_threshold(), threading.active_count(), "torch" in sys.modules)
 
 before = state()
 import ndscript
@@ -32,6 +32,8 @@ f(3)
 try:
     f(100)
 except ndscript.LimitError:
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join(30)  # The compiler's ends when it has nothing left to do.
     print(state() == before)
 """
 
