@@ -126,7 +126,7 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
     symbol, name, special, _ = _BINARY[kind]
     if ERROR in (left.type, right.type):
         return failed(span)
-    left, right = (_for_bits(cx, name, side) for side in (left, right))
+    left, right = _for_bits(cx, name, left), _for_bits(cx, name, right)
     if left.type in _ARITHMETIC and right.type in _ARITHMETIC and (usual := _apply(cx, name, left, right, span)):
         return usual
     if kind is ast.MatMult:  # No number has it.
@@ -135,11 +135,11 @@ def binary(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, s
         return on_totals
     if kind is ast.Mod and left.type is STR:
         return conversion.primitive(cx, "ndscript::percent_format", STR, span, left, right)
-    on_totals = objects.call_special(cx, left, f"__{special}__", [right], span)
-    if on_totals is None and objects.special(cx, right.type, f"__r{special}__"):
-        on_totals = _swapped_special(cx, f"__r{special}__", left, right, span)
-    on_totals = on_totals or _on_tuples(cx, kind, left, right, span) or _apply(cx, name, left, right, span)
-    return on_totals or _refuse(cx, symbol, name, [left, right], span)
+    result = objects.call_special(cx, left, f"__{special}__", [right], span)
+    if result is None and objects.special(cx, right.type, f"__r{special}__"):
+        result = _swapped_special(cx, f"__r{special}__", left, right, span)
+    result = result or _on_tuples(cx, kind, left, right, span) or _apply(cx, name, left, right, span)
+    return result or _refuse(cx, symbol, name, [left, right], span)
 
 
 def _swapped_special(cx: Context, name: str, left: ir.Expression, right: ir.Expression, span: Span) -> ir.Expression:
@@ -184,8 +184,8 @@ def in_place(cx: Context, kind: type, left: ir.Expression, right: ir.Expression,
     if totals.is_total(left.type) or (left.type is TENSOR and totals.is_total(right.type)):
         if on_totals := totals.for_both([left, right], lambda sides: in_place(cx, kind, sides[0], sides[1], span)):
             return on_totals
-    if on_totals := objects.call_special(cx, left, f"__i{special}__", [right], span):
-        return on_totals
+    if result := objects.call_special(cx, left, f"__i{special}__", [right], span):
+        return result
     if (
         writer
         and right.type is not ERROR
@@ -276,14 +276,14 @@ def compare(cx: Context, kind: type, left: ir.Expression, right: ir.Expression, 
         return _refuse(cx, symbol, name, [left, right], span)
     if kind in (ast.Eq, ast.NotEq) and NONE in (left.type, right.type):
         return compare(cx, ast.Is if kind is ast.Eq else ast.IsNot, left, right, span)
-    if on_totals := objects.call_special(cx, left, f"__{name}__", [right], span):
-        return on_totals
+    if result := objects.call_special(cx, left, f"__{name}__", [right], span):
+        return result
     if objects.special(cx, right.type, f"__{mirrored}__") and (left.type is right.type or not left.type.parts):
         return _swapped_special(cx, f"__{mirrored}__", left, right, span)
-    if kind is ast.NotEq and (on_totals := objects.call_special(cx, left, "__eq__", [right], span)):
-        return conditions.negation(cx, conditions.truth(cx, on_totals), span)
-    on_totals = _structural(cx, name, left, right, span) or _apply(cx, name, left, right, span)
-    return on_totals or _refuse(cx, symbol, name, [left, right], span)
+    if kind is ast.NotEq and (result := objects.call_special(cx, left, "__eq__", [right], span)):
+        return conditions.negation(cx, conditions.truth(cx, result), span)
+    result = _structural(cx, name, left, right, span) or _apply(cx, name, left, right, span)
+    return result or _refuse(cx, symbol, name, [left, right], span)
 
 
 def _overlap(one: Type, other: Type) -> bool:

@@ -47,8 +47,8 @@ def truth(cx: Context, value: ir.Expression) -> ir.Expression:
     if totals.is_total(type_) and (on_totals := totals.for_both([value], lambda sides: truth(cx, sides[0]))):
         return on_totals
     for name, result in (("__bool__", BOOL), ("__len__", types.INT)):
-        if on_totals := objects.call_special(cx, value, name, [], span):
-            return truth(cx, conversion.coerce(cx, on_totals, result, "return-type", f"the result of `{name}`"))
+        if answer := objects.call_special(cx, value, name, [], span):
+            return truth(cx, conversion.coerce(cx, answer, result, "return-type", f"the result of `{name}`"))
     if vocabulary.ARRAY in members_of(type_):
         return cx.unsupported("the truth of a numpy array", span)
     if type_ is ANY:
