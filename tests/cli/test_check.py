@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 import pytest
 
-import ndscript
 from ndscript.cli import workers
+from ndscript.unit import Findings
 
 CLEAN = "def f(n: int) -> int:\n    return n\n"
 FAULTY = "def g(n: int) -> int:\n    word = 'é'\n    return missing\n"
@@ -183,12 +183,12 @@ def test_sarif(cli, write):
 def test_progress_names_the_file_that_takes_long(cli, write, monkeypatch):
     named = threading.Event()
 
-    def check(text, name, **options):
+    def examine(text, name, *options):
         assert name == "a.py" or named.wait(30)
-        return []
+        return Findings([])
 
     monkeypatch.setattr("ndscript.cli.check.SECONDS_BETWEEN_PROGRESS", {False: 0.001})
-    monkeypatch.setattr(ndscript, "check", check)
+    monkeypatch.setattr("ndscript.cli.workers.examine", examine)
     monkeypatch.setattr(sys.stderr, "write", lambda text: text == "Checking 2 of 2: b.py\n" and named.set())
     assert cli("check", write("a.py", CLEAN), write("b.py", CLEAN)).status == 0
     assert named.is_set()
