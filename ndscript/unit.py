@@ -155,12 +155,11 @@ def analyse_eagerly(
         from ndscript.frontend.evaluator.evaluator import Evaluator
 
         table = Table.of(libraries)
-        scripts = analyse(module, None, True, table, ignored=ignored)[1] if "script" in module.source.text else []
-        names = None if editing else worth_checking(module)
-        session, found = analyse(module, names, False, table, editing, ignored, instances)
+        scripts = analyse(module, None, True, table, editing, ignored)[1] if "script" in module.source.text else []
+        session, found = analyse(module, worth_checking(module), False, table, editing, ignored, instances)
         evaluator = _evaluator(table, session.loader)
         assert isinstance(evaluator, Evaluator)
-        certain = certain_failures(module, evaluator, [item for item in tidy(found) if item.code in _CERTAIN])
+        certain = certain_failures(module, evaluator, [item for item in tidy(found) if item.code in _CERTAIN], editing)
         taken = {item.line for item in scripts}
         return session, scripts + [item for item in certain if item.line not in taken]
 

@@ -47,6 +47,7 @@ def check_module(
     if editing:
         session.editing = editing
         session.loader.prefer(editing.open_modules)
+        editing.loaders.append(session.loader)
     chosen: Iterable[str] = ()
     with _within_limits(session):
         _report_syntax(session, everywhere=functions is None)
@@ -54,6 +55,8 @@ def check_module(
     with _within_limits(session):
         first()
     for name in chosen:
+        if editing and name in editing.skipped_names:
+            continue
         with _within_limits(session):
             enter(session, name)
     while True:  # Each failure takes one body off the queue.
@@ -82,6 +85,8 @@ def complete(session: Session) -> list[Diagnostic]:
     session.finish()
     inheritance.check_subclasses(session)
     found = session.finish() + python_errors.verdicts(session) + erasure.erase(session)
+    if session.editing and (session.reshapes or session.interfaces or any(session.stand_ins.values())):
+        session.editing.is_entangled = True
     if session.reshapes and not any(item.severity == "error" for item in found):
         from ndscript.frontend.checker.reshaping import refuse_visible_reshapes
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 
+from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.eager import runs, spelling
 from ndscript.frontend.eager.uses import Uses
@@ -22,15 +23,25 @@ def worth_checking(module: Module) -> list[str]:
     return [piece.name for piece in module.pieces if piece.name and _SHAPELY.search(piece.text)]
 
 
-def certain_failures(module: Module, evaluator: Evaluator, others: list[Diagnostic]) -> list[Diagnostic]:
+def certain_failures(
+    module: Module, evaluator: Evaluator, others: list[Diagnostic], editing: Editing | None
+) -> list[Diagnostic]:
     """With `others`, which the checker has found. A line gets one error, and none if the program expects it to fail."""
     broken = [piece.parsed for piece in module.pieces if isinstance(piece.parsed, Diagnostic)]
-    if broken:
+    if broken and not editing:
         return broken
     evaluator.is_program = True
     uses = Uses(module)
-    found: dict[int, Diagnostic] = {}
-    for item in (*spelling.mistakes(uses, evaluator), *others, *runs.failures(uses, evaluator)):
+    for piece in module.pieces if broken else ():
+        if isinstance(piece.parsed, Diagnostic):  # It is being typed, and may bind or set whatever it mentions.
+            uses.top.bound.update(words := re.findall(r"\w+", piece.text))
+            uses.stored.update(words)
+    found = {item.line: item for item in broken}
+    for item in (
+        *spelling.mistakes(uses, evaluator),
+        *others,
+        *runs.failures(uses, evaluator, editing.skipped if editing else ()),
+    ):
         places = (
             span.line for span in (item.span, *(label.span for label in item.related)) if span.source is module.source
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from ndscript.frontend.evaluator.internals import MORE_NAMED, MORE_POSITIONAL, c
 from ndscript.frontend.evaluator.machine import RaisedError
 from ndscript.frontend.evaluator.reporting import describe, diagnose
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Unknown
+from ndscript.frontend.modules.outline import Piece
 
 _PROGRAM_STEPS, _DEFINITION_STEPS = 2_000_000, 50_000
 _ANYTHING = dict.fromkeys([MORE_POSITIONAL, MORE_NAMED], Unknown("it is an argument"))
@@ -24,15 +25,16 @@ _STATELESS = re.compile(
 )
 
 
-def failures(uses: Uses, evaluator: Evaluator) -> Iterator[Diagnostic]:
+def failures(uses: Uses, evaluator: Evaluator, skipped: Container[Piece]) -> Iterator[Diagnostic]:
     module = uses.module
-    for piece in module.pieces:
+    pieces = [piece for piece in module.pieces if piece not in skipped]  # An editor knows the others to be sound.
+    for piece in pieces:
         if not piece.name and "(" in piece.text and not piece.text.startswith(("import ", "from ")):
             raised = evaluator.failure_of(partial(evaluator.run_statement, module, piece), _PROGRAM_STEPS)
             yield from _reported(evaluator, raised, is_in_program=True)
             if raised:  # Python would have ended here.
                 break
-    for name in dict.fromkeys(piece.name for piece in module.pieces if piece.name):
+    for name in dict.fromkeys(piece.name for piece in pieces if piece.name):
         raised = evaluator.failure_of(partial(_run_alone, uses, evaluator, name), _DEFINITION_STEPS)
         yield from _reported(evaluator, raised, is_in_program=False)
 

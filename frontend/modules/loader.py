@@ -64,6 +64,9 @@ class Loader:
     def has_read(self, path: Path | None) -> bool:
         return path is not None and path in self._modules
 
+    def imported(self) -> dict[Path, Module]:
+        return {path: module for path, module in self._modules.items() if path and module is not self.main}
+
     def is_neighbour(self, name: str) -> bool:
         """Whether the project has a module of this name, which then hides the standard library's."""
         return any((folder / f"{name}.py").is_file() for folder in self._folders[:1])
