@@ -106,6 +106,8 @@ class File:
         return self._binds[piece.position]
 
     def store(self, name: str, value: Any) -> None:
+        if self._values.get(name) and type(value) is not Unknown:
+            self._machine.harmless.clear()
         self._values.setdefault(name, {})[self.running[-1] if self.running else self._end] = value
         self._settled.pop(name, None)
 

@@ -103,6 +103,8 @@ class Machine(ABC):
         # By identity, the dicts that other files may add to, each with what runs their statements for a key.
         self.registries: dict[int, tuple[Any, Callable[[str], None]]] = {}
         self.ordered: dict[int, Any] = {}  # The dicts that the script knows as `OrderedDict`s.
+        # The calls that change nothing when they are skipped, each with the depth from which that is known.
+        self.harmless: dict[tuple[Any, ...], int] = {}
         self.has_missed_module = False
         self.is_program = False  # Whether the main file is `__main__`.
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.

@@ -6,10 +6,11 @@ The text decides what that is. Where the code calls a function of the user's, th
 from __future__ import annotations
 
 import ast
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from ndscript.frontend.evaluator.internals import ABSENT, Native, class_member
+from ndscript.frontend.evaluator.internals import ABSENT, Library, Native, class_member
 from ndscript.frontend.evaluator.machine import REGISTRIES, Frame, Machine
 from ndscript.frontend.evaluator.methods import MUTATORS
 from ndscript.frontend.evaluator.objects import forget_attribute
@@ -17,7 +18,11 @@ from ndscript.frontend.evaluator.values import Class, Function, Instance, Scope,
 from ndscript.frontend.evaluator.variables import declare, load, store
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_SILENT = (ast.Constant, ast.BinOp, ast.operator, ast.expr_context, ast.cmpop, ast.keyword)
+_LEAVES = {ast.Lambda, ast.Name, ast.Constant, ast.alias}
+_ACTIONS = {ast.Call, ast.For, ast.AugAssign, ast.Global, ast.Nonlocal}
+_EXITS = {ast.Return, ast.Yield, ast.YieldFrom}
+_UNCHANGING = {Unknown, object, type(None), bool, int, float, str, Library}
+_CONTAINERS = (Instance, list, dict, set, deque)
 _MAX_DEPTH = 6
 # The methods of torch's modules that give them a member, by name or by position.
 _NAMING = {"register_buffer", "register_parameter", "add_module", "register_module", "__setattr__", "setattr"}
@@ -25,15 +30,21 @@ _NAMING = {"register_buffer", "register_parameter", "add_module", "register_modu
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """`nodes` and their parts in the order of the text, without the insides of functions and classes."""
-    waiting = list(nodes)[::-1]
+    waiting: list[Any] = list(nodes)[::-1]
     while waiting:
         yield (node := waiting.pop())
-        if isinstance(node, _DEFINITIONS):
+        if (kind := type(node)) in _LEAVES:
+            continue
+        if kind in _DEFINITIONS:
             waiting += node.decorator_list
-        elif isinstance(node, ast.comprehension):
+        elif kind is ast.comprehension:
             waiting += [node.iter, *node.ifs]
-        elif not isinstance(node, ast.Lambda | ast.Name | ast.Constant):
-            waiting += [*ast.iter_child_nodes(node)][::-1]
+        else:
+            for name in node._fields[::-1]:
+                if type(part := getattr(node, name, None)) is list:
+                    waiting += [item for item in part[::-1] if isinstance(item, ast.AST)]
+                elif name != "ctx" and isinstance(part, ast.AST):
+                    waiting.append(part)
 
 
 def names_bound(node: ast.AST) -> list[str]:
@@ -46,12 +57,31 @@ def names_bound(node: ast.AST) -> list[str]:
     return []
 
 
-def _telling_parts(node: Any) -> list[ast.AST]:
-    """Those that may bind or change anything. The same statements are skipped again and again, so each keeps them."""
-    if not hasattr(node, "telling_parts"):
-        parts = (part for part in own_nodes([node]) if not isinstance(getattr(part, "ctx", None), ast.Load))
-        node.telling_parts = tuple(part for part in parts if not isinstance(part, _SILENT))
-    return list(node.telling_parts)
+class Effects(NamedTuple):
+    """What the text of a statement or an expression may do."""
+
+    names: tuple[str, ...]  # Those that it binds.
+    actions: tuple[ast.AST, ...]  # The parts that may change a value.
+    leaves_function: bool
+
+
+def _effects_of(nodes: Iterable[ast.AST]) -> Effects:
+    names, actions, leaves = list[str](), list[Any](), False
+    for node in own_nodes(nodes):
+        if type(getattr(node, "ctx", None)) is not ast.Load:
+            if (kind := type(node)) in _ACTIONS or kind is ast.Attribute or kind is ast.Subscript:
+                actions.append(node)
+            else:
+                names += names_bound(node)
+                leaves |= kind in _EXITS
+    return Effects(tuple(name for name in dict.fromkeys(names) if name != "*"), tuple(actions), leaves)
+
+
+def effects(node: Any) -> Effects:
+    """The same statements are skipped again and again, so each keeps its own."""
+    if not hasattr(node, "effects"):
+        node.effects = _effects_of([node])
+    return node.effects  # type: ignore[no-any-return]
 
 
 def only_raises(statements: list[ast.stmt]) -> bool:
@@ -65,31 +95,52 @@ def forget(machine: Machine, frame: Frame, nodes: Iterable[ast.AST], unknown: Un
     _Skipping(machine, unknown).skip(frame, nodes, 0)
 
 
+def _is_settled(value: Any) -> bool:
+    """Whether it is no object that code could change, and leads to none but through the top of a file."""
+    kind = type(value)
+    return value.scope is None if kind is Function or kind is Class else kind in (Native, TorchName, type)
+
+
+def _identity(value: Any) -> Any:
+    """Skipped code does the same with two arguments for which this is equal. It is an `int` if they could change."""
+    kind = type(value)
+    if kind in _UNCHANGING or (kind is tuple and _UNCHANGING.issuperset(map(type, value))):
+        return None
+    if kind is Tensor and value.array is None:
+        return kind
+    return value if _is_settled(value) else id(value)
+
+
 class _Skipping:
     def __init__(self, machine: Machine, unknown: Unknown) -> None:
         self._machine, self._unknown = machine, unknown
-        self._seen: set[tuple[int, ...]] = set()
+        self._seen: dict[tuple[Any, ...], bool] = {}  # Each call, and whether it may have changed anything.
+        self._inside: Function | None = None
+        self._changes = 0  # Grows with all that may be seen from outside the function that is being skipped.
 
     def skip(self, frame: Frame, nodes: Iterable[ast.AST], depth: int) -> None:
-        machine, names = self._machine, []
-        parts = [part for node in nodes for part in _telling_parts(node)]
-        machine.step(len(parts))
-        for node in parts:
-            names += names_bound(node)
+        parts = [*map(effects, nodes)]
+        for part in parts:
+            self._act(frame, part, depth)
+        for part in parts:
+            for name in part.names:
+                store(self._machine, frame, name, self._unknown)
+
+    def _act(self, frame: Frame, part: Effects, depth: int) -> None:
+        self._machine.step(1 + len(part.names) + 3 * len(part.actions))
+        for node in part.actions:
             match node:
-                case ast.Global(declared) | ast.Nonlocal(declared):
-                    declare(frame, declared, isinstance(node, ast.Global))
-                case ast.Attribute(owner, name, ast.Store() | ast.Del()):
-                    self._assign(self._peek(frame, owner), name)
-                case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.AugAssign(owner):
-                    self._change(self._peek(frame, owner))
                 case ast.Call():
                     self._call(frame, node, depth)
+                case ast.Global(declared) | ast.Nonlocal(declared):
+                    declare(frame, declared, isinstance(node, ast.Global))
+                    self._changes += 1
+                case ast.Attribute(owner, name):
+                    self._assign(self._peek(frame, owner), name)
+                case ast.Subscript(owner) | ast.AugAssign(owner):
+                    self._change(self._peek(frame, owner))
                 case ast.For(ast.Name(name), source, body):
                     self._loop(frame, name, source, body, depth)
-        for name in names:
-            if name != "*":
-                store(machine, frame, name, self._unknown)
 
     def _loop(self, frame: Frame, name: str, source: ast.expr, body: list[ast.stmt], depth: int) -> None:
         """The body may change the items of a container that is known."""
@@ -99,29 +150,34 @@ class _Skipping:
                 if type(item) in (Instance, list, dict):
                     self.skip(frame.inner({name: item}), body, depth + 1)
 
-    def _peek(self, frame: Frame, node: ast.expr) -> Any:
+    def _peek(self, frame: Frame, node: Any) -> Any:
         """The value of a variable or of a part of one, without running anything. An item stands for its container."""
-        match node:
-            case ast.Name(name):
-                return load(self._machine, frame, name)
-            case ast.Call(ast.Name("super")):
-                return frame.receiver
-            case ast.Subscript(owner):
-                return self._peek(frame, owner)
-            case ast.Attribute(owner, name):
-                value = self._peek(frame, owner)
-                if type(value) is Instance:
-                    if name == "__dict__" or name in REGISTRIES:
-                        return value
-                    tables = [value.attributes, *(value.attributes.get(key) for key in REGISTRIES)]
-                    found = (table[name] for table in tables if type(table) is dict and name in table)
-                    return next(found, class_member(value.cls, name))
-                if type(value) is Class:
-                    return class_member(value, name)
-                return value if type(value) in (Tensor, TorchName) else ABSENT
-        return ABSENT
+        kind = type(node)
+        if kind is ast.Name:
+            return load(self._machine, frame, node.id)
+        if kind is ast.Attribute:
+            return self._member(self._peek(frame, node.value), node.attr)
+        if kind is ast.Subscript:
+            return self._peek(frame, node.value)
+        return frame.receiver if kind is ast.Call and getattr(node.func, "id", "") == "super" else ABSENT
+
+    def _member(self, value: Any, name: str) -> Any:
+        if type(value) is Instance:
+            self._changes += value.cls.kind != "enum"  # The next time, it may hold something else.
+            if name == "__dict__" or name in REGISTRIES:
+                return value
+            for table in (value.attributes, *map(value.attributes.get, REGISTRIES)):
+                if type(table) is dict and name in table:
+                    return table[name]
+            return class_member(value.cls, name)
+        if type(value) is Class:
+            member = class_member(value, name)
+            self._changes += member is None or isinstance(member, list | dict | set)
+            return member
+        return value if type(value) in (Tensor, TorchName) else ABSENT
 
     def _assign(self, owner: Any, name: str) -> None:
+        self._changes += type(owner) in (Instance, Class)
         if type(owner) is Instance:
             forget_attribute(owner, name, self._unknown)
         elif type(owner) is Class:
@@ -131,15 +187,28 @@ class _Skipping:
 
     def _change(self, value: Any) -> None:
         if type(value) is Tensor and not self._machine.is_strict:
+            self._changes += value.array is not None
             value.array = None
-        self._machine.blur(value, self._unknown)
+        self._blur(value)
+
+    def _blur(self, *values: Any) -> None:
+        for value in values:
+            if isinstance(value, _CONTAINERS):
+                self._changes += id(value) not in self._machine.vague
+                self._machine.blur(value, self._unknown)
 
     def _call(self, frame: Frame, node: ast.Call, depth: int) -> None:
-        callee = self._peek(frame, node.func)
-        positional = [self._peek(frame, item) for item in node.args]
-        named = {item.arg or "": self._peek(frame, item.value) for item in node.keywords if item.arg}
-        name = getattr(node.func, "attr", getattr(node.func, "id", ""))
-        receiver = self._peek(frame, node.func.value) if isinstance(node.func, ast.Attribute) else ABSENT
+        peek, written = self._peek, node.func
+        if type(written) is ast.Attribute:
+            name, receiver = written.attr, peek(frame, written.value)
+            callee = self._member(receiver, name)
+        else:
+            name, receiver, callee = getattr(written, "id", ""), ABSENT, peek(frame, written)
+        if type(callee) in (Native, type, TorchName, Class) and type(receiver) is not Instance:
+            if not name.endswith("_") and name not in _NAMING:
+                return  # Its arguments are not looked at, which might have another file read.
+        positional = [peek(frame, item) for item in node.args]
+        named = {item.arg: peek(frame, item.value) for item in node.keywords if item.arg} if node.keywords else {}
         if name.endswith("_") and not name.endswith("__"):
             for item in (receiver, *positional[:1]):
                 if type(item) is Tensor:
@@ -163,28 +232,41 @@ class _Skipping:
                     self._enter(method, [receiver, *positional], named, depth)
                 elif name in MUTATORS:
                     self._change(receiver)
-        elif isinstance(receiver, list | dict | set) or type(receiver).__name__ == "deque":
+        elif isinstance(receiver, _CONTAINERS):
             if name in MUTATORS:
                 self._change(receiver)
         elif type(callee) is Function:
             self._enter(callee, positional, named, depth)
         elif type(callee) not in (Native, type, TorchName, Class, Tensor, Instance):
-            for item in (*positional, *named.values()):
-                self._machine.blur(item, self._unknown)
+            self._blur(*positional, *named.values())
 
     def _enter(self, function: Function, positional: list[Any], named: dict[str, Any], depth: int) -> None:
-        key = (id(function), *map(id, positional))
-        if key in self._seen or isinstance(function.node, ast.Lambda):
+        """A helper may lead to hundreds of others, so the calls that turn out to change nothing are remembered."""
+        node: Any = function.node
+        identities = [*map(_identity, (*positional, *named.values()))]
+        key, harmless = (function, *identities, *named), self._machine.harmless
+        if harmless.get(key, _MAX_DEPTH + 1) <= depth or type(node) is ast.Lambda:
             return
-        self._seen.add(key)
+        if key in self._seen:
+            self._changes += self._seen[key] and function is not self._inside
+            return
         if depth >= _MAX_DEPTH:
-            for item in (*positional, *named.values()):
-                self._machine.blur(item, self._unknown)
+            self._blur(*positional, *named.values())
             return
-        header = function.node.args
+        self._seen[key] = True
+        if not hasattr(node, "body_effects"):
+            node.body_effects = _effects_of(node.body)
+        header, body = node.args, node.body_effects
         names = [item.arg for item in (*header.posonlyargs, *header.args, *header.kwonlyargs)]
-        assigned = [name for node in function.node.body for part in _telling_parts(node) for name in names_bound(part)]
-        variables = dict.fromkeys(names + assigned, self._unknown) | dict(zip(names, positional)) | named
-        frame = Frame(function.module, function.position, Scope(variables, function.scope), function.node)
+        variables = dict.fromkeys((*names, *body.names), self._unknown) | dict(zip(names, positional)) | named
+        frame = Frame(function.module, function.position, Scope(variables, function.scope), node)
         frame.function, frame.receiver = function, positional[0] if positional else None
-        self.skip(frame, function.node.body, depth + 1)
+        changes, around, self._inside = self._changes, self._inside, function
+        self._act(frame, body, depth + 1)
+        self._inside = around
+        for name in body.names if frame.declared else ():
+            store(self._machine, frame, name, self._unknown)
+        if self._changes == changes:
+            self._seen[key] = False
+            if _is_settled(function) and int not in map(type, identities):
+                harmless[key] = depth

@@ -19,7 +19,7 @@ from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Und
 from ndscript.frontend.evaluator.operations import iterate, known, special, truth
 from ndscript.frontend.evaluator.patterns import matches
 from ndscript.frontend.evaluator.simple_statements import SIMPLE
-from ndscript.frontend.evaluator.skipping import forget, only_raises, own_nodes
+from ndscript.frontend.evaluator.skipping import effects, forget, only_raises, own_nodes
 from ndscript.frontend.evaluator.values import Class, Function, Scope, Unknown
 from ndscript.frontend.evaluator.variables import store
 
@@ -117,14 +117,13 @@ def _yield(machine: Machine, frame: Frame, node: Any) -> Running:
     return ast.Return if type(node) is ast.Return else None
 
 
-def _jumps(nodes: Sequence[ast.AST]) -> bool:
-    """Whether there is a `break` or a `continue` for a loop around `nodes`."""
-    return any(
-        isinstance(node, ast.Break | ast.Continue)
-        or _jumps(node.orelse if isinstance(node, ast.For | ast.While) else [*ast.iter_child_nodes(node)])
-        for node in nodes
-        if not isinstance(node, ast.expr)
-    )
+def _jumps(node: Any) -> bool:
+    """Whether there is a `break` or a `continue` for a loop around `node`."""
+    if not hasattr(node, "jumps"):
+        parts = node.orelse if isinstance(node, ast.For | ast.While) else ast.iter_child_nodes(node)
+        inner = (part for part in parts if not isinstance(part, ast.expr))
+        node.jumps = isinstance(node, ast.Break | ast.Continue) or any(map(_jumps, inner))
+    return node.jumps  # type: ignore[no-any-return]
 
 
 def _skip(
@@ -132,9 +131,9 @@ def _skip(
 ) -> Exit:
     machine.depend_on(unknown)
     forget(machine, frame, nodes, unknown)
-    if any(isinstance(node, (ast.Return, *_YIELDS)) for node in own_nodes(nodes)):
+    if any(effects(node).leaves_function for node in nodes):
         return Doubt(unknown, True)
-    return left or (Doubt(unknown, False) if _jumps(nodes) else None)
+    return left or (Doubt(unknown, False) if any(map(_jumps, nodes)) else None)
 
 
 def _if(machine: Machine, frame: Frame, node: ast.If) -> Running:
