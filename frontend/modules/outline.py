@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 # Repeated groups are atomic for the reason that the lexer gives.
 _TOKENS = re.compile(
-    r"""(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<margin>\n\f*(?=[^\s#]))|\\\n|\#[^\n]*"""
+    r"""(?P<code>(?>[^"'\#\\\n]++|\\\n?|\n(?!\f*[^\s#]))*+)(?:(?P<margin>\n\f*)|\Z|\#[^\n]*"""
     r'''|"""(?>[^"\\]++|\\.|"(?!""))*+(?:""")?|"(?>[^"\\\n]++|\\.)*+"?'''
-    r"""|'''(?>[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?>[^'\\\n]++|\\.)*+'?""",
+    r"""|'''(?>[^'\\]++|\\.|'(?!''))*+(?:''')?|'(?>[^'\\\n]++|\\.)*+'?)""",
     re.DOTALL,
 )
 _FORMATTED = re.compile(r"(?<!\w)(?:[fFtT][rR]?|[rR][fFtT])\Z")
@@ -93,15 +93,18 @@ def _end_of_formatted(text: str, start: int) -> tuple[int, bool]:
     return position, False
 
 
-def _tokens(text: str) -> Iterator[re.Match[str]]:
-    """The brackets and margins that are outside strings and comments."""
+def _margins(text: str) -> Iterator[tuple[int, str]]:
+    """Where each line that starts at the margin does, with the text since the last but for strings and comments."""
     position = searched = 0
+    code: list[str] = []
     while True:
         for token in _TOKENS.finditer(text, position):
-            if token.lastgroup:
-                yield token
-            elif (start := token.start()) >= searched and text[start] in "\"'" and _is_formatted(text, start):
-                if not _PLAIN_FIELDS.fullmatch(token[0]):
+            code.append(token[1])
+            if token[2]:
+                yield token.end(), "".join(code)
+                code.clear()
+            elif (start := token.end(1)) >= searched and text.startswith(("'", '"'), start):
+                if _is_formatted(text, start) and not _PLAIN_FIELDS.fullmatch(text, start, token.end()):
                     searched, is_closed = _end_of_formatted(text, start)
                     if is_closed:
                         position = searched
@@ -116,23 +119,16 @@ def outline(source: Source, *, archive: bool = False) -> list[Piece]:
     counted = depth = 0
     if first := _DEFINITION.match(text):
         pieces[0].name = identifier(first[2])
-    for token in _tokens(text):
-        kind = token.lastgroup
-        if kind == "open":
-            depth += 1
-        elif kind == "close":
-            depth = max(depth - 1, 0)
-        elif kind == "margin":
-            start, last = token.end(), pieces[-1]
-            definition = _DEFINITION.match(text, start)
-            if not definition and (depth or _CLAUSE.match(text, start)):
-                continue
-            depth = 0
-            if not (last.decorated and last.name is None):
-                line += text.count("\n", counted, start)
-                counted, last.end, last.last_line = start, start, line - 1
-                pieces.append(Piece(source, len(pieces), start, line, archive))
-            if definition:
-                pieces[-1].name = identifier(definition[2])
+    for start, code in _margins(text):
+        last, definition = pieces[-1], _DEFINITION.match(text, start)
+        depth = 0 if definition else max(depth + sum(map(code.count, "([{")) - sum(map(code.count, ")]}")), 0)
+        if not definition and (depth or _CLAUSE.match(text, start)):
+            continue
+        if not (last.decorated and last.name is None):
+            line += text.count("\n", counted, start)
+            counted, last.end, last.last_line = start, start, line - 1
+            pieces.append(Piece(source, len(pieces), start, line, archive))
+        if definition:
+            pieces[-1].name = identifier(definition[2])
     pieces[-1].end, pieces[-1].last_line = len(text), line + text.count("\n", counted)
     return pieces

@@ -13,7 +13,7 @@ from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import KEYWORDS, MAX_BLOCK_DEPTH, Refusal, Token, too_complex
 
 _DECLARATIONS = {("type", "NAME"), ("lazy", "import"), ("lazy", "from")}
-_MAY_DECLARE = re.compile(r"(?:type|lazy)[ \t\\]")  # Most texts are spared the search for these.
+_MAY_DECLARE = re.compile(r"type[\s\\]++[^\s=\[]++[\s\\]*+[=\[]|lazy[ \t\\]")  # Most texts are spared the search.
 
 
 class _Block(NamedTuple):

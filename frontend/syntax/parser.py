@@ -1,9 +1,7 @@
-"""Feeds the tokens of a text to lark's parser."""
+"""Feeds the tokens of a text to the parser that lark has made of the grammar."""
 
 import ast
 from functools import cache
-
-from lark.exceptions import UnexpectedToken
 
 # These modules register their builders.
 from ndscript.frontend.syntax import definitions, expressions, literals, operators, patterns, statements  # noqa: F401
@@ -12,9 +10,9 @@ from ndscript.frontend.syntax.layout import laid_out, marker
 from ndscript.frontend.syntax.lexer import Lexer
 from ndscript.frontend.syntax.tokens import Token
 from ndscript.grammar.files import StoredRule
-from ndscript.grammar.tables import Builder, Tables
+from ndscript.grammar.tables import END, Builder, Parser, Tables, UnexpectedTokenError, advance
 
-_END = Token("$END", "", 0, 0, 0, 0)
+_END = Token(END, "", 0, 0, 0, 0)
 
 
 @cache
@@ -22,7 +20,9 @@ def _tables() -> Tables:
     return Tables("script", _builder_of)
 
 
-def _builder_of(rule: StoredRule) -> Builder:
+def _builder_of(rule: StoredRule) -> Builder | None:
+    if not rule.alias and len(rule.roles) == 1 and not rule.absent:
+        return None
     builder, absent = BUILDERS[rule.alias or "head"], rule.absent
 
     def with_placeholders(children: Children) -> object:
@@ -37,19 +37,19 @@ def parse(text: str, first_line: int, *, archive: bool = False) -> list[ast.stmt
     """Raises `Refusal`."""
     lexer = Lexer(text, first_line)
     notes = Notes(lexer.type_comments)
-    feed = _tables().start().feed_token
+    parser = Parser(_tables())
     outer_notes = NOTES.set(notes)
     try:
         for line in laid_out(lexer, archive=archive):
-            for token in line:
-                feed(token)
-        result: list[ast.stmt] = feed(_END, True)
-    except UnexpectedToken:
+            parser.feed(line)
+        parser.feed([_END])
+    except UnexpectedTokenError:
         raise _unexpected(text, first_line, archive) from None
     finally:
         NOTES.reset(outer_notes)
     for node, place in notes.bracketed.items():
         at(node, place, place)
+    result: list[ast.stmt] = parser.values[0]
     return result
 
 
@@ -60,17 +60,16 @@ def _unexpected(text: str, first_line: int, archive: bool) -> Exception:
     """
     from ndscript.frontend.syntax.mistakes import explain
 
-    tables = _tables()
-    stack = [0]
+    stack = Parser(_tables()).stack
     previous_line: list[Token] = []
 
     def accepts(kind: str) -> bool:
-        return tables.advance(stack.copy(), kind)
+        return advance(stack.copy(), kind)
 
     for line in laid_out(Lexer(text, first_line), archive=archive):
         for token in line:
-            if not tables.advance(stack, token.type):
+            if not advance(stack, token.type):
                 return explain(token, line, previous_line, accepts)
         previous_line = line
-    end = marker("$END", previous_line[-1])
+    end = marker(END, previous_line[-1])
     return explain(end, [end], previous_line, accepts)
