@@ -16,6 +16,7 @@ from ndscript.frontend.evaluator.internals import (
     Partial,
     class_member,
 )
+from ndscript.frontend.evaluator.layers import layer
 from ndscript.frontend.evaluator.machine import Frame, Machine, Undecided
 from ndscript.frontend.evaluator.objects import new_object
 from ndscript.frontend.evaluator.operations import ANY_TYPE, members, type_name
@@ -93,6 +94,12 @@ def _enum_member(machine: Machine, cls: Class, value: Any) -> Any:
         if (found := machine.apply(get_attribute(machine, cls, "_missing_"), (value,))) is not None:
             return found
     raise ValueError(f"{shown(machine, value)} is not a valid {cls.name}")
+
+
+def _call_class(machine: Machine, cls: Class, positional: Sequence[Any], named: Named) -> Any:
+    if cls.module.source.built_in and machine.copies_layers and cls.is_module:
+        return layer(machine, cls, positional, named, lambda: _instantiate(machine, cls, positional, named))
+    return _instantiate(machine, cls, positional, named)
 
 
 def _instantiate(machine: Machine, cls: Class, positional: Sequence[Any], named: Named) -> Any:
@@ -178,7 +185,7 @@ def _call_library(machine: Machine, callee: Library, positional: Sequence[Any], 
 _CALLERS: dict[type, Any] = {
     Function: _call_function,
     Native: _call_native,
-    Class: _instantiate,
+    Class: _call_class,
     Instance: _call_instance,
     TorchName: _call_torch,
     Unknown: _call_unknown,

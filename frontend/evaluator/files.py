@@ -10,100 +10,36 @@ import ast
 import builtins
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.evaluator.imports import imported
 from ndscript.frontend.evaluator.internals import ABSENT, Deferred, Library, Package
 from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedError, span_of
-from ndscript.frontend.evaluator.methods import MUTATORS
 from ndscript.frontend.evaluator.reporting import describe
-from ndscript.frontend.evaluator.skipping import names_bound, own_nodes
+from ndscript.frontend.evaluator.skipping import own_nodes
 from ndscript.frontend.evaluator.statements import finish, run_block
+from ndscript.frontend.evaluator.survey import STAR, statements_of, survey_of
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Tensor, Unknown
 from ndscript.frontend.modules.index import Imported, Module
-from ndscript.frontend.modules.outline import Piece, identifier
+from ndscript.frontend.modules.outline import Piece
 
-_HEADER_END = re.compile(r"^(?:async|def|class)\b", re.MULTILINE)
-_STAR = re.compile(r"\bimport[\s\\]*\*")
-_WORD = re.compile(r"\w+")
 _CONTAINERS = (list, dict, set, deque, Instance, Tensor)
-
-
-def _root(node: ast.AST) -> str | None:
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def _changes(node: ast.AST, name: str, is_container: bool) -> bool:
-    match node:
-        case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-            return _root(node) == name
-        case ast.Expr(ast.Call(callee, given)):
-            is_passed = (is_container or _root(callee) == "setattr") and any(
-                getattr(item, "id", "") == name for item in given
-            )
-            return (is_passed and _root(callee) != "print") or (
-                isinstance(callee, ast.Attribute) and _root(callee) == name
-            )
-        case ast.Call(ast.Attribute(owner, method)):
-            return method in MUTATORS and _root(owner) == name
-        case ast.FunctionDef() | ast.ClassDef():
-            written = [item.func if isinstance(item, ast.Call) else item for item in node.decorator_list]
-            return any(_root(item) == name and (is_container or isinstance(item, ast.Attribute)) for item in written)
-        case ast.For(target, source, body) if is_container and any(_root(part) == name for part in ast.walk(source)):
-            items = [item for part in ast.walk(target) for item in names_bound(part)]
-            return any(_changes(part, item, False) for part in own_nodes(body) for item in items)
-        case ast.AugAssign(ast.Name(target)):
-            return is_container and target == name
-        case ast.Global(names):
-            return name in names
-    return False
-
-
-def _statements(piece: Piece) -> list[ast.stmt]:
-    return [] if isinstance(piece.parsed, Diagnostic) else piece.parsed
 
 
 class File:
     def __init__(self, machine: Machine, module: Module, fill: Callable[[Module, set[str], str], None]) -> None:
         self._machine, self._module, self._fill = machine, module, fill
+        self._survey = survey_of(module)
         self._end = len(module.pieces)
         self._values: dict[str, dict[int, Any]] = {}  # For each name, what each statement has left in it.
         self._settled: dict[str, dict[int, Any]] = {}
         self._begun: set[int] = set()
-        self._binds: dict[int, set[str]] = {}
         self._seeking: set[str] = set()
         self.running: list[int] = []
         self._raised: dict[int, RaisedError] = {}
-
-    @cached_property
-    def _mentions(self) -> dict[str, list[Piece]]:
-        """For each word, the statements that have it outside the body of a function or a class."""
-        found: dict[str, list[Piece]] = {}
-        for piece in self._module.pieces:
-            text = "" if piece.name and not piece.decorated else piece.text
-            if piece.name and (end := _HEADER_END.search(text)):
-                text = text[: end.start()]
-            for word in {*map(identifier, _WORD.findall(text)), piece.name or "", "*" if _STAR.search(text) else ""}:
-                found.setdefault(word, []).append(piece)
-        return found
-
-    @cached_property
-    def _globals(self) -> set[str]:
-        """The names that a function may rebind."""
-        return set(_WORD.findall(" ".join(re.findall(r"global (.*)", self._module.source.text))))
-
-    def _bound_by(self, piece: Piece) -> set[str]:
-        if piece.name:
-            return {piece.name}
-        if piece.position not in self._binds:
-            nodes = own_nodes(_statements(piece))
-            self._binds[piece.position] = {name for node in nodes for name in names_bound(node)}
-        return self._binds[piece.position]
 
     def store(self, name: str, value: Any) -> None:
         if self._values.get(name) and type(value) is not Unknown:
@@ -118,8 +54,8 @@ class File:
         settled = self._settled.get(name)
         if settled and before in settled:
             return settled[before]
-        if name in self._globals:
-            for piece in self._users(self._writers(name), -1, before):
+        if name in self._survey.globals:
+            for piece in self._survey.users(self._survey.writers(name), -1, before):
                 self._run(piece)
         position, value = self._binding(name, before, stars)
         if type(value) is Deferred:
@@ -139,15 +75,15 @@ class File:
 
     def _binding(self, name: str, before: int, stars: bool) -> tuple[int, Any]:
         values = self._values.setdefault(name, {})
-        pieces = {piece.position: piece for piece in self._mentions.get(name, ())}
-        starred = {piece.position: piece for piece in self._mentions.get("*", ())} if stars else {}
+        pieces = {piece.position: piece for piece in self._survey.mentions.get(name, ())}
+        starred = {piece.position: piece for piece in self._survey.mentions.get("*", ())} if stars else {}
         for position in sorted({*pieces, *starred, *values}, reverse=True):
             if position >= before:
                 continue
             if position not in values and (piece := pieces.get(position)) and piece.name in (None, name):
                 if isinstance(piece.parsed, Diagnostic):
                     return position, Unknown("its statement has a syntax error", piece.parsed.span)
-                if name in self._bound_by(piece):
+                if name in self._survey.bound_by(piece):
                     self._run(piece)
             if position in values:
                 return position, values[position]
@@ -160,7 +96,7 @@ class File:
             return ABSENT
         self._seeking.add(name)
         try:
-            for node in own_nodes(_statements(piece)):
+            for node in own_nodes(statements_of(piece)):
                 if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
                     source = Imported(node.module or "", node.level, None)
                     module = imported(self._machine, self._module, source, None, False)
@@ -174,7 +110,7 @@ class File:
         machine = self._machine
         if type(module) is Package:
             file = machine.file_of(module)
-            if file is None or (name not in file.source.text and not _STAR.search(file.source.text)):
+            if file is None or (name not in file.source.text and not STAR.search(file.source.text)):
                 return ABSENT
         elif type(module) is Unknown or (hasattr(builtins, name) and module != Library("math")):
             return ABSENT
@@ -191,52 +127,16 @@ class File:
         is_public = name in listed if isinstance(listed, list | tuple) else not name.startswith("_")
         return value if is_public else ABSENT
 
-    def _definitions_with(self, names: set[str]) -> Iterator[Piece]:
-        for piece in self._module.pieces:
-            if piece.name and piece.name not in names and any(name in piece.text for name in names):
-                if not names.isdisjoint(_WORD.findall(piece.text)):
-                    yield piece
-
-    def _with_callers(self, names: set[str]) -> set[str]:
-        while names and (more := {piece.name or "" for piece in self._definitions_with(names)}):
-            self._machine.step(self._end)
-            names |= more
-        return names
-
-    def _writers(self, name: str) -> set[str]:
-        """The functions and classes of this file that change `name`, and those that use them."""
-        likely = re.compile(rf"global .*\b{name}\b|\b{name}(?:\[.*\] *\S?=[^=]|(?:\[.*\])?\.\w+(?:\(| *\S?=[^=]))")
-        found = set()
-        for piece in self._definitions_with({name}):
-            if likely.search(piece.text):
-                nodes = (node for statement in _statements(piece) for node in ast.walk(statement))
-                if any(_changes(node, name, False) for node in nodes):
-                    found.add(piece.name or "")
-        return self._with_callers(found)
-
-    def _users(self, names: set[str], after: int, before: int) -> list[Piece]:
-        """The statements that may call one of `names` as they run."""
-        found = {
-            piece.position: piece
-            for name in names
-            for piece in self._mentions.get(name, ())
-            if after < piece.position < before and piece.name != name
-        }
-        return [found[position] for position in sorted(found)]
-
     def _run_changes(self, name: str, value: Any, after: int, before: int) -> None:
         is_container = isinstance(value, _CONTAINERS)
-        users = self._users({name}, after, before)
         changers = [
             piece
-            for piece in users
-            if piece.position not in self._begun
-            and (is_container or f"{name}." in piece.text or "setattr" in piece.text)
-            if any(_changes(node, name, is_container) for node in own_nodes(_statements(piece)))
+            for piece in self._survey.changers(name, is_container)
+            if after < piece.position < before and piece.position not in self._begun
         ]
         if is_container:
-            writers = self._writers(name)
-            changers += self._users(writers, after, before)
+            writers = self._survey.writers(name)
+            changers += self._survey.users(writers, after, before)
             tables = [value.payload, *value.attributes.values()] if type(value) is Instance else [value] * bool(writers)
             for table in tables:
                 if isinstance(table, dict):
@@ -244,19 +144,17 @@ class File:
                     self._machine.registries.setdefault(id(table), (table, fill))
         if last := max((piece.position for piece in changers if piece.position not in self._begun), default=0):
             # What reads the value before a change must do so now, while it still can.
-            readers = self._users(self._with_callers({name}), after, last) if is_container else []
+            readers = self._survey.users(self._survey.with_callers({name}), after, last) if is_container else []
             for piece in sorted({*changers, *readers}, key=lambda piece: piece.position):
                 if (failure := self._run(piece)) and piece in changers:
                     self._machine.blur(value, failure)
-        for piece in users if is_container else ():
-            match [] if piece.name else _statements(piece):
-                case [ast.Assign([ast.Name(alias)], source)] if _root(source) == name != alias:
-                    self._run_changes(alias, value, piece.position, before)
+        for piece, alias in self._survey.aliases(name) if is_container else ():
+            if after < piece.position < before:
+                self._run_changes(alias, value, piece.position, before)
 
     def _run_shared(self, name: str, piece: Piece, before: int) -> None:
         """The value may be, or hold, another container that its statement names, and change along with it."""
-        names = {node.id for node in own_nodes(_statements(piece)) if isinstance(node, ast.Name)} - {name}
-        for other in sorted(names):
+        for other in sorted(self._survey.named_by(piece) - {name}):
             values = self._values.get(other, {})
             position = max((position for position in values if position <= piece.position), default=-1)
             if isinstance(values.get(position), _CONTAINERS):
@@ -265,9 +163,9 @@ class File:
     def register(self, names: set[str], key: str) -> None:
         """Runs the calls of `names`, and the definitions that they decorate, that may be about `key`."""
         word = re.compile(rf"(?<!\w){re.escape(key)}(?!\w)", re.IGNORECASE)
-        for piece in self._users(names, -1, self._end):
+        for piece in self._survey.users(names, -1, self._end):
             header = piece.text.partition(f" {piece.name}")[0] + f" {piece.name}" if piece.name else piece.text
-            if word.search(header) and (piece.name or not self._bound_by(piece)):
+            if word.search(header) and (piece.name or not self._survey.bound_by(piece)):
                 self._run(piece)
 
     def run(self, piece: Piece) -> None:
@@ -278,7 +176,7 @@ class File:
 
     def _run(self, piece: Piece) -> Unknown | None:
         """Gives why it failed, if it has."""
-        if piece.position in self._begun or not (statements := _statements(piece)):
+        if piece.position in self._begun or not (statements := statements_of(piece)):
             return None
         self._begun.add(piece.position)
         machine, failure = self._machine, None
@@ -297,7 +195,7 @@ class File:
             failure = Unknown(halt.message.partition("since ")[2], span_of(self._module, frame.node))
             raise
         finally:
-            for name in self._bound_by(piece) if failure else ():
+            for name in self._survey.bound_by(piece) if failure else ():
                 self.store(name, failure)
             self.running.pop()
             machine.statements_running -= 1

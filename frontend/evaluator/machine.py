@@ -105,6 +105,8 @@ class Machine(ABC):
         self.ordered: dict[int, Any] = {}  # The dicts that the script knows as `OrderedDict`s.
         # The calls that change nothing when they are skipped, each with the depth from which that is known.
         self.harmless: dict[tuple[Any, ...], int] = {}
+        self.copies_layers = not is_building  # In a build, each draws its own weights.
+        self.layers: dict[tuple[Any, ...], tuple[Instance, int]] = {}  # As they were made, with the guesses it took.
         self.has_missed_module = False
         self.is_program = False  # Whether the main file is `__main__`.
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.
