@@ -2,12 +2,11 @@
 
 It starts `ndscript lsp`, and times from sending each edit to receiving the diagnostics of that version. Every function
 has annotated shapes, so the shape pass skips none. The edits put a wrong line into the first function and take it out
-again. That moves all other lines, which is the worst case. Each answer is checked, and the exit status is 1 if any
-took a second or more.
+again. That moves all other lines, which is the worst case. It does so in the default mode, which is eager, and in
+script mode. Each answer is checked, and the exit status is 1 if a median is 100 ms or more, or any edit took a second.
 """
 
 import asyncio
-import os
 import statistics
 import sys
 import tempfile
@@ -17,7 +16,8 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
-LINES, EDITS, TARGET_SECONDS = 2_000, 20, 1.0
+LINES, EDITS, MEDIAN_SECONDS, SLOWEST_SECONDS = 2_000, 20, 0.1, 1.0
+MODES = {"default mode": [], "script mode": ["--no-eager"]}
 HEADER = "from typing import Annotated\n\nimport torch.nn.functional as F\n"
 BLOCK = """
 
@@ -53,7 +53,7 @@ def script() -> list[str]:
     return (HEADER + "".join(BLOCK.format(n=n) for n in range(count))).splitlines()
 
 
-async def measure(folder: str) -> tuple[float, list[float]]:
+async def measure(folder: str, options: list[str]) -> tuple[float, list[float]]:
     client, answers = LanguageClient("benchmark", "1"), asyncio.Queue[types.PublishDiagnosticsParams]()
     client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda parameters: answers.put_nowait(parameters))
 
@@ -63,7 +63,7 @@ async def measure(folder: str) -> tuple[float, list[float]]:
             sys.exit(f"version {version} should get {codes}, but the answer is {answer}")
         return time.perf_counter() - since
 
-    await client.start_io(sys.executable, "-m", "ndscript", "lsp")
+    await client.start_io(sys.executable, "-m", "ndscript", "lsp", *options)
     await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
     lines, uri = script(), Path(folder, "model.py").as_uri()
     start = time.perf_counter()
@@ -87,14 +87,15 @@ async def measure(folder: str) -> tuple[float, list[float]]:
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        first, later = asyncio.run(measure(folder))
-    print(f"{len(script()):,} lines; opening the file: {first * 1000:.0f} ms")
-    print(f"{EDITS} edits: median {statistics.median(later) * 1000:.0f} ms, slowest {max(later) * 1000:.0f} ms")
-    used = os.times()
-    per_check = (used.children_user + used.children_system) / (EDITS + 1)
-    print(f"the server's processor time for each check, with a share of its start: {per_check * 1000:.0f} ms")
-    return int(max(later) >= TARGET_SECONDS)
+    is_slow = False
+    for mode, options in MODES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            first, later = asyncio.run(measure(folder, options))
+        median, slowest = statistics.median(later), max(later)
+        print(f"{mode}, {len(script()):,} lines; opening the file: {first * 1000:.0f} ms")
+        print(f"  {EDITS} edits: median {median * 1000:.0f} ms, slowest {slowest * 1000:.0f} ms")
+        is_slow |= median >= MEDIAN_SECONDS or slowest >= SLOWEST_SECONDS
+    return int(is_slow)
 
 
 if __name__ == "__main__":

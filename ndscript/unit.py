@@ -126,8 +126,9 @@ def analyse(
     setting = module, table, PRELUDE, partial(_evaluator, table)
     with unforked(), collecting_seldom():
         session = Session(*setting)
-        found = [] if instances else check_module(session, chosen, decorated_only, editing)
-        if instances or (session.program.constructors and checks_constructors) or _builds_models(session, found):
+        has_models = instances or (editing and editing.expects_models)
+        found = [] if has_models else check_module(session, chosen, decorated_only, editing)
+        if has_models or (session.program.constructors and checks_constructors) or _builds_models(session, found):
             from ndscript.frontend.models.session import ModelSession
 
             session = models = ModelSession(*setting, checks_constructors=checks_constructors)

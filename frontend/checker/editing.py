@@ -21,6 +21,8 @@ class Editing:
         self.open_modules = open_modules  # They count in place of the files on disk.
         self.skipped = skipped  # The statements of the file that this check need not enter or run.
         self.skipped_names = {piece.name for piece in skipped}
+        self.given_names: Collection[str] = ()  # In eager mode, these count as defined.
+        self.expects_models = False  # The rules for models hold, even if what is entered builds none.
         self.loaders: list[Loader] = []
         self.is_entangled = False  # A rule has applied that looks at the whole program.
         self.expressions: dict[ast.expr, ir.Expression] = {}

@@ -32,6 +32,7 @@ def certain_failures(
         return broken
     evaluator.is_program = True
     uses = Uses(module)
+    uses.top.bound.update(editing.given_names if editing else ())
     for piece in module.pieces if broken else ():
         if isinstance(piece.parsed, Diagnostic):  # It is being typed, and may bind or set whatever it mentions.
             uses.top.bound.update(words := re.findall(r"\w+", piece.text))

@@ -61,9 +61,6 @@ class Loader:
         """These count in place of the files on disk."""
         self._preferred = modules
 
-    def has_read(self, path: Path | None) -> bool:
-        return path is not None and path in self._modules
-
     def imported(self) -> dict[Path, Module]:
         return {path: module for path, module in self._modules.items() if path and module is not self.main}
 

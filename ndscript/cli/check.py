@@ -88,7 +88,7 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
                 options.function,
                 options.instance,
                 decorated_only,
-                options.eager or (settings.eager and not options.function),
+                options.eager or bool(settings.eager and not options.function),
                 ignored,
                 options.library,
             )

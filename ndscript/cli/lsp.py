@@ -9,14 +9,15 @@ import sys
 from ndscript.cli import libraries
 from ndscript.cli.console import Status, UsageError
 from ndscript.cli.settings import settings_for
-from ndscript.lsp.analysis import Policy
+from ndscript.lsp.checking import Policy
 from ndscript.runtime.core.extras import lack_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--decorated-only", action="store_true", help="check only what is decorated for scripting")
-    add("--eager", action="store_true", help="take all else as ordinary Python, and report what is certain to fail")
+    eager = "take all else as ordinary Python, which is the default, or as scripts"
+    add("--eager", action=argparse.BooleanOptionalAction, help=eager)
     add("--ignore", action="append", default=[], metavar="CODE", help="do not report this code; repeatable")
     add("--stdio", action="store_true", help=argparse.SUPPRESS)  # Some clients always pass it.
     libraries.add_option(parser)
@@ -33,7 +34,10 @@ def execute(options: argparse.Namespace) -> Status:
         settings = settings_for(path)
         excluded = os.path.isabs(path) and (settings.excludes(path) or not settings.includes(path))
         ignored = frozenset((*options.ignore, *settings.ignore))
-        decorated_only, eager = options.decorated_only or settings.decorated_only, options.eager or settings.eager
+        decorated_only = options.decorated_only or settings.decorated_only
+        eager = settings.eager if options.eager is None else options.eager
+        if eager is None:
+            return Policy(excluded, decorated_only, ignored, added, not decorated_only, may_be_script=True)
         return Policy(excluded, decorated_only, ignored, added, eager)
 
     gc.set_threshold(200_000)  # A check makes many objects that all live to its end, so collecting them is wasted time.

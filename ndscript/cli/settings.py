@@ -18,7 +18,7 @@ class Settings(NamedTuple):
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     decorated_only: bool = False
-    eager: bool = False
+    eager: bool | None = None  # Unless it is set, the editor and the command line differ.
 
     def excludes(self, path: str) -> bool:
         return self._matches(path, self.exclude)
@@ -73,4 +73,4 @@ def _validated(table: Any, file: Path) -> Settings:
         if key in _LISTS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
             raise UsageError(f"{file}: `{key}` must be a list of strings")
     include, exclude, ignore = (tuple(table.get(key, ())) for key in _LISTS)
-    return Settings(file.parent, include, exclude, ignore, *(table.get(key, False) for key in _SWITCHES))
+    return Settings(file.parent, include, exclude, ignore, table.get("decorated-only", False), table.get("eager"))

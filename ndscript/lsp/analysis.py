@@ -1,14 +1,13 @@
-"""One version of one file, checked: its diagnostics, and the syntax, types and shapes that answer questions."""
+"""The syntax, types and shapes that answer questions about some lines of one version of a file."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
-from ndscript.frontend.checker import tidy
 from ndscript.frontend.checker.definitions import name_span
 from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.diagnostics import Diagnostic
@@ -16,23 +15,12 @@ from ndscript.frontend.modules.index import Module
 from ndscript.frontend.shapes import Inference, infer_shapes
 from ndscript.frontend.source import Source, Span
 from ndscript.frontend.syntax import span_of
-from ndscript.unit import analyse, analyse_eagerly
-
-if TYPE_CHECKING:
-    from ndscript import Library
+from ndscript.lsp.checking import Policy
+from ndscript.lsp.groups import Group
+from ndscript.unit import analyse
 
 _MOST_REPAIRS = 5
 Place = tuple[int, int]  # A line from 1 and a column from 0.
-
-
-class Policy(NamedTuple):
-    """How the project has one file checked."""
-
-    excluded: bool = False
-    decorated_only: bool = False
-    ignored_codes: frozenset[str] = frozenset()
-    libraries: Sequence[Library] = ()
-    eager: bool = False
 
 
 def covers(span: Span, place: Place) -> bool:
@@ -47,37 +35,48 @@ def reuse_syntax(module: Module, earlier: Module, *, may_move: bool) -> None:
         old = known.pop(piece.text, None)
         if old and isinstance(old.parsed, list) and (may_move or old.first_line == piece.first_line):
             piece.parsed = old.parsed
-            for statement in old.parsed if piece.first_line != old.first_line else ():
-                ast.increment_lineno(statement, piece.first_line - old.first_line)
+            if piece.first_line != old.first_line:
+                for statement in old.parsed:
+                    _move(statement, piece.first_line - old.first_line)
+
+
+def _move(statement: Any, lines: int) -> None:
+    """As `ast.increment_lineno`, but only the first move has to look for the nodes."""
+    if not hasattr(statement, "placed_parts"):
+        statement.placed_parts = {node for node in ast.walk(statement) if hasattr(node, "lineno")}
+    for node in statement.placed_parts:
+        node.lineno += lines
+        node.end_lineno += lines
+
+
+def repaired(module: Module) -> Module:
+    """The same file without the lines that are being typed, since a syntax error hides its whole definition."""
+    typed = module
+    for _ in range(_MOST_REPAIRS):
+        broken = [piece.parsed.line for piece in module.pieces if isinstance(piece.parsed, Diagnostic)]
+        text = _without_lines(module.source, broken)
+        if text == module.source.text:
+            break
+        module = Module(Source(module.source.name, text), module.path)
+        reuse_syntax(module, typed, may_move=False)
+    return module
 
 
 class Analysis:
-    def __init__(self, module: Module, policy: Policy, open_modules: Mapping[Path, Module]) -> None:
-        self.module, self._policy = module, policy
-        self.editing = Editing(open_modules)
-        setting = policy.libraries, self.editing, policy.ignored_codes
-        if policy.eager:
-            self.session, found = analyse_eagerly(module, *setting)
-        else:
-            self.session, found = analyse(module, None, policy.decorated_only, *setting)
-        self.diagnostics = [item for item in tidy(found) if item.code not in policy.ignored_codes]
+    """Of these groups only. In eager mode the checker is asked about ordinary code too, and its errors are dropped."""
+
+    def __init__(
+        self, module: Module, groups: list[Group], policy: Policy, open_modules: Mapping[Path, Module], has_models: bool
+    ) -> None:
+        self.module, self.groups, self.is_eager = module, groups, policy.eager
+        self.editing = Editing(open_modules, set(module.pieces).difference(*groups))
+        self.editing.expects_models = has_models or policy.eager
+        names = [piece.name for piece in module.pieces if piece.name] if policy.eager else None
+        self.session, _ = analyse(module, names, policy.decorated_only, policy.libraries, self.editing)
 
     @cached_property
     def shapes(self) -> Inference:
         return infer_shapes(self.session.program)
-
-    @cached_property
-    def navigable(self) -> Analysis:
-        """The same file without the lines that are being typed, since a syntax error hides its whole definition."""
-        module = self.module
-        for _ in range(_MOST_REPAIRS):
-            broken = [piece.parsed.line for piece in module.pieces if isinstance(piece.parsed, Diagnostic)]
-            text = _without_lines(module.source, broken)
-            if text == module.source.text:
-                break
-            module = Module(Source(module.source.name, text), module.path)
-            reuse_syntax(module, self.module, may_move=False)
-        return self if module is self.module else Analysis(module, self._policy, self.editing.open_modules)
 
     def span(self, node: ast.AST) -> Span:
         return span_of(self.module.source, node)

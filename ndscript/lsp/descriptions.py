@@ -25,11 +25,17 @@ def description_at(analysis: Analysis, place: Place) -> Description | None:
     if not around or not covers(span := analysis.name_span(node := around[-1]), place):
         return None
     call = around[-2] if isinstance(node, ast.expr) and getattr(around[-2], "func", None) is node else None
-    result = _of_value(analysis, call) if call else None
+    is_typed = not any(_lacks_types(analysis, outer) for outer in around)
+    result = _of_value(analysis, call, is_typed) if call else None
     gives = f"# gives {result}" if result else ""
 
     named = meaning(analysis, around)
-    if function := _function(analysis, named.node if isinstance(named, Definition | Routine) else node, named):
+    defined = named.node if isinstance(named, Definition | Routine) else node
+    if isinstance(defined, ast.FunctionDef) and _lacks_types(analysis, defined):
+        header = f"def {defined.name}({ast.unparse(defined.args)})"
+        header += f" -> {ast.unparse(defined.returns)}" if defined.returns else ""
+        return Description(span, f"{header}\n{gives}".strip(), ast.get_docstring(defined) or "")
+    if function := _function(analysis, defined, named):
         return Description(span, f"def {function.name}{signature_text(function)}\n{gives}".strip(), function.doc or "")
     if isinstance(written := named.node if isinstance(named, Definition) else node, ast.ClassDef):
         return Description(span, f"class {written.name}", ast.get_docstring(written) or "")
@@ -37,10 +43,19 @@ def description_at(analysis: Analysis, place: Place) -> Description | None:
         return Description(span, f"{operator}\n{gives}".strip())
     if call and result and node not in analysis.editing.expressions:
         return Description(span, gives)
-    if (known := _of_value(analysis, node)) is None:
+    if (known := _of_value(analysis, node, is_typed)) is None:
         return None
     is_name = isinstance(node, ast.Name | ast.Attribute | ast.arg)
     return Description(span, f"{span.text}: {known}" if is_name else known)
+
+
+def _lacks_types(analysis: Analysis, node: ast.AST) -> bool:
+    """The checker takes a parameter without an annotation for a tensor. In ordinary Python, that is only a guess."""
+    if not (analysis.is_eager and isinstance(node, ast.FunctionDef)):
+        return False
+    parameters = (part for part in ast.walk(node.args) if isinstance(part, ast.arg) and part.arg not in ("self", "cls"))
+    is_script = any("script" in ast.unparse(decorator) for decorator in node.decorator_list)
+    return not is_script and any(parameter.annotation is None for parameter in parameters)
 
 
 def _function(analysis: Analysis, node: ast.AST, named: object) -> ir.Function | None:
@@ -63,7 +78,7 @@ def _operator(analysis: Analysis, call: ast.AST) -> str | None:
     return checked.operator.text
 
 
-def _of_value(analysis: Analysis, node: ast.AST) -> str | None:
+def _of_value(analysis: Analysis, node: ast.AST, is_typed: bool) -> str | None:
     """Its type, with the shape where that is known."""
     span, shapes = analysis.span(node), analysis.shapes
     type_: Type | None
@@ -77,7 +92,7 @@ def _of_value(analysis: Analysis, node: ast.AST) -> str | None:
     else:
         checked = analysis.editing.expressions.get(node) if isinstance(node, ast.expr) else None
         type_, shape = (checked.type, shapes.expressions.get(checked.span)) if checked else (None, None)
-    return shape or (None if type_ is None or type_ is ERROR else describe(type_))
+    return shape or (None if type_ is None or type_ is ERROR or not is_typed else describe(type_))
 
 
 def shape_hints(analysis: Analysis, first_line: int, last_line: int) -> Iterator[tuple[Span, str]]:

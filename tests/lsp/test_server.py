@@ -123,7 +123,8 @@ class Editor:
 async def started(capabilities, *options):
     def new_client():
         client = LanguageClient()
-        client.answered = set()
+        client.answered, client.registered = set(), []
+        client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda asked: client.registered.extend(asked.registrations))
         client.feature(types.WINDOW_SHOW_MESSAGE)(lambda parameters: client.messages.append(parameters.message))
 
         @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
@@ -147,7 +148,7 @@ async def stop(client):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def client():
-    client = await started(client_capabilities("visual-studio-code"), "--library", f"{LIBRARY}:speech")
+    client = await started(client_capabilities("visual-studio-code"), "--no-eager", "--library", f"{LIBRARY}:speech")
     yield client
     await stop(client)
 
@@ -355,3 +356,106 @@ async def test_shapes_inside_forward(editor):
     await editor.open("net.py", NET)
     assert "[batch, 8, 28, 28]" in await editor.hover("net.py", cursor(NET, "return $features"))
     assert any("[batch, 8, 28, 28]" in label for _, _, label in await editor.hints("net.py"))
+
+
+PROGRAM = """\
+import torch
+
+from sizes import WIDTH
+
+
+def train(loader, **options):
+    weight = torch.ones(WIDTH, 4)
+    for batch in loader:
+        print(open(batch).read(), math.pi)
+    hidden = torch.ones(2, 8) @ weight
+    return hidden
+
+
+@torch.jit.script
+def scripted(x: int) -> int:
+    return x
+"""
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def default_client():
+    watching = types.DidChangeWatchedFilesClientCapabilities(dynamic_registration=True)
+    hover = types.HoverClientCapabilities(content_format=[types.MarkupKind.PlainText, types.MarkupKind.Markdown])
+    client = await started(
+        types.ClientCapabilities(
+            types.WorkspaceClientCapabilities(did_change_watched_files=watching),
+            types.TextDocumentClientCapabilities(hover=hover),
+        )
+    )
+    yield client
+    await stop(client)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def plain(default_client, tmp_path):
+    """A server without options, for a client that watches files and prefers plain text."""
+    made = Editor(default_client, tmp_path)
+    (tmp_path / "sizes.py").write_text("WIDTH = 8\n")
+    yield made
+    for name in list(made.versions):
+        made.close(name)
+    assert default_client.messages == []
+
+
+def write(editor, name, text):
+    kind = types.FileChangeType.Changed if (editor.folder / name).exists() else types.FileChangeType.Created
+    (editor.folder / name).write_text(text)
+    changes = [types.FileEvent(editor.uri(name), kind)]
+    editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams(changes))
+
+
+async def test_ordinary_code_is_eager_by_default_and_has_its_shapes_shown(plain):
+    assert await plain.open("train.py", PROGRAM) == []
+    assert await plain.hover("train.py", cursor(PROGRAM, "return $hidden")) == "hidden: float32[2, 4]"
+    assert await plain.hover("train.py", cursor(PROGRAM, "in $loader")) is None
+    assert await plain.hover("train.py", cursor(PROGRAM, "def $train")) == "def train(loader, **options)"
+    assert await plain.hints("train.py") == [(6, 10, ": float32[8, 4]"), (9, 10, ": float32[2, 4]")]
+    plain.change("train.py", PROGRAM.replace("return x", "return 'x'").replace("return hidden", "return hiden"))
+    assert [found.code for found in await plain.diagnostics("train.py")] == ["undefined-name", "return-type"]
+    await plain.open("net.py", NET)
+    assert "[batch, 8, 28, 28]" in await plain.hover("net.py", cursor(NET, "return $features"))
+
+
+async def test_in_eager_mode_a_syntax_error_hides_only_its_own_definition(plain):
+    text = "def typed():\n    return (\n\ndef other():\n    return typed(), nothing\n"
+    assert [found.code for found in await plain.open("typed.py", text)] == ["syntax-error", "undefined-name"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "codes"),
+    [("", []), ("eager = true", ["undefined-name"]), ("eager = false", ["return-type"]), ("decorated-only = true", [])],
+)
+async def test_settings_choose_the_mode(plain, setting, codes):
+    (plain.folder / "pyproject.toml").write_text(f"[tool.ndscript]\n{setting}\n")
+    assert [found.code for found in await plain.open("mode.py", "def f() -> str:\n    return math.pi\n")] == codes
+
+
+async def test_watched_files_leave_no_stale_error(plain):
+    await plain.until(lambda: plain.client.registered)
+    (registration,) = plain.client.registered
+    assert registration.method == "workspace/didChangeWatchedFiles"
+    assert [each["globPattern"] for each in registration.register_options["watchers"]] == [
+        "**/*.py",
+        "**/pyproject.toml",
+    ]
+    text = "import torch\nfrom later import WIDTH\n\ntorch.ones(2, 8) @ torch.ones(WIDTH, 4)\n"
+    assert await plain.open("watched.py", text) == []
+    for name, content, codes in [
+        ("later.py", "WIDTH = 7\n", ["certain-failure"]),
+        ("later.py", "WIDTH = 8\n", []),
+        ("later.py", "WIDTH = 9\n", ["certain-failure"]),
+        ("pyproject.toml", '[tool.ndscript]\nignore = ["certain-failure"]\n', []),
+    ]:
+        write(plain, name, content)
+        await plain.until(lambda codes=codes: plain.codes("watched.py") == codes)
+
+
+async def test_a_client_that_prefers_markdown_gets_it(editor):
+    await editor.open("model.py", MODEL)
+    assert await editor.hover("model.py", cursor(MODEL, "$sizes =")) == "```python\nsizes: List[int]\n```"
