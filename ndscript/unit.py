@@ -194,6 +194,7 @@ class Findings(NamedTuple):
     is_program: bool = False  # It has errors as a script, and is plainly meant to be run by Python.
 
 
+@collecting_seldom()  # Until its trees are garbage: those that outlive a collection wait for a full one.
 def examine(
     source: str,
     filename: Filename,

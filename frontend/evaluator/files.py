@@ -21,7 +21,7 @@ from ndscript.frontend.evaluator.machine import Frame, Halt, Machine, RaisedErro
 from ndscript.frontend.evaluator.reporting import describe
 from ndscript.frontend.evaluator.skipping import own_nodes
 from ndscript.frontend.evaluator.statements import finish, run_block
-from ndscript.frontend.evaluator.survey import STAR, statements_of, survey_of
+from ndscript.frontend.evaluator.survey import statements_of, survey_of
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Tensor, Unknown
 from ndscript.frontend.modules.index import Imported, Module
 from ndscript.frontend.modules.outline import Piece
@@ -110,7 +110,7 @@ class File:
         machine = self._machine
         if type(module) is Package:
             file = machine.file_of(module)
-            if file is None or (name not in file.source.text and not STAR.search(file.source.text)):
+            if file is None or ("*" not in survey_of(file).mentions and name not in file.source.text):
                 return ABSENT
         elif type(module) is Unknown or (hasattr(builtins, name) and module != Library("math")):
             return ABSENT

@@ -25,7 +25,7 @@ from ndscript.frontend.evaluator.machine import Machine
 from ndscript.frontend.evaluator.values import TorchName, Unknown
 from ndscript.frontend.modules.index import Imported, Module
 from ndscript.frontend.modules.live import LiveModule
-from ndscript.frontend.modules.loader import Loader, built_in_modules, locate, package_of
+from ndscript.frontend.modules.loader import Loader, built_in_modules, package_of
 from ndscript.frontend.source import SourceError, read_source
 
 _TENSOR_PACKAGES = ("torch", "numpy", "ndscript")
@@ -169,7 +169,7 @@ class Namespaces:
         top = dotted.partition(".")[0]
         if level:
             folders = importer.path.parents if importer.path else ()
-            path = locate(folders[level - 1], dotted) if level <= len(folders) else None
+            path = self._loader.locate(folders[level - 1], dotted) if level <= len(folders) else None
         elif dotted == self.name_of(importer) and top not in vocabulary.OWN_MODULES:
             return Package(importer.path)
         elif top in vocabulary.OWN_MODULES or (top in sys.stdlib_module_names and not self._loader.is_neighbour(top)):
@@ -210,7 +210,7 @@ class Namespaces:
         if name in ("__dict__", "__path__", "__spec__") or (module is None and path and path.is_file()):
             return self._machine.unknown(f"a module's `{name}` is out of reach")
         folder = path and (path if module is None else path.parent if path.stem == "__init__" else None)
-        inner = locate(folder, name) if folder and name.isidentifier() else None
+        inner = self._loader.locate(folder, name) if folder and name.isidentifier() else None
         value = self.file(module).lookup(name, stars=inner is None) if module else ABSENT
         if value is ABSENT and inner:
             return Package(inner)

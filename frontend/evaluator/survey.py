@@ -18,7 +18,7 @@ from ndscript.frontend.evaluator.skipping import effects, names_bound, own_nodes
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.outline import Piece, identifier
 
-STAR = re.compile(r"\bimport[\s\\]*\*")
+_STAR = re.compile(r"\bimport[\s\\]*\*")
 _HEADER_END = re.compile(r"^(?:async|def|class)\b", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _GLOBAL = re.compile(r"global (.*)")
@@ -92,7 +92,7 @@ class Survey:
             text = "" if piece.name and not piece.decorated else piece.text
             if piece.name and (end := _HEADER_END.search(text)):
                 text = text[: end.start()]
-            for word in {*map(identifier, _WORD.findall(text)), piece.name or "", "*" if STAR.search(text) else ""}:
+            for word in {*map(identifier, _WORD.findall(text)), piece.name or "", "*" if _STAR.search(text) else ""}:
                 found.setdefault(word, []).append(piece)
         return found
 

@@ -1,5 +1,6 @@
 """Which file an import means. The search follows Python's, but reads text and never asks the import system."""
 
+import os
 import sys
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -37,14 +38,12 @@ def package_of(path: Path) -> tuple[Path, list[str]]:
     return folder, parts
 
 
-def locate(folder: Path, dotted: str) -> Path | None:
+def locate(folder: Path | str, dotted: str) -> Path | None:
     """A module's file, or the folder of a package that has no `__init__.py`."""
-    base = folder.joinpath(*dotted.split("."))
-    files = [base / "__init__.py", *([base.with_name(f"{base.name}.py")] if dotted else [])]
-    try:
-        return next((path for path in files if path.is_file()), base if base.is_dir() else None)
-    except OSError:
-        return None
+    base = os.path.join(folder, *dotted.split(".")).rstrip(os.sep)  # `pathlib` takes longer than the system does.
+    if os.path.isfile(file := f"{base}{os.sep}__init__.py") or (dotted and os.path.isfile(file := f"{base}.py")):
+        return Path(file)
+    return Path(base or folder) if os.path.isdir(base or folder) else None
 
 
 class Loader:
@@ -55,6 +54,7 @@ class Loader:
         self._modules = {main.path: main}
         self._folders = [] if main.path is None else [package_of(main.path)[0], main.path.parent]
         self._preferred: Mapping[Path, Module] = {}
+        self.locate = cache(locate)
         self._found: dict[str, Path | None] = {}
 
     def prefer(self, modules: Mapping[Path, Module]) -> None:
@@ -70,7 +70,7 @@ class Loader:
 
     def find(self, dotted: str) -> Path | None:
         if dotted not in self._found:
-            folders = self._folders and [*self._folders, *(Path(entry).absolute() for entry in sys.path)]
+            folders = self._folders and [*self._folders, *map(os.path.abspath, sys.path)]
             paths = [path for folder in folders if (path := locate(folder, dotted))]
             self._found[dotted] = min(paths, key=Path.is_dir, default=None)
         return self._found[dotted]
