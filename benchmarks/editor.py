@@ -7,6 +7,7 @@ script mode. Each answer is checked, and the exit status is 1 if a median is 100
 """
 
 import asyncio
+import os
 import statistics
 import sys
 import tempfile
@@ -95,6 +96,9 @@ def main() -> int:
         print(f"{mode}, {len(script()):,} lines; opening the file: {first * 1000:.0f} ms")
         print(f"  {EDITS} edits: median {median * 1000:.0f} ms, slowest {slowest * 1000:.0f} ms")
         is_slow |= median >= MEDIAN_SECONDS or slowest >= SLOWEST_SECONDS
+    used = os.times()
+    per_check = (used.children_user + used.children_system) / (len(MODES) * (EDITS + 1))
+    print(f"the server's processor time for each check, with a share of its start: {per_check * 1000:.0f} ms")
     return int(is_slow)
 
 

@@ -76,6 +76,7 @@ def checked(module: Module, policy: Policy, open_modules: Mapping[Path, Module],
     # Of a diagnostic in another file, or in a statement that was not entered, we cannot tell which group is the cause.
     is_unclear = not faulty <= {piece for group in entered for piece in group}
     is_unclear |= editing.is_entangled or _is_imported_by(module, imported)
+    is_unclear |= any(item.code == "too-complex" for item in found)  # The groups share some budgets.
     is_unclear |= not policy.eager and getattr(vars(session).get("evaluator"), "has_missed_module", False)
     has_models = type(session) is not Session
     if earlier and skipped and (is_unclear or has_models != earlier.has_models):

@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.evaluator.skipping import names_bound, own_nodes
@@ -35,6 +36,18 @@ def _assigned(text: str) -> frozenset[str]:
     """The names of the file that it may rebind, or give an attribute."""
     rebound = re.findall(r"global (.*)", text) + re.findall(r"setattr\(\s*(\w+)", text)
     return _words(" ".join(rebound + re.findall(r"(?<![.\w])(\w+)\.[\w.]+ *=[^=]", text)))
+
+
+def _changed_attributes(statement: Any) -> set[str]:
+    """Those assigned outside a constructor. The checker takes these names to be changeable in every class."""
+    if not hasattr(statement, "changed_attributes"):
+        nodes = list(ast.walk(statement))
+        constructors = (node for node in nodes if type(node) is ast.FunctionDef and node.name == "__init__")
+        parts = (part for node in constructors for part in own_nodes(node.body) if type(part) is ast.Attribute)
+        first = {part for part in parts if getattr(part.value, "id", "") == "self"}
+        stores = (node for node in nodes if type(node) is ast.Attribute and type(node.ctx) is not ast.Load)
+        statement.changed_attributes = {node.attr for node in stores if node not in first}
+    return set(statement.changed_attributes)
 
 
 def _is_constant(node: ast.expr) -> bool:
@@ -77,6 +90,8 @@ def groups_of(module: Module) -> list[Group]:
     for piece, names in binds.items():
         assigned = _assigned(piece.text)
         names |= assigned if "global " in piece.text else assigned & shared
+        if isinstance(piece.parsed, list):
+            names.update(*map(_changed_attributes, piece.parsed))
     bound = {_PROGRAM}.union(*binds.values())
     return list(_connected({piece: names | (bound & _words(piece.text)) for piece, names in binds.items()}))
 

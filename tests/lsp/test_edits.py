@@ -95,6 +95,34 @@ def test_results_after_edits_are_those_of_a_fresh_check(tmp_path, seed, eager):
     assert skipping and faulty
 
 
+COUPLED = """\
+class Reader:
+    def __init__(self, size: Optional[int]):
+        self.size = size
+    def touch(self):
+        pass
+    def read(self) -> int:
+        if self.size is None:
+            return 0
+        self.touch()
+        return self.size
+
+class Unrelated:
+    def __init__(self):
+        self.size = 1
+    def grow(self):
+        pass  # here
+"""
+
+
+def test_classes_are_coupled_by_the_names_of_attributes_that_change():
+    first = Document("untitled:One", COUPLED, 1)
+    assert results(first, Policy())[0] == []
+    text = COUPLED.replace("pass  # here", "self.size, _ = 2, 3")
+    fresh = results(Document("untitled:One", text, 2), Policy())
+    assert fresh[0] and results(Document("untitled:One", text, 2, first), Policy()) == fresh
+
+
 def test_an_edit_has_only_its_own_group_checked_again():
     text = "def a():\n    return b()\ndef b():\n    return 1\ndef c():\n    return 2\n"
     first = Document("untitled:One", text, 1)
