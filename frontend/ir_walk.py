@@ -11,13 +11,15 @@ _NODES = (ir.Expression, ir.Statement, ir.Arm, ir.Handler)
 _N = TypeVar("_N", bound=Node)
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> list[Node]:
     """The nodes directly below `node`, in the order of their evaluation. A nested function is not entered."""
-    for value in vars(node).values():
-        if isinstance(value, _NODES):
-            yield value
-        elif type(value) is list and not isinstance(node, ir.Constant):
-            yield from (item for item in value if isinstance(item, _NODES))
+    found: list[Node] = []
+    for value in () if type(node) is ir.Constant else vars(node).values():
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, _NODES)]
+        elif isinstance(value, _NODES):
+            found.append(value)
+    return found
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -26,7 +28,7 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
     while waiting:
         node = waiting.pop()
         yield node
-        waiting += list(children(node))[::-1]
+        waiting += children(node)[::-1]
 
 
 def rebuilt(node: _N, change: Callable[[Any], Any]) -> _N:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 Filename = str | os.PathLike[str]
 _PROGRAM = re.compile(r"__name__ *==|\bargparse\b|\boptim\.|\bDataLoader\b")
+_SCRIPTS = re.compile(r"script(?<![a-zA-Z]script)")  # Not in "description".
 _CERTAIN = {"annotation-mismatch", "dtype-mismatch", "shape-mismatch", "revealed-type"}
 _HOST, _TEXT = "<host>", "<text>"  # No function of a script can have these names.
 
@@ -156,7 +157,7 @@ def analyse_eagerly(
         from ndscript.frontend.evaluator.evaluator import Evaluator
 
         table = Table.of(libraries)
-        scripts = analyse(module, None, True, table, editing, ignored)[1] if "script" in module.source.text else []
+        scripts = analyse(module, None, True, table, editing, ignored)[1] if _SCRIPTS.search(module.source.text) else []
         session, found = analyse(module, worth_checking(module), False, table, editing, ignored, instances)
         evaluator = _evaluator(table, session.loader)
         assert isinstance(evaluator, Evaluator)

@@ -44,18 +44,21 @@ def _title(function: Function) -> str:
 
 
 def bind(function: Function, positional: Sequence[Any], named: Named) -> dict[str, Any]:
-    header = function.node.args
-    names = [item.arg for item in (header.posonlyargs + header.args if header.posonlyargs else header.args)]
+    header: Any = function.node.args
+    if not hasattr(header, "names"):
+        header.by_position = [item.arg for item in header.posonlyargs + header.args]
+        header.by_name = {item.arg for item in header.args + header.kwonlyargs}
+        header.names = header.by_position + [item.arg for item in header.kwonlyargs]
+    names = header.by_position
     variables = dict(zip(names, positional))
     more_positional, more_named = named.get(MORE_POSITIONAL), named.get(MORE_NAMED)
     if header.vararg:
         variables[header.vararg.arg] = more_positional or tuple(positional[len(names) :])
     elif len(positional) > len(names):
         raise TypeError(f"{_title(function)} takes {len(names)} positional arguments but {len(positional)} were given")
-    names += [item.arg for item in header.kwonlyargs]
     rest = {}
     for name, value in named.items():
-        if name in names and names.index(name) >= len(header.posonlyargs):
+        if name in header.by_name:
             if name in variables:
                 raise TypeError(f"{_title(function)} got multiple values for argument '{name}'")
             variables[name] = value
@@ -66,7 +69,7 @@ def bind(function: Function, positional: Sequence[Any], named: Named) -> dict[st
     if header.kwarg:
         rest.pop(MORE_POSITIONAL, None)
         variables[header.kwarg.arg] = more_named or rest
-    for name in names:
+    for name in header.names:
         if name not in variables:
             variables[name] = more_named or more_positional or function.defaults.get(name, ABSENT)
             if variables[name] is ABSENT:

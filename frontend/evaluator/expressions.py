@@ -138,6 +138,9 @@ def arguments(machine: Machine, frame: Frame, nodes: list[ast.expr], keywords: l
             named[MORE_POSITIONAL] = undecided.unknown
     for keyword in keywords:
         value = evaluate(machine, frame, keyword.value)
+        if keyword.arg and keyword.arg not in named:
+            named[keyword.arg] = value
+            continue
         try:
             more = {keyword.arg: value} if keyword.arg else entries(machine, value)
         except Undecided as undecided:

@@ -78,6 +78,10 @@ def set_attribute(machine: Machine, owner: Any, name: Any, value: Any) -> None:
             forget_attribute(owner, name, value)
         elif type(value) in INERT and is_modules_own(hook) and not _is_registered(owner, name):
             store_attribute(machine, owner, name, value)
+        elif (
+            type(value) is Instance and value.cls.is_module and is_modules_own(hook) and _is_free(machine, owner, name)
+        ):
+            owner.attributes["_modules"][name] = value
         else:
             machine.apply(hook, (owner, name) if value is ABSENT else (owner, name, value))
     elif kind is Class and name == "__name__":
@@ -97,6 +101,12 @@ def set_attribute(machine: Machine, owner: Any, name: Any, value: Any) -> None:
 
 def _is_registered(owner: Instance, name: str) -> bool:
     return any(type(found := owner.attributes.get(key)) is dict and name in found for key in REGISTRIES)
+
+
+def _is_free(machine: Machine, owner: Instance, name: str) -> bool:
+    """Whether a module certainly has nothing of this name."""
+    tables = [owner.attributes, *map(owner.attributes.get, REGISTRIES)]
+    return all(type(table) is dict and name not in table and id(table) not in machine.vague for table in tables)
 
 
 def new_object(machine: Machine, cls: Any, /, *positional: Any, **named: Any) -> Any:

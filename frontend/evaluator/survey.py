@@ -23,6 +23,7 @@ _HEADER_END = re.compile(r"^(?:async|def|class)\b", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _GLOBAL = re.compile(r"global (.*)")
 _CHANGING = re.compile(r"\[.*\] *\S?=[^=]|(?:\[.*\])?\.\w+(?:\(| *\S?=[^=])")  # What follows a name.
+_SUSPECTS = (ast.stmt, ast.Attribute, ast.Subscript, ast.Call)
 _SURVEYS: WeakKeyDictionary[Module, Survey] = WeakKeyDictionary()
 
 
@@ -58,6 +59,12 @@ def _changes(node: ast.AST, name: str, is_container: bool) -> bool:
     return False
 
 
+def _suspects(piece: Piece) -> list[ast.AST]:
+    """Its parts that `_changes` could hold for."""
+    parts = (node for node in own_nodes(statements_of(piece)) if isinstance(node, _SUSPECTS))
+    return [node for node in parts if type(node) is not ast.Call or getattr(node.func, "attr", "") in MUTATORS]
+
+
 def statements_of(piece: Piece) -> list[ast.stmt]:
     return [] if isinstance(piece.parsed, Diagnostic) else piece.parsed
 
@@ -82,7 +89,7 @@ class Survey:
         self._pieces = pieces
         self.bound_by, self.named_by = cache(self._bound_by), cache(self._named_by)
         self.writers, self.changers, self.aliases = cache(self._writers), cache(self._changers), cache(self._aliases)
-        self.definitions_with = cache(self._definitions_with)
+        self.definitions_with, self._suspects = cache(self._definitions_with), cache(_suspects)
 
     @cached_property
     def mentions(self) -> dict[str, list[Piece]]:
@@ -145,7 +152,7 @@ class Survey:
             piece
             for piece in self.users({name}, -1, len(self._pieces))
             if is_container or f"{name}." in piece.text or "setattr" in piece.text
-            if any(_changes(node, name, is_container) for node in own_nodes(statements_of(piece)))
+            if any(_changes(node, name, is_container) for node in self._suspects(piece))
         ]
 
     def _aliases(self, name: str) -> list[tuple[Piece, str]]:

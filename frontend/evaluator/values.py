@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from ndscript.frontend.modules.index import Module
@@ -88,7 +89,7 @@ class Class:
     annotations: dict[str, ast.expr] = field(default_factory=dict)
     identify: Callable[[Instance], Any] | None = None  # What stands for an object as a key, if not its identity.
 
-    @property
+    @cached_property
     def is_module(self) -> bool:
         return any(base.name == "Module" and base.module.source.built_in for base in self.mro)
 

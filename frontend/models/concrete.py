@@ -68,6 +68,14 @@ def is_immutable(value: Any) -> bool:
     )
 
 
+def _about_attributes(method: Any) -> list[ast.AST]:
+    """Its attributes and assignments. It keeps them, since each subclass and each file that imports it asks again."""
+    if not hasattr(method, "about_attributes"):
+        kinds = (ast.Attribute, ast.Assign, ast.AnnAssign)
+        method.about_attributes = [node for node in ast.walk(method) if type(node) in kinds]
+    return method.about_attributes  # type: ignore[no-any-return]
+
+
 def _assigned_by_calls(methods: list[ast.FunctionDef], is_module: bool) -> Iterator[str]:
     """The attributes that `forward`, an exported method, or any that those mention may assign."""
 
@@ -77,7 +85,7 @@ def _assigned_by_calls(methods: list[ast.FunctionDef], is_module: bool) -> Itera
 
     reached = list(filter(is_entry, methods))
     for method in reached:
-        for node in (node for node in ast.walk(method) if isinstance(node, ast.Attribute)):
+        for node in (node for node in _about_attributes(method) if isinstance(node, ast.Attribute)):
             reached += [other for other in methods if other.name == node.attr and other not in reached]
             if isinstance(node.ctx, ast.Store):
                 yield node.attr
@@ -102,7 +110,7 @@ class Written:
         self.assigned = {"training", *_assigned_by_calls(methods, cls.is_module)}
 
     def _read_annotations(self, base: Class, method: ast.FunctionDef) -> None:
-        for node in ast.walk(method):
+        for node in _about_attributes(method):
             match node:
                 case ast.AnnAssign(ast.Attribute(ast.Name("self"), name), written):
                     self._annotate(base, name, written)

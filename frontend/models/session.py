@@ -86,6 +86,7 @@ class ModelSession(BaseModelSession):
         self.unknown_reads, self._has_unknown_arguments = [], False
         self._open: list[Routine] = []
         self._is_finishing = False
+        self._exported: dict[Class, list[str]] = {}
         self._sound: set[Routine] = set()
         self._callees: dict[Routine | None, set[Routine]] = {None: set()}
 
@@ -256,8 +257,10 @@ class ModelSession(BaseModelSession):
     def _enter(self, info: ConcreteClass) -> None:
         """As in torch.jit: `forward`, and what is marked for export."""
         for each in [found for found in self.infos.values() if isinstance(found, ConcreteClass)]:
-            methods = ((name, member) for name, member in each.members.items() if type(member) is Function)
-            each.built.exported = [name for name, member in methods if self._is_exported(member)]
+            if each.cls not in self._exported:
+                methods = ((name, member) for name, member in each.members.items() if type(member) is Function)
+                self._exported[each.cls] = [name for name, member in methods if self._is_exported(member)]
+            each.built.exported = self._exported[each.cls]
         for name, member in info.members.items():
             if type(member) is Function and (name == "forward" or name in info.built.exported):
                 info.built.entries += self.reach_method(info, name)
