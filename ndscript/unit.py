@@ -144,6 +144,10 @@ def analyse(
         return session, found + tidy(check_shapes(session.program, ignored))
 
 
+def _on_shapes(found: list[Diagnostic]) -> list[Diagnostic]:
+    return [item for item in tidy(found) if item.code in _CERTAIN]
+
+
 def analyse_eagerly(
     module: Module,
     libraries: Iterable[Library] | Table,
@@ -161,7 +165,12 @@ def analyse_eagerly(
         session, found = analyse(module, worth_checking(module), False, table, editing, ignored, instances)
         evaluator = _evaluator(table, session.loader)
         assert isinstance(evaluator, Evaluator)
-        certain = certain_failures(module, evaluator, [item for item in tidy(found) if item.code in _CERTAIN], editing)
+
+        def check_models(calls: list[str]) -> list[Diagnostic]:
+            apart = editing and type(editing)(editing.open_modules)
+            return _on_shapes(analyse(module, (), False, table, apart, ignored, calls)[1])
+
+        certain = certain_failures(module, evaluator, _on_shapes(found), editing, check_models)
         taken = {item.line for item in scripts}
         return session, scripts + [item for item in certain if item.line not in taken]
 

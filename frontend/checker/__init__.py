@@ -135,14 +135,16 @@ def _is_autograd(cx: Context, definition: Definition) -> bool:
 
 def enter(session: Session, name: str) -> None:
     """Makes `name` an entry of the program."""
-    if session.enter_model(name):
-        return
-    session.entered.append(name)
     module = session.main
     cx = session.top_level(module)
     written = module.lookup(name)  # Its own definition is meant, even where calls of it would be replaced.
+    # One for modules derives from `nn.Module`, but is no model.
+    is_interface = isinstance(written, Definition) and "torch.jit.interface" in headers.decorators(cx, written.node)
+    if not is_interface and session.enter_model(name):
+        return
+    session.entered.append(name)
     entity = written if isinstance(written, Definition) else session.global_name(cx, name)
-    if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
+    if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef) and not is_interface:
         if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
             session.program.constructors.append(name)
             return

@@ -11,6 +11,7 @@ import re
 from ndscript.frontend.checker.editing import Editing
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.eager import runs, spelling
+from ndscript.frontend.eager.doubts import is_doubtful
 from ndscript.frontend.eager.uses import Uses
 from ndscript.frontend.evaluator.evaluator import Evaluator
 from ndscript.frontend.modules.index import Module
@@ -24,7 +25,11 @@ def worth_checking(module: Module) -> list[str]:
 
 
 def certain_failures(
-    module: Module, evaluator: Evaluator, others: list[Diagnostic], editing: Editing | None
+    module: Module,
+    evaluator: Evaluator,
+    others: list[Diagnostic],
+    editing: Editing | None,
+    check_models: runs.CheckModels,
 ) -> list[Diagnostic]:
     """With `others`, which the checker has found. A line gets one error, and none if the program expects it to fail."""
     broken = [piece.parsed for piece in module.pieces if isinstance(piece.parsed, Diagnostic)]
@@ -41,11 +46,11 @@ def certain_failures(
     for item in (
         *spelling.mistakes(uses, evaluator),
         *others,
-        *runs.failures(uses, evaluator, editing.skipped if editing else ()),
+        *runs.failures(uses, evaluator, editing.skipped if editing else (), check_models),
     ):
         places = (
             span.line for span in (item.span, *(label.span for label in item.related)) if span.source is module.source
         )
-        if item.span.source is module.source and uses.expecting.isdisjoint(places):
+        if item.span.source is module.source and uses.expecting.isdisjoint(places) and not is_doubtful(uses, item):
             found.setdefault(item.line, item)
     return list(found.values())

@@ -19,10 +19,13 @@ from ndscript.frontend.evaluator.internals import ABSENT, MORE_NAMED, MORE_POSIT
 from ndscript.frontend.evaluator.machine import span_of
 from ndscript.frontend.evaluator.protocols import EvaluationError
 from ndscript.frontend.evaluator.values import Class, Function, TorchName, Unknown
+from ndscript.frontend.torch_keywords import keyword_refusal
 
 _ALWAYS_THERE = {*dir(builtins), "exit", "quit", "help", "get_ipython", "display", "reveal_type", "WindowsError"}
 _MAKES_NAMES = {"globals", "exec", "vars", "locals"}
 _NAMING = {"setattr": 1, "add_module": 0, "register_module": 0, "register_buffer": 0, "register_parameter": 0}
+_OPTIMISER = re.compile(r"(\w+) = (?:torch\.)?optim\.(?:SGD|AdamW?|RMSprop|Adagrad|Adadelta)\(")
+_OF_OPTIMISERS = "step zero_grad state state_dict load_state_dict param_groups add_param_group defaults".split()
 _ARGUMENT = Unknown("it is an argument")
 
 
@@ -46,14 +49,26 @@ def mistakes(uses: Uses, evaluator: Evaluator) -> Iterator[Diagnostic]:
     from_torch = set(_imported_from_torch(uses))
     for use in uses.attributes:
         parts = steady(use, use.node)
-        if parts and parts[0] in from_torch and parts[-1] not in uses.texts:
+        if parts and parts[0] in from_torch and parts[-1] not in uses.texts and not parts[-1].startswith("__"):
             if type(owner := meaning(*parts[:-1])) is TorchName and vocabulary.torch_lacks(owner.path, parts[-1]):
                 message = f"`{owner.path}` has no `{parts[-1]}`"
-                yield Diagnostic("unknown-attribute", message, span_of(uses.module, use.node))
+                if use.node.lineno not in uses.elsewhere:
+                    yield Diagnostic("unknown-attribute", message, span_of(uses.module, use.node))
     for use in uses.calls:
-        if parts := steady(use, use.node.func):
+        if (parts := steady(use, use.node.func)) and use.node.lineno not in uses.elsewhere:
             yield from _misfit(uses, use.node, meaning(*parts))
     yield from _misspelt_members(uses, meaning)
+    if "optim." in uses.module.source.text:
+        yield from _misspelt_of_optimisers(uses)
+
+
+def _misspelt_of_optimisers(uses: Uses) -> Iterator[Diagnostic]:
+    text = uses.module.source.text
+    holders = {name for name in _OPTIMISER.findall(text) if len(re.findall(rf"\b{name} = ", text)) == 1}
+    for node, _ in uses.attributes:
+        if holders.intersection(dotted(node.value)[-1:]) and node.attr not in (*_OF_OPTIMISERS, *uses.stored):
+            if details := suggestion(node.attr, _OF_OPTIMISERS, span := span_of(uses.module, node)):
+                yield Diagnostic("unknown-attribute", f"an optimiser has no attribute `{node.attr}`", span, **details)
 
 
 def _imported_from_torch(uses: Uses) -> Iterator[str]:
@@ -69,13 +84,17 @@ def _undefined_names(uses: Uses) -> Iterator[Diagnostic]:
         return
     # One missing import is one mistake.
     for name, use in {use.node.id: use for use in sorted(free, key=lambda use: -use.node.lineno)}.items():
-        if name not in _ALWAYS_THERE and not name.startswith("__"):
+        if name not in _ALWAYS_THERE and not name.startswith("__") and use.node.lineno not in uses.elsewhere:
             span = span_of(uses.module, use.node)
             details = suggestion(name, [*use.scope.bound, *uses.top.bound], span)
             yield Diagnostic("undefined-name", f"`{name}` is not defined", span, **details)
 
 
 def _misfit(uses: Uses, call: ast.Call, callee: Any) -> Iterator[Diagnostic]:
+    if type(callee) is TorchName:
+        if refusal := keyword_refusal(callee.path, [given.arg for given in call.keywords if given.arg]):
+            yield Diagnostic("unknown-keyword", refusal, span_of(uses.module, call))
+        return
     positional = [_ARGUMENT for given in call.args if type(given) is not ast.Starred]
     if type(callee) is Class and callee.kind == "plain" and not any(base.is_open or base.native for base in callee.mro):
         positional.append(_ARGUMENT)

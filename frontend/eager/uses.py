@@ -8,11 +8,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ndscript.frontend.diagnostics import Diagnostic
+from ndscript.frontend.evaluator.skipping import asks_about_platform, only_raises
 from ndscript.frontend.modules.index import Module
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _UNEVALUATED = {"annotation", "returns", "type_params", "ctx", "op", "ops"}
+_UNRELATED = {"KeyboardInterrupt", "SystemExit", "StopIteration", "EOFError", "OSError", "FileNotFoundError"}
 _EXPECTS = re.compile(r"raises|suppress|fail|error|except", re.IGNORECASE)
 
 
@@ -39,6 +41,15 @@ def dotted(node: ast.expr) -> list[str]:
     return [node.id, *parts] if type(node) is ast.Name else []
 
 
+def _is_named(statement: ast.stmt, node: ast.expr) -> bool:
+    return isinstance(statement, ast.FunctionDef) and dotted(node) == [statement.name]
+
+
+def _may_expect(handler: ast.ExceptHandler) -> bool:
+    caught = getattr(handler.type, "elts", [handler.type])
+    return not only_raises(handler.body) and any(getattr(kind, "id", "") not in _UNRELATED for kind in caught)
+
+
 class Uses:
     def __init__(self, module: Module) -> None:
         self.module, self.top = module, Scope(None)
@@ -52,6 +63,7 @@ class Uses:
         self.texts: set[str] = set()
         self.rebound: set[str] = set()  # The names at the top that are bound more than once.
         self.expecting: set[int] = set()  # The lines in a `try`, or in a `with` that waits for an error.
+        self.elsewhere: set[int] = set()  # The lines behind a test of the platform or of a version.
         waiting: list[tuple[Any, Scope]] = [(node, self.top) for node in self.statements]
         for node, scope in waiting:
             kind = type(node)
@@ -84,6 +96,8 @@ class Uses:
             self.attributes.append(Use(node, scope)) if type(node.ctx) is ast.Load else self.stored.add(node.attr)
         elif kind is ast.Call:
             self.calls.append(Use(node, scope))
+            if node.args[1:] and "raises" in getattr(node.func, "attr", "").lower():  # `assertRaises(Error, function)`
+                self._expect([node, *(item for item in self.statements if _is_named(item, node.args[1]))])
         elif kind is ast.arg:
             scope.bound.add(node.arg)
         elif kind is ast.alias:
@@ -91,8 +105,11 @@ class Uses:
         elif kind is ast.Global:
             self.top.bound.update(node.names)
             self.rebound.update(node.names)
-        elif kind is ast.Try and node.handlers:
+        elif kind is ast.Try and any(map(_may_expect, node.handlers)):
             self._expect(node.body)
+        elif kind is ast.If or kind is ast.IfExp:
+            if asks_about_platform(node.test):
+                self.elsewhere.update(range(node.lineno, node.end_lineno + 1))
         elif kind is ast.With:
             managers = (item.context_expr for item in node.items)
             if any(_EXPECTS.search(".".join(dotted(getattr(item, "func", item))[-1:])) for item in managers):

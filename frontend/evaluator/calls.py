@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from ndscript.frontend.evaluator.internals import (
 from ndscript.frontend.evaluator.layers import layer
 from ndscript.frontend.evaluator.machine import Frame, Machine, Undecided
 from ndscript.frontend.evaluator.objects import new_object
-from ndscript.frontend.evaluator.operations import ANY_TYPE, members, type_name
+from ndscript.frontend.evaluator.operations import ANY_TYPE, listed, members, type_name
 from ndscript.frontend.evaluator.operators import same
 from ndscript.frontend.evaluator.text import shown
 from ndscript.frontend.evaluator.values import (
@@ -35,6 +36,10 @@ from ndscript.frontend.evaluator.values import (
 )
 
 _MAX_CALLS = 150
+_GIVING_PAIRS = {f"{name}.forward()" for name in ("_OneStateRNN", "LSTM", "MultiheadAttention")}
+_OPTIMISER = re.compile(r"torch\.optim\.[A-Z]\w+")
+_REWORKING = ("torch.nn.utils.prune", "torch.ao.", "torch.quantization.")  # They give modules further attributes.
+_DEEPEST_MODULE = 8
 Named = dict[str, Any]
 
 
@@ -86,7 +91,10 @@ def _call_function(machine: Machine, function: Function, positional: Sequence[An
     )
     frame.function, frame.owner = function, function.owner
     frame.receiver = positional[0] if positional else None
-    return machine.run_body(frame, function)
+    result = machine.run_body(frame, function)
+    if type(result) is Unknown and machine.is_program and function.module.source.built_in:
+        return (result, result) if _title(function) in _GIVING_PAIRS else result
+    return result
 
 
 def _enum_member(machine: Machine, cls: Class, value: Any) -> Any:
@@ -126,6 +134,8 @@ def _instantiate(machine: Machine, cls: Class, positional: Sequence[Any], named:
         machine.depend_on(from_unknown_base(machine, instance, "__init__"))
     elif home or new is ABSENT:
         machine.apply(get_attribute(machine, cls, "__init__"), (instance, *positional), named)
+    if machine.is_program and cls.module is machine.main and machine.frames[-1].owner is None and cls.is_module:
+        machine.unfed_models[instance] = positional, named
     return instance
 
 
@@ -160,11 +170,38 @@ def _call_unknown(machine: Machine, callee: Unknown, positional: Sequence[Any], 
     return callee
 
 
+def _hand_to_optimiser(machine: Machine, parameters: Any) -> None:
+    """It may change their elements at any time from here on."""
+    if type(parameters) in (Tensor, BoundMethod):
+        raise TypeError("Optimizer() takes an iterable of tensors or of dicts, such as `model.parameters()`")
+    items = listed(machine, parameters)
+    if not items and not machine.has_vague_module:
+        raise ValueError("optimizer got an empty parameter list")
+    for item in items:
+        group = item.get("params") if type(item) is dict else item
+        for tensor in [group] if type(group) in (Tensor, Unknown) else listed(machine, group or ()):
+            if type(tensor) is Tensor:
+                tensor.array = None
+
+
+def _open_up(value: Any, depth: int = 0) -> None:
+    if type(value) is Instance:
+        value.is_open, value = True, list(value.attributes.get("_modules", {}).values())
+    for item in value if type(value) in (list, tuple) and depth < _DEEPEST_MODULE else ():
+        _open_up(item, depth + 1)
+
+
 def _call_torch(machine: Machine, callee: TorchName, positional: Sequence[Any], named: Named) -> Any:
+    if machine.is_program and positional and _OPTIMISER.fullmatch(callee.path):
+        _hand_to_optimiser(machine, positional[0])
+    elif machine.is_program and callee.path.startswith(_REWORKING):
+        _open_up([*positional, *named.values()])
     return named.get(MORE_POSITIONAL) or named.get(MORE_NAMED) or machine.tensors.call(callee, positional, named)
 
 
 def _call_instance(machine: Machine, callee: Instance, positional: Sequence[Any], named: Named) -> Any:
+    if machine.unfed_models and any(type(item) is Tensor and item.shape for item in positional):
+        machine.unfed_models.pop(callee, None)
     if (method := class_member(callee.cls, "__call__")) is not ABSENT:
         return machine.apply(method, (callee, *positional), named)
     if callee.cls.is_module:

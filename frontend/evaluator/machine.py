@@ -109,6 +109,13 @@ class Machine(ABC):
         self.layers: dict[tuple[Any, ...], tuple[Instance, int]] = {}  # As they were made, with the guesses it took.
         self.has_missed_module = False
         self.is_program = False  # Whether the main file is `__main__`.
+        self.has_vague_module = False  # One has an unknown attribute, which may hold parameters.
+        self.tried: set[ast.stmt] = set()  # The first statement of each block that was tried, though it may not run.
+        self.failures_if_reached: list[RaisedError] = []  # What those blocks raised.
+        self.failures_handled: list[RaisedError] = []
+        # The models that the program has built, with their arguments, until it gives them a tensor of known shape.
+        self.unfed_models: dict[Instance, tuple[Sequence[Any], dict[str, Any]]] = {}
+        self.patched: set[tuple[Any, str]] = set()  # The members of libraries that the program has assigned.
         self.identities: dict[int, tuple[int, Any]] = {}  # What `id` has given, which is no address.
         self.allow(math.inf, math.inf, None)
 
@@ -127,6 +134,10 @@ class Machine(ABC):
                 raise self.limit("it takes too long")
             self.fuel = int(min(_STEPS_PER_LOOK, self._steps))
             self._steps -= self.fuel
+
+    @property
+    def steps_left(self) -> float:
+        return self._steps + self.fuel
 
     def allocate(self, size: int) -> None:
         self._memory -= size

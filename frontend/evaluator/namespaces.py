@@ -22,7 +22,7 @@ from ndscript.frontend.evaluator.internals import ABSENT, Library, Package
 from ndscript.frontend.evaluator.library import listed_name
 from ndscript.frontend.evaluator.live import LiveNames
 from ndscript.frontend.evaluator.machine import Machine
-from ndscript.frontend.evaluator.values import TorchName, Unknown
+from ndscript.frontend.evaluator.values import Class, TorchName, Unknown
 from ndscript.frontend.modules.index import Imported, Module
 from ndscript.frontend.modules.live import LiveModule
 from ndscript.frontend.modules.loader import Loader, built_in_modules, package_of
@@ -30,6 +30,9 @@ from ndscript.frontend.source import SourceError, read_source
 
 _TENSOR_PACKAGES = ("torch", "numpy", "ndscript")
 _STANDARD = Path(__file__).with_name("library")  # Holds the parts of the standard library that are script source.
+# Outlines of what feeds a program. They keep only sizes and dtypes, so nothing but eager mode may see them.
+_OUTLINES = _STANDARD / "outlines"
+_OUTLINED = {"argparse": "argparse", "torch.utils.data": "data", "torch.utils.data.dataset": "data", "sys": "exiting"}
 _FOLDERS = [
     (re.compile(r"torch\.nn\.(init|modules\.utils|utils\.rnn)"), r"torch.nn.\1"),
     (re.compile(r"torch\.nn\.utils(\.\w+)?"), "torch.nn.utils"),
@@ -60,8 +63,8 @@ def _folders_of(path: str) -> list[str]:
 
 
 @cache
-def _standard_modules() -> dict[str, Module]:
-    return {module.path.stem: module for module in built_in_modules(_STANDARD) if module.path}
+def _standard_modules(folder: Path = _STANDARD) -> dict[str, Module]:
+    return {module.path.stem: module for module in built_in_modules(folder) if module.path}
 
 
 class Namespaces:
@@ -193,6 +196,8 @@ class Namespaces:
         if isinstance(owner, Package):
             return self._of_package(owner, name)
         key = (owner, name)
+        if self._machine.patched and key in self._machine.patched:
+            return self._machine.unknown(f"the program has replaced `{owner.path}.{name}`")
         if key not in self._members:
             self._members[key] = self._of_built_in(owner, name)
         if (value := self._members[key]) is not ABSENT:
@@ -239,6 +244,10 @@ class Namespaces:
         if name in ("__name__", "__qualname__"):
             return owner.path.rpartition(".")[2]
         home, _, last = path.rpartition(".")
+        if self._machine.is_program and home in _OUTLINED and not name.startswith("_"):
+            outline = self.file(_standard_modules(_OUTLINES)[_OUTLINED[home]])
+            if (value := outline.lookup(last, sys.maxsize)) is not ABSENT:
+                return value
         if isinstance(owner, Library):
             if home in _standard_modules() and not name.startswith("_"):
                 if (value := self.file(_standard_modules()[home]).lookup(last, sys.maxsize)) is not ABSENT:
@@ -252,5 +261,6 @@ class Namespaces:
             return TorchName(path)
         for folder in _folders_of(home):
             if (value := self._in_folder(self._prelude / folder, last)) is not ABSENT:
-                return value
+                is_refused = type(value) is Class and any(base.name == "_Unsupported" for base in value.mro)
+                return TorchName(path) if is_refused and self._machine.is_program else value
         return TorchName(path) if _folders_of(path) and last.islower() and last[0] != "_" else ABSENT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ndscript.frontend.evaluator.internals import ABSENT, Package, Partial, class_member
+from ndscript.frontend.evaluator.internals import ABSENT, Library, Package, Partial, class_member
 from ndscript.frontend.evaluator.machine import REGISTRIES, Machine
 from ndscript.frontend.evaluator.methods import member_of, update
 from ndscript.frontend.evaluator.operations import SCALARS, entries, known, special, type_name
@@ -15,6 +15,7 @@ from ndscript.frontend.evaluator.values import (
     Property,
     Record,
     Tensor,
+    TorchName,
     Unknown,
 )
 
@@ -31,7 +32,8 @@ def is_modules_own(method: Any) -> bool:
     return type(method) is Function and method.module.source.built_in and getattr(method.owner, "name", "") == "Module"
 
 
-def forget_attribute(owner: Instance, name: str, unknown: Unknown) -> None:
+def forget_attribute(machine: Machine, owner: Instance, name: str, unknown: Unknown) -> None:
+    machine.has_vague_module |= "_modules" in owner.attributes
     for registry in REGISTRIES:
         if type(found := owner.attributes.get(registry)) is dict and name in found:
             found[name] = unknown
@@ -75,7 +77,7 @@ def set_attribute(machine: Machine, owner: Any, name: Any, value: Any) -> None:
         if hook is ABSENT:
             store_attribute(machine, owner, name, value)
         elif type(value) is Unknown and owner.cls.is_module:
-            forget_attribute(owner, name, value)
+            forget_attribute(machine, owner, name, value)
         elif type(value) in INERT and is_modules_own(hook) and not _is_registered(owner, name):
             store_attribute(machine, owner, name, value)
         elif (
@@ -93,6 +95,8 @@ def set_attribute(machine: Machine, owner: Any, name: Any, value: Any) -> None:
         machine.tensors.set_member(owner, name, value)
     elif kind is Package and (module := machine.file_of(owner)):
         machine.store_global(module, name, value)
+    elif kind in (TorchName, Library) and machine.is_program:
+        machine.patched.add((owner, name))
     elif kind in INERT or kind is Record:
         raise missing(owner, name)
     elif not isinstance(owner, BaseException | Property) and not name.startswith("__"):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections import deque
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _EXITS = {ast.Return, ast.Yield, ast.YieldFrom}
 _UNCHANGING = {Unknown, object, type(None), bool, int, float, str, Library}
 _CONTAINERS = (Instance, list, dict, set, deque)
 _MAX_DEPTH = 6
+_PLATFORM = re.compile(r"version|platform|hasattr|available|^(torch|py)_?([gl][et]_|\d)", re.IGNORECASE)
 # The methods of torch's modules that give them a member, by name or by position.
 _NAMING = {"register_buffer", "register_parameter", "add_module", "register_module", "__setattr__", "setattr"}
 
@@ -89,6 +91,11 @@ def only_raises(statements: list[ast.stmt]) -> bool:
         case [*first, ast.Raise() | ast.Assert(ast.Constant(False | 0))]:
             return not any(isinstance(node, ast.Return | ast.Break | ast.Continue) for node in own_nodes(first))
     return False
+
+
+def asks_about_platform(test: ast.expr) -> bool:
+    """Then a branch may be meant for another Python, or another torch."""
+    return any(_PLATFORM.search(getattr(part, "attr", getattr(part, "id", ""))) for part in ast.walk(test))
 
 
 def forget(machine: Machine, frame: Frame, nodes: Iterable[ast.AST], unknown: Unknown) -> None:
@@ -179,7 +186,7 @@ class _Skipping:
     def _assign(self, owner: Any, name: str) -> None:
         self._changes += type(owner) in (Instance, Class)
         if type(owner) is Instance:
-            forget_attribute(owner, name, self._unknown)
+            forget_attribute(self._machine, owner, name, self._unknown)
         elif type(owner) is Class:
             owner.namespace[name] = self._unknown
         else:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Generator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from ndscript.frontend.evaluator.attributes import type_of
@@ -19,9 +20,9 @@ from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Und
 from ndscript.frontend.evaluator.operations import iterate, known, special, truth
 from ndscript.frontend.evaluator.patterns import matches
 from ndscript.frontend.evaluator.simple_statements import SIMPLE
-from ndscript.frontend.evaluator.skipping import effects, forget, only_raises, own_nodes
-from ndscript.frontend.evaluator.values import Class, Function, Scope, Unknown
-from ndscript.frontend.evaluator.variables import store
+from ndscript.frontend.evaluator.skipping import asks_about_platform, effects, forget, names_bound, only_raises, own_nodes
+from ndscript.frontend.evaluator.values import ELEMENTS_UNKNOWN, Class, Function, Scope, Tensor, Unknown
+from ndscript.frontend.evaluator.variables import load, store
 
 
 class Doubt(NamedTuple):
@@ -34,6 +35,7 @@ class Doubt(NamedTuple):
 Exit = type[ast.stmt] | Doubt | None  # The class is that of `return`, `break` or `continue`.
 Running = Generator[Any, Any, Exit]
 _YIELDS = (ast.Yield, ast.YieldFrom)
+_LOOP_STEPS = 30_000
 _REGISTERING = re.compile(r"regist|export|deprecat", re.IGNORECASE)
 
 
@@ -51,13 +53,17 @@ def run_block(machine: Machine, frame: Frame, statements: list[ast.stmt]) -> Run
                 left = _SIMPLE.get(kind, _unsupported)(machine, frame, node)
         except Undecided as undecided:
             left = _skip(machine, frame, [node], undecided.unknown)
+            if kind is ast.For or kind is ast.While:  # All that a turn may change is unknown by now.
+                _try_out(machine, frame, node.body, undecided.unknown, is_loop=True)
         except RaisedError:
             raise
         except Exception as error:
             raise machine.caught(error) from None
         if left is not None:
             if isinstance(left, Doubt):
-                return _skip(machine, frame, statements[statements.index(node) + 1 :], left.unknown, left)
+                rest = statements[statements.index(node) + 1 :]
+                _try_out(machine, frame, rest, left.unknown)
+                return _skip(machine, frame, rest, left.unknown, left)
             return left
     return None
 
@@ -136,12 +142,44 @@ def _skip(
     return left or (Doubt(unknown, False) if any(map(_jumps, nodes)) else None)
 
 
+def _try_out(machine: Machine, frame: Frame, block: list[ast.stmt], unknown: Unknown, is_loop: bool = False) -> None:
+    """Runs a block of the program that is being skipped, once, only to see whether it would fail."""
+    if not (block and machine.is_program and frame.module is machine.main) or machine.handlers:
+        return
+    if block[0] in machine.tried or not _is_fair(frame, unknown, is_loop):
+        return
+    machine.tried.add(block[0])
+    names = {name for part in own_nodes(block) for name in names_bound(part)} - {"*"}
+    variables, node, result = {name: load(machine, frame, name) for name in names}, frame.node, frame.result
+    try:
+        next(run_block(machine, frame, block), None)
+    except RaisedError as raised:
+        machine.failures_if_reached.append(raised)
+    forget(machine, frame, block, unknown)
+    frame.node, frame.result = node, result
+    for name, value in variables.items():
+        store(machine, frame, name, value)
+
+
+def _is_fair(frame: Frame, unknown: Unknown, is_loop: bool) -> bool:
+    """Not where the test may be what keeps this call's arguments from the block, as in `if kind == "image"`."""
+    if frame.function is None or frame.scope is None or unknown.reason == ELEMENTS_UNKNOWN:
+        return True
+    header, variables = frame.function.node.args, frame.scope.variables
+    given = [variables.get(item.arg) for item in ast.walk(header) if type(item) is ast.arg]
+    if is_loop:  # A method of a library seldom has sizes to fail on.
+        return frame.owner is None or any(type(value) is Tensor for value in variables.values())
+    return all(type(value) is Unknown for value in given)
+
+
 def _if(machine: Machine, frame: Frame, node: ast.If) -> Running:
     while True:
         verdict = decide(machine, frame, node.test)
         if isinstance(verdict, Unknown):
             machine.depend_on(verdict)
             if only_raises(node.body) == only_raises(node.orelse):
+                for block in () if asks_about_platform(node.test) else (node.body, node.orelse):
+                    _try_out(machine, frame, block, verdict)
                 return _skip(machine, frame, node.body + node.orelse, verdict)
             verdict = only_raises(node.orelse)
         branch = node.body if verdict else node.orelse
@@ -152,8 +190,12 @@ def _if(machine: Machine, frame: Frame, node: ast.If) -> Running:
 
 def _loop(machine: Machine, frame: Frame, node: ast.For | ast.While) -> Running:
     items = iterate(machine, evaluate(machine, frame, node.iter)) if isinstance(node, ast.For) else iter(())
-    while True:
+    is_cut_short = machine.is_program and frame.module is machine.main and frame.owner is None
+    last_step = machine.steps_left - _LOOP_STEPS
+    for turn in count():
         frame.node = node
+        if is_cut_short and turn > 1 and machine.steps_left < last_step:  # What follows training is to be reached too.
+            raise Undecided(machine.unknown("the loop is long"))
         if isinstance(node, ast.While):
             if not known(decide(machine, frame, node.test)):
                 break
@@ -190,6 +232,7 @@ def _handled(machine: Machine, frame: Frame, node: ast.Try) -> Running:
         return left or (yield from run_block(machine, frame, node.orelse))
     for handler in node.handlers:
         if handler.type is None or is_instance(machine, raised.value, evaluate(machine, frame, handler.type)):
+            machine.failures_handled += [raised] * (machine.is_program and not only_raises(handler.body))
             if handler.name:
                 store(machine, frame, handler.name, raised.value)
             around, frame.handling = frame.handling, raised
@@ -225,6 +268,7 @@ def _with(machine: Machine, frame: Frame, node: ast.With, index: int = 0) -> Run
         verdict = special(machine, manager, "__exit__", type_of(machine, raised.value), raised.value, None)
         if verdict is ABSENT or not truth(machine, verdict):
             raise
+        machine.failures_handled += [raised] * machine.is_program
         return None
     special(machine, manager, "__exit__", None, None, None)
     return left

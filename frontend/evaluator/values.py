@@ -15,6 +15,8 @@ from typing import Any, Literal
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.source import Span
 
+ELEMENTS_UNKNOWN = "a check does not work out the elements of a large or random tensor"
+
 
 @dataclass(eq=False)
 class Unknown:

@@ -121,6 +121,8 @@ def _indexed(array: Any, index: Any) -> int:
 
 
 def attribute(eager: Eager, owner: Any, name: str) -> Any:
+    if name == "shape" and isinstance(owner, Tensor):
+        return tensors_eager.sizes_of(owner)
     array = _argument(eager, owner)
     if name == "dtype":
         return TorchName(f"numpy.{np.asarray(array).dtype.name}")
@@ -133,6 +135,8 @@ def perform(eager: Eager, kind: str, name: str, positional: Sequence[Any], named
     if kind == "method" and name in ("tolist", "item") and len(positional) == 1:
         rule = tensors_eager.METHODS[name]
         return rule(eager, positional[0]) if isinstance(positional[0], Tensor) else positional[0]
+    if not eager.is_building and (outline := _outline(eager, kind, name, positional, named)):
+        return outline
     bound = (_SPECIALS if kind == "special" else _BOUNDS if kind == "function" or name in _METHODS else {}).get(name)
     if bound is None or not _KEYWORDS.issuperset(named):
         raise UnknowableError(f"ndscript does not evaluate this use of numpy's `{name[:60]}`")
@@ -154,6 +158,22 @@ def perform(eager: Eager, kind: str, name: str, positional: Sequence[Any], named
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         result = function(*arguments, **keywords)
     return positional[0] if kind == "special" and is_in_place(kind, name) else _value(eager, result, positional)
+
+
+def _outline(eager: Eager, kind: str, name: str, given: Sequence[Any], named: Mapping[str, Any]) -> Tensor | None:
+    """A random array, and the commonest uses of one, by dtype and shape alone."""
+    if named or not given:
+        return None
+    if name in ("random.rand", "random.randn") and all(type(size) is int for size in given):
+        return Tensor("float64", tuple(given), is_numpy=True)
+    array = given[0]
+    if not isinstance(array, Tensor) or array.array is not None or not array.shape or len(given) != 2:
+        return None
+    if kind == "method" and name == "astype" and isinstance(given[1], str | TorchName):
+        dtype = _dtype(given[1]) if isinstance(given[1], str) else _argument(eager, given[1])
+        return Tensor(dtype.name, array.shape, is_numpy=True)
+    is_row = name == "getitem" and type(given[1]) is int and len(array.shape) > 1
+    return Tensor(array.dtype, array.shape[1:], is_numpy=True) if is_row else None
 
 
 def _dtype(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from inspect import Signature, signature
@@ -12,6 +13,7 @@ from ndscript.frontend import vocabulary
 from ndscript.frontend.constants import CPU, Device, NamedDtype
 from ndscript.frontend.evaluator.protocols import Budget
 from ndscript.frontend.evaluator.values import Tensor, TorchName, Unknown
+from ndscript.frontend.torch_keywords import keyword_refusal
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.models import numpy_arrays, tensors_eager
@@ -33,12 +35,17 @@ _PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     **dict.fromkeys(["is_cuda", "is_meta", "is_sparse", "is_quantized", "is_nested"], lambda tensor: False),
     **dict.fromkeys(["is_cpu", "is_leaf"], lambda tensor: True),
 }
+_OF_AUTOGRAD = {"grad", "grad_fn", "is_leaf", "requires_grad"}
 _COMPUTED = {"T", "mT", "H", "mH", "real", "imag", "layout", "itemsize", "nbytes"}
 _NUMBERS: dict[str, Callable[[Any], Any]] = {"bool": bool, "int": int, "float": float, "complex": complex}
 _NUMBERS["index"] = operator.index
 # Where an unknown argument can only be a size, so that the rest of the shape still follows.
 _SIZED = {"view", "reshape", "expand", "repeat", "permute", "new_zeros", "new_ones", "new_empty", "tile"}
 _COUNTED = {"eye", "randperm", "hann_window", "hamming_window", "unsqueeze"}
+_JOINING = {"torch.cat", "torch.concat", "torch.stack", "torch.hstack", "torch.vstack"}
+_TAKING_A_TENSOR = re.compile(
+    r"torch\.(nn\.functional\.(?!ha|assert)[a-z]\w+|conv\w+|relu|sigmoid|tanh|softmax|flatten|matmul|sum|mean|argmax|exp|log|sqrt)"
+)
 _VECTORS = {"torch.arange", "torch.linspace", "torch.logspace"}
 
 
@@ -49,7 +56,7 @@ class BackEnd:
     def member(self, owner: Any, name: str) -> Any:
         if isinstance(owner, TorchName):
             path = vocabulary.canonical(f"{owner.path}.{name}")
-            if vocabulary.torch_lacks(owner.path, name):
+            if vocabulary.torch_lacks(owner.path, name) and not name.startswith("__"):
                 raise AttributeError(f"module '{owner.path}' has no attribute '{name}'")
             if name == "__name__":
                 return owner.path.rpartition(".")[2]
@@ -68,6 +75,8 @@ class BackEnd:
                 return numpy_arrays.attribute(self._eager, owner, name)
         elif name in self._eager.attributes.get(owner, ()):
             return self._eager.attributes[owner][name]
+        elif name in _OF_AUTOGRAD and not self._eager.is_building and (name == "grad" or not owner.is_parameter):
+            raise UnknowableError("a check does not follow gradients")
         elif name in _PROPERTIES:
             return _PROPERTIES[name](owner)
         elif name == "data":
@@ -150,6 +159,9 @@ class BackEnd:
 
     def _perform(self, kind: str, name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
         is_numpy = _is_numpy(kind, name, positional)
+        if named and not is_numpy and not self._eager.is_building:
+            if refusal := keyword_refusal(f"torch.Tensor.{name}" if kind == "method" else name, named):
+                raise TypeError(refusal)
         try:
             if is_numpy:
                 return numpy_arrays.perform(self._eager, kind, name, positional, named)
@@ -184,6 +196,10 @@ class BackEnd:
             is_one = len(positional) == 2 and isinstance(positional[1], Unknown | NamedDtype)
             positional = positional if is_one else [positional[0], positional[1:]]
         given = [*positional, *named.values()]
+        if kind == "function" and positional and not eager.is_building:
+            _require_input(name, positional[0])
+        if last in _SIZED and kind == "method" and float in map(type, eager.leaves(positional)):
+            raise TypeError(f"{last}() takes sizes that are ints, but one is a float")
         unknown = next((leaf for leaf in eager.leaves(given) if isinstance(leaf, Unknown)), None)
         if unknown and (eager.is_building or is_in_place(kind, name)):
             raise UnknowableError(unknown)
@@ -199,6 +215,18 @@ class BackEnd:
         if requires_grad and isinstance(result, Tensor):
             result.requires_grad = True
         return result
+
+
+def _require_input(name: str, first: Any) -> None:
+    """A call that a script could not make is unknown, as eager torch takes more. These it certainly refuses."""
+    is_array = isinstance(first, Tensor) and first.is_numpy
+    if name in _JOINING and isinstance(first, Tensor):
+        raise TypeError(f"{name}() takes a list of tensors, and not a tensor")
+    if _TAKING_A_TENSOR.fullmatch(name):
+        if first is None:
+            raise TypeError(f"the input of {name} must be a tensor, and not None")
+        if is_array or isinstance(first, list | tuple):
+            raise TypeError(f"{name}() takes a tensor, and not a {'numpy array' if is_array else type(first).__name__}")
 
 
 def _is_numpy(kind: str, name: str, operands: Sequence[Any]) -> bool:

@@ -304,6 +304,13 @@ def item(eager: Eager, tensor: Tensor) -> Any:
     return elements_of(tensor).item()
 
 
+@_rule(METHODS, "backward")
+def _backward(eager: Eager, tensor: Tensor) -> Any:
+    if (count := count_of(tensor.shape)) not in (1, None):
+        raise RuntimeError(f"`backward()` needs a gradient for a tensor of {count} elements")
+    return NotImplemented
+
+
 @_rule(FUNCTIONS, "torch.Size")
 def _size_tuple(eager: Eager, sizes: Any = ()) -> Any:
     sizes = to_list(eager, sizes) if isinstance(sizes, Tensor) else sizes

@@ -21,7 +21,7 @@ from ndscript.frontend.checker.session import Session
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.constants import Device, NamedDtype
 from ndscript.frontend.evaluator.classes import add_fields
-from ndscript.frontend.evaluator.values import Class, Record, Tensor, Unknown
+from ndscript.frontend.evaluator.values import ELEMENTS_UNKNOWN, Class, Record, Tensor, Unknown
 from ndscript.frontend.ir_walk import walk
 from ndscript.frontend.modules.index import Definition, Module
 from ndscript.frontend.shapes.analysis import Analysis
@@ -215,7 +215,7 @@ class Forms:
             return self._sequence([self._foretold(UNKNOWN, part, source) for part in type_.elements], type_)
         if type_ is types.NONE or (fact is not None and type(fact) in CONSTANTS):
             return NamedDtype(fact) if type_ is types.DTYPE else None if type_ is types.NONE else fact
-        return Unknown("a check does not work out the elements of a large or random tensor")
+        return Unknown(ELEMENTS_UNKNOWN)
 
     def _sequence(self, items: list[Any], type_: Type) -> Any:
         """Where a script has a list, eager torch has a tuple."""

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 
 from ndscript.frontend.evaluator.protocols import Budget
-from ndscript.frontend.evaluator.values import Tensor, Unknown
+from ndscript.frontend.evaluator.values import ELEMENTS_UNKNOWN, Tensor, Unknown
 from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import CODES, dtype_of, name_of
 
@@ -45,7 +45,7 @@ def count_of(shape: Shape | None) -> int | None:
 
 def elements_of(tensor: Tensor) -> Array:
     if tensor.array is None:
-        raise UnknowableError("a check does not work out the elements of a large or random tensor")
+        raise UnknowableError(ELEMENTS_UNKNOWN)
     array: Array = tensor.array
     return array
 

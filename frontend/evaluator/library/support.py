@@ -160,6 +160,7 @@ NAMES: dict[str, Any] = {
     "os.environ": View("environ", {"__contains__": _unset(False), "get": _unset(None), "__getitem__": _unset(ABSENT)}),
     "os.getenv": _unset(None),
     "sys.modules": View("modules", dict.fromkeys(["__getitem__", "get"], Native("modules", _import_module))),
+    "sys._unknown": Native("unknown", lambda machine: machine.unknown("it depends on the program's input")),
     "sys._version": tuple(sys.version_info),
     "types.NoneType": type(None),
     "types.LambdaType": Library("types.FunctionType"),
