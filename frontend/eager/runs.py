@@ -12,7 +12,7 @@ from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.eager.uses import Uses
 from ndscript.frontend.evaluator.evaluator import Evaluator
 from ndscript.frontend.evaluator.internals import MORE_NAMED, MORE_POSITIONAL, class_member
-from ndscript.frontend.evaluator.machine import RaisedError
+from ndscript.frontend.evaluator.machine import RaisedError, span_of
 from ndscript.frontend.evaluator.reporting import describe, diagnose
 from ndscript.frontend.evaluator.values import Class, Function, Instance, Unknown
 from ndscript.frontend.modules.outline import Piece
@@ -97,7 +97,9 @@ def _call_text(evaluator: Evaluator, cls: Class, positional: Any, named: dict[st
 
 
 def _lines(uses: Uses, raised: RaisedError) -> list[int]:
-    return [node.lineno for file, node in raised.trace if file is uses.module and isinstance(node, ast.AST)]
+    return [
+        span_of(file, node).line for file, node in raised.trace if file is uses.module and isinstance(node, ast.AST)
+    ]
 
 
 def _reported(uses: Uses, evaluator: Evaluator, raised: RaisedError, believed: re.Pattern[str]) -> Iterator[Diagnostic]:

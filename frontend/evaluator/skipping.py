@@ -6,8 +6,8 @@ The text decides what that is. Where the code calls a function of the user's, th
 from __future__ import annotations
 
 import ast
-from collections import deque
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 

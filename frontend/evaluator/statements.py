@@ -20,7 +20,14 @@ from ndscript.frontend.evaluator.machine import Frame, Machine, RaisedError, Und
 from ndscript.frontend.evaluator.operations import iterate, known, special, truth
 from ndscript.frontend.evaluator.patterns import matches
 from ndscript.frontend.evaluator.simple_statements import SIMPLE
-from ndscript.frontend.evaluator.skipping import asks_about_platform, effects, forget, names_bound, only_raises, own_nodes
+from ndscript.frontend.evaluator.skipping import (
+    asks_about_platform,
+    effects,
+    forget,
+    names_bound,
+    only_raises,
+    own_nodes,
+)
 from ndscript.frontend.evaluator.values import ELEMENTS_UNKNOWN, Class, Function, Scope, Tensor, Unknown
 from ndscript.frontend.evaluator.variables import load, store
 
