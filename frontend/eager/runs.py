@@ -114,6 +114,9 @@ def _reported(uses: Uses, evaluator: Evaluator, raised: RaisedError, believed: r
         # A file may refuse to run here or without options, and a definition to run unless it is overridden.
         is_inner = len(raised.trace) > (3 if "parse_args" in uses.module.source.text else 2)
         is_certain = believed is _ANY and is_inner and not evaluator.has_missed_module
+    elif believed is _OF_A_MODEL and not _STATELESS.match(text):  # A method may have yet to fill it in.
+        name = getattr(getattr(node, "func", None), "attr", "")
+        is_certain = bool(believed.match(text)) and uses.module.source.text.count(f".{name} = ") == 1
     elif added := _ADDED.match(text):
         is_certain = added[1] not in uses.stored and added[1] not in uses.texts and bool(believed.match(text))
     else:  # A subclass may give a module the attribute that it lacks.

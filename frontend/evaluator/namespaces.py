@@ -33,6 +33,11 @@ _STANDARD = Path(__file__).with_name("library")  # Holds the parts of the standa
 # Outlines of what feeds a program. They keep only sizes and dtypes, so nothing but eager mode may see them.
 _OUTLINES = _STANDARD / "outlines"
 _OUTLINED = {"argparse": "argparse", "torch.utils.data": "data", "torch.utils.data.dataset": "data", "sys": "exiting"}
+_OUTLINED |= {"tqdm": "progress", "tqdm.auto": "progress"}
+_BEYOND_OUTLINES = {  # With this in the file, the outline would mislead.
+    "argparse": re.compile(r"""argv(\[.*\])? *\+?= |argv\.(append|extend|insert)|argv["']"""),
+    "progress": re.compile(r"\btqdm\.(?!tqdm\(|trange\(|auto import)|[(,] *tqdm[,)]"),
+}
 _FOLDERS = [
     (re.compile(r"torch\.nn\.(init|modules\.utils|utils\.rnn)"), r"torch.nn.\1"),
     (re.compile(r"torch\.nn\.utils(\.\w+)?"), "torch.nn.utils"),
@@ -175,7 +180,11 @@ class Namespaces:
             path = self._loader.locate(folders[level - 1], dotted) if level <= len(folders) else None
         elif dotted == self.name_of(importer) and top not in vocabulary.OWN_MODULES:
             return Package(importer.path)
-        elif top in vocabulary.OWN_MODULES or (top in sys.stdlib_module_names and not self._loader.is_neighbour(top)):
+        elif (
+            top in vocabulary.OWN_MODULES
+            or (top in sys.stdlib_module_names and not self._loader.is_neighbour(top))
+            or (importer is self._machine.main and self._is_outlined(dotted) and not self._loader.is_neighbour(top))
+        ):
             return self._built_in(dotted)
         else:
             path = self._loader.find(dotted)
@@ -231,6 +240,13 @@ class Namespaces:
             )
         return value
 
+    def _is_outlined(self, dotted: str) -> bool:
+        main = self._machine.main
+        if not (self._machine.is_program and main and dotted in _OUTLINED):
+            return False
+        beyond = _BEYOND_OUTLINES.get(_OUTLINED[dotted])
+        return not (beyond and beyond.search(main.source.text))
+
     def _of_built_in(self, owner: Library | TorchName, name: str) -> Any:
         written = f"{owner.path}.{name}"
         path = vocabulary.canonical(written)
@@ -244,7 +260,7 @@ class Namespaces:
         if name in ("__name__", "__qualname__"):
             return owner.path.rpartition(".")[2]
         home, _, last = path.rpartition(".")
-        if self._machine.is_program and home in _OUTLINED and not name.startswith("_"):
+        if not name.startswith("_") and self._is_outlined(home):
             outline = self.file(_standard_modules(_OUTLINES)[_OUTLINED[home]])
             if (value := outline.lookup(last, sys.maxsize)) is not ABSENT:
                 return value

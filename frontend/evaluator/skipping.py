@@ -25,6 +25,8 @@ _EXITS = {ast.Return, ast.Yield, ast.YieldFrom}
 _UNCHANGING = {Unknown, object, type(None), bool, int, float, str, Library}
 _CONTAINERS = (Instance, list, dict, set, deque)
 _MAX_DEPTH = 6
+_RESHAPING = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "t_", "transpose_"}
+_CASTING = {"to", "type", "half", "bfloat16", "float", "double"}
 _PLATFORM = re.compile(r"version|platform|hasattr|available|^(torch|py)_?([gl][et]_|\d)", re.IGNORECASE)
 # The methods of torch's modules that give them a member, by name or by position.
 _NAMING = {"register_buffer", "register_parameter", "add_module", "register_module", "__setattr__", "setattr"}
@@ -116,6 +118,19 @@ def _identity(value: Any) -> Any:
     if kind is Tensor and value.array is None:
         return kind
     return value if _is_settled(value) else id(value)
+
+
+def _members(module: Instance, registry: str) -> list[Any]:
+    return list(table.values()) if type(table := module.attributes.get(registry)) is dict else []
+
+
+def _modules_in(root: Instance) -> list[Instance]:
+    found = {id(root): root}
+    for module in (waiting := [root]):
+        for child in _members(module, "_modules"):
+            if type(child) is Instance and id(child) not in found:
+                waiting.append(found.setdefault(id(child), child))
+    return waiting
 
 
 class _Skipping:
@@ -211,6 +226,9 @@ class _Skipping:
             callee = self._member(receiver, name)
         else:
             name, receiver, callee = getattr(written, "id", ""), ABSENT, peek(frame, written)
+        if name == "next" and node.args and isinstance(items := peek(frame, node.args[0]), Iterator):
+            self._changes += 1
+            self._machine.vague[id(items)] = items, self._unknown
         if type(callee) in (Native, type, TorchName, Class) and type(receiver) is not Instance:
             if not name.endswith("_") and name not in _NAMING:
                 return  # Its arguments are not looked at, which might have another file read.
@@ -220,6 +238,15 @@ class _Skipping:
             for item in (receiver, *positional[:1]):
                 if type(item) is Tensor:
                     self._change(item)
+                    item.shape = None if name in _RESHAPING and item.array is None else item.shape
+        if self._machine.is_program and self._machine.statements_running:
+            if type(callee) is Instance:
+                self._call_object(callee, positional, named, depth)
+            elif type(receiver) is Instance and name in _CASTING:
+                for module in _modules_in(receiver):
+                    for tensor in _members(module, "_parameters") + _members(module, "_buffers"):
+                        if type(tensor) is Tensor:
+                            tensor.dtype = tensor.array = None
         if name in _NAMING:
             is_method = type(receiver) is Instance
             label = node.args[0 if is_method else 1 :][:1]
@@ -247,12 +274,22 @@ class _Skipping:
         elif type(callee) not in (Native, type, TorchName, Class, Tensor, Instance):
             self._blur(*positional, *named.values())
 
+    def _call_object(self, callee: Instance, positional: list[Any], named: dict[str, Any], depth: int) -> None:
+        """The program's own `forward` may keep a state, and so may its hooks."""
+        for each in _modules_in(callee):
+            for method in (class_member(each.cls, "__call__"), class_member(each.cls, "forward")):
+                if type(method) is Function and not method.module.source.built_in:
+                    self._enter(method, [each, *positional] if each is callee else [each], named, depth)
+            for hook in _members(each, "_forward_hooks") + _members(each, "_forward_pre_hooks"):
+                if type(hook) is Function:
+                    self._enter(hook, [each], {}, depth)
+
     def _enter(self, function: Function, positional: list[Any], named: dict[str, Any], depth: int) -> None:
         """A helper may lead to hundreds of others, so the calls that turn out to change nothing are remembered."""
         node: Any = function.node
         identities = [*map(_identity, (*positional, *named.values()))]
         key, harmless = (function, *identities, *named), self._machine.harmless
-        if harmless.get(key, _MAX_DEPTH + 1) <= depth or type(node) is ast.Lambda:
+        if harmless.get(key, _MAX_DEPTH + 1) <= depth or (type(node) is ast.Lambda and not self._machine.is_program):
             return
         if key in self._seen:
             self._changes += self._seen[key] and function is not self._inside
@@ -262,7 +299,7 @@ class _Skipping:
             return
         self._seen[key] = True
         if not hasattr(node, "body_effects"):
-            node.body_effects = _effects_of(node.body)
+            node.body_effects = _effects_of([node.body] if type(node) is ast.Lambda else node.body)
         header, body = node.args, node.body_effects
         names = [item.arg for item in (*header.posonlyargs, *header.args, *header.kwonlyargs)]
         variables = dict.fromkeys((*names, *body.names), self._unknown) | dict(zip(names, positional)) | named

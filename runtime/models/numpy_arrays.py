@@ -22,6 +22,7 @@ from ndscript.runtime.models.tensors_store import MOST_ELEMENTS, UnknowableError
 CONSTANTS = {"numpy.newaxis": None, "numpy.euler_gamma": np.euler_gamma}
 PROPERTIES = {"shape", "ndim", "size", "dtype", "T", "real", "imag"}
 WRITERS = set("fill fill_diagonal sort put putmask place copyto put_along_axis partition resize shuffle at".split())
+_DRAWS = {"random.normal": 2, "random.uniform": 2, "random.random": 0, "random.standard_normal": 0}  # Where `size` is.
 _DTYPES = (
     "bool bool_ int8 int16 int32 int64 int_ intp uint8 float16 float32 float64 double complex64 complex128".split()
 )
@@ -135,6 +136,8 @@ def perform(eager: Eager, kind: str, name: str, positional: Sequence[Any], named
     if kind == "method" and name in ("tolist", "item") and len(positional) == 1:
         rule = tensors_eager.METHODS[name]
         return rule(eager, positional[0]) if isinstance(positional[0], Tensor) else positional[0]
+    if name == "random.default_rng" and not eager.is_building:
+        return TorchName("numpy.random")  # Its methods have the names of these functions.
     if not eager.is_building and (outline := _outline(eager, kind, name, positional, named)):
         return outline
     bound = (_SPECIALS if kind == "special" else _BOUNDS if kind == "function" or name in _METHODS else {}).get(name)
@@ -162,6 +165,10 @@ def perform(eager: Eager, kind: str, name: str, positional: Sequence[Any], named
 
 def _outline(eager: Eager, kind: str, name: str, given: Sequence[Any], named: Mapping[str, Any]) -> Tensor | None:
     """A random array, and the commonest uses of one, by dtype and shape alone."""
+    if name in _DRAWS and set(named) <= {"size"}:
+        size = named.get("size", given[_DRAWS[name]] if len(given) > _DRAWS[name] else None)
+        sizes = tuple(size) if isinstance(size, list | tuple) else (size,)
+        return Tensor("float64", sizes, is_numpy=True) if all(type(size) is int for size in sizes) else None
     if named or not given:
         return None
     if name in ("random.rand", "random.randn") and all(type(size) is int for size in given):
