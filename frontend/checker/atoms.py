@@ -208,8 +208,9 @@ def report_missing(cx: Context, owner: ir.Expression, name: str, span: Span) -> 
         candidates |= {found.removeprefix("aten::") for found in cx.session.operators.names()}
     if python := PYTHON_CLASSES.get(type(type_)):
         candidates |= {found for found in dir(python) if not found.startswith("_")}
-    details = conversion.explanation(cx, owner) or suggestion(name, candidates - {name}, span)
-    if type_ is TENSOR and (close := suggestion(name, candidates - {name}, span)) and not hasattr(str, name):
+    close = suggestion(name, candidates - {name}, span)
+    details = conversion.explanation(cx, owner) or close
+    if type_ is TENSOR and close and not hasattr(str, name):
         details = close
     if isinstance(type_, types.UnionType) or type_ is types.ANY:
         details = {"help": "narrow it with `isinstance` first"}

@@ -19,6 +19,7 @@ from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.names import path_of, refuse, resolve
 from ndscript.frontend.modules.index import Assigned, Definition
 from ndscript.frontend.source import Span
+from ndscript.frontend.syntax import walk
 from ndscript.typesys import types
 from ndscript.typesys.relations import erased
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType
@@ -210,9 +211,7 @@ def _read_method(cx: Context, info: ClassInfo, node: ast.FunctionDef) -> None:
     if "functools.cached_property" in marks or node.name in _FORBIDDEN_METHODS:
         cx.unsupported(f"`{node.name}`" if name == node.name else "`cached_property`", name_span(cx.module, node))
     if node.name != "__init__":
-        stores = (
-            item for item in ast.walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store)
-        )
+        stores = (item for item in walk(node) if isinstance(item, ast.Attribute) and isinstance(item.ctx, ast.Store))
         cx.session.reassigned.update(item.attr for item in stores)
     is_deleter = any(isinstance(item, ast.Attribute) and item.attr == "deleter" for item in node.decorator_list)
     if is_deleter or marks & {"typing.overload", "torch.jit._overload"}:

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from ndscript.frontend.evaluator.protocols import Evaluating
 
 MakeEvaluator = Callable[[Loader], "Evaluating | None"]
+_LEAST_LIKENESS = 0.72  # Of a suggestion to what was written.
 MAX_EXPRESSION_DEPTH = 100
 MAX_TYPE_SIZE, MAX_TYPE_DEPTH = 5_000, 50
 # Loops are checked until their types settle, and loops over mixed tuples once for each item. Nested, that could take
@@ -379,8 +380,13 @@ def suggestion(name: str, candidates: Iterable[str], span: Span) -> dict[str, An
     """The `help` and `edit` of a diagnostic about a misspelt `name`, with which `span` ends."""
     import difflib
 
-    similar = [word for word in candidates if abs(len(word) - len(name)) <= 3]
-    close = difflib.get_close_matches(name, similar[:5000], n=1, cutoff=0.72) if len(name) < 80 else []
+    def may_be_close(word: str) -> bool:
+        """A bound on difflib's ratio that rules most words out in a fraction of its time."""
+        return 2 * sum(map(letters.__contains__, word)) >= _LEAST_LIKENESS * (len(word) + len(name))
+
+    letters, similar = set(name), [word for word in candidates if abs(len(word) - len(name)) <= 3]
+    likely = [*filter(may_be_close, similar[:5000])] if len(name) < 80 else []
+    close = difflib.get_close_matches(name, likely, n=1, cutoff=_LEAST_LIKENESS)
     if not close:
         return {}
     place = span._replace(line=span.end_line, column=max(span.end_column - len(name), 0))

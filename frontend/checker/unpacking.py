@@ -19,6 +19,7 @@ from ndscript.frontend.checker.flow import Binding
 from ndscript.frontend.checker.overloads import Keyword, count_message
 from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.source import Span
+from ndscript.frontend.syntax import walk
 from ndscript.typesys import types
 from ndscript.typesys.relations import contains, is_subtype
 from ndscript.typesys.types import ANY, BOOL, ERROR, FLOAT, INT, NONE, STR, TENSOR, DictType, ListType, Type, describe
@@ -61,7 +62,7 @@ def spelled_out(cx: Context, call: ast.Call) -> ast.Call:
 
 def _only_unpacked(function: ast.FunctionDef) -> set[str]:
     """The variables that are assigned once, and that nothing reads but a `**` in a call of the function's own."""
-    uses = Counter(node.id for node in ast.walk(function) if isinstance(node, ast.Name))
+    uses = Counter(node.id for node in walk(function) if isinstance(node, ast.Name))
     unpacked: Counter[str] = Counter()
     waiting: list[ast.AST] = [*function.body]
     while waiting:
@@ -70,7 +71,7 @@ def _only_unpacked(function: ast.FunctionDef) -> set[str]:
             unpacked[node.value.id] += 1
         elif not isinstance(node, ast.FunctionDef | ast.Lambda | ast.GeneratorExp):
             waiting += ast.iter_child_nodes(node)
-    taken = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    taken = {node.arg for node in walk(function.args) if isinstance(node, ast.arg)}
     return {name for name, count in unpacked.items() if uses[name] == count + 1} - taken
 
 

@@ -11,6 +11,7 @@ from ndscript.frontend.checker.context import Context, failed
 from ndscript.frontend.checker.flow import Binding, Place
 from ndscript.frontend.diagnostics import Edit, Label
 from ndscript.frontend.source import Span
+from ndscript.frontend.syntax import walk
 from ndscript.typesys import types
 from ndscript.typesys.relations import common_type, is_subtype
 from ndscript.typesys.types import ANY, ERROR, FLOAT, INT, NONE, NUMBER, Type, UnionType, describe, members_of
@@ -166,7 +167,7 @@ def _last_store(cx: Context, name: str) -> int:
     """The last line that assigns `name`. A closure that assigns it counts as later than any line."""
     if cx.stores is None:
         cx.stores = {}
-        for node in ast.walk(cx.syntax) if cx.syntax else ():
+        for node in walk(cx.syntax) if cx.syntax else ():
             if isinstance(node, ast.Nonlocal):
                 cx.stores.update(dict.fromkeys(node.names, _BY_CLOSURE))
             elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):

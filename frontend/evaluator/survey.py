@@ -17,6 +17,7 @@ from ndscript.frontend.evaluator.methods import MUTATORS
 from ndscript.frontend.evaluator.skipping import effects, names_bound, own_nodes
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.outline import Piece, identifier
+from ndscript.frontend.syntax import walk
 
 _STAR = re.compile(r"\bimport[\s\\]*\*")
 _HEADER_END = re.compile(r"^(?:async|def|class)\b", re.MULTILINE)
@@ -49,8 +50,8 @@ def _changes(node: ast.AST, name: str, is_container: bool) -> bool:
         case ast.FunctionDef() | ast.ClassDef():
             written = [item.func if isinstance(item, ast.Call) else item for item in node.decorator_list]
             return any(_root(item) == name and (is_container or isinstance(item, ast.Attribute)) for item in written)
-        case ast.For(target, source, body) if is_container and any(_root(part) == name for part in ast.walk(source)):
-            items = [item for part in ast.walk(target) for item in names_bound(part)]
+        case ast.For(target, source, body) if is_container and any(_root(part) == name for part in walk(source)):
+            items = [item for part in walk(target) for item in names_bound(part)]
             return any(_changes(part, item, False) for part in own_nodes(body) for item in items)
         case ast.AugAssign(ast.Name(target)):
             return is_container and target == name
@@ -132,7 +133,7 @@ class Survey:
         for piece in self.definitions_with(name):
             text = piece.text
             if name in self.globals or any(_CHANGING.match(text, end) for end in _ends_of(name, text)):
-                nodes = (node for statement in statements_of(piece) for node in ast.walk(statement))
+                nodes = (node for statement in statements_of(piece) for node in walk(statement))
                 if any(_changes(node, name, False) for node in nodes):
                     found.add(piece.name or "")
         return self.with_callers(found)

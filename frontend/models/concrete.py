@@ -25,6 +25,7 @@ from ndscript.frontend.evaluator.values import (
     Unknown,
 )
 from ndscript.frontend.source import Span
+from ndscript.frontend.syntax import walk
 from ndscript.typesys import types
 from ndscript.typesys.relations import is_subtype, join
 from ndscript.typesys.shapes.facts import ANY_SHAPE, Fact, Items, TensorFact
@@ -72,7 +73,7 @@ def _about_attributes(method: Any) -> list[ast.AST]:
     """Its attributes and assignments. It keeps them, since each subclass and each file that imports it asks again."""
     if not hasattr(method, "about_attributes"):
         kinds = (ast.Attribute, ast.Assign, ast.AnnAssign)
-        method.about_attributes = [node for node in ast.walk(method) if type(node) in kinds]
+        method.about_attributes = [node for node in walk(method) if type(node) in kinds]
     return method.about_attributes  # type: ignore[no-any-return]
 
 
@@ -133,7 +134,7 @@ class Written:
         base, written = self._annotations[name]
         cx = self._session.top_level(base.module)
         known, cx.diagnostics = len(self._session.infos), []
-        names = (node for node in ast.walk(written) if isinstance(node, ast.Name))
+        names = (node for node in walk(written) if isinstance(node, ast.Name))
         if any(not _is_of_typing(cx, node) for node in names):
             return None
         found = typing_forms.plain_type(cx, written)

@@ -9,6 +9,7 @@ from ndscript.frontend.checker import classes, names
 from ndscript.frontend.checker.context import BaseSession
 from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.modules.index import Definition
+from ndscript.frontend.syntax import walk
 
 _MOST_FUNCTIONS = 50
 
@@ -30,7 +31,7 @@ def builds_a_model(session: BaseSession, name: str) -> bool:
             return True
         if isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef) and len(found) < _MOST_FUNCTIONS:
             cx, parts = session.top_level(entity.module), [*filter(None, [entity.node.returns]), *entity.node.body]
-            for node in (node for part in parts for node in ast.walk(part)):
+            for node in (node for part in parts for node in walk(part)):
                 named = names.resolve(cx, node) if isinstance(node, ast.Name | ast.Attribute) else None
                 if _is_module_class(session, named):
                     return True

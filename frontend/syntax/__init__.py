@@ -17,7 +17,7 @@ from ndscript.frontend.syntax.parser import parse
 from ndscript.frontend.syntax.tokens import Refusal, Token
 from ndscript.typesys.errors import Error
 
-__all__ = ["ParseError", "parse_expression", "parse_statements", "span_of"]
+__all__ = ["ParseError", "parse_expression", "parse_statements", "span_of", "walk"]
 
 
 class ParseError(Error):
@@ -68,3 +68,15 @@ def span_of(source: Source, node: Any) -> Span:
     """Where a node that has a position stands in `source`."""
     # This skips the `__new__` that NamedTuple writes in Python, which takes twice as long.
     return tuple.__new__(Span, (source, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset))
+
+
+def walk(root: ast.AST) -> list[Any]:
+    """As `ast.walk`, in less than half the time, and without the `Load` and `Store` of each name."""
+    nodes: list[Any] = [root]
+    for node in nodes:
+        for name in () if type(node) in (ast.Name, ast.Constant) else node._fields:
+            if type(part := getattr(node, name, None)) is list:
+                nodes += [item for item in part if isinstance(item, ast.AST)]
+            elif name != "ctx" and isinstance(part, ast.AST):
+                nodes.append(part)
+    return nodes
