@@ -143,6 +143,8 @@ def _misspelt_members(uses: Uses, meaning: Any) -> Iterator[Diagnostic]:
         if type(cls) is not Class or name.startswith("__") or class_member(cls, name) is not ABSENT:
             continue
         written = [base for base in cls.mro if not base.module.source.built_in]
+        if node.lineno in uses.elsewhere:  # It may be for an object that an older version has pickled.
+            continue
         if any(base.name.startswith("Lazy") for base in cls.mro):  # We have only their names.
             continue
         if any(base.is_open or base.native or base.node is None or "__getattr__" in base.namespace for base in written):
