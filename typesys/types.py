@@ -109,7 +109,8 @@ def _new(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:
 
 
 def _intern(cls: type[_T], parts: tuple[Type, ...], **fields: object) -> _T:
-    key = (cls, parts, *fields.values())
+    # A key that held a class would keep it for good, since a class holds the types of its methods.
+    key = (cls, *(map(id, parts) if parts else fields.values()))
     if (found := _interned.get(key)) is None:
         with _interning:
             found = _interned.setdefault(key, _new(cls, parts, **fields))

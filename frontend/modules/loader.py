@@ -70,7 +70,7 @@ class Loader:
 
     def find(self, dotted: str) -> Path | None:
         if dotted not in self._found:
-            folders = self._folders and [*self._folders, *map(os.path.abspath, sys.path)]
+            folders = [*map(str, self._folders), *map(os.path.abspath, sys.path)] if self._folders else []
             paths = [path for folder in folders if (path := locate(folder, dotted))]
             self._found[dotted] = min(paths, key=Path.is_dir, default=None)
         return self._found[dotted]
