@@ -50,6 +50,8 @@ class Expression:
 @_node
 class Statement:
     span: Span
+    # Whether gradients are recorded, if a `with` directly around it says so. Only code that records looks at this.
+    grad_mode: bool | Variable | None = field(default=None, init=False)
 
 
 Body = list[Statement]
@@ -353,6 +355,8 @@ class Function:
     nested: bool = False  # Lives in a `FunctionValue` of another function, not in `Program.functions`.
     captures: list[Variable] = field(default_factory=list)  # Variables of enclosing functions that it uses.
     generator: bool = False
+    is_autograd: bool = False  # It is the `forward` of a `torch.autograd.Function`.
+    with_backward: Function | None = None  # Then the same with its `backward`, if that is a script too.
 
 
 @_node

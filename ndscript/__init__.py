@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ndscript.runtime.extension.library import Library
     from ndscript.runtime.extension.views import TensorView
     from ndscript.runtime.extension.workspace import Workspace
+    from ndscript.runtime.host.gradients import grad, value_and_grad
     from ndscript.runtime.host.warming import warm_up
 
 __version__ = "0.1.0"
@@ -49,12 +50,14 @@ __all__ = [
     "check",
     "compile",
     "dtypes",
+    "grad",
     "load",
     "load_weights",
     "opaque",
     "redirect_print",
     "save",
     "script",
+    "value_and_grad",
     "warm_up",
 ]
 
@@ -67,6 +70,8 @@ _ON_FIRST_USE = {
     "State": "extension.annotations",
     "TensorView": "extension.views",
     "Workspace": "extension.workspace",
+    "grad": "host.gradients",
+    "value_and_grad": "host.gradients",
     "warm_up": "host.warming",
 }
 

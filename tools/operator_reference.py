@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.differentiable import has_derivative, lacks_derivative
 from ndscript.runtime.dispatch.table import Table
 from ndscript.typesys import dtypes
 from ndscript.typesys.types import TENSOR, Type
@@ -64,6 +65,12 @@ def _dtypes(overloads: Sequence[Operator]) -> str:
     return ", ".join(filter(None, words))
 
 
+def _derivative(overloads: Sequence[Operator]) -> str:
+    """Empty where none is needed, as for a comparison."""
+    has, lacks = any(map(has_derivative, overloads)), any(map(lacks_derivative, overloads))
+    return "some overloads" if has and lacks else "yes" if has else "no" if lacks else ""
+
+
 def _row(name: str, prefix: str) -> str:
     overloads = _on_tensors(name)
     plain = [overload for overload in overloads if not _has_output(overload)]
@@ -75,6 +82,7 @@ def _row(name: str, prefix: str) -> str:
         f"`{name.removeprefix(prefix)}`",
         _dtypes([overload for overload in plain if overload.implemented]),
         ", ".join(form for form, exists in forms.items() if exists),
+        _derivative([overload for overload in plain if overload.implemented]),
         ", ".join(f"`{overload.overload or 'default'}`" for overload in plain if not overload.implemented),
     ]
     return f"| {' | '.join(cells)} |"
@@ -98,7 +106,8 @@ def generated() -> str:
     running = {name for name in names if runs[name]}
     sections = {"torch.nn.functional": _paragraph(_functional_names())}
     tables = {
-        prefix: ["| operator | dtypes | also | overloads left out |", "| --- " * 4 + "|"] for prefix in NAMESPACES
+        prefix: ["| operator | dtypes | also | derivative | overloads left out |", "| --- " * 5 + "|"]
+        for prefix in NAMESPACES
     }
     for name in sorted(name for name in running if name[0].islower()):
         prefix = next(filter(name.startswith, NAMESPACES), "")

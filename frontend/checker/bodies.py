@@ -20,6 +20,7 @@ from ndscript.frontend.checker.context import (
 )
 from ndscript.frontend.checker.definitions import Routine
 from ndscript.frontend.checker.flow import Binding
+from ndscript.frontend.checker.grad_modes import apply_decorators
 from ndscript.frontend.checker.inference import Inference
 from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.source import Span
@@ -53,6 +54,8 @@ def check_routine(session: BaseSession, routine: Routine) -> None:
             )
             routine.diagnostics = [Diagnostic("too-complex", message, function.span)]
             return
+        if routine.node.decorator_list:
+            apply_decorators(session.top_level(routine.module), routine.node.decorator_list, function.body)
         if inference.has_open_attributes and routine.owner:
             session.check_methods_for(routine.owner, inference)
         if not inference.needs_another_round():

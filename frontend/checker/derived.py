@@ -6,7 +6,7 @@ import ast
 from copy import deepcopy
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, names, objects
+from ndscript.frontend.checker import autograd, conversion, names, objects
 from ndscript.frontend.checker.arguments import check_arguments
 from ndscript.frontend.checker.context import BaseSession, Context, failed, literal
 from ndscript.frontend.checker.entities import Applied, Partial
@@ -15,8 +15,6 @@ from ndscript.frontend.checker.syntax_nodes import Known, placed
 from ndscript.frontend.diagnostics import Diagnostic, Label
 from ndscript.frontend.modules.index import Definition
 from ndscript.typesys.types import ERROR, TENSOR, Type
-
-_NOTES = {"save_for_backward", "save_for_forward", "mark_dirty", "mark_non_differentiable", "set_materialize_grads"}
 
 
 def call(cx: Context, entity: Partial | Applied, node: ast.Call, expected: Type | None) -> ir.Expression:
@@ -46,12 +44,31 @@ def _apply(cx: Context, applied: Applied, node: ast.Call) -> ir.Expression:
         forward = session.definitions[key]
         is_tried = session.on_trial or forward.node in session.routines
         if is_tried or not (faults := _faults(session, forward)):
-            return objects.call_routine(cx, session.routine_of(forward), given, span)
+            routine = session.routine_of(forward)
+            if not (routine.function.is_autograd or session.on_trial):
+                routine.function.is_autograd = True
+                routine.function.with_backward = _with_backward(session, applied, applied.forward, kinds)
+            return objects.call_routine(cx, routine, given, span)
         related = [Label(faults[0].span, faults[0].message)]
     message = f"`{cx.span(node.func).text[:60]}` has no `forward` that a script can run"
     help = "the call fails if it is reached"
     cx.report("missing-operator", message, span, severity="warning", related=related, help=help)
     return conversion.primitive(cx, "ndscript::python_call", TENSOR, span, literal(message, span))
+
+
+def _with_backward(
+    session: BaseSession, applied: Applied, forward: Definition, kinds: list[Type]
+) -> ir.Function | None:
+    if applied.backward is None or applied.backward.module is not forward.module:
+        return None
+    plain = _specialised(session, applied, forward, kinds, keeps_context=True).node
+    assert isinstance(plain, ast.FunctionDef)
+    node = autograd.with_backward(plain, applied, [kind is TENSOR for kind in kinds])
+    if node is None or _faults(session, definition := Definition(forward.module, node, forward.position)):
+        return None
+    assert isinstance(session, Session)
+    session.reach(routine := session.routine_of(definition))
+    return routine.function
 
 
 def _faults(session: BaseSession, forward: Definition) -> list[Diagnostic]:
@@ -64,15 +81,19 @@ def _faults(session: BaseSession, forward: Definition) -> list[Diagnostic]:
     return [item for item in trial.finish() if item.severity == "error"]
 
 
-def _specialised(session: BaseSession, applied: Applied, forward: Definition, given: list[Type]) -> Definition:
+def _specialised(
+    session: BaseSession, applied: Applied, forward: Definition, given: list[Type], keeps_context: bool = False
+) -> Definition:
     """`forward` without its context. A parameter that has no annotation takes the type of its argument."""
     node, top = deepcopy(forward.node), session.top_level(forward.module)
     assert isinstance(node, ast.FunctionDef)
     node.args.args, node.args.posonlyargs = [*node.args.posonlyargs, *node.args.args], []
     node.name = applied.name
     node.decorator_list = [item for item in node.decorator_list if not _is_for_autocast(top, item)]
-    if applied.takes_context and node.args.args:
-        _WithoutContext(node.args.args.pop(0).arg, len(given)).visit(node)
+    if not applied.setup_context and node.args.args:
+        autograd.WithoutContext(node.args.args.pop(0).arg, [keeps_context and kind is TENSOR for kind in given]).visit(
+            node
+        )
     for parameter, type_ in zip(node.args.args, given):
         parameter.annotation = parameter.annotation or ast.copy_location(Known(type_), parameter)
     node.args.defaults = node.args.defaults[max(len(node.args.defaults) - len(node.args.args[len(given) :]), 0) :]
@@ -83,24 +104,3 @@ def _specialised(session: BaseSession, applied: Applied, forward: Definition, gi
 def _is_for_autocast(cx: Context, decorator: ast.expr) -> bool:
     path = names.path_of(cx, decorator.func if isinstance(decorator, ast.Call) else decorator)
     return (path or "").endswith(".custom_fwd")
-
-
-class _WithoutContext(ast.NodeTransformer):
-    """Nothing is kept for a backward pass, so an attribute of the context is a variable."""
-
-    def __init__(self, name: str, count: int) -> None:
-        self._name, self._count = name, count
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST:
-        match node.value:
-            case ast.Call(ast.Attribute(ast.Name(self._name), method), arguments) if method in _NOTES:
-                node.value = ast.copy_location(ast.Tuple(arguments, ast.Load()), node.value)
-        return self.generic_visit(node)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        match node:
-            case ast.Attribute(ast.Name(self._name), "needs_input_grad"):
-                return ast.copy_location(ast.Tuple([ast.Constant(False)] * self._count, ast.Load()), node)
-            case ast.Attribute(ast.Name(self._name), name):
-                return ast.copy_location(ast.Name(f"{self._name}__{name}", node.ctx), node)
-        return self.generic_visit(node)

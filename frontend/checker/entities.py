@@ -42,7 +42,8 @@ class Applied(NamedTuple):
 
     name: str
     forward: Definition | None
-    takes_context: bool
+    setup_context: Definition | None
+    backward: Definition | None
 
 
 Entity = Builtin | Package | Definition | Assigned | Variable | Unparsed | Missing | Partial | Applied

@@ -20,14 +20,14 @@ from ndscript.frontend.checker.context import STATEMENTS, Context, head_of, rule
 from ndscript.frontend.checker.definitions import ClassInfo
 from ndscript.frontend.checker.entities import Builtin
 from ndscript.frontend.checker.flow import Binding, Changes
+from ndscript.frontend.checker.grad_modes import GRAD_MODES, set_grad_mode
 from ndscript.frontend.checker.loops import limited_block
 from ndscript.frontend.modules.index import Definition
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import ANY, ERROR, NONE, ClassType, Type, describe
+from ndscript.typesys.types import ANY, BOOL, ERROR, NONE, ClassType, Type, describe
 
-# They change nothing where there are no gradients, no profiler and no GPU.
+# They change nothing where there is no profiler and no GPU.
 _INERT_MANAGERS = {
-    *(f"torch.{name}" for name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")),
     "torch.autograd.profiler.record_function",
     "torch.profiler.record_function",
     "torch.jit.strict_fusion",
@@ -141,9 +141,28 @@ def _enter_built_in(cx: Context, call: ast.expr) -> bool:
     return True
 
 
+def _grad_mode(cx: Context, call: ast.expr) -> bool | ir.Variable | None:
+    """What `call` sets, if it is one of `GRAD_MODES`."""
+    if not isinstance(call, ast.Call) or (path := names.path_of(cx, call.func)) not in GRAD_MODES:
+        return None
+    span, given = cx.span(call), check_arguments(cx, call)
+    for flag in [*given.positional, *(keyword.value for keyword in given.keywords)][:1]:
+        if isinstance(flag, ir.Constant):
+            return bool(flag.value) == GRAD_MODES[path]
+        yes, no = (ir.Constant(BOOL, span, value == GRAD_MODES[path]) for value in (True, False))
+        cx.body.append(ir.Assign(span, mode := ir.Variable(""), ir.Conditional(BOOL, span, flag, yes, no)))
+        return mode
+    return GRAD_MODES[path]
+
+
 def _managed(cx: Context, items: list[ast.withitem], statements: list[ast.stmt], span: Span) -> None:
     while items and _enter_built_in(cx, items[0].context_expr):
         items = items[1:]
+    if items and (mode := _grad_mode(cx, items[0].context_expr)) is not None:
+        start = len(cx.body)
+        _managed(cx, items[1:], statements, span)
+        set_grad_mode(cx.body[start:], mode)
+        return
     if not items:
         cx.depth -= 1  # The body always runs, so it is no branch.
         body = cx.block(statements)

@@ -117,7 +117,7 @@ def _autograd_member(cx: Context, definition: Definition, name: str) -> Entity |
             item.name: Definition(module, item, position) for item in node.body if isinstance(item, ast.FunctionDef)
         }
     if is_autograd and name == "apply" and name not in methods:
-        return Applied(definition.node.name, methods.get("forward"), "setup_context" not in methods)
+        return Applied(definition.node.name, *map(methods.get, ("forward", "setup_context", "backward")))
     return methods.get(name)
 
 

@@ -17,6 +17,9 @@ class Known(ast.expr):
         super().__init__()
         self.meaning = meaning
 
+    def __deepcopy__(self, memo: object) -> "Known":
+        return ast.copy_location(Known(self.meaning), self)
+
 
 class Folded(ast.expr):
     """A constant that has been worked out already."""

@@ -168,8 +168,21 @@ def description(model: Module, paths: list[str] | None, file: str) -> dict[str, 
         "totals": totals,
         "extra_files": {name: len(content) for name, content in model.__archive__.extra_files.items()},
         "missing_operators": session.missing_operators() if paths is None else sorted(session.missing),
+        "missing_derivatives": _missing_derivatives(session.program),
         "errors": len(errors),
     }
+
+
+def _missing_derivatives(program: ir.Program) -> list[str] | None:
+    """None if its code takes no gradient. Only a run tells whether a gradient passes through one of these."""
+    from ndscript.frontend.ir_walk import walk
+    from ndscript.runtime.bytecode.emit.nodes import asks_for_gradients
+    from ndscript.runtime.dispatch.differentiable import lacks_derivative
+
+    calls = [node for found in program.functions for node in walk(found.body) if isinstance(node, ir.OperatorCall)]
+    if not any(map(asks_for_gradients, calls)):
+        return None
+    return sorted({call.operator.schema.name for call in calls if lacks_derivative(call.operator)})
 
 
 def _weights(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -231,5 +244,7 @@ def outline(described: dict[str, Any]) -> Iterator[str]:
         return
     yield from (f"extra file {name}: {_size(size)}" for name, size in described["extra_files"].items())
     yield f"missing operators: {', '.join(described['missing_operators']) or 'none'}"
+    if (lacking := described["missing_derivatives"]) is not None:
+        yield f"operators without a derivative: {', '.join(lacking) or 'none'}"
     if described["errors"]:
         yield f"the code has {counted(described['errors'], 'error')}: see `ndscript check`"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.session import ArchiveSession
+from ndscript.frontend.diagnostics import CheckError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key, method_key
 from ndscript.runtime.core.limits import Limits
@@ -21,6 +23,7 @@ from ndscript.runtime.host.functions import ScriptFunction
 from ndscript.runtime.host.host import SPECIAL, Host
 from ndscript.runtime.host.shapes import MemberCheck
 from ndscript.runtime.operators.quantized.linear import PACKED_LINEAR, PackedLinear
+from ndscript.runtime.tiers.cost_model import Survey
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ClassType, Type
 
@@ -71,7 +74,23 @@ class ArchiveCode(Host):
         except KeyError:
             if name.removeprefix("get ") not in info.member_names():
                 raise ArgumentError(f"`{info.type}` has no method `{name[:80]}`") from None
-            return self._methods.setdefault((info, name), self.callable(self.function(info, name)))
+            function = self.function(info, name)
+            if self._mentions_gradients:
+                self._check_behind_interfaces(function)
+            return self._methods.setdefault((info, name), self.callable(function))
+
+    @cached_property
+    def _mentions_gradients(self) -> bool:
+        words = "autograd.grad(", "torch.grad(", "backward(", "requires_grad"
+        return any(word in text for text in self.session.catalogue.texts.values() for word in words)
+
+    def _check_behind_interfaces(self, function: ir.Function) -> None:
+        """Whether a call needs a tape must be known before it starts. A faulty method still fails only when called."""
+        names = list(Survey(function).methods)
+        for name in names:
+            for info in [info for info in self.infos.values() if name in info.method_lines]:
+                with suppress(CheckError):
+                    names += Survey(self.function(info, name)).methods.difference(names)
 
     def _expose(self, python: type, code: ir.Class) -> None:
         info = self.session.infos[code.type]
@@ -131,6 +150,9 @@ class Method:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         return self._host.method(self._info, self.__name__)(*positional, **named)
+
+    def _callee(self, /, *positional: Any, **named: Any) -> Any:
+        return self._host.method(self._info, self.__name__)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -14,7 +14,7 @@ from ndscript.runtime import PRELUDE
 from ndscript.runtime.archives.code import ArchiveCode
 from ndscript.runtime.archives.modules import base_for
 from ndscript.runtime.archives.objects import Objects
-from ndscript.runtime.archives.pickling import with_storage
+from ndscript.runtime.archives.pickling import state_with_storage, with_storage
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.limits import Limits
@@ -44,7 +44,7 @@ class ArchiveHost(ArchiveCode):
             return self.class_of(self.objects.named(key))
 
     def state_of(self, value: Any) -> dict[str, Any]:
-        return {name: with_storage(item) for name, item in vars(value).items()}
+        return state_with_storage(self, value)
 
     def _root_of(self, type_: ClassType) -> type:
         return (

@@ -25,7 +25,7 @@ from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, Name
 class Objects:
     def __init__(self, host: ArchiveCode) -> None:
         self._host, self.session = host, host.session
-        self.trained: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # `requires_grad` is set.
+        self.trained: weakref.WeakValueDictionary[int, Array] = host.linker.trained  # `requires_grad` is set.
         self.tags: dict[int, tuple[Type, Any]] = {}  # The lists and dicts of the pickle in hand.
         self.inferred: dict[int, tuple[Type, Any]] | None = None  # While it is read, the types of those without a tag.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ndscript.runtime.core.footprint import owner_of
 from ndscript.runtime.core.values import Array
+from ndscript.runtime.host.host import Host
 
 
 class _Storage:
@@ -44,3 +45,25 @@ def with_storage(value: Any) -> Any:
     if type(value) is not np.ndarray or not value.size or not (owner := owner_of(value)).flags.c_contiguous:
         return value
     return _views.setdefault(id(value), _View(value, _storages.setdefault(id(owner), _Storage(owner))))
+
+
+class _Trained:
+    """A parameter that requires a gradient, and still does when it arrives."""
+
+    def __init__(self, host: Host, stored: Any) -> None:
+        self.host, self.stored = host, stored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _trained, (self.host, self.stored)
+
+
+def _trained(host: Host, tensor: Array) -> Array:
+    host.linker.trained[id(tensor)] = tensor
+    return tensor
+
+
+def state_with_storage(host: Host, owner: Any) -> dict[str, Any]:
+    return {
+        name: _Trained(host, with_storage(item)) if id(item) in host.linker.trained else with_storage(item)
+        for name, item in vars(owner).items()
+    }

@@ -6,12 +6,13 @@ import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ndscript.frontend import ir
 from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.runtime.bytecode.emit import statements  # noqa: F401  # Importing the rules registers them.
 from ndscript.runtime.bytecode.emit.namespace import Namespace, readable
-from ndscript.runtime.bytecode.emit.nodes import Optimised
+from ndscript.runtime.bytecode.emit.nodes import Optimised, Recording
 from ndscript.runtime.bytecode.emit.writer import Writer
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits
@@ -26,6 +27,8 @@ class Linker(Namespace):
         super().__init__(program, limits)
         self.optimize = optimize
         self.native: bool | None = None  # Machine code at once, never, or for what is hot.
+        self.trained: WeakValueDictionary[int, Any] = WeakValueDictionary()  # The parameters that require gradients.
+        self.recorded: Callable[[ir.Function], ir.Function] = lambda function: function  # `recording` sets this.
         self._marked: dict[ir.Function, ir.Function] = {}
 
     def source_of(self, function: ir.Function) -> ir.Function:
@@ -38,10 +41,12 @@ class Linker(Namespace):
 
     def definition(self, function: ir.Function, name: str = "") -> ast.FunctionDef:
         name = name or self.function_name(function)
+        source = self.source_of(function)
+        function = self.recorded(source) if type(function) is Recording else source
         if self.context.limits is not None:
             from ndscript.runtime.bytecode.metering.checks import guarded
 
-            function = guarded(self.source_of(function), self.context)
+            function = guarded(function, self.context)
         return Writer(self, function).definition(name)
 
     def _define(self, function: ir.Function, name: str = "") -> None:

@@ -18,7 +18,15 @@ MAX_CHAIN = 200
 _CHUNK = 1 << 14
 _NUMBERS = frozenset([int, float, complex])
 _LEAVES, _SEQUENCES = (str, np.generic), (list, tuple)
-_HOLDERS = (ScriptObject, Future, CellType, BaseException, TracebackType)
+
+
+class Holder:
+    """An object of ours that holds values for the running call."""
+
+    __slots__ = ()
+
+
+_HOLDERS = (Holder, ScriptObject, Future, CellType, BaseException, TracebackType)
 
 
 def owner_of(array: Array) -> Array:

@@ -20,6 +20,7 @@ from ndscript.typesys.schema import Schema, parse_schema
 from ndscript.typesys.types import Type
 
 _K = TypeVar("_K", bound=Kernel)
+CONSTANT = "constant"  # As a derivative: the result has no history, as far as this input goes.
 
 
 class Operator:
@@ -29,6 +30,7 @@ class Operator:
     imported_as: object = None  # That module's spec, which is new for each attempt to import it.
 
     added = False  # True of a host's operator, whose effects are unknown: it may keep, change or return anything.
+    siblings: Mapping[str, "Operator"] = {}  # For a host's, those of its library, which its derivative may call.
     shrinks: tuple[int, ...] = ()  # See `Signature.shrinks`.
     family: Mapping[str, Any] = {}  # The traits that it has unless it states others.
 
@@ -49,6 +51,8 @@ class Operator:
         check: Callable[..., None] | None = None,
         shortcut: Callable[[Kernel], Kernel] | None = None,
         functional: "Operator | None" = None,
+        derivative: str | Mapping[str, str] | None = None,
+        decomposition: str | None = None,
         **stated: Any,
     ) -> None:
         self.text = text if "::" in text.partition("(")[0] else f"aten::{text}"
@@ -66,6 +70,9 @@ class Operator:
         self.check = check  # Sees the arguments before they are converted. A ufunc or a shortcut goes past it.
         self.shortcut = shortcut  # Given the general way of calling, makes one that is quicker in the usual case.
         self.functional = functional  # For an in-place or `out=` form, the operator whose result it stores.
+        # The gradient of the first tensor, or of each by its name, as an expression: see `autodiff/derivatives.py`.
+        self.derivative = derivative
+        self.decomposition = decomposition  # In place of that, its result as an expression of other operators.
         self.stated = stated  # Fields of `Traits`.
 
     @cached_property

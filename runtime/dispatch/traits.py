@@ -81,6 +81,7 @@ class Traits(NamedTuple):
     inspects: tuple[int, ...] = ()
     # Whether it just gives its first argument, by the facts of the arguments under their names.
     is_identity: Callable[[Mapping[str, Any]], bool] | None = None
+    records: bool = False  # It needs a tape, unless it has a last parameter `requires_grad` and that is False.
     gives_sealed: bool = False  # Its result is no plain array.
     sees_layout: bool = False  # Its result depends on the strides, offset or identity of an argument.
     gives_rows: bool = False  # Its tensor results are new and C-contiguous, however the operands lie.

@@ -65,6 +65,7 @@ class Library(Provider):
         shape: Callable[..., Any] | None = None,
         state: Callable[[], Any] | None = None,
         mutates: Iterable[str] = (),
+        derivative: str | Mapping[str, str] | None = None,
     ) -> Callable[[_F], _F]: ...
     def operator(
         self,
@@ -75,18 +76,20 @@ class Library(Provider):
         shape: Callable[..., Any] | None = None,
         state: Callable[[], Any] | None = None,
         mutates: Iterable[str] = (),
+        derivative: str | Mapping[str, str] | None = None,
     ) -> Any:
         """Declares the decorated function as an operator, and gives it back unchanged.
 
         Without a `schema`, one is derived from its annotations; `name` then replaces its name, and `mutates` names the
         parameters that it writes to. `dtypes` are those that its first tensor may have, `shape` gives the shapes of its
-        results, and `state` makes what its parameter `state` gets.
+        results, and `state` makes what its parameter `state` gets. `derivative` gives the gradient of its first
+        tensor, or of each by name, as an expression over `grad`, `result`, its parameters and operators.
         """
         written = [mutates] if isinstance(mutates, str) else list(mutates)
 
         def declare(function: _F) -> _F:
             text = None if schema is function else schema
-            self._add_operator(function, text, name, dtypes, shape, state, written, _callers_names())
+            self._add_operator(function, text, name, dtypes, shape, state, written, _callers_names(), derivative)
             return function
 
         if not (schema is None or isinstance(schema, str) or callable(schema)):
@@ -103,6 +106,7 @@ class Library(Provider):
         state: Callable[[], Any] | None,
         written: list[str],
         scope: Mapping[str, Any],
+        derivative: str | Mapping[str, str] | None = None,
     ) -> None:
         title = (text or "").partition("(")[0].strip() or name or getattr(function, "__name__", "")
         try:
@@ -119,13 +123,15 @@ class Library(Provider):
                 signature = HostFunction(function, annotations, state)
                 schema = self._derived(title, signature, written)
             result = AddedOperator(schema, function, signature, None if dtypes is None else DtypeSet() | dtypes, shape)
+            if derivative is not None:
+                result.set_derivative(derivative, self._operators)
         except Error as error:
             raise SchemaError(f"cannot declare the operator `{self._qualified(title)}`: {error}") from None
         if result.title in self._operators:
             advice = f"an overload needs a name of its own, as in `{result.name.partition('::')[2]}.other`"
             raise SchemaError(f"the operator `{result.title}` is declared twice: {advice}")
         self._operators[result.title] = result
-        self._history.append(("_add_operator", (function, text, name, dtypes, shape, state, written, {})))
+        self._history.append(("_add_operator", (function, text, name, dtypes, shape, state, written, {}, derivative)))
 
     def _qualified(self, name: str) -> str:
         return name if "::" in str(name) else f"{self.namespace}::{name}"

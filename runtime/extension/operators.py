@@ -1,7 +1,7 @@
 """An added operator: the host's function, behind the dispatcher and the checks that hold it to its schema."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -68,6 +68,21 @@ class AddedOperator(Operator):
             for index, returned in enumerate(schema.returns)
             if returned.written and returned.type is TENSOR and returned.alias in aliases
         }
+
+    def set_derivative(self, derivative: Any, siblings: Mapping[str, Operator]) -> None:
+        """Its text may call `siblings`, the operators of its library, even those that are declared later."""
+        tensors = [parameter.name for parameter in self.schema.parameters if holds_tensors(parameter.type)]
+        texts = dict(derivative) if isinstance(derivative, Mapping) else dict.fromkeys(tensors[:1] or [""], derivative)
+        for name, text in texts.items():
+            if name not in tensors:
+                raise SchemaError(f"a derivative is given for `{name}`, which is none of its tensors")
+            if not isinstance(text, str):
+                raise SchemaError(f"a derivative is an expression as text, not {text!r:.60}")
+            try:
+                compile(text.strip(), "<derivative>", "eval")
+            except (SyntaxError, ValueError):
+                raise SchemaError(f"the derivative {text!r:.60} is no expression") from None
+        self.derivative, self.siblings = texts, siblings
 
     def instance(self) -> Self:
         if self._make_state is None:

@@ -227,6 +227,9 @@ class Overloaded(_Entry):
         self.__name__, self.__doc__ = candidates[0].__name__, candidates[0].__doc__
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        return self.chosen(positional, named)(*positional, **named)
+
+    def chosen(self, positional: tuple[Any, ...], named: dict[str, Any]) -> ScriptFunction:
         fitting = []
         for candidate in self._candidates:
             candidate.link()
@@ -236,8 +239,8 @@ class Overloaded(_Entry):
                 continue
             fitting.append(candidate)
             if _count_arrays(admitted) >= _count_arrays([*positional, *named.values()]):
-                return candidate(*positional, **named)
-        return (fitting[0] if fitting else self._candidates[-1])(*positional, **named)
+                return candidate
+        return fitting[0] if fitting else self._candidates[-1]
 
 
 def _count_arrays(values: list[Any]) -> int:

@@ -112,6 +112,7 @@ class Host:
 
         call.__name__, call.__qualname__, call.__doc__ = function.name.rpartition(".")[2], function.name, function.doc
         vars(call)["_linker"] = self.linker  # As a `ScriptFunction` has.
+        vars(call)["_callee"] = lambda *positional, **named: result()
         return call
 
     def _complete(self, result: Any, code: ir.Class) -> None:

@@ -23,7 +23,7 @@ from ndscript.frontend.modules.index import Module as File
 from ndscript.runtime import PRELUDE
 from ndscript.runtime.archives import modules
 from ndscript.runtime.archives.code import Method
-from ndscript.runtime.archives.pickling import with_storage
+from ndscript.runtime.archives.pickling import state_with_storage
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.limits import Limits
@@ -79,11 +79,14 @@ class _ByTypes:
     def __call__(self, receiver: Any, /, *positional: Any, **named: Any) -> Any:
         if not named and len(positional) == 1 and type(positional[0]) is np.ndarray:
             return self._usual()(receiver, *positional)
+        return self._callee(*positional, **named)(receiver, *positional, **named)
+
+    def _callee(self, /, *positional: Any, **named: Any) -> Any:
         try:
             kinds = tuple(map(_type_of, positional)), tuple(zip(named, map(_type_of, named.values())))
         except RecursionError:
             kinds = (), ()
-        return self._entry(*kinds)(receiver, *positional, **named)
+        return self._entry(*kinds)
 
     @property
     def __signature__(self) -> Any:
@@ -106,7 +109,7 @@ class BuiltHost(Host):
         return modules.base_of(built.container) if built and built.is_module else ScriptObject
 
     def state_of(self, value: Any) -> dict[str, Any]:
-        return {name: with_storage(item) for name, item in vars(value).items()}
+        return state_with_storage(self, value)
 
     def function(self, declared: Any, name: str) -> ir.Function:
         return self._checked(declared.type, name)[0]
@@ -180,6 +183,8 @@ class _Objects:
     def of(self, value: Any, type_: Type) -> Any:
         type_ = next((part for part in types.members_of(type_) if part is not types.NONE), type_)
         if type(value) is Tensor:
+            if value.requires_grad and value.array is not None and value.array.dtype.kind not in "biuc":
+                self._host.linker.trained[id(value.array)] = value.array
             return value.array
         if type(value) is Instance and value.cls.kind == "enum":
             return self._host.linker.classes.materialised(constant_of(self._session, value))

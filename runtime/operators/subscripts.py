@@ -63,6 +63,11 @@ def set_item(tensor: Array, items: tuple[Any, ...], value: Array | Scalar) -> No
 
 def _first_step(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Array | None]]:
     """The view that the ints, slices and Nones make, and the index, if any, for each of its leading dimensions."""
+    basic, indices = in_two_steps(tensor, items)
+    return tensor[basic], indices
+
+
+def in_two_steps(tensor: Array, items: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Array | None]]:
     has_ellipsis = False
     for item in items:
         if type(item) is int or item is None:
@@ -74,7 +79,7 @@ def _first_step(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Arra
             has_ellipsis = True
         else:
             return _with_tensors(tensor, items)
-    return tensor[items if has_ellipsis else (*items, ...)], []
+    return items if has_ellipsis else (*items, ...), []
 
 
 def _require_forward(part: slice) -> None:
@@ -82,7 +87,7 @@ def _require_forward(part: slice) -> None:
         raise RuntimeError(f"slice step must be positive, not {part.step}: use torch.flip to reverse a tensor")
 
 
-def _with_tensors(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Array | None]]:
+def _with_tensors(tensor: Array, items: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Array | None]]:
     parts = [*map(_as_part, items)]
     basic: list[Any] = []
     indices: list[Array | None] = []
@@ -104,7 +109,7 @@ def _with_tensors(tensor: Array, items: tuple[Any, ...]) -> tuple[Array, list[Ar
                 indices.append(None)
     while indices and indices[-1] is None:
         indices.pop()
-    return tensor[(*basic, ...)], indices
+    return (*basic, ...), indices
 
 
 def _width(part: Any) -> int:

@@ -24,7 +24,7 @@ from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.classes import PROTOCOL
 from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import NATIVE, OPTIMIZE, is_forced, is_off
-from ndscript.runtime.tiers.cost_model import Survey
+from ndscript.runtime.tiers.cost_model import Survey, records
 from ndscript.runtime.tiers.worker import WORKER, Task, waiting
 
 if TYPE_CHECKING:
@@ -40,6 +40,11 @@ class Tiers:
 
     def __init__(self, linker: Linker, function: ir.Function, install: Callable[[Code], None]) -> None:
         self.linker, self.function, self._install = linker, function, install
+        if records(function, linker.program, self.survey):  # Neither the optimiser nor machine code knows of a tape.
+            from ndscript.runtime.bytecode.recording import recording_code, with_tape
+
+            install(_quietly(with_tape(linker, recording_code(linker, function))))
+            return
         self.plain = linker.compiled(function)
         self.optimises = linker.optimize and not is_off(OPTIMIZE)
         may_be_native = linker.native is not False and not is_off(NATIVE)

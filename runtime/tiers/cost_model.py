@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.frontend import ir
 from ndscript.frontend.ir_walk import Node, bound_by, children, walk
-from ndscript.runtime.bytecode.emit.nodes import role_of
+from ndscript.runtime.bytecode.emit.nodes import asks_for_gradients, role_of
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.typesys import types
@@ -33,6 +33,8 @@ class Survey:
         self.depth = 0  # Of loops.
         self.repeats = False  # Whether it may reach a loop, or call itself.
         self.assigned: set[str] = set()
+        self.records = False  # Whether it asks for gradients, apart from what `methods` do.
+        self.methods: set[str] = set()  # Those that it calls on whichever class an object has.
         self._extent = 0  # The largest int among the constants in the heads of loops.
         self._types: set[types.Type] = set()
         self._operators: set[Any] = set()
@@ -62,11 +64,14 @@ class Survey:
             self.assigned.add(node.name)
         elif type(node) is ir.OperatorCall:
             self._operators.add(node.operator)
+            self.records = self.records or asks_for_gradients(node)
             if isinstance(node.type, types.IteratorType) and role_of(node) is Role.RANGE:
                 self._extent = max([self._extent, *(end.value for end in node.arguments if type(end) is ir.Constant)])
         elif type(node) in (ir.ValueCall, ir.MethodCall, ir.With):
             self._has_open_calls = True
             self.repeats |= type(node) is ir.MethodCall
+            if type(node) is ir.MethodCall:
+                self.methods.add(node.name)
 
     @property
     def is_closed(self) -> bool:
@@ -86,6 +91,18 @@ class Survey:
         """Whether its loops are certain to take longer than machine code does to compile."""
         known = dict(zip([taken.variable for taken in self._function.parameters], arguments))
         return _seconds(self._function.body, known, 0, iter(range(_MOST_NODES))) > _LONG_CALL
+
+
+def records(function: ir.Function, program: ir.Program, survey: Survey | None = None) -> bool:
+    """Whether a call of it needs a tape."""
+    surveys, seen = [survey or Survey(function)], set[str]()
+    for found in surveys:
+        if found.records:
+            return True
+        for name in found.methods - seen:
+            surveys += [Survey(code.methods[name]) for code in [*program.classes.values()] if name in code.methods]
+        seen |= found.methods
+    return False
 
 
 def seconds_until_native(layers: int) -> float:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ndscript.frontend import ir
@@ -86,6 +88,7 @@ def _types_held(function: ir.Function) -> dict[ir.Variable, list[Type]]:
 class Body:
     def __init__(self, script: Script, function: ir.Function) -> None:
         self.script, self.function, self.span = script, function, function.span
+        self.grad_modes: list[tuple[str, int]] = []  # The modes to go back to, and the loops around each change.
         self.loops: list[str | None] = []  # For each open loop, the flag that a `break` clears.
         self.sources: dict[ir.Variable, Source] = {}  # The variables that hold a range or its like.
         self.yields: list[Callable[[Value], None]] = []
@@ -238,8 +241,20 @@ class Body:
         ]
 
     def statements(self, body: ir.Body) -> None:
-        for statement in body:
-            self._rule(STATEMENTS, statement)(self, statement)
+        for mode, group in groupby(body, attrgetter("grad_mode")):
+            if mode is not None:
+                before = self.copy(self.apply("is_grad_enabled", types.BOOL)).text
+                self.line(f"torch.set_grad_enabled({mode if isinstance(mode, bool) else self.variable(mode).text})")
+                self.grad_modes.append((before, len(self.loops)))
+            for statement in group:
+                self._rule(STATEMENTS, statement)(self, statement)
+            if mode is not None:
+                self.line(f"torch.set_grad_enabled({self.grad_modes.pop()[0]})")
+
+    def restore_grad_mode(self, loops: int) -> None:
+        """Ahead of a jump out of each `with torch.no_grad()` that is within so many loops."""
+        for before in [before for before, depth in self.grad_modes if depth >= loops][:1]:
+            self.line(f"torch.set_grad_enabled({before})")
 
 
 def _assigns(node: ir.Expression) -> bool:

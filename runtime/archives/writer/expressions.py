@@ -7,6 +7,7 @@ from ndscript.frontend.checker.context import rule
 from ndscript.runtime.archives.writer import iteration
 from ndscript.runtime.archives.writer.body import EXPRESSIONS, Body, Value
 from ndscript.runtime.archives.writer.script import refuse, visible
+from ndscript.runtime.tiers.cost_model import Survey
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES, without
 from ndscript.typesys.types import ANY, BOOL, NONE, ListType, Type
@@ -76,6 +77,8 @@ def _arguments(body: Body, nodes: list[ir.Expression], wanted: list[Type]) -> li
 
 @rule(EXPRESSIONS, ir.Call)
 def _call(body: Body, node: ir.Call) -> Value:
+    if node.function.is_autograd and any(Survey(function).records for function in body.script.program.functions):
+        refuse(f"the autograd function `{node.function.name}` in a model that takes gradients", body.span)
     wanted = [parameter.type for parameter in node.function.parameters]
     return Value(body.script.call(node.function, _arguments(body, node.arguments, wanted)), node.type)
 

@@ -138,17 +138,23 @@ def _yield(body: Body, node: ir.Yield) -> None:
 def _break(body: Body, node: ir.Break) -> None:
     if body.loops[-1]:
         body.line(f"{body.loops[-1]} = False")
+    body.restore_grad_mode(len(body.loops))
     body.line("break")
 
 
 @rule(STATEMENTS, ir.Continue)
 def _continue(body: Body, node: ir.Continue) -> None:
+    body.restore_grad_mode(len(body.loops))
     body.line("continue")
 
 
 @rule(STATEMENTS, ir.Return)
 def _return(body: Body, node: ir.Return) -> None:
-    body.line(f"return {body.fitted(body.expression(node.value), body.function.result).text}")
+    value = body.fitted(body.expression(node.value), body.function.result)
+    if body.grad_modes:
+        value = body.hold(value)
+        body.restore_grad_mode(0)
+    body.line(f"return {value.text}")
 
 
 @rule(STATEMENTS, ir.Raise)
@@ -161,6 +167,7 @@ def _raise(body: Body, node: ir.Raise) -> None:
     if len(values) > 1:
         values = [Value(f"({', '.join(value.text for value in values)})", types.TupleType(v.type for v in values))]
     message = text.text_of(body, values[0]).text if values else '""'
+    body.restore_grad_mode(0)
     body.line(f"ops.prim.RaiseException({message}, {body.script.literal(error.type.qualified_name)})")
 
 

@@ -35,6 +35,18 @@ def role_of(node: object) -> Role | None:
     return node.operator.traits.role if type(node) is ir.OperatorCall and isinstance(node.operator, Operator) else None
 
 
+def asks_for_gradients(node: ir.OperatorCall) -> bool:
+    if not (isinstance(operator := node.operator, Operator) and operator.traits.records):
+        return False
+    if operator.schema.parameters[-1].name == "requires_grad":
+        return not (type(flag := node.arguments[-1]) is ir.Constant and flag.value is False)
+    return operator.dtypes is None  # `as_tensor` shares a declaration with `tensor`.
+
+
+class Recording(ir.Function):
+    """Stands for the form of a function that writes a tape."""
+
+
 class Known(ir.Constant):
     """This very object, which exists already."""
 

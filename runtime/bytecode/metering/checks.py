@@ -61,7 +61,7 @@ def _is_on_tensors(operator: Operator) -> bool:
     return operator.inline is None and any(holds_tensor(part.type) for part in (*schema.parameters, *schema.returns))
 
 
-def _guard(operator: Operator, count: int) -> Callable[..., Any]:
+def guard_of(operator: Operator, count: int) -> Callable[..., Any]:
     """Kept on the operator, so that what a guard has learnt of shapes serves every unit, and goes when it does."""
     guards: dict[int, Callable[..., Any]] = vars(operator).setdefault("guards", {})
     if count not in guards:
@@ -209,7 +209,7 @@ class _Guards:
         rewritten = rebuilt(node, self._expression)
         if isinstance(node.operator, Operator):
             given = optimised.general_arguments(rewritten)
-            return self._metered(_guard(node.operator, len(given)), node.type, node.span, *given)
+            return self._metered(guard_of(node.operator, len(given)), node.type, node.span, *given)
         if not node.writes:
             tensor, *index = rewritten.arguments
             return self._metered(calls.get_item, TENSOR, node.span, tensor, ir.Collection(ANY, node.span, index))
@@ -225,7 +225,7 @@ class _Guards:
         target = node.variable if isinstance(node, ir.Assign) else ir.Variable("")
         self._cost += ARRAY_HEADER
         if isinstance(value.operator, Operator):
-            guard: Any = _guard(value.operator, len(value.operator.schema.parameters))
+            guard: Any = guard_of(value.operator, len(value.operator.schema.parameters))
             rewritten = optimised.approved(value, target, meter, guard.approved)
         else:
             rewritten = [ir.Assign(span, target, self._direct(value))]
@@ -255,7 +255,7 @@ class _Guards:
             return _unchained(rewritten)
         if operator.needs_context:
             given.append(Known(ANY, span, self._context))
-        guard = _guard(operator, len(given))
+        guard = guard_of(operator, len(given))
         if operator.inline and (small := operator.traits.small_case):
             self._cost += small[1]
             given += [self._load(self._meter, span), Known(ANY, span, guard)]

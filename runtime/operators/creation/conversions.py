@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ndscript.runtime.core.values import Array, Device
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import same
 from ndscript.runtime.operators.creation.filling import write
@@ -26,7 +26,10 @@ _FLAGS = "bool non_blocking=False, bool copy=False"
 _FORMATTED = f"{_FLAGS}, MemoryFormat? memory_format=None"
 
 operator(
-    "clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged
+    "clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    derivative="grad",
 )(copied)
 
 
@@ -34,6 +37,7 @@ operator(
     "contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative="grad",
 )
 def contiguous(tensor: Array, memory_format: int) -> Array:
     if has_format(tensor, memory_format):
@@ -78,6 +82,7 @@ def _converted_bytes(tensor: Array, dtype: int | None, device: Device | None) ->
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     is_identity=_converts_nothing,
+    derivative="grad",
 )
 def to_dtype(tensor: Array, dtype: int, non_blocking: bool, copy: bool, memory_format: int | None) -> Array:
     return _cast(tensor, dtype_of(dtype), copy, memory_format)
@@ -88,12 +93,14 @@ def to_dtype(tensor: Array, dtype: int, non_blocking: bool, copy: bool, memory_f
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     is_identity=_converts_nothing,
+    derivative="grad",
 )
 @operator(
     f"to.prim_Device(Tensor(a) self, Device? device, ScalarType? dtype=None, {_FLAGS}) -> Tensor(b|a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     is_identity=_converts_nothing,
+    derivative="grad",
 )
 def to_device(
     tensor: Array,
@@ -111,6 +118,7 @@ def to_device(
     dtypes=EVERY,
     result=same.of("other"),
     shape=elementwise_rules.unchanged,
+    derivative={"self": "grad", "other": CONSTANT},
 )
 def to_other(tensor: Array, other: Array, non_blocking: bool, copy: bool, memory_format: int | None) -> Array:
     return _cast(tensor, other.dtype, copy, memory_format)
@@ -120,6 +128,7 @@ def to_other(tensor: Array, other: Array, non_blocking: bool, copy: bool, memory
     f"to.dtype_layout(Tensor(a) self, *, {OPTIONS}, {_FORMATTED}) -> Tensor(a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative="grad",
 )
 def to_options(tensor: Array, *arguments: Any) -> Array:
     *options, _, copy, memory_format = arguments
@@ -131,12 +140,18 @@ def to_options(tensor: Array, *arguments: Any) -> Array:
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     is_identity=_converts_nothing,
+    derivative="grad",
 )
 def to_optional_dtype(tensor: Array, dtype: int | None, non_blocking: bool, copy: bool) -> Array:
     return to_device(tensor, None, dtype, non_blocking, copy)
 
 
-@operator(f"to.prim_other(Tensor(a) self, {_FLAGS}) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged)
+@operator(
+    f"to.prim_other(Tensor(a) self, {_FLAGS}) -> Tensor(b|a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    derivative="grad",
+)
 def to_itself(tensor: Array, non_blocking: bool, copy: bool) -> Array:
     return _cast(tensor, tensor.dtype, copy)
 
@@ -145,6 +160,7 @@ def to_itself(tensor: Array, non_blocking: bool, copy: bool) -> Array:
     f"_to_copy(Tensor self, *, {OPTIONS}, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative="grad",
 )
 def to_copy(tensor: Array, *arguments: Any) -> Array:
     return to_options(tensor, *arguments[:-1], True, arguments[-1])
@@ -155,6 +171,7 @@ def to_copy(tensor: Array, *arguments: Any) -> Array:
     dtypes=EVERY,
     shape=creation_rules.from_data,
     result_bytes=_converted_bytes,
+    derivative="grad",
 )
 def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
     return to_device(tensor, device, dtype, False, False)
@@ -165,6 +182,7 @@ def as_tensor(tensor: Array, dtype: int | None, device: Device | None) -> Array:
     dtypes=EVERY,
     result=same.of("other"),
     shape=elementwise_rules.unchanged,
+    derivative={"self": "grad", "other": CONSTANT},
 )
 def type_as(tensor: Array, other: Array) -> Array:
     return _cast(tensor, other.dtype)
@@ -173,9 +191,9 @@ def type_as(tensor: Array, other: Array) -> Array:
 def _named_cast(name: str, code: int) -> None:
     """What archives from old versions of torch call for `x.float()` and its like."""
     schema = f"_cast_{name}(Tensor(a) self, bool non_blocking=False) -> Tensor(a)"
-    operator(schema, dtypes=EVERY, result=same.giving(dtype_of(code)), shape=elementwise_rules.unchanged)(
-        lambda tensor, _: _cast(tensor, dtype_of(code))
-    )
+    operator(
+        schema, dtypes=EVERY, result=same.giving(dtype_of(code)), shape=elementwise_rules.unchanged, derivative="grad"
+    )(lambda tensor, _: _cast(tensor, dtype_of(code)))
 
 
 for _code, _name in enumerate(("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")):
@@ -186,6 +204,7 @@ for _code, _name in enumerate(("Byte", "Char", "Short", "Int", "Long", "Half", "
     "to_dense(Tensor(a) self, ScalarType? dtype=None, *, bool? masked_grad=None) -> Tensor(a)",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative="grad",
 )
 def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Array:
     return to_optional_dtype(tensor, dtype, False, False)
@@ -194,9 +213,13 @@ def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Arra
 operator("chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")(
     lambda tensor, memory_format: dtype_of(CODES["complex32"])  # Which refuses that dtype by name.
 )
-operator("cpu(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, inline="self", shape=elementwise_rules.unchanged)(
-    lambda tensor: tensor
-)
+operator(
+    "cpu(Tensor(a) self) -> Tensor(b|a)",
+    dtypes=EVERY,
+    inline="self",
+    shape=elementwise_rules.unchanged,
+    derivative="grad",
+)(lambda tensor: tensor)
 operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged)(
     lambda tensor: require_cpu(Device("cuda"))
 )

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Device, Scalar
-from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.creation.filling import fill
-from ndscript.runtime.operators.creation.modes import without_gradients
+from ndscript.runtime.operators.creation.modes import without_tape
 from ndscript.runtime.operators.creation.numbers import fitted, item
 from ndscript.runtime.operators.creation.options import LIKE_OPTIONS, OPTIONS, chosen
 from ndscript.runtime.operators.python.sizes import unfolded
@@ -84,12 +84,18 @@ def empty_permuted(shape: list[int], order: list[int], *options: Any) -> Array:
     *(f"{name}_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor" for name in ("zeros", "empty")),
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative=CONSTANT,
 )
 def zeros_like(tensor: Array, *options: Any) -> Array:
     return zeroed_like(tensor, chosen(tensor.dtype, *options[:-1]), options[-1])
 
 
-@operator(f"ones_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
+@operator(
+    f"ones_like(Tensor self, *, {LIKE_OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    derivative=CONSTANT,
+)
 def ones_like(tensor: Array, *options: Any) -> Array:
     result = zeros_like(tensor, *options)
     result.fill(1)
@@ -100,6 +106,7 @@ def ones_like(tensor: Array, *options: Any) -> Array:
     f"full_like(Tensor self, Scalar fill_value, *, {LIKE_OPTIONS}) -> Tensor",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative=CONSTANT,
 )
 def full_like(tensor: Array, value: Scalar, *options: Any) -> Array:
     return fill(zeros_like(tensor, *options), value)
@@ -109,12 +116,18 @@ def full_like(tensor: Array, value: Scalar, *options: Any) -> Array:
     *(f"new_{name}(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor" for name in ("zeros", "empty")),
     dtypes=EVERY,
     shape=creation_rules.of_size,
+    derivative=CONSTANT,
 )
 def new_zeros(tensor: Array, shape: list[int], *options: Any) -> Array:
     return zeroed(shape, chosen(tensor.dtype, *options))
 
 
-@operator(f"new_ones(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor", dtypes=EVERY, shape=creation_rules.of_size)
+@operator(
+    f"new_ones(Tensor self, SymInt[] size, *, {OPTIONS}) -> Tensor",
+    dtypes=EVERY,
+    shape=creation_rules.of_size,
+    derivative=CONSTANT,
+)
 def new_ones(tensor: Array, shape: list[int], *options: Any) -> Array:
     return fill(new_zeros(tensor, shape, *options), 1)
 
@@ -123,6 +136,7 @@ def new_ones(tensor: Array, shape: list[int], *options: Any) -> Array:
     f"new_full(Tensor self, SymInt[] size, Scalar fill_value, *, {OPTIONS}) -> Tensor",
     dtypes=EVERY,
     shape=creation_rules.of_size,
+    derivative=CONSTANT,
 )
 def new_full(tensor: Array, shape: list[int], value: Scalar, *options: Any) -> Array:
     return fill(new_zeros(tensor, shape, *options), value)
@@ -133,6 +147,7 @@ def new_full(tensor: Array, shape: list[int], value: Scalar, *options: Any) -> A
     dtypes=EVERY,
     shape=creation_rules.of_size,
     scratch=scratch.strided,
+    derivative=CONSTANT,
 )
 def new_empty_strided(tensor: Array, shape: list[int], strides: list[int], *options: Any) -> Array:
     return zeroed_with_strides(shape, strides, chosen(tensor.dtype, *options))
@@ -177,11 +192,12 @@ def _exactly(numbers: Any) -> Array:
     result=irregular,
     shape=creation_rules.from_data,
     result_bytes=_data_bytes,
+    records=True,
 )
 def from_data(data: Any, dtype: int | None, device: Device | None, requires_grad: bool = False) -> Array:
     """A list with no number in it gives float32: its type is not known here."""
     if requires_grad:
-        without_gradients("requires_grad=True")
+        without_tape()
     first = data
     while isinstance(first, _NESTING) and first:
         first = first[0]
@@ -214,11 +230,12 @@ def _numbers(data: Any, dtype: DType) -> Any:
     dtypes=EVERY,
     result=irregular,
     result_bytes=lambda data, *options: _ITEM_BYTES * unfolded(data),
+    records=True,
 )
 def from_tensors(data: Any, dtype: int | None, device: Device | None, requires_grad: bool) -> Array:
     """`torch.tensor` of lists that hold tensors. Each stands for its one element, and keeps its say in the dtype."""
     if requires_grad:
-        without_gradients("requires_grad=True")
+        without_tape()
     found = sorted(_item_dtypes(data), key=str) if dtype is None else []
     wanted = chosen(reduce(promote, found) if found else FLOAT32, dtype, None, device, None)
     result: Array = converted(_exactly(_numbers(data, wanted)), wanted)

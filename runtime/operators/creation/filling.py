@@ -15,6 +15,7 @@ from ndscript.typesys.dtypes import EVERY, widened
     "copy_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)",
     dtypes=EVERY,
     shape=elementwise_rules.copied_into,
+    derivative={"self": "zeros_like(grad)", "src": "grad", "other": "grad"},
 )
 def write(target: Array, source: Array, non_blocking: bool = False) -> Array:
     """Broadcasts `source` into `target`, from any dtype."""
@@ -33,6 +34,7 @@ def write(target: Array, source: Array, non_blocking: bool = False) -> Array:
     "copy_.float(Tensor(a!) self, float other) -> Tensor(a!)",
     "_no_grad_fill_(Tensor(a!) tensor, float val) -> Tensor(a!)",
     dtypes=EVERY,
+    derivative="zeros_like(grad)",
 )
 def fill(target: Array, value: Scalar) -> Array:
     # torch lets a single half-precision element overflow to infinity, and no more than one.
@@ -40,14 +42,23 @@ def fill(target: Array, value: Scalar) -> Array:
     return target
 
 
-@operator("fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)", dtypes=EVERY)
+@operator(
+    "fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)",
+    dtypes=EVERY,
+    derivative={"self": "zeros_like(grad)", "value": "grad"},
+)
 def fill_from_tensor(target: Array, value: Array) -> Array:
     single(value, "the value of fill_")
     target[...] = converted(value, target.dtype)
     return target
 
 
-@operator("zero_(Tensor(a!) self) -> Tensor(a!)", "_no_grad_zero_(Tensor(a!) tensor) -> Tensor(a!)", dtypes=EVERY)
+@operator(
+    "zero_(Tensor(a!) self) -> Tensor(a!)",
+    "_no_grad_zero_(Tensor(a!) tensor) -> Tensor(a!)",
+    dtypes=EVERY,
+    derivative="zeros_like(grad)",
+)
 def zero(target: Array) -> Array:
     target.fill(0)
     return target
@@ -57,15 +68,24 @@ def blank(tensor: Array) -> Array:
     return zeroed_like(tensor, tensor.dtype, None)
 
 
-operator("zero(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(blank)
-operator("fill.Scalar(Tensor self, Scalar value) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(
-    lambda tensor, value: fill(blank(tensor), value)
+operator("zero(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged, derivative="zeros_like(grad)")(
+    blank
 )
-operator("fill.Tensor(Tensor self, Tensor value) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)(
-    lambda tensor, value: fill_from_tensor(blank(tensor), value)
-)
+operator(
+    "fill.Scalar(Tensor self, Scalar value) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    derivative="zeros_like(grad)",
+)(lambda tensor, value: fill(blank(tensor), value))
+operator(
+    "fill.Tensor(Tensor self, Tensor value) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    derivative={"self": "zeros_like(grad)", "value": "grad"},
+)(lambda tensor, value: fill_from_tensor(blank(tensor), value))
 operator(
     "copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor",
     dtypes=EVERY,
     shape=elementwise_rules.copied_into,
+    derivative={"self": "zeros_like(grad)", "src": "grad"},
 )(lambda tensor, source, non_blocking: write(blank(tensor), source))

@@ -1,4 +1,4 @@
-"""Devices, autograd and autocast, as a runtime that has only the CPU and never records a gradient sees them."""
+"""Devices, autograd and autocast, on the CPU and without a tape. With one, `autodiff/means.py` takes over."""
 
 from typing import Any, Never
 
@@ -15,7 +15,7 @@ operator("prim::index(Device self) -> int?")(lambda device: device.number)
 operator("eq.device(Device a, Device b) -> bool", inline="a == b", kind=Kind.SCALAR)(lambda one, other: one == other)
 operator("ne.device(Device a, Device b) -> bool", inline="a != b", kind=Kind.SCALAR)(lambda one, other: one != other)
 
-# No tensor requires a gradient, so the mode has nothing to switch: a script always runs as under `no_grad`.
+# Without a tape the mode has nothing to switch: a script runs as under `no_grad`.
 operator("set_grad_enabled(bool val) -> ()")(lambda enabled: None)
 operator(
     "is_grad_enabled() -> bool",
@@ -47,30 +47,31 @@ operator("ndscript::cpu_autocast(bool enabled=True, ScalarType? dtype=None, bool
 )
 
 
-def without_gradients(what: str) -> Never:
-    raise NotImplementedError(f"{what} is not supported: ndscript computes no gradients")
+def without_tape(*arguments: Any) -> Never:
+    raise NotImplementedError(
+        "gradients are not supported here: in a constructor, in a method that Python itself calls, "
+        "or behind an interface of an archive whose caller takes none"
+    )
 
 
-@operator(
+operator(
     "backward(Tensor self, Tensor? gradient=None, bool? retain_graph=None, bool create_graph=False) -> ()",
     "backward.TensorList(Tensor[] tensors, Tensor?[]? grad_tensors=None, bool? retain_graph=None,"
     " bool create_graph=False) -> ()",
-)
-def backward(*arguments: Any) -> None:
-    without_gradients("backward()")
-
-
-operator("prim::grad(Tensor a) -> Tensor(*)")(lambda tensor: without_gradients("Tensor.grad"))
+    "grad(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs=None, bool? retain_graph=None,"
+    " bool create_graph=False, bool allow_unused=False) -> Tensor?[]",
+    "retain_grad(Tensor(a!) self) -> ()",
+    "prim::grad(Tensor a) -> Tensor(*)",
+    records=True,
+)(without_tape)
 
 
 @operator(
-    "requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)",
-    "detach_(Tensor(a!) self) -> Tensor(a!)",
-    dtypes=EVERY,
-    kind=Kind.VIEW,
+    "requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)", dtypes=EVERY, kind=Kind.VIEW, records=True
 )
+@operator("detach_(Tensor(a!) self) -> Tensor(a!)", dtypes=EVERY, kind=Kind.VIEW)
 def requiring_gradient(tensor: Array, required: bool = False) -> Array:
-    return without_gradients("requires_grad=True") if required else tensor
+    return without_tape() if required else tensor
 
 
 @operator("_assert_async(Tensor self) -> ()", "_assert_async.msg(Tensor self, str assert_msg) -> ()")

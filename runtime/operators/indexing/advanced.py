@@ -50,6 +50,7 @@ def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
     dtypes=EVERY,
     shape=indexing_rules.indexed,
     role=Role.SUBSCRIPT,
+    derivative="index_put_(new_zeros(grad, self.shape), indices, grad, True)",
 )
 def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
     key = _key(tensor, indices)
@@ -80,6 +81,10 @@ def taken(tensor: Array, dim: int, places: Array) -> Array:
     memory_format=None,
     shape=indexing_rules.put_at,
     role=Role.SUBSCRIPT,
+    derivative={
+        "self": "grad if accumulate else index_put(grad, indices, new_zeros(grad, []))",
+        "values": "indexing.put_values(grad, indices, values.ndim)",
+    },
 )
 def index_put(
     tensor: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False, unsafe: bool = False

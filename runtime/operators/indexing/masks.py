@@ -43,6 +43,7 @@ def fill_under(tensor: Array, mask: Array, value: Array) -> None:
     "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
     dtypes=EVERY,
     shape=indexing_rules.mask_filled,
+    derivative={"self": "masked_fill(grad, mask, 0)", "value": "where(mask, grad, 0.0)"},
 )
 def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill", mask)
@@ -62,6 +63,7 @@ def masked_fill(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     "masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
     dtypes=EVERY,
     shape=indexing_rules.mask_filled,
+    derivative={"self": "masked_fill(grad, mask, 0)", "value": "where(mask, grad, 0.0)"},
 )
 def masked_fill_in_place(tensor: Array, mask: Array, value: Array | Scalar) -> Array:
     require_mask("masked_fill_", mask)
@@ -92,6 +94,7 @@ def _selected_bytes(tensor: Array, mask: Array) -> int:
     shape=indexing_rules.mask_selected,
     gives_rows=True,
     result_bytes=_selected_bytes,
+    decomposition="indexing.masked_select(self, mask)",
 )
 def masked_select(tensor: Array, mask: Array) -> Array:
     require_mask("masked_select", mask)

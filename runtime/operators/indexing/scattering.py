@@ -115,6 +115,7 @@ def _require_places(name: str, tensor: Array, dim: int, index: Array) -> None:
     dtypes=EVERY,
     shape=indexing_rules.gathered,
     gives_rows=True,
+    derivative="scatter_add(new_zeros(grad, self.shape), dim, index, grad)",
 )
 def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
     dim = axis(dim, tensor.ndim)
@@ -136,6 +137,7 @@ def gather(tensor: Array, dim: int, index: Array, sparse_grad: bool = False) -> 
     dtypes=EVERY,
     shape=indexing_rules.taken_along,
     gives_rows=True,
+    decomposition="indexing.take_along(self, indices, dim)",
 )
 def take_along_dim(tensor: Array, index: Array, dim: int | None) -> Array:
     if dim is None:
@@ -222,6 +224,10 @@ def _scatter(
 @updating(
     "scatter_.src(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
     "scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
+    shape=indexing_rules.scattered,
+    derivative={"self": "scatter(grad, dim, index, 0)", "src": "indexing.gathered(grad, dim, index, src.shape)"},
+)
+@updating(
     "scatter_.reduce(Tensor(a!) self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor(a!)",
     "scatter_.value_reduce(Tensor(a!) self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor(a!)",
     shape=indexing_rules.scattered,
@@ -233,7 +239,9 @@ def scatter(tensor: Array, dim: int, index: Array, source: Array | Scalar, reduc
 
 
 @updating(
-    "scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)", shape=indexing_rules.scattered
+    "scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
+    shape=indexing_rules.scattered,
+    derivative={"self": "grad", "src": "indexing.gathered(grad, dim, index, src.shape)"},
 )
 def scatter_add(tensor: Array, dim: int, index: Array, source: Array) -> Array:
     return _scatter(tensor, dim, index, source, "sum")
@@ -243,10 +251,17 @@ updating(
     "scatter_reduce_.two(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True)"
     " -> Tensor(a!)",
     shape=indexing_rules.scattered,
+    decomposition="indexing.scatter_reduce(self, dim, index, src, reduce, include_self)",
 )(_scatter)
 
 
-@operator("take(Tensor self, Tensor index) -> Tensor", dtypes=EVERY, shape=indexing_rules.taken, gives_rows=True)
+@operator(
+    "take(Tensor self, Tensor index) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.taken,
+    gives_rows=True,
+    derivative="put(new_zeros(grad, self.shape), index, grad, True)",
+)
 def take(tensor: Array, index: Array) -> Array:
     require_indices("take", index, allow_int32=False)
     return np.asarray(tensor.take(index))
@@ -256,6 +271,10 @@ def take(tensor: Array, index: Array) -> Array:
     "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)",
     memory_format=None,
     shape=elementwise_rules.unchanged,
+    derivative={
+        "self": "grad if accumulate else put(grad, index, new_zeros(grad, source.shape))",
+        "source": "reshape(take(grad, index), source.shape)",
+    },
 )
 def put(tensor: Array, index: Array, source: Array, accumulate: bool) -> Array:
     require_indices("put", index, allow_int32=False)

@@ -27,6 +27,7 @@ def _vector(name: str, index: Array, allow_int32: bool = True) -> Array:
     dtypes=EVERY,
     shape=indexing_rules.slabs_selected,
     gives_rows=True,
+    derivative="index_add_(new_zeros(grad, self.shape), dim, index, grad)",
 )
 def index_select(tensor: Array, dim: int, index: Array) -> Array:
     dim, index = axis(dim, tensor.ndim), _vector("index_select", index)
@@ -43,6 +44,7 @@ def index_select(tensor: Array, dim: int, index: Array) -> Array:
     "index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> Tensor(a!)",
     memory_format=None,
     shape=indexing_rules.slabs_written,
+    derivative={"self": "index_fill(grad, dim, index, 0)", "value": "grad - index_fill(grad, dim, index, 0)"},
 )
 def index_fill(tensor: Array, dim: int, index: Array, value: Array | Scalar) -> Array:
     key = (slice(None),) * axis(dim, tensor.ndim) + (_vector("index_fill", index, allow_int32=False),)
@@ -67,6 +69,7 @@ def _aligned(name: str, tensor: Array, dim: int, index: Array, source: Array) ->
 @updating(
     "index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",
     shape=indexing_rules.slabs_written,
+    derivative={"self": "index_fill(grad, dim, index, 0)", "source": "indexing.slabs(grad, dim, index, source.shape)"},
 )
 def index_copy(tensor: Array, dim: int, index: Array, source: Array) -> Array:
     target, dim, index, source = _aligned("index_copy", tensor, dim, index, source)
@@ -83,6 +86,7 @@ def _fold(name: str, tensor: Array, dim: int, index: Array, source: Array, reduc
 @updating(
     "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)",
     shape=indexing_rules.slabs_written,
+    derivative={"self": "grad", "source": "products.scaled(indexing.slabs(grad, dim, index, source.shape), alpha)"},
 )
 def index_add(tensor: Array, dim: int, index: Array, source: Array, alpha: Scalar) -> Array:
     scaled = source if alpha == 1 else np.asarray(source * filler("index_add", alpha, source))

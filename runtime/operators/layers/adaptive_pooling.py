@@ -119,6 +119,7 @@ for _rank in (1, 2, 3):
         dtypes=FLOATS,
         result=with_indices,
         shape=window_rules.to_output_size(_rank),
+        derivative=f"layers.unpooled(grad[0], self.shape, result[1], {_rank})",
     )(partial(_adaptive_maxima, _rank))
 
 for _rank in (2, 3):

@@ -68,6 +68,7 @@ _LABELLED = "(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, 
     dtypes=FLOATS,
     result=_with_class_weights,
     shape=layer_rules.class_loss,
+    derivative="layers.nll_loss(grad, self.shape, target, weight, reduction, ignore_index)",
 )
 def nll_loss(scores: Array, target: Array, weight: Array | None, reduction: int, ignored: int) -> Array:
     scores = _classes_last("nll_loss", scores, weight)
@@ -79,6 +80,7 @@ def nll_loss(scores: Array, target: Array, weight: Array | None, reduction: int,
     dtypes=FLOATS,
     result=irregular,
     shape=layer_rules.cross_entropy,  # A target of probabilities takes part in promotion, and one of classes does not.
+    decomposition="layers.cross_entropy(self, target, weight, reduction, ignore_index, label_smoothing)",
 )
 def cross_entropy(
     logits: Array, target: Array, weight: Array | None, reduction: int, ignored: int, smoothing: float

@@ -105,6 +105,7 @@ def _check_bias(name: str, shape: Sizes | None, outputs: int) -> None:
     dtypes=NUMBERS,
     result=matching,
     shape=window_rules.convolution(),
+    decomposition="layers.convolution(input, weight, bias, stride, padding, dilation, groups)",
 )
 def _forward(
     tensor: Array,
@@ -167,6 +168,7 @@ def _declare(rank: int) -> None:
         dtypes=NUMBERS,
         result=matching,
         shape=window_rules.convolution(rank),
+        decomposition="layers.convolution(input, weight, bias, stride, padding, dilation, groups)",
     )
     def forward(tensor: Array, *rest: Any) -> Array:
         return _batched(_forward, name, rank, tensor, rest)
@@ -177,6 +179,7 @@ def _declare(rank: int) -> None:
         dtypes=FLOATS | COMPLEX | "int64",
         result=matching,
         shape=window_rules.convolution(rank, transposing=True),
+        decomposition="layers.convolution(input, weight, bias, stride, padding, dilation, groups, output_padding)",
     )
     def transposed(tensor: Array, *rest: Any) -> Array:
         return _batched(_transposed, transposed_name, rank, tensor, rest)
@@ -205,6 +208,11 @@ _BACKEND = "SymInt groups, bool benchmark, bool deterministic, bool cudnn_enable
     dtypes=NUMBERS,
     result=matching,
     shape=window_rules.convolution(),
+    derivative={
+        "input": "layers.by_input(grad, input.shape, weight, transposed, groups, stride, padding, dilation)",
+        "weight": "layers.by_weight(grad, input, weight.shape, transposed, groups, stride, padding, dilation)",
+        "bias": "layers.by_channel(grad)",
+    },
 )
 def convolution(
     tensor: Array,

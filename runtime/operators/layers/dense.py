@@ -33,6 +33,11 @@ def _product(rows: Array, weight: Array) -> Array:
     dtypes=NUMBERS,
     result=matching,
     shape=layer_rules.linear,
+    derivative={
+        "input": "products.by_left(grad, input.ndim, t(weight))",
+        "weight": "products.by_weight(grad, input, weight.ndim)",
+        "bias": "grad",
+    },
 )
 def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     shape = tensor.shape

@@ -38,6 +38,7 @@ def as_float(tensor: Array) -> Array:
     dtypes=NUMBERS,
     result=measured,
     shape=layer_rules.paired_distance,
+    decomposition="linalg_vector_norm(x1 - x2 + eps, p, [-1], keepdim)",
 )
 def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepdim: bool) -> Array:
     broadcast_shape(left.shape, right.shape)
@@ -49,6 +50,7 @@ def pairwise_distance(left: Array, right: Array, order: float, eps: float, keepd
     dtypes=FLOATS,
     result=promoted._replace(converts=False),  # Each operand becomes a unit vector in its own precision.
     shape=reduction_rules.reduced_pair,
+    decomposition="layers.cosine_similarity(x1, x2, dim, eps)",
 )
 def cosine_similarity(left: Array, right: Array, dim: int, eps: float) -> Array:
     if eps < 0:

@@ -69,6 +69,7 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         shape=elementwise_rules.unchanged,
         aliasing=Aliasing.FIRST,
         is_identity=_drops_nothing,
+        decomposition=None if replace is _self_normalising else f"layers.dropout({name!r}, input, p, train)",
     )
     def functional(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         return drop(tensor, rate, training, context, replace, by_channel)

@@ -35,6 +35,7 @@ def _check_lookup(name: str, weight: Array, indices: Array) -> None:
     dtypes=EVERY,
     shape=indexing_rules.embedded,
     gives_rows=True,
+    derivative="indexing.embedding(grad, weight.shape, indices, padding_idx, scale_grad_by_freq)",
 )
 def embedding(weight: Array, indices: Array, padding: int, by_frequency: bool, sparse: bool) -> Array:
     _check_lookup("embedding", weight, indices)

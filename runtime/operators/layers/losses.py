@@ -45,6 +45,7 @@ def _errors(tensor: Array, target: Array) -> Array:
     dtypes=FLOATS | COMPLEX,
     result=promoted.giving(real_dtype),
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(abs(self - target), reduction)",
 )
 def l1_loss(tensor: Array, target: Array, reduction: int) -> Array:
     return reduced(_errors(tensor, target), reduction)
@@ -55,6 +56,7 @@ def l1_loss(tensor: Array, target: Array, reduction: int) -> Array:
     dtypes=FLOATS,
     result=promoted,
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(square(self - target), reduction)",
 )
 def mse_loss(tensor: Array, target: Array, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -66,6 +68,7 @@ def mse_loss(tensor: Array, target: Array, reduction: int) -> Array:
     dtypes=FLOATS,
     result=promoted,
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(layers.huber(self - target, beta) / beta if beta else abs(self - target), reduction)",
 )
 def smooth_l1_loss(tensor: Array, target: Array, reduction: int, beta: float) -> Array:
     if beta < 0:
@@ -79,6 +82,7 @@ def smooth_l1_loss(tensor: Array, target: Array, reduction: int, beta: float) ->
     dtypes=FLOATS,
     result=promoted,
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(layers.huber(self - target, delta), reduction)",
 )
 def huber_loss(tensor: Array, target: Array, reduction: int, delta: float) -> Array:
     if delta <= 0:

@@ -117,6 +117,7 @@ def _layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Arr
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.layer_norm,
+    decomposition="layers.layer_norm(input, normalized_shape, weight, bias, eps)",
 )
 def layer_norm(
     tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float, cudnn: bool = False
@@ -180,6 +181,7 @@ def _group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | 
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.channel_norm,
+    decomposition="layers.group_norm(input, num_groups, weight, bias, eps)",
 )
 def group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | None, eps: float, cudnn: bool) -> Array:
     return _group_norm(tensor, groups, weight, bias, eps)[0]
@@ -290,6 +292,8 @@ operator(
     result=computed,
     shape=layer_rules.channel_norm,
     writes=_RUNNING,
+    decomposition="layers.batch_norm('batch_norm', input, weight, bias, running_mean, running_var,"
+    " training, momentum, eps, False)",
 )
 def batch_norm(tensor: Array, *rest: Any) -> Array:
     return _batch_norm(tensor, *rest[:-1])[0] if tensor.size else tensor.copy()
@@ -301,6 +305,8 @@ def batch_norm(tensor: Array, *rest: Any) -> Array:
     result=computed,
     shape=layer_rules.channel_norm,
     writes=_RUNNING,
+    decomposition="layers.batch_norm('instance_norm', input, weight, bias, running_mean, running_var,"
+    " use_input_stats, momentum, eps, False)",
 )
 def instance_norm(
     tensor: Array,

@@ -38,7 +38,10 @@ def _cropped(tensor: Array, margins: list[tuple[int, int]]) -> tuple[Array, list
 
 
 @operator(
-    "constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", dtypes=EVERY, shape=window_rules.padded
+    "constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor",
+    dtypes=EVERY,
+    shape=window_rules.padded,
+    derivative="views.unpadded(grad, pad)",
 )
 def constant_pad(tensor: Array, amounts: list[int], value: Scalar) -> Array:
     margins = _margins(tensor, amounts)
@@ -103,6 +106,7 @@ def _extend(mode: str, tensor: Array, amounts: list[int]) -> Array:
     'pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor',
     dtypes=EVERY,
     shape=window_rules.padded,
+    derivative="views.padded(grad, self.shape, pad, mode)",
 )
 def pad(tensor: Array, amounts: list[int], mode: str, value: float | None) -> Array:
     if mode == "constant":

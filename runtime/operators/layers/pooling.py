@@ -145,6 +145,7 @@ def _declare(rank: int) -> None:
         result=computed,
         shape=window_rules.pooling(rank),
         scratch=scratch.windows(rank),
+        decomposition=f"{max_name}_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[0]",
     )
     def max_pool(tensor: Array, *window: Any) -> Array:
         return _maxima(tensor, max_slides(tensor, *window))
@@ -155,6 +156,7 @@ def _declare(rank: int) -> None:
         result=with_indices,
         shape=window_rules.pooling(rank),
         scratch=scratch.windows(rank),
+        derivative=f"layers.unpooled(grad[0], self.shape, result[1], {rank})",
     )
     def max_pool_with_indices(tensor: Array, *window: Any) -> tuple[Array, Array]:
         slides = max_slides(tensor, *window)

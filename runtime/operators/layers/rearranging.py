@@ -69,7 +69,12 @@ def _image_sizes(name: str, tensor: Array, factor: int) -> tuple[int, ...]:
     return prod(tensor.shape[:-3]), *tensor.shape[-3:]
 
 
-@operator("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", dtypes=EVERY, shape=window_rules.shuffled_up)
+@operator(
+    "pixel_shuffle(Tensor self, int upscale_factor) -> Tensor",
+    dtypes=EVERY,
+    shape=window_rules.shuffled_up,
+    derivative="pixel_unshuffle(grad, upscale_factor)",
+)
 def pixel_shuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_shuffle", tensor, factor)
     planes, rest = divmod(channels, factor**2)
@@ -83,7 +88,10 @@ def pixel_shuffle(tensor: Array, factor: int) -> Array:
 
 
 @operator(
-    "pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", dtypes=EVERY, shape=window_rules.shuffled_down
+    "pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor",
+    dtypes=EVERY,
+    shape=window_rules.shuffled_down,
+    derivative="pixel_shuffle(grad, downscale_factor)",
 )
 def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_unshuffle", tensor, factor)

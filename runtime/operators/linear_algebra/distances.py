@@ -38,6 +38,7 @@ def _by_product(left: Array, right: Array) -> Array:
     "_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",
     **_DISTANCE,
     shape=product_rules.distances,
+    decomposition="layers.distances(x1, x2, p)",
 )
 def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     require_matrices("cdist", left, right)
@@ -67,6 +68,7 @@ def cdist(left: Array, right: Array, order: float, mode: int | None) -> Array:
     **_DISTANCE,
     shape=product_rules.distances_within,
     scratch=lambda named: min(len(named["self"]) * named["self"].size, _BLOCK) * named["self"].itemsize,
+    decomposition="layers.pair_distances(self, p)",
 )
 def pdist(points: Array, order: float) -> Array:
     if points.ndim != 2:

@@ -131,6 +131,7 @@ def _pairs(path: Sequence[int] | None, count: int) -> list[tuple[int, int]]:
     dtypes=EVERY,
     result=irregular,
     shape=product_rules.einsum,
+    derivative="products.einsum(grad, equation, tensors, wanted)",
 )
 def einsum(equation: str, tensors: Sequence[Array], path: Sequence[int] | None) -> Array:
     inputs, output = parse_equation(equation, tuple([tensor.ndim for tensor in tensors]))

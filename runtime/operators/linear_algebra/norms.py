@@ -42,6 +42,7 @@ def _of_last_two(matrix: Array, order: float | str) -> Array:
     f'linalg_matrix_norm.str_ord(Tensor self, str ord="fro", int[] dim=[-2, -1], {_OPTIONS}',
     **_NORM,
     shape=reduction_rules.reduced,
+    decomposition="reductions.linalg_norm(self, ord, dim, keepdim, dtype)",
 )
 def matrix_norm(
     tensor: Array, order: float | str, dims: Sequence[int] = (-2, -1), keepdim: bool = False, dtype: int | None = None
@@ -62,6 +63,7 @@ def matrix_norm(
     f"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, {_OPTIONS}",
     **_NORM,
     shape=reduction_rules.reduced,
+    decomposition="reductions.linalg_norm(self, ord, dim, keepdim, dtype)",
 )
 def vector_or_matrix_norm(
     tensor: Array, order: float | str | None, dims: Dims, keepdim: bool, dtype: int | None

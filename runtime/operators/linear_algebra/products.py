@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,10 @@ def _mismatch(name: str, left: Array, right: Array) -> RuntimeError:
     **_PRODUCT,
     shape=product_rules.matmul,
     gives_rows=True,
+    derivative={
+        "self": "products.by_left(grad, self.ndim, other)",
+        "other": "products.by_right(grad, self, other.ndim)",
+    },
 )
 def matmul(left: Array, right: Array) -> Array:
     result: Array
@@ -99,21 +104,43 @@ def _of_ranks(name: str, left_rank: int, right_rank: int) -> Callable[[Array, Ar
     return kernel
 
 
-mm = operator("mm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.mm, gives_rows=True)(
-    _of_ranks("mm", 2, 2)
-)
-bmm = operator("bmm(Tensor self, Tensor mat2) -> Tensor", **_PRODUCT, shape=product_rules.bmm, gives_rows=True)(
-    _of_ranks("bmm", 3, 3)
-)
-mv = operator("mv(Tensor self, Tensor vec) -> Tensor", **_PRODUCT, shape=product_rules.mv, gives_rows=True)(
-    _of_ranks("mv", 2, 1)
-)
-dot = operator("dot(Tensor self, Tensor tensor) -> Tensor", **_PRODUCT, shape=product_rules.dot, gives_rows=True)(
-    _of_ranks("dot", 1, 1)
-)
+mm = operator(
+    "mm(Tensor self, Tensor mat2) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.mm,
+    gives_rows=True,
+    derivative={"self": "grad @ mT(mat2)", "mat2": "mT(self) @ grad"},
+)(_of_ranks("mm", 2, 2))
+bmm = operator(
+    "bmm(Tensor self, Tensor mat2) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.bmm,
+    gives_rows=True,
+    derivative={"self": "grad @ mT(mat2)", "mat2": "mT(self) @ grad"},
+)(_of_ranks("bmm", 3, 3))
+mv = operator(
+    "mv(Tensor self, Tensor vec) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.mv,
+    gives_rows=True,
+    derivative={"self": "outer(grad, vec)", "vec": "grad @ self"},
+)(_of_ranks("mv", 2, 1))
+dot = operator(
+    "dot(Tensor self, Tensor tensor) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.dot,
+    gives_rows=True,
+    derivative={"self": "grad * tensor", "tensor": "grad * self"},
+)(_of_ranks("dot", 1, 1))
 
 
-@operator("vdot(Tensor self, Tensor other) -> Tensor", **_PRODUCT, shape=product_rules.dot, gives_rows=True)
+@operator(
+    "vdot(Tensor self, Tensor other) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.dot,
+    gives_rows=True,
+    derivative={"self": "grad * other", "other": "grad * self"},
+)
 def vdot(left: Array, right: Array) -> Array:
     return dot(left.conj(), right)
 
@@ -137,6 +164,7 @@ def integer_mm(left: Array, right: Array) -> Array:
     result=promoted,
     shape=product_rules.outer,
     gives_rows=True,
+    derivative={"self": "grad @ vec2", "vec2": "self @ grad"},
 )
 def outer(left: Array, right: Array) -> Array:
     if left.ndim != 1 or right.ndim != 1:
@@ -161,12 +189,15 @@ def _summed_bmm(left: Array, right: Array) -> Array:
     return tensordot(left, right, [0, 2], [0, 1])
 
 
-def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array], shape: product_rules.Product) -> None:
+def _adding(
+    name: str, operands: str, multiply: Callable[[Array, Array], Array], shape: product_rules.Product, **traits: Any
+) -> None:
     @operator(
         f"{name}(Tensor self, {operands}, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
         **_PRODUCT,
         shape=product_rules.added_to(shape),
         gives_rows=True,
+        **traits,
     )
     def kernel(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
         product = multiply(left, right)
@@ -175,10 +206,34 @@ def _adding(name: str, operands: str, multiply: Callable[[Array, Array], Array],
         return _scaled_sum(name, addend, product, beta, alpha)
 
 
-_adding("addmm", "Tensor mat1, Tensor mat2", mm, product_rules.mm)
-_adding("addmv", "Tensor mat, Tensor vec", mv, product_rules.mv)
-_adding("baddbmm", "Tensor batch1, Tensor batch2", bmm, product_rules.bmm)
-_adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm, product_rules.summed_bmm)
+_adding(
+    "addmm",
+    "Tensor mat1, Tensor mat2",
+    mm,
+    product_rules.mm,
+    derivative={"self": "grad * beta", "mat1": "grad @ mT(mat2) * alpha", "mat2": "mT(mat1) @ grad * alpha"},
+)
+_adding(
+    "addmv",
+    "Tensor mat, Tensor vec",
+    mv,
+    product_rules.mv,
+    derivative={"self": "grad * beta", "mat": "outer(grad, vec) * alpha", "vec": "grad @ mat * alpha"},
+)
+_adding(
+    "baddbmm",
+    "Tensor batch1, Tensor batch2",
+    bmm,
+    product_rules.bmm,
+    derivative={"self": "grad * beta", "batch1": "grad @ mT(batch2) * alpha", "batch2": "mT(batch1) @ grad * alpha"},
+)
+_adding(
+    "addbmm",
+    "Tensor batch1, Tensor batch2",
+    _summed_bmm,
+    product_rules.summed_bmm,
+    derivative={"self": "grad * beta", "batch1": "grad @ mT(batch2) * alpha", "batch2": "mT(batch1) @ grad * alpha"},
+)
 
 
 @operator(
@@ -187,6 +242,7 @@ _adding("addbmm", "Tensor batch1, Tensor batch2", _summed_bmm, product_rules.sum
     result=promoted,
     shape=product_rules.added_to(product_rules.outer),
     gives_rows=True,
+    derivative={"self": "grad * beta", "vec1": "grad @ vec2 * alpha", "vec2": "vec1 @ grad * alpha"},
 )
 def addr(addend: Array, left: Array, right: Array, beta: Scalar, alpha: Scalar) -> Array:
     kind = category(addend.dtype)
@@ -204,6 +260,7 @@ def _summed_over(tensor: Array, axes: Sequence[int]) -> Array:
     "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
     **_PRODUCT,
     shape=product_rules.tensordot,
+    decomposition="products.tensordot(self, other, dims_self, dims_other)",
 )
 def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
     if len(left_dims) != len(right_dims):
@@ -259,6 +316,7 @@ def in_one_dtype(name: str, multiply: Callable[[Array, Array], Array], left: Arr
     result=matching,
     shape=reduction_rules.reduced_pair,
     scratch=scratch.broadcast,
+    decomposition="sum(x * y, [dim])",
 )
 def vecdot(left: Array, right: Array, dim: int) -> Array:
     if left.ndim == right.ndim == 1 and left.shape != right.shape:
@@ -278,7 +336,12 @@ def kron(left: Array, right: Array) -> Array:
     return in_rows(blocks.reshape([one * other for one, other in zip(outside, inside)]))
 
 
-@operator("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", **_PRODUCT, shape=product_rules.cross)
+@operator(
+    "linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.cross,
+    derivative={"self": "linalg_cross(other, grad, dim=dim)", "other": "linalg_cross(grad, self, dim=dim)"},
+)
 def cross(left: Array, right: Array, dim: int) -> Array:
     if left.ndim != right.ndim or not left.shape[existing_axis(dim, left.ndim)] == right.shape[dim] == 3:
         raise RuntimeError(
@@ -289,7 +352,12 @@ def cross(left: Array, right: Array, dim: int) -> Array:
     return in_rows(forwards - left.take(_PRECEDING, dim) * right.take(_FOLLOWING, dim))
 
 
-@operator("cross(Tensor self, Tensor other, int? dim=None) -> Tensor", **_PRODUCT, shape=product_rules.cross)
+@operator(
+    "cross(Tensor self, Tensor other, int? dim=None) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.cross,
+    decomposition="products.cross(self, other, dim)",
+)
 def cross_along_first_triple(left: Array, right: Array, dim: int | None) -> Array:
     if dim is None and 3 not in left.shape:
         raise RuntimeError(f"cross: no dimension of size 3 in the shape {list(left.shape)}")

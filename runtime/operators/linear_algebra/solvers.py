@@ -51,7 +51,13 @@ def inverse_with_info(matrix: Array, check: bool) -> tuple[Array, Array]:
         return _solve_singular("linalg.inv", matrix, np.eye(matrix.shape[-1], dtype=matrix.dtype), check)
 
 
-@operator("linalg_inv(Tensor A) -> Tensor", "inverse(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.square)
+@operator(
+    "linalg_inv(Tensor A) -> Tensor",
+    "inverse(Tensor self) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.square,
+    derivative="-(mT(result) @ grad @ mT(result))",
+)
 def inverse(matrix: Array) -> Array:
     return inverse_with_info(matrix, True)[0]
 
@@ -113,7 +119,13 @@ def _keeping_nans(result: Array, matrix: Array) -> Array:
     return np.where(np.isnan(matrix).any((-2, -1)), np.nan, result)
 
 
-@operator("linalg_det(Tensor A) -> Tensor", "det(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.per_square)
+@operator(
+    "linalg_det(Tensor A) -> Tensor",
+    "det(Tensor self) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.per_square,
+    derivative={name: f"products.determinant(grad, {name}, result)" for name in ("A", "self")},
+)
 def determinant(matrix: Array) -> Array:
     require_square("linalg.det", matrix)
     result = in_rows(np.linalg.det(matrix))

@@ -90,6 +90,7 @@ def stable_argsort(tensor: Array, stable: bool, dim: int, descending: bool) -> A
     dtypes=SORTABLE,
     result=with_indices,
     shape=elementwise_rules.along,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
 )
 def sort(tensor: Array, dim: int, descending: bool) -> tuple[Array, Array]:
     order = argsort(tensor, dim, descending)
@@ -101,6 +102,7 @@ def sort(tensor: Array, dim: int, descending: bool) -> tuple[Array, Array]:
     dtypes=SORTABLE,
     result=with_indices,
     shape=elementwise_rules.along,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
 )
 def stable_sort(tensor: Array, stable: bool | None, dim: int, descending: bool) -> tuple[Array, Array]:
     return sort(tensor, dim, descending)
@@ -137,6 +139,7 @@ def _one_by_one(lines: Array, count: int, largest: bool) -> Array | None:
     dtypes=REALS,
     result=with_indices,
     shape=reduction_rules.top,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
 )
 def topk(tensor: Array, count: int, dim: int, largest: bool, ordered: bool) -> tuple[Array, Array]:
     """The result is always in order, which `sorted=False` allows. As in torch, the choice among equals is open."""
@@ -189,6 +192,7 @@ def _selected(
     dtypes=REALS,
     result=with_indices,
     shape=reduction_rules.reduced,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
 )
 def kthvalue(tensor: Array, rank: int, dim: int, keepdim: bool) -> tuple[Array, Array]:
     def choose(lines: Array, axis: int) -> Array:
@@ -230,12 +234,28 @@ def _selection(schema: str, choose: Callable[[Array, int], Array], **traits: Any
         return _selected(choose, tensor, dim, keepdim, name)
 
 
-_selection("median.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle, dtypes=REALS)
+_selection(
+    "median.dim(Tensor self, int dim, bool keepdim=False)",
+    _lower_middle,
+    dtypes=REALS,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
+)
 _selection("nanmedian.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle_of_numbers, dtypes=REALS)
-_selection("mode(Tensor self, int dim=-1, bool keepdim=False)", _last_of_commonest, dtypes=ORDERED)
+_selection(
+    "mode(Tensor self, int dim=-1, bool keepdim=False)",
+    _last_of_commonest,
+    dtypes=ORDERED,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
+)
 
 
-@operator("median(Tensor self) -> Tensor", dtypes=REALS, result=computed, shape=reduction_rules.reduced)
+@operator(
+    "median(Tensor self) -> Tensor",
+    dtypes=REALS,
+    result=computed,
+    shape=reduction_rules.reduced,
+    derivative="reductions.extreme(grad, self, result, None)",
+)
 def median(tensor: Array) -> Array:
     if not tensor.size or np.isnan(tensor).any():
         return np.array(np.nan, np.float32).astype(tensor.dtype)

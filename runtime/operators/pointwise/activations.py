@@ -53,27 +53,36 @@ def relu6(tensor: Array, out: Any = ...) -> Array:
     return clamped(tensor, constant(0, tensor.dtype), constant(6, tensor.dtype), out)
 
 
-@elementwise("hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor", dtypes=REALS, result=_UNROUNDED)
+@elementwise(
+    "hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor",
+    dtypes=REALS,
+    result=_UNROUNDED,
+    derivative="where((self > min_val) & (self < max_val), grad, 0.0)",
+)
 def hardtanh(tensor: Array, low: float, high: float, out: Any = ...) -> Array:
     if tensor.dtype.kind == "u" and min(low, high) <= -1:
         raise RuntimeError(f"cannot do hardtanh on {tensor.dtype} with the negative limit {min(low, high)}")
     return clamped(tensor, fitted(low, tensor.dtype), fitted(high, tensor.dtype), out)
 
 
-def _in_place(schema: str, kernel: Any) -> None:
+def _in_place(schema: str, kernel: Any, **traits: Any) -> None:
     """Spares the copy that a derived form would make, for the activations that follow every convolution."""
 
-    @operator(schema, dtypes=REALS)
+    @operator(schema, dtypes=REALS, **traits)
     def in_place(tensor: Array, *limits: float) -> Any:
         require_writable(tensor)
         return kernel(tensor, *limits, tensor)
 
 
-unary("relu", relu, REALS, _UNROUNDED)
-unary("relu6", relu6, REALS, _UNROUNDED)
-_in_place("relu_(Tensor(a!) self) -> Tensor(a!)", relu)
-_in_place("relu6_(Tensor(a!) self) -> Tensor(a!)", relu6)
-_in_place("hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)", hardtanh)
+unary("relu", relu, REALS, _UNROUNDED, derivative="where(result <= 0, 0.0, grad)")
+unary("relu6", relu6, REALS, _UNROUNDED, derivative="where((self > 0) & (self < 6), grad, 0.0)")
+_in_place("relu_(Tensor(a!) self) -> Tensor(a!)", relu, derivative="where(result <= 0, 0.0, grad)")
+_in_place("relu6_(Tensor(a!) self) -> Tensor(a!)", relu6, derivative="where((self > 0) & (self < 6), grad, 0.0)")
+_in_place(
+    "hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)",
+    hardtanh,
+    derivative="where((self > min_val) & (self < max_val), grad, 0.0)",
+)
 
 
 @elementwise(
@@ -157,15 +166,29 @@ def log_sigmoid(tensor: Array) -> Any:
     return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 
-floating_unary("sigmoid special_expit", sigmoid, shortcut=_small_sigmoid)
-unary("silu", into_blocks(lambda tensor, out=...: _over_one_plus_exp(tensor, np.negative(tensor, out=out))), INEXACT)
-unary("hardsigmoid", into_blocks(_hardsigmoid), FLOATS)
-unary("hardswish", into_blocks(_hardswish), FLOATS)
-unary("mish", in_blocks(_mish), FLOATS)
-unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS)
+floating_unary("sigmoid special_expit", sigmoid, shortcut=_small_sigmoid, derivative="grad * result * (1 - result)")
+unary(
+    "silu",
+    into_blocks(lambda tensor, out=...: _over_one_plus_exp(tensor, np.negative(tensor, out=out))),
+    INEXACT,
+    derivative="pointwise.sigmoid_weighted(grad, self)",
+)
+unary("hardsigmoid", into_blocks(_hardsigmoid), FLOATS, derivative="where(abs(self) < 3, grad / 6, 0.0)")
+unary(
+    "hardswish",
+    into_blocks(_hardswish),
+    FLOATS,
+    derivative="where(self <= -3, 0.0, where(self < 3, grad * (self / 3 + 0.5), grad))",
+)
+unary("mish", in_blocks(_mish), FLOATS, derivative="pointwise.mish(grad, self)")
+unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS, derivative="grad * sigmoid(-self)")
 
 
-@elementwise('gelu(Tensor self, *, str approximate="none") -> Tensor', dtypes=FLOATS)
+@elementwise(
+    'gelu(Tensor self, *, str approximate="none") -> Tensor',
+    dtypes=FLOATS,
+    derivative="pointwise.gelu(grad, self, approximate)",
+)
 @into_blocks
 def gelu(tensor: Array, approximate: str, out: Any = ...) -> Array:
     if approximate not in GELU_FITS:
@@ -186,7 +209,11 @@ def _leak(tensor: Array, slope: Any) -> Any:
     return result
 
 
-@elementwise("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor",
+    dtypes=FLOATS,
+    derivative="where(self > 0, grad, grad * negative_slope)",
+)
 @into_blocks
 def leaky_relu(tensor: Array, slope: float, out: Any = ...) -> Any:
     if 0 < slope <= 1:
@@ -201,6 +228,7 @@ def leaky_relu(tensor: Array, slope: float, out: Any = ...) -> Any:
     result=matching,
     shape=layer_rules.prelu,
     scratch=scratch.broadcast,
+    decomposition="pointwise.prelu(self, weight)",
 )
 def prelu(tensor: Array, weight: Array) -> Any:
     if weight.ndim > 1 or (weight.size != 1 and (tensor.ndim < 2 or tensor.shape[1] != weight.size)):
@@ -224,7 +252,11 @@ def randomised_relu(tensor: Array, lower: float, upper: float, training: bool, g
     return _leak(tensor, converted((generator or context.generator).uniform(lower, upper, tensor.shape), tensor.dtype))
 
 
-@elementwise("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor",
+    dtypes=FLOATS,
+    derivative="pointwise.elu(grad, self, alpha, scale, input_scale)",
+)
 @in_blocks
 def elu(tensor: Array, alpha: float, scale: float, input_scale: float) -> Any:
     below = _negative_part(tensor)
@@ -233,17 +265,30 @@ def elu(tensor: Array, alpha: float, scale: float, input_scale: float) -> Any:
     return result if scale == 1 else result * scale
 
 
-unary("selu", lambda tensor: elu(tensor, _SELU_ALPHA, _SELU_SCALE, 1), FLOATS)
+unary(
+    "selu",
+    lambda tensor: elu(tensor, _SELU_ALPHA, _SELU_SCALE, 1),
+    FLOATS,
+    derivative="pointwise.elu(grad, self, 1.6732632423543772, 1.0507009873554805, 1)",
+)
 
 
-@elementwise("celu(Tensor self, Scalar alpha=1.) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "celu(Tensor self, Scalar alpha=1.) -> Tensor",
+    dtypes=FLOATS,
+    derivative="pointwise.elu(grad, self, alpha, 1, 1 / alpha)",
+)
 def celu(tensor: Array, alpha: float) -> Array:
     if alpha == 0:
         raise RuntimeError("ZeroDivisionError: alpha cannot be 0 for celu")
     return elu(tensor, alpha, 1, 1 / alpha)
 
 
-@elementwise("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
+    dtypes=FLOATS,
+    derivative="where(self * beta > threshold, grad, grad * sigmoid(self * beta))",
+)
 @in_blocks
 def softplus(tensor: Array, beta: float, threshold: float) -> Array:
     scaled = tensor if beta == 1 else np.multiply(tensor, beta, out=...)
@@ -252,12 +297,21 @@ def softplus(tensor: Array, beta: float, threshold: float) -> Array:
     return np.where(scaled > threshold, tensor, smooth if beta == 1 else smooth / beta)
 
 
-@elementwise("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", dtypes=FLOATS, result=_UNROUNDED)
+@elementwise(
+    "hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
+    dtypes=FLOATS,
+    result=_UNROUNDED,
+    derivative="where(abs(self) > lambd, grad, 0.0)",
+)
 def hardshrink(tensor: Array, limit: float) -> Array:
     return np.where(abs(tensor) <= fitted(limit, tensor.dtype), constant(0, tensor.dtype), tensor)
 
 
-@elementwise("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", dtypes=FLOATS)
+@elementwise(
+    "softshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
+    dtypes=FLOATS,
+    derivative="where(abs(self) > lambd, grad, 0.0)",
+)
 def softshrink(tensor: Array, limit: float) -> Any:
     if not 0 <= limit < math.inf:
         raise RuntimeError(f"softshrink needs a finite lambda of at least 0, but got {limit}")
@@ -265,6 +319,10 @@ def softshrink(tensor: Array, limit: float) -> Any:
     return tensor - clamped(tensor, -bound, bound)
 
 
-@elementwise("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor", dtypes=REALS)
+@elementwise(
+    "threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
+    dtypes=REALS,
+    derivative="where(self <= threshold, 0.0, grad)",
+)
 def threshold(tensor: Array, limit: Scalar, value: Scalar) -> Array:
     return np.where(tensor <= fitted(limit, tensor.dtype), fitted(value, tensor.dtype), tensor)

@@ -69,6 +69,7 @@ def _scaled(tensor: Array, alpha: Scalar) -> Any:
     dtypes=NUMBERS | BOOLEAN,
     result=promoted,
     ufunc=np.add,
+    derivative={"self": "grad", "other": "products.scaled(grad, alpha)"},
 )
 def add(left: Array, right: Array, alpha: Scalar) -> Any:
     return left + _scaled(right, alpha)
@@ -89,6 +90,7 @@ def _no_booleans(left: Array, right: Any, alpha: Scalar) -> None:
     ufunc=np.subtract,
     check=_no_booleans,
     shape=elementwise_rules.difference,
+    derivative={"self": "grad", "other": "grad * -alpha"},
 )
 def subtract(left: Array, right: Array, alpha: Scalar) -> Any:
     return left - _scaled(right, alpha)
@@ -118,6 +120,7 @@ def _subtracted_from_number(general: Kernel) -> Kernel:
     check=_no_booleans,
     shortcut=_subtracted_from_number,
     shape=elementwise_rules.difference,
+    derivative={"self": "grad * -alpha", "other": "grad"},
 )
 @elementwise(
     "rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
@@ -125,22 +128,46 @@ def _subtracted_from_number(general: Kernel) -> Kernel:
     result=promoted,
     check=_no_booleans,
     shape=elementwise_rules.difference,
+    derivative={"self": "grad * -alpha", "other": "grad"},
 )
 def subtract_from(left: Array, right: Array, alpha: Scalar) -> Any:
     return right - _scaled(left, alpha)
 
 
-binary("mul multiply", np.multiply, EVERY, promoted, _WITH_NUMBER)
-binary("div divide true_divide", np.divide, INEXACT, floating, _WITH_NUMBER)
-floating_unary("reciprocal", np.reciprocal)
-unary("neg negative", np.negative, NUMBERS)
-unary("abs absolute", np.absolute, NUMBERS, computed.giving(real_dtype))
-declare_elementwise("prim::abs(Tensor x) -> Tensor", np.absolute, NUMBERS, computed.giving(real_dtype))
+binary(
+    "mul multiply",
+    np.multiply,
+    EVERY,
+    promoted,
+    _WITH_NUMBER,
+    derivative={"self": "grad * other", "other": "grad * self"},
+)
+binary(
+    "div divide true_divide",
+    np.divide,
+    INEXACT,
+    floating,
+    _WITH_NUMBER,
+    derivative={"self": "grad / other", "other": "-grad * (self / other / other)"},
+)
+floating_unary("reciprocal", np.reciprocal, derivative="-grad * result * result")
+unary("neg negative", np.negative, NUMBERS, derivative="-grad")
+unary("abs absolute", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sign(self)")
+declare_elementwise(
+    "prim::abs(Tensor x) -> Tensor", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sign(x)"
+)
 binary("gcd", np.gcd, INTEGRAL)
 binary("lcm", lambda left, right: abs(left // np.maximum(np.gcd(left, right), 1) * right), INTEGRAL)
 
 
-@operator("positive(Tensor(a) self) -> Tensor(a)", dtypes=NUMBERS, result=same, elementwise=True, kind=Kind.VIEW)
+@operator(
+    "positive(Tensor(a) self) -> Tensor(a)",
+    dtypes=NUMBERS,
+    result=same,
+    elementwise=True,
+    kind=Kind.VIEW,
+    derivative="grad",
+)
 def positive(tensor: Array) -> Array:
     return tensor
 
@@ -152,8 +179,14 @@ def _sign(tensor: Array) -> Any:
     return np.subtract(tensor > 0, tensor < 0, dtype=tensor.dtype)
 
 
-unary("sign", _sign, ORDERED, bodies={BOOLEAN: copied, INTEGRAL: np.sign})
-unary("sgn", _sign, ORDERED | COMPLEX, bodies={BOOLEAN: copied, INTEGRAL | COMPLEX: np.sign})
+unary("sign", _sign, ORDERED, bodies={BOOLEAN: copied, INTEGRAL: np.sign}, derivative="zeros_like(grad)")
+unary(
+    "sgn",
+    _sign,
+    ORDERED | COMPLEX,
+    bodies={BOOLEAN: copied, INTEGRAL | COMPLEX: np.sign},
+    derivative="zeros_like(grad)",
+)
 
 
 def _on_integers(kernel: Kernel) -> dict[DtypeSet, Kernel]:
@@ -168,7 +201,7 @@ def _on_integers(kernel: Kernel) -> dict[DtypeSet, Kernel]:
     return {INTEGRAL: body}
 
 
-def _whole_division(name: str, ufunc: np.ufunc, result: DtypeRule, overloads: tuple[str, ...]) -> None:
+def _whole_division(name: str, ufunc: np.ufunc, result: DtypeRule, overloads: tuple[str, ...], **traits: Any) -> None:
     def by_number(general: Kernel) -> Kernel:
         """Indices are often divided by a number, which is quickly told from 0."""
 
@@ -179,12 +212,20 @@ def _whole_division(name: str, ufunc: np.ufunc, result: DtypeRule, overloads: tu
 
         return call
 
-    binary(name, ufunc, REALS, result, overloads, bodies=_on_integers(ufunc), shortcut=by_number)
+    binary(name, ufunc, REALS, result, overloads, bodies=_on_integers(ufunc), shortcut=by_number, **traits)
 
 
 _whole_division("floor_divide", np.floor_divide, promoted, ("", ".Scalar"))
-_whole_division("remainder", np.remainder, exact, (*_WITH_NUMBER, ".Scalar_Tensor"))
-_whole_division("fmod", np.fmod, exact, _WITH_NUMBER)
+_whole_division(
+    "remainder",
+    np.remainder,
+    exact,
+    (*_WITH_NUMBER, ".Scalar_Tensor"),
+    derivative={"self": "grad", "other": "-grad * floor(self / other)"},
+)
+_whole_division(
+    "fmod", np.fmod, exact, _WITH_NUMBER, derivative={"self": "grad", "other": "-grad * trunc(self / other)"}
+)
 
 
 def _division(kernel: Kernel, dtypes: DtypeSet, result: DtypeRule, on_integers: Kernel | None = None) -> Operator:
@@ -208,6 +249,10 @@ _DIVISIONS = {
     dtypes=EVERY,
     result=irregular,
     shape=elementwise_rules.rounded_quotient,
+    derivative={
+        "self": "zeros_like(grad) if rounding_mode else grad / other",
+        "other": "zeros_like(grad) if rounding_mode else -grad * (self / other / other)",
+    },
 )
 def divide_and_round(left: Array, right: Any, rounding_mode: str | None) -> Any:
     if rounding_mode == "floor" and type(right) is int and right and left.dtype is INT64:
@@ -225,7 +270,10 @@ def _times(value: Scalar, tensor: Array) -> Any:
 
 
 @elementwise(
-    "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", dtypes=NUMBERS, result=promoted
+    "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+    dtypes=NUMBERS,
+    result=promoted,
+    derivative={"self": "grad", "tensor1": "grad * tensor2 * value", "tensor2": "grad * tensor1 * value"},
 )
 def add_product(base: Array, left: Array, right: Array, value: Scalar) -> Any:
     return base + _times(value, left) * right
@@ -241,6 +289,11 @@ def _no_integer_division(base: Array, left: Array, right: Array, value: Scalar) 
     dtypes=INEXACT,
     result=promoted,
     check=_no_integer_division,
+    derivative={
+        "self": "grad",
+        "tensor1": "grad / tensor2 * value",
+        "tensor2": "grad * tensor1 / square(tensor2) * -value",
+    },
 )
 def add_quotient(base: Array, left: Array, right: Array, value: Scalar) -> Any:
     return base + _times(value, left) / right
@@ -251,12 +304,18 @@ def _weight_matches(start: Array, end: Array, weight: Array) -> None:
         raise RuntimeError(f"lerp expected the dtype {start.dtype} for `weight`, but got {weight.dtype}")
 
 
-@elementwise("lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", dtypes=INEXACT, result=matching)
+@elementwise(
+    "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor",
+    dtypes=INEXACT,
+    result=matching,
+    derivative={"self": "grad * (1 - weight)", "end": "grad * weight", "weight": "grad * (end - self)"},
+)
 @elementwise(
     "lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor",
     dtypes=INEXACT,
     result=matching.of("self", "end"),
     check=_weight_matches,
+    derivative={"self": "grad * (1 - weight)", "end": "grad * weight", "weight": "grad * (end - self)"},
 )
 def interpolate(start: Array, end: Array, given: Array | Scalar) -> Any:
     """Measures from the nearer end, so that the weights 0 and 1 are exact."""

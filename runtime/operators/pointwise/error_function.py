@@ -177,9 +177,21 @@ def _by_size(exact: Kernel, single: Kernel) -> Kernel:
     return lambda x: in_single(x) if x.size > _LARGE and x.dtype == FLOAT32 else otherwise(x)
 
 
-floating_unary("erf special_erf", in_blocks(erf), FLOATS)
-floating_unary("erfc special_erfc", _by_size(_erfc, _single_erfc), FLOATS)
-floating_unary("erfinv special_erfinv", _by_size(_erfinv, _single_erfinv), FLOATS)
+floating_unary(
+    "erf special_erf", in_blocks(erf), FLOATS, derivative="grad * exp(-self * self) * (2 / math.sqrt(math.pi))"
+)
+floating_unary(
+    "erfc special_erfc",
+    _by_size(_erfc, _single_erfc),
+    FLOATS,
+    derivative="grad * exp(-self * self) * (-2 / math.sqrt(math.pi))",
+)
+floating_unary(
+    "erfinv special_erfinv",
+    _by_size(_erfinv, _single_erfinv),
+    FLOATS,
+    derivative="grad * exp(result * result) * (math.sqrt(math.pi) / 2)",
+)
 floating_unary("special_erfcx", in_double(_erfcx), FLOATING)
 floating_unary("special_ndtr", in_double(lambda x: _erfc(x / -_ROOT_TWO) / 2), FLOATS)
 floating_unary("special_log_ndtr", in_double(_log_ndtr), FLOATING)

@@ -68,8 +68,8 @@ def trigamma(given: Array) -> Any:
 
 
 log_gamma, digamma = in_double(_log_gamma), in_double(_digamma)
-floating_unary("lgamma special_gammaln", log_gamma, FLOATS)
-floating_unary("digamma special_digamma special_psi", digamma, FLOATS)
+floating_unary("lgamma special_gammaln", log_gamma, FLOATS, derivative="grad * digamma(self)")
+floating_unary("digamma special_digamma special_psi", digamma, FLOATS, derivative="grad * polygamma(1, self)")
 
 
 def _no_booleans(tensor: Array, dimension: int) -> None:

@@ -52,23 +52,24 @@ def _complex_log1p(tensor: Array) -> Any:
     return np.where(shifted == 1, tensor, np.where(abs(tensor) < 0.5, logarithm * (tensor / (shifted - 1)), logarithm))
 
 
-floating_unary("sqrt", np.sqrt)
-floating_unary("rsqrt", _reciprocal_root)
-floating_unary("exp", np.exp)
-floating_unary("exp2 special_exp2", np.exp2)
-floating_unary("expm1 special_expm1", np.expm1)
-floating_unary("log", np.log)
-floating_unary("log2", np.log2)
-floating_unary("log10", np.log10)
-floating_unary("log1p special_log1p", np.log1p, bodies={COMPLEX: _complex_log1p})
+floating_unary("sqrt", np.sqrt, derivative="grad / (2 * result)")
+floating_unary("rsqrt", _reciprocal_root, derivative="-0.5 * grad * result**3")
+floating_unary("exp", np.exp, derivative="grad * result")
+floating_unary("exp2 special_exp2", np.exp2, derivative="grad * result * math.log(2)")
+floating_unary("expm1 special_expm1", np.expm1, derivative="grad * (result + 1)")
+floating_unary("log", np.log, derivative="grad / self")
+floating_unary("log2", np.log2, derivative="grad / (self * math.log(2))")
+floating_unary("log10", np.log10, derivative="grad / (self * math.log(10))")
+floating_unary("log1p special_log1p", np.log1p, bodies={COMPLEX: _complex_log1p}, derivative="grad / (self + 1)")
 unary(
     "square",
     np.square,
     NUMBERS | BOOLEAN,
     computed.giving(lambda d: INT64 if d == BOOL else d),
     bodies={BOOLEAN: copied},
+    derivative="grad * (2 * self)",
 )
-binary("hypot", np.hypot, FLOATS)
+binary("hypot", np.hypot, FLOATS, derivative={"self": "grad * self / result", "other": "grad * other / result"})
 
 
 def _complex_logaddexp(left: Array, right: Array) -> Any:
@@ -77,7 +78,13 @@ def _complex_logaddexp(left: Array, right: Array) -> Any:
     return high + _complex_log1p(np.exp(low - high))
 
 
-binary("logaddexp", np.logaddexp, INEXACT, bodies={COMPLEX: _complex_logaddexp})
+binary(
+    "logaddexp",
+    np.logaddexp,
+    INEXACT,
+    bodies={COMPLEX: _complex_logaddexp},
+    derivative={"self": "grad * sigmoid(self - other)", "other": "grad * sigmoid(other - self)"},
+)
 binary("logaddexp2", np.logaddexp2, FLOATS)
 
 
@@ -118,6 +125,10 @@ elementwise(
     dtypes=NUMBERS,
     result=_POWER,
     bodies={INTEGRAL: _integer_power},
+    derivative={
+        "self": "pointwise.power_by_base(grad, self, exponent)",
+        "exponent": "pointwise.power_by_exponent(grad, self, exponent, result)",
+    },
 )(np.power)
 
 # Many times quicker than a general power. torch has the same cases, so `-inf ** 0.5` is nan in both.
@@ -154,6 +165,10 @@ def _integer_exponent(base: Array, exponent: Scalar) -> None:
     result=_POWER,
     check=_integer_exponent,
     shortcut=_simple_power,
+    derivative={
+        "self": "pointwise.power_by_base(grad, self, exponent)",
+        "exponent": "pointwise.power_by_exponent(grad, self, exponent, result)",
+    },
 )
 def power(base: Array, exponent: Array) -> Any:
     simple = _SIMPLE_POWERS.get(exponent.item())

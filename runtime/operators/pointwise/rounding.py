@@ -12,11 +12,11 @@ from ndscript.runtime.operators.pointwise.families import FLOATS, REALS, binary,
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import EVERY, FLOAT32, INT32, INTEGRAL, category, name_of
 
-unary("floor", np.floor, REALS, bodies={INTEGRAL: copied})
-unary("ceil", np.ceil, REALS, bodies={INTEGRAL: copied})
-unary("trunc fix", np.trunc, REALS, bodies={INTEGRAL: copied})
-unary("round", np.rint, REALS, bodies={INTEGRAL: copied})
-unary("frac", lambda tensor: tensor - np.trunc(tensor), FLOATS)
+unary("floor", np.floor, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
+unary("ceil", np.ceil, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
+unary("trunc fix", np.trunc, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
+unary("round", np.rint, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
+unary("frac", lambda tensor: tensor - np.trunc(tensor), FLOATS, derivative="grad")
 binary("copysign", np.copysign, FLOATS, floating, (".Tensor", ".Scalar"))
 binary("nextafter", np.nextafter, FLOATS, exact)
 
@@ -27,6 +27,7 @@ _LARGEST_BFLOAT16 = 255 * 2.0**120  # numpy's `finfo` does not know the type.
     "round.decimals(Tensor self, *, int decimals) -> Tensor",
     "special_round(Tensor self, *, int decimals=0) -> Tensor",
     dtypes=FLOATS,
+    derivative="zeros_like(grad)",
 )
 def round_to_decimals(tensor: Array, decimals: int) -> Any:
     scale = np.power(10.0, abs(decimals)).astype(tensor.dtype)
@@ -37,6 +38,7 @@ def round_to_decimals(tensor: Array, decimals: int) -> Any:
     "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
     dtypes=EVERY,
     result=same,
+    derivative="where(isfinite(self), grad, 0.0)",
 )
 def replace_non_finite(tensor: Array, nan: float | None, above: float | None, below: float | None) -> Array:
     result = copied(tensor)

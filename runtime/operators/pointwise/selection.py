@@ -21,8 +21,26 @@ from ndscript.runtime.operators.pointwise.families import (
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import BOOL, EVERY, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType, result_type
 
-binary("maximum max.other", np.maximum, ORDERED, exact)
-binary("minimum min.other", np.minimum, ORDERED, exact)
+binary(
+    "maximum max.other",
+    np.maximum,
+    ORDERED,
+    exact,
+    derivative={
+        "self": "pointwise.winning(grad, ~(self < other), self == other)",
+        "other": "pointwise.winning(grad, ~(self > other), self == other)",
+    },
+)
+binary(
+    "minimum min.other",
+    np.minimum,
+    ORDERED,
+    exact,
+    derivative={
+        "self": "pointwise.winning(grad, ~(self > other), self == other)",
+        "other": "pointwise.winning(grad, ~(self < other), self == other)",
+    },
+)
 binary("fmax", np.fmax, ORDERED, exact)
 binary("fmin", np.fmin, ORDERED, exact)
 
@@ -104,6 +122,11 @@ def _holds(dtype: DType, number: Any) -> bool:
     "clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
     dtypes=ORDERED,
     result=_BOUNDED,
+    derivative={
+        "self": "pointwise.within(grad, self, min, max)",
+        "min": "where(self < min if max is None else (self < min) & (min < max), grad, 0.0)",
+        "max": "where(self > max if min is None else (self > max) | (max < min), grad, 0.0)",
+    },
 )
 @elementwise(
     "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
@@ -112,6 +135,7 @@ def _holds(dtype: DType, number: Any) -> bool:
     result=_BOUNDED,
     check=_bounds_fit,
     shortcut=_between_numbers,
+    derivative="pointwise.within(grad, self, min, max)",
 )
 def clamp(tensor: Array, low: Array | None, high: Array | None) -> Array:
     if low is None and high is None:
@@ -119,10 +143,25 @@ def clamp(tensor: Array, low: Array | None, high: Array | None) -> Array:
     return clamped(tensor, low, high)
 
 
+_CLAMPED = {
+    "min": {"self": "where(self >= min, grad, 0.0)", "min": "where(self < min, grad, 0.0)"},
+    "max": {"self": "where(self <= max, grad, 0.0)", "max": "where(self > max, grad, 0.0)"},
+}
 for _end, _ufunc in (("min", np.maximum), ("max", np.minimum)):
-    declare_elementwise(f"clamp_{_end}.Tensor(Tensor self, Tensor {_end}) -> Tensor", _ufunc, ORDERED, _BOUNDED)
     declare_elementwise(
-        f"clamp_{_end}(Tensor self, Scalar {_end}) -> Tensor", _ufunc, REALS, _BOUNDED, **_beyond_number(_ufunc)
+        f"clamp_{_end}.Tensor(Tensor self, Tensor {_end}) -> Tensor",
+        _ufunc,
+        ORDERED,
+        _BOUNDED,
+        derivative=_CLAMPED[_end],
+    )
+    declare_elementwise(
+        f"clamp_{_end}(Tensor self, Scalar {_end}) -> Tensor",
+        _ufunc,
+        REALS,
+        _BOUNDED,
+        **_beyond_number(_ufunc),
+        derivative=_CLAMPED[_end],
     )
 
 
@@ -148,6 +187,7 @@ def _tensor_or_number(general: Kernel) -> Kernel:
     dtypes=EVERY,
     result=exact.of("self", "other"),
     shape=elementwise_rules.chosen,
+    derivative={"self": "where(condition, grad, 0.0)", "other": "where(condition, 0.0, grad)"},
 )
 @elementwise(
     "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
@@ -158,6 +198,7 @@ def _tensor_or_number(general: Kernel) -> Kernel:
     check=_numbers_fit,
     shortcut=_tensor_or_number,
     shape=elementwise_rules.chosen,
+    derivative={"self": "where(condition, grad, 0.0)", "other": "where(condition, 0.0, grad)"},
 )
 def where(condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.dtype is not BOOL and condition.dtype not in (BOOL, UINT8):

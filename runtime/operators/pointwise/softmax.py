@@ -72,6 +72,7 @@ def _unshifted_softmax(rows: Array) -> Array:
     "special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
     shape=elementwise_rules.along,
+    derivative="result * (grad - sum(grad * result, [dim], True))",
 )
 def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
@@ -95,6 +96,7 @@ def softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     "special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
     dtypes=FLOATS,
     shape=elementwise_rules.along,
+    derivative="grad - exp(result) * sum(grad, [dim], True)",
 )
 def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     axis = _axis(tensor, dim)
@@ -108,15 +110,19 @@ def log_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     dtypes=FLOATS,
     shape=elementwise_rules.along,
     gives_rows=False,
+    derivative="result * (grad - sum(grad * result, [dim], True))",
 )
 def safe_softmax(tensor: Array, dim: int, dtype: int | None = None) -> Array:
     """A row that is masked whole gives zeros."""
     return np.where((tensor == -np.inf).all(_axis(tensor, dim), keepdims=True), 0, softmax(tensor, dim))
 
 
-def _declare_primitive(name: str, kernel: Any) -> None:
+def _declare_primitive(name: str, kernel: Any, **traits: Any) -> None:
     @elementwise(
-        f"{name}(Tensor self, int dim, bool half_to_float) -> Tensor", dtypes=FLOATS, shape=elementwise_rules.along
+        f"{name}(Tensor self, int dim, bool half_to_float) -> Tensor",
+        dtypes=FLOATS,
+        shape=elementwise_rules.along,
+        **traits,
     )
     def primitive(tensor: Array, dim: int, half_to_float: bool) -> Any:
         if half_to_float:
@@ -124,8 +130,8 @@ def _declare_primitive(name: str, kernel: Any) -> None:
         return kernel(tensor, dim)
 
 
-_declare_primitive("_softmax", softmax)
-_declare_primitive("_log_softmax", log_softmax)
+_declare_primitive("_softmax", softmax, derivative="result * (grad - sum(grad * result, [dim], True))")
+_declare_primitive("_log_softmax", log_softmax, derivative="grad - exp(result) * sum(grad, [dim], True)")
 
 
 @operator(
@@ -134,6 +140,7 @@ _declare_primitive("_log_softmax", log_softmax)
     result=computed,
     shape=elementwise_rules.halved,
     gives_rows=False,
+    decomposition="chunk(self, 2, dim)[0] * sigmoid(chunk(self, 2, dim)[1])",
 )
 def gated_linear_unit(tensor: Array, dim: int) -> Any:
     axis = _axis(tensor, dim)

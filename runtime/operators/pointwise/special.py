@@ -93,8 +93,16 @@ def _polygamma(order: int, tensor: Array) -> Any:
     return (1 if order % 2 else -1) * _from_scipy("gamma")(order + 1.0) * _zeta(np.array(order + 1.0), tensor)
 
 
-_POLYGAMMA = declare_elementwise("polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating)
-declare_elementwise("special_polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating)
+_POLYGAMMA = declare_elementwise(
+    "polygamma(int n, Tensor self) -> Tensor", _polygamma, FLOATS, floating, derivative="grad * polygamma(n + 1, self)"
+)
+declare_elementwise(
+    "special_polygamma(int n, Tensor self) -> Tensor",
+    _polygamma,
+    FLOATS,
+    floating,
+    derivative="grad * polygamma(n + 1, self)",
+)
 
 
 @operator("polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", dtypes=FLOATS)

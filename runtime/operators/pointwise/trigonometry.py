@@ -11,22 +11,31 @@ from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, binary, elementwise, floating_unary, unary
 from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING, complex_dtype, real_dtype
 
-floating_unary("sin", np.sin)
-floating_unary("cos", np.cos)
-floating_unary("tan", np.tan)
-floating_unary("asin arcsin", np.arcsin)
-floating_unary("acos arccos", np.arccos)
-floating_unary("atan arctan", np.arctan)
-floating_unary("sinh", np.sinh)
-floating_unary("cosh", np.cosh)
-floating_unary("tanh", np.tanh)
-floating_unary("asinh arcsinh", np.arcsinh)
-floating_unary("acosh arccosh", np.arccosh)
-floating_unary("atanh arctanh", np.arctanh)
-floating_unary("sinc special_sinc", np.sinc)
-floating_unary("deg2rad", lambda degrees: degrees * (np.pi / 180), FLOATS)
-floating_unary("rad2deg", lambda radians: radians * (180 / np.pi), FLOATS)
-binary("atan2 arctan2", np.arctan2, FLOATS, floating)
+floating_unary("sin", np.sin, derivative="grad * cos(self)")
+floating_unary("cos", np.cos, derivative="-grad * sin(self)")
+floating_unary("tan", np.tan, derivative="grad * (1 + result * result)")
+floating_unary("asin arcsin", np.arcsin, derivative="grad * rsqrt(1 - self * self)")
+floating_unary("acos arccos", np.arccos, derivative="-grad * rsqrt(1 - self * self)")
+floating_unary("atan arctan", np.arctan, derivative="grad / (1 + self * self)")
+floating_unary("sinh", np.sinh, derivative="grad * cosh(self)")
+floating_unary("cosh", np.cosh, derivative="grad * sinh(self)")
+floating_unary("tanh", np.tanh, derivative="grad * (1 - result * result)")
+floating_unary("asinh arcsinh", np.arcsinh, derivative="grad * rsqrt(self * self + 1)")
+floating_unary("acosh arccosh", np.arccosh, derivative="grad * rsqrt(self * self - 1)")
+floating_unary("atanh arctanh", np.arctanh, derivative="grad / (1 - self * self)")
+floating_unary("sinc special_sinc", np.sinc, derivative="pointwise.sinc(grad, self)")
+floating_unary("deg2rad", lambda degrees: degrees * (np.pi / 180), FLOATS, derivative="deg2rad(grad)")
+floating_unary("rad2deg", lambda radians: radians * (180 / np.pi), FLOATS, derivative="rad2deg(grad)")
+binary(
+    "atan2 arctan2",
+    np.arctan2,
+    FLOATS,
+    floating,
+    derivative={
+        "self": "grad * other / (self * self + other * other)",
+        "other": "-grad * self / (self * self + other * other)",
+    },
+)
 
 
 def _real_angle(tensor: Array) -> Any:
@@ -36,7 +45,9 @@ def _real_angle(tensor: Array) -> Any:
 unary("angle", _real_angle, INEXACT, floating.giving(real_dtype), bodies={COMPLEX: np.angle})
 
 
-@elementwise("real(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same.giving(real_dtype), kind=Kind.VIEW)
+@elementwise(
+    "real(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same.giving(real_dtype), kind=Kind.VIEW, derivative="grad"
+)
 def real_part(tensor: Array) -> Array:
     return tensor.real
 
@@ -59,13 +70,19 @@ def from_polar(radius: Array, angle: Array) -> Array:
     return from_parts(radius * np.cos(angle), radius * np.sin(angle))
 
 
-@elementwise("conj_physical(Tensor self) -> Tensor", "_conj_physical(Tensor self) -> Tensor", dtypes=EVERY, result=same)
+@elementwise(
+    "conj_physical(Tensor self) -> Tensor",
+    "_conj_physical(Tensor self) -> Tensor",
+    dtypes=EVERY,
+    result=same,
+    derivative="grad",
+)
 def conjugate(tensor: Array) -> Array:
     return np.conjugate(tensor, out=...) if tensor.dtype.kind == "c" else tensor.copy(order="K")
 
 
-@elementwise("conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
-@elementwise("_conj(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same)
+@elementwise("conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same, derivative="grad")
+@elementwise("_conj(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same, derivative="grad")
 def conjugate_view(tensor: Array) -> Array:
     """numpy has no conjugated view. The copy is read-only, so that a write which cannot reach `tensor` fails."""
     if tensor.dtype.kind != "c":
@@ -75,12 +92,12 @@ def conjugate_view(tensor: Array) -> Array:
     return result
 
 
-@elementwise("resolve_conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+@elementwise("resolve_conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same, derivative="grad")
 def resolve_conjugate(tensor: Array) -> Array:
     return tensor.copy(order="K") if tensor.dtype.kind == "c" and not tensor.flags.writeable else tensor
 
 
-@elementwise("resolve_neg(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same)
+@elementwise("resolve_neg(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same, derivative="grad")
 def resolve_negation(tensor: Array) -> Array:
     return tensor
 

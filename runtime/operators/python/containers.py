@@ -226,7 +226,11 @@ def delete_slice(target: list[Any], start: int | None, end: int | None, step: in
     del target[start:end:step]
 
 
-@operator("ndscript::rows(Tensor(a -> *) self) -> Tensor(a)[]", role=Role.ROWS)
+@operator(
+    "ndscript::rows(Tensor(a -> *) self) -> Tensor(a)[]",
+    role=Role.ROWS,
+    derivative="views.joined(grad, result.shapes, 0, True)",
+)
 def rows(tensor: Array) -> list[Array]:
     if tensor.ndim == 0:
         raise TypeError("a tensor without dimensions has no items to go through")

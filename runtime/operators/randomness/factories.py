@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular
 from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators.creation.factories import zeros, zeros_like
@@ -62,6 +62,7 @@ def _continuous(name: str, draw: Callable[..., Array]) -> None:
         like,
         dtypes=INEXACT,
         shape=elementwise_rules.unchanged,
+        derivative=CONSTANT,
     )
 
 
@@ -113,7 +114,13 @@ for _names, _bounds, _kernel in (
     (("randint_like.low_dtype", "randint_like.low_generator_dtype"), "SymInt low, SymInt high", _randint_like),
 ):
     _factory(
-        _names, f"Tensor self, {_bounds}", LIKE_OPTIONS, _kernel, dtypes=COUNTABLE, shape=elementwise_rules.unchanged
+        _names,
+        f"Tensor self, {_bounds}",
+        LIKE_OPTIONS,
+        _kernel,
+        dtypes=COUNTABLE,
+        shape=elementwise_rules.unchanged,
+        derivative=CONSTANT,
     )
 _factory(
     ("randperm", "randperm.generator"),

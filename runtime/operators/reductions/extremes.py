@@ -71,7 +71,13 @@ def _by_comparison(fold: np.ufunc, tensor: Array, axis: int, keepdim: bool) -> t
 
 
 def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
-    @operator(f"{name}(Tensor self) -> Tensor", dtypes=ORDERED, result=computed, shape=reduction_rules.reduced)
+    @operator(
+        f"{name}(Tensor self) -> Tensor",
+        dtypes=ORDERED,
+        result=computed,
+        shape=reduction_rules.reduced,
+        derivative="reductions.extreme(grad, self, result, None)",
+    )
     def overall(tensor: Array) -> Array:
         return extreme(fold, tensor, None, False, name)
 
@@ -81,6 +87,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         result=computed,
         shape=reduction_rules.reduced,
         streams=True,
+        derivative="reductions.extreme(grad, self, result, dim)",
     )
     def values(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
         return extreme(fold, tensor, dims, keepdim, f"a{name}")
@@ -104,6 +111,7 @@ def _extremes(name: str, fold: np.ufunc, locate: Callable[..., Array]) -> None:
         dtypes=ORDERED,
         result=with_indices,
         shape=reduction_rules.reduced,
+        derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
     )
     def both(tensor: Array, dim: int, keepdim: bool) -> tuple[Array, Array]:
         axis = wrap_dim(dim, tensor.ndim)

@@ -48,7 +48,12 @@ def _deviation(tensor: Array, dims: Dims, correction: float, keepdim: bool) -> A
 def _spread(name: str, measure: Callable[[Array, Dims, float, bool], Any], returns: str) -> None:
     declare = {"dtypes": INEXACT, "result": computed.giving(real_dtype, common)}
 
-    @operator(f"{name}(Tensor self, bool unbiased=True) -> {returns}", **declare, shape=reduction_rules.reduced)
+    @operator(
+        f"{name}(Tensor self, bool unbiased=True) -> {returns}",
+        **declare,
+        shape=reduction_rules.reduced,
+        decomposition=f"reductions.{name}(self, None, unbiased, False)",
+    )
     def overall(tensor: Array, unbiased: bool) -> Any:
         return measure(tensor, None, unbiased, False)
 
@@ -56,6 +61,7 @@ def _spread(name: str, measure: Callable[[Array, Dims, float, bool], Any], retur
         f"{name}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> {returns}",
         **declare,
         shape=reduction_rules.reduced,
+        decomposition=f"reductions.{name}(self, dim, unbiased, keepdim)",
     )(measure)
 
     @operator(
@@ -63,6 +69,7 @@ def _spread(name: str, measure: Callable[[Array, Dims, float, bool], Any], retur
         f" -> {returns}",
         **declare,
         shape=reduction_rules.reduced,
+        decomposition=f"reductions.{name}(self, dim, correction, keepdim)",
     )
     def corrected(tensor: Array, dims: Dims, correction: float | None, keepdim: bool) -> Any:
         return measure(tensor, dims, 1 if correction is None else correction, keepdim)

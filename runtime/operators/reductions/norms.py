@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -56,15 +57,23 @@ def norm_operand(tensor: Array, dtype: int | None) -> tuple[Array, DType]:
     return converted(tensor, widened(wanted)), real_dtype(wanted)
 
 
+_NORM: dict[str, Any] = {"dtypes": INEXACT, "result": measuring, "shape": reduction_rules.reduced}
+
+
 @operator(
-    "norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
-    "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-    "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor",
     "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)"
     " -> Tensor",
-    dtypes=INEXACT,
-    result=measuring,
-    shape=reduction_rules.reduced,
+    **_NORM,
+    derivative="reductions.norm(grad, self, result, ord, dim)",
+)
+@operator(
+    "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
+    "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor",
+    **_NORM,
+    derivative="reductions.norm(grad, self, result, p, dim)",
+)
+@operator(
+    "norm.Scalar(Tensor self, Scalar p=2) -> Tensor", **_NORM, derivative="reductions.norm(grad, self, result, p, None)"
 )
 def vector_norm(
     tensor: Array, order: float | None, dims: Dims = None, keepdim: bool = False, dtype: int | None = None
@@ -78,6 +87,7 @@ def vector_norm(
     dtypes=INEXACT,
     result=measuring,
     shape=reduction_rules.reduced,
+    derivative="reductions.norm(grad, self, result, p, None)",
 )
 def norm_in_dtype(tensor: Array, order: float | None, dtype: int) -> Array:
     return vector_norm(tensor, order, dtype=dtype)
@@ -88,6 +98,7 @@ def norm_in_dtype(tensor: Array, order: float | None, dtype: int) -> Array:
     dtypes=INEXACT,
     result=measuring,
     shape=reduction_rules.reduced,
+    derivative="reductions.norm(grad, self, result, 2, dim)",
 )
 def frobenius_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     if len(dims) > 2:
@@ -116,6 +127,7 @@ def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
     result=promoted.giving(real_dtype),
     shape=reduction_rules.reduced_pair,
     scratch=scratch.broadcast,
+    decomposition="linalg_vector_norm(self - other, p)",
 )
 def distance(left: Array, right: Array, order: float) -> Array:
     return p_norm(left - right, order, None, False)

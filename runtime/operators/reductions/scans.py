@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def running(fold: np.ufunc, tensor: Array, dim: int) -> Array:
     return result
 
 
-def _accumulation(name: str, fold: np.ufunc) -> None:
+def _accumulation(name: str, fold: np.ufunc, **traits: Any) -> None:
     dtypes = NUMBERS
 
     @operator(
@@ -51,6 +52,7 @@ def _accumulation(name: str, fold: np.ufunc) -> None:
         dtypes=dtypes,
         result=accumulating,
         shape=elementwise_rules.along,
+        **traits,
     )
     def fresh(tensor: Array, dim: int, dtype: int | None) -> Array:
         return running(fold, tensor, dim)
@@ -67,16 +69,17 @@ def _accumulation(name: str, fold: np.ufunc) -> None:
         return write_result(tensor, running(fold, tensor, dim))
 
 
-_accumulation("cumsum", np.add)
-_accumulation("cumprod", np.multiply)
+_accumulation("cumsum", np.add, derivative="flip(cumsum(flip(grad, [dim]), dim), [dim])")
+_accumulation("cumprod", np.multiply, decomposition="reductions.cumprod(self, dim, dtype)")
 
 
-def _running_extreme(name: str, fold: np.ufunc) -> None:
+def _running_extreme(name: str, fold: np.ufunc, **traits: Any) -> None:
     @operator(
         f"{name}(Tensor self, int dim) -> (Tensor values, Tensor indices)",
         dtypes=ORDERED,
         result=with_indices,
         shape=elementwise_rules.along,
+        **traits,
     )
     def kernel(tensor: Array, dim: int) -> tuple[Array, Array]:
         axis = wrap_dim(dim, tensor.ndim)
@@ -87,8 +90,8 @@ def _running_extreme(name: str, fold: np.ufunc) -> None:
         return values, in_rows(np.maximum.accumulate(np.where(leads, positions(tensor, axis), 0), axis))
 
 
-_running_extreme("cummax", np.maximum)
-_running_extreme("cummin", np.minimum)
+_running_extreme("cummax", np.maximum, derivative="reductions.picked(grad[0], self.shape, dim, result[1])")
+_running_extreme("cummin", np.minimum, derivative="reductions.picked(grad[0], self.shape, dim, result[1])")
 
 
 def _complex_logaddexp(left: Array, right: Array) -> Array:

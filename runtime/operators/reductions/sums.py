@@ -45,6 +45,7 @@ _accumulating_itself = accumulating._replace(converts=False)
     result=accumulating,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="expand(grad, self.shape)",
 )
 def sum_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(sum_of_all(tensor))
@@ -56,6 +57,7 @@ def sum_all(tensor: Array, dtype: int | None) -> Array:
     result=accumulating,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="reductions.spread(grad, self.shape, dim)",
 )
 def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return total(tensor, reduced_axes(tensor, dims), keepdim)
@@ -67,6 +69,7 @@ def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: i
     result=computed,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="reductions.mean(grad, self.shape, None)",
 )
 def mean_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(mean_of_all(tensor))
@@ -78,6 +81,7 @@ def mean_all(tensor: Array, dtype: int | None) -> Array:
     result=computed,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="reductions.mean(grad, self.shape, dim)",
 )
 def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return average(tensor, reduced_axes(tensor, dims), keepdim)
@@ -88,6 +92,7 @@ def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: 
     dtypes=ORDERED,
     result=_accumulating_itself,
     shape=reduction_rules.reduced,  # The NaNs must go before a conversion to integers hides them.
+    derivative="where(isnan(self), 0.0, reductions.spread(grad, self.shape, dim))",
 )
 def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     wanted = accumulating.lifted(tensor.dtype) if dtype is None else dtype_of(dtype)
@@ -114,6 +119,7 @@ def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int
     result=accumulating,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="reductions.product(grad, self, None)",
 )
 def product_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(np.multiply.reduce(tensor, None))
@@ -125,6 +131,7 @@ def product_all(tensor: Array, dtype: int | None) -> Array:
     result=accumulating,
     shape=reduction_rules.reduced,
     streams=True,
+    derivative="reductions.product(grad, self, dim)",
 )
 def product_along(tensor: Array, dim: int, keepdim: bool, dtype: int | None) -> Array:
     if tensor.size > _SMALL and dim in (-1, tensor.ndim - 1):
@@ -138,7 +145,13 @@ def promoting_total(tensor: Array, axes: Axes, keepdim: bool = False) -> Array:
     return total(converted(tensor, widened(dtype)), axes, keepdim).astype(dtype, copy=False)
 
 
-@operator("trace(Tensor self) -> Tensor", dtypes=NUMBERS, result=_accumulating_itself, shape=reduction_rules.trace)
+@operator(
+    "trace(Tensor self) -> Tensor",
+    dtypes=NUMBERS,
+    result=_accumulating_itself,
+    shape=reduction_rules.trace,
+    decomposition="sum(diagonal(self))",
+)
 def trace(tensor: Array) -> Array:
     if tensor.dtype == BOOL:
         raise NotImplementedError("trace not implemented for 'Bool'")
@@ -152,6 +165,7 @@ def trace(tensor: Array) -> Array:
     dtypes=EVERY,
     result=irregular,
     shape=creation_rules.of_size,
+    derivative="expand(grad, self.shape)",
 )
 def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
     leading = tensor.ndim - len(size)
@@ -167,6 +181,7 @@ def sum_to_size(tensor: Array, size: Sequence[int]) -> Array:
     dtypes=INEXACT,
     result=floating,
     shape=reduction_rules.reduced,
+    derivative="reductions.kept(grad, self.shape, dim) * exp(self - reductions.kept(result, self.shape, dim))",
 )
 def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     axes = reduced_axes(tensor, dims)

@@ -1,5 +1,7 @@
 """The diagonals and triangles of matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
@@ -22,13 +24,16 @@ def _matrix_axes(rank: int, dim1: int, dim2: int) -> tuple[int, int]:
 
 
 @view_and_copy(
-    "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)", shape=view_rules.diagonal_of
+    "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",
+    shape=view_rules.diagonal_of,
+    derivative="diagonal_scatter(new_zeros(grad, self.shape), grad, offset, dim1, dim2)",
 )
 @operator(
     "linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.diagonal_of,
     kind=Kind.VIEW,
+    decomposition="diagonal(A, offset, dim1, dim2)",
 )
 def diagonal(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     """numpy's own diagonal is read-only."""
@@ -43,6 +48,7 @@ def diagonal(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     "diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor",
     dtypes=EVERY,
     shape=view_rules.diagonal_embedded,
+    derivative="diagonal(grad, offset, dim1, dim2)",
 )
 def diag_embed(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     chosen = _matrix_axes(tensor.ndim + 1, dim1, dim2)
@@ -54,7 +60,12 @@ def diag_embed(tensor: Array, offset: int, dim1: int, dim2: int) -> Array:
     return result
 
 
-@operator("diag(Tensor self, int diagonal=0) -> Tensor", dtypes=EVERY, shape=view_rules.diag)
+@operator(
+    "diag(Tensor self, int diagonal=0) -> Tensor",
+    dtypes=EVERY,
+    shape=view_rules.diag,
+    decomposition="diag_embed(self, diagonal) if self.ndim == 1 else clone(diagonal(self, diagonal))",
+)
 def diag(tensor: Array, offset: int) -> Array:
     if tensor.ndim not in (1, 2):
         raise RuntimeError(f"diag needs a vector or a matrix, but the shape is {list(tensor.shape)}")
@@ -66,7 +77,11 @@ def diagflat(tensor: Array, offset: int) -> Array:
     return diag_embed(tensor.reshape(-1), offset, 0, 1)
 
 
-@operator("fill_diagonal_(Tensor(a!) self, Scalar fill_value, bool wrap=False) -> Tensor(a!)", dtypes=EVERY)
+@operator(
+    "fill_diagonal_(Tensor(a!) self, Scalar fill_value, bool wrap=False) -> Tensor(a!)",
+    dtypes=EVERY,
+    derivative="fill_diagonal_(clone(grad), 0, wrap)",
+)
 def fill_diagonal(tensor: Array, value: Scalar, wrap: bool) -> Array:
     if tensor.ndim < 2 or (tensor.ndim > 2 and len(set(tensor.shape)) > 1):
         raise RuntimeError(f"fill_diagonal_ needs a matrix or equal sizes, but the shape is {list(tensor.shape)}")
@@ -82,8 +97,10 @@ def _triangle(rows: int, columns: int, offset: int, upper: bool) -> Array:
     return np.ndarray((rows, columns), bool, diagonals, rows, (-1, 1)).copy()
 
 
-def _triangular(name: str, upper: bool) -> None:
-    @operator(f"{name}(Tensor self, SymInt diagonal=0) -> Tensor", dtypes=EVERY, shape=elementwise_rules.of_matrices)
+def _triangular(name: str, upper: bool, **traits: Any) -> None:
+    @operator(
+        f"{name}(Tensor self, SymInt diagonal=0) -> Tensor", dtypes=EVERY, shape=elementwise_rules.of_matrices, **traits
+    )
     def kernel(tensor: Array, offset: int) -> Array:
         if tensor.ndim < 2:
             raise RuntimeError(f"{name} needs at least 2 dimensions, but the shape is {list(tensor.shape)}")
@@ -95,5 +112,5 @@ def _triangular(name: str, upper: bool) -> None:
         return in_rows(np.where(kept, tensor, np.zeros((), tensor.dtype)))
 
 
-_triangular("tril", upper=False)
-_triangular("triu", upper=True)
+_triangular("tril", upper=False, derivative="tril(grad, diagonal)")
+_triangular("triu", upper=True, derivative="triu(grad, diagonal)")

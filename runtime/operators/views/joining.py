@@ -48,6 +48,7 @@ def _shapes(tensors: list[Array]) -> str:
     result=_joined,
     shape=joining_rules.concatenated,
     kind=Kind.JOIN,
+    derivative="views.pieces(grad, tensors.shapes, dim, wanted)",
 )
 def cat(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
@@ -84,6 +85,7 @@ def _cat_without_placeholders(tensors: list[Array], dim: int, dtype: DType) -> A
     result=_joined,
     shape=joining_rules.stacked,
     kind=Kind.JOIN,
+    derivative="unbind(grad, dim)",
 )
 def stack(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
@@ -101,29 +103,43 @@ def stack(tensors: list[Array], dim: int) -> Array:
     return result
 
 
-def _directed_stack(names: list[str], lifted: Callable[[Array], Array], dim: int, shape: joining_rules.Joining) -> None:
+def _directed_stack(
+    names: list[str], lifted: Callable[[Array], Array], dim: int, shape: joining_rules.Joining, **traits: Any
+) -> None:
     @operator(
         *(f"{name}(Tensor[] tensors) -> Tensor" for name in names),
         dtypes=EVERY,
         result=irregular,
         shape=shape,
         kind=Kind.JOIN,
+        **traits,
     )
     def kernel(tensors: list[Array]) -> Array:
         parts = [tensor if tensor.ndim > dim + 1 else lifted(tensor) for tensor in tensors]
         return cat(parts, 0 if parts and parts[0].ndim == 1 else dim)
 
 
-_directed_stack(["hstack"], np.atleast_1d, 1, joining_rules.stacked_along(1, 1))
+_directed_stack(["hstack"], np.atleast_1d, 1, joining_rules.stacked_along(1, 1), decomposition="views.hstack(tensors)")
 _directed_stack(
-    ["vstack", "row_stack"], lambda tensor: tensor.reshape(1, tensor.size), 0, joining_rules.stacked_along(2, 0)
+    ["vstack", "row_stack"],
+    lambda tensor: tensor.reshape(1, tensor.size),
+    0,
+    joining_rules.stacked_along(2, 0),
+    decomposition="cat(views.each('atleast_2d', tensors), 0)",
 )
-_directed_stack(["dstack"], np.atleast_3d, 2, joining_rules.stacked_along(3, 2))
+_directed_stack(
+    ["dstack"],
+    np.atleast_3d,
+    2,
+    joining_rules.stacked_along(3, 2),
+    decomposition="cat(views.each('atleast_3d', tensors), 2)",
+)
 _directed_stack(
     ["column_stack"],
     lambda tensor: tensor.reshape(tensor.size, 1) if tensor.ndim < 2 else tensor,
     1,
     joining_rules.stacked_as_columns,
+    decomposition="views.column_stack(tensors)",
 )
 
 
@@ -165,9 +181,15 @@ def pad_sequence(sequences: list[Array], batch_first: bool, padding: float, side
 
 @operator(
     "meshgrid(Tensor(a)[] tensors) -> Tensor(a)[]",
+    dtypes=EVERY,
+    shape=joining_rules.grids,
+    decomposition="views.meshgrid(tensors, 'ij')",
+)
+@operator(
     "meshgrid.indexing(Tensor(a)[] tensors, *, str indexing) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.grids,
+    decomposition="views.meshgrid(tensors, indexing)",
 )
 def meshgrid(tensors: list[Array], indexing: str = "ij") -> list[Array]:
     if indexing not in ("ij", "xy"):

@@ -1,5 +1,7 @@
 """Copies with the elements repeated, reversed or rotated."""
 
+from typing import Any
+
 import numpy as np
 
 from ndscript.runtime.core.values import Array
@@ -14,7 +16,12 @@ from ndscript.runtime.shape_rules import views as view_rules
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
 
-@operator("repeat(Tensor self, SymInt[] repeats) -> Tensor", dtypes=EVERY, shape=joining_rules.repeated)
+@operator(
+    "repeat(Tensor self, SymInt[] repeats) -> Tensor",
+    dtypes=EVERY,
+    shape=joining_rules.repeated,
+    derivative="views.repeated(grad, self.shape, repeats)",
+)
 def repeat(tensor: Array, repeats: list[int]) -> Array:
     if len(repeats) < tensor.ndim or min(repeats, default=0) < 0:
         raise RuntimeError(f"repeat needs a count from 0 up for each dimension of {list(tensor.shape)}, not {repeats}")
@@ -27,7 +34,12 @@ def repeat(tensor: Array, repeats: list[int]) -> Array:
     return result
 
 
-@operator("tile(Tensor self, SymInt[] dims) -> Tensor", dtypes=EVERY, shape=joining_rules.tiled)
+@operator(
+    "tile(Tensor self, SymInt[] dims) -> Tensor",
+    dtypes=EVERY,
+    shape=joining_rules.tiled,
+    decomposition="views.tile(self, dims)",
+)
 def tile(tensor: Array, repeats: list[int]) -> Array:
     return repeat(tensor, [1] * (tensor.ndim - len(repeats)) + repeats)
 
@@ -44,6 +56,7 @@ def _interleaved_bytes(tensor: Array, repeats: Array | int, dim: int | None, out
     dtypes=EVERY,
     shape=joining_rules.interleaved,
     result_bytes=_interleaved_bytes,
+    derivative="views.returned(grad, self.shape, 'repeat_interleave', repeats, dim)",
 )
 def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, output_size: int | None) -> Array:
     if dim is None:
@@ -77,7 +90,12 @@ def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     return repeat_interleave(np.arange(len(repeats), dtype=repeats.dtype), repeats, 0, output_size)
 
 
-@operator("flip(Tensor self, int[] dims) -> Tensor", dtypes=EVERY, shape=elementwise_rules.along_each)
+@operator(
+    "flip(Tensor self, int[] dims) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.along_each,
+    derivative="flip(grad, dims)",
+)
 def flip(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
     steps = tuple([slice(None, None, -1 if dim in chosen else 1) for dim in range(tensor.ndim)])
@@ -85,20 +103,23 @@ def flip(tensor: Array, dims: list[int]) -> Array:
     return reversed_.copy() if tensor.flags.c_contiguous else copied(reversed_)
 
 
-def _directed_flip(name: str, dim: int) -> None:
-    @operator(f"{name}(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
+def _directed_flip(name: str, dim: int, **traits: Any) -> None:
+    @operator(f"{name}(Tensor self) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged, **traits)
     def kernel(tensor: Array) -> Array:
         if tensor.ndim <= dim:
             raise RuntimeError(f"{name} needs at least {dim + 1} dimensions, but the shape is {list(tensor.shape)}")
         return flip(tensor, [dim])
 
 
-_directed_flip("flipud", 0)
-_directed_flip("fliplr", 1)
+_directed_flip("flipud", 0, derivative="flipud(grad)")
+_directed_flip("fliplr", 1, derivative="fliplr(grad)")
 
 
 @operator(
-    "roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", dtypes=EVERY, shape=elementwise_rules.along_each
+    "roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor",
+    dtypes=EVERY,
+    shape=elementwise_rules.along_each,
+    derivative="views.unrolled(grad, shifts, dims)",
 )
 def roll(tensor: Array, shifts: list[int], dims: list[int]) -> Array:
     if not shifts or len(shifts) != (len(dims) or 1):
@@ -114,7 +135,12 @@ def roll(tensor: Array, shifts: list[int], dims: list[int]) -> Array:
     return tensor
 
 
-@operator("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", dtypes=EVERY, shape=view_rules.rotated)
+@operator(
+    "rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor",
+    dtypes=EVERY,
+    shape=view_rules.rotated,
+    derivative="rot90(grad, -k, dims)",
+)
 def rot90(tensor: Array, turns: int, dims: list[int]) -> Array:
     if len(dims) != 2 or tensor.ndim < 2:
         raise RuntimeError(f"rot90 needs two dimensions, but got dims {dims} and shape {list(tensor.shape)}")

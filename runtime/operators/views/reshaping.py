@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinct_axes, existing_axis, resized
@@ -48,7 +48,12 @@ def _unfit(tensor: Array, shape: Sequence[int]) -> RuntimeError:
     )
 
 
-@operator("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
+@operator(
+    "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.reshaped,
+    derivative="reshape(grad, self.shape)",
+)
 def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     try:
         if not shape or min(shape) >= -1:  # numpy infers any negative size.
@@ -63,6 +68,7 @@ def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     dtypes=EVERY,
     shape=view_rules.reshaped,
     kind=Kind.VIEW,
+    derivative="reshape(grad, self.shape)",
 )
 def view(tensor: Array, shape: Sequence[int]) -> Array:
     try:
@@ -77,17 +83,29 @@ def view(tensor: Array, shape: Sequence[int]) -> Array:
     *(f"{name}_copy(Tensor self, SymInt[] size) -> Tensor" for name in ("view", "_reshape")),
     dtypes=EVERY,
     shape=view_rules.reshaped,
+    derivative="reshape(grad, self.shape)",
 )
 def reshape_copy(tensor: Array, shape: list[int]) -> Array:
     return reshape(tensor.copy(), shape)
 
 
-@operator("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped)
+@operator(
+    "reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.reshaped,
+    derivative={"self": "reshape(grad, self.shape)", "other": CONSTANT},
+)
 def reshape_as(tensor: Array, other: Array) -> Array:
     return reshape(tensor, other.shape)
 
 
-@operator("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.reshaped, kind=Kind.VIEW)
+@operator(
+    "view_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.reshaped,
+    kind=Kind.VIEW,
+    derivative={"self": "reshape(grad, self.shape)", "other": CONSTANT},
+)
 def view_as(tensor: Array, other: Array) -> Array:
     return view(tensor, other.shape)
 
@@ -99,9 +117,9 @@ def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
     return reshape(tensor, shape.tolist())
 
 
-@view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
-@view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
-@view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged)
+@view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
+@view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative=CONSTANT)
+@view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
 @operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY, shape=elementwise_rules.unchanged, kind=Kind.VIEW)
 def alias(tensor: Array) -> Array:
     return tensor.view()
@@ -111,6 +129,7 @@ def alias(tensor: Array) -> Array:
     "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.flattened,
+    derivative="reshape(grad, self.shape)",
 )
 def flatten(tensor: Array, start_dim: int, end_dim: int) -> Array:
     shape = tensor.shape
@@ -120,7 +139,12 @@ def flatten(tensor: Array, start_dim: int, end_dim: int) -> Array:
     return tensor.reshape((*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
-@operator("ravel(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.flattened)
+@operator(
+    "ravel(Tensor(a) self) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.flattened,
+    derivative="reshape(grad, self.shape)",
+)
 def ravel(tensor: Array) -> Array:
     return tensor.ravel()
 
@@ -130,6 +154,7 @@ def ravel(tensor: Array) -> Array:
     dtypes=EVERY,
     shape=view_rules.unflattened,
     kind=Kind.VIEW,
+    derivative="reshape(grad, self.shape)",
 )
 def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     dim = existing_axis(dim, tensor.ndim)
@@ -140,24 +165,39 @@ def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     return reshape(tensor, resized(tensor.shape, dim, *parts))
 
 
-@view_and_copy("squeeze(Tensor(a) self) -> Tensor(a)", shape=view_rules.squeezed)
+@view_and_copy(
+    "squeeze(Tensor(a) self) -> Tensor(a)", shape=view_rules.squeezed, derivative="reshape(grad, self.shape)"
+)
 def squeeze(tensor: Array) -> Array:
     return tensor.squeeze()
 
 
-@view_and_copy("squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.squeezed)
+@view_and_copy(
+    "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)",
+    shape=view_rules.squeezed,
+    derivative="reshape(grad, self.shape)",
+)
 def squeeze_dim(tensor: Array, dim: int) -> Array:
     dim = axis(dim, tensor.ndim)
     return tensor.squeeze(dim) if tensor.ndim and tensor.shape[dim] == 1 else tensor.view()
 
 
-@view_and_copy("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", shape=view_rules.squeezed)
+@view_and_copy(
+    "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)",
+    shape=view_rules.squeezed,
+    derivative="reshape(grad, self.shape)",
+)
 def squeeze_dims(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
     return tensor.squeeze(tuple(dim for dim, size in enumerate(tensor.shape) if size == 1 and dim in chosen))
 
 
-@view_and_copy("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", shape=view_rules.unsqueezed, aliasing=Aliasing.VIEW)
+@view_and_copy(
+    "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)",
+    shape=view_rules.unsqueezed,
+    aliasing=Aliasing.VIEW,
+    derivative="reshape(grad, self.shape)",
+)
 def unsqueeze(tensor: Array, dim: int) -> Array:
     if dim == 0:
         return tensor[None]
@@ -168,12 +208,19 @@ def unsqueeze(tensor: Array, dim: int) -> Array:
 
 def _at_least(rank: int, kernel: Callable[[Array], Array]) -> None:
     name = f"atleast_{rank}d"
-    operator(f"{name}(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, shape=view_rules.at_least(rank), kind=Kind.VIEW)(
-        kernel
-    )
-    operator(f"{name}.Sequence(Tensor(a)[] tensors) -> Tensor(a)[]", dtypes=EVERY, result=irregular)(
-        lambda tensors: [kernel(tensor) for tensor in tensors]
-    )
+    operator(
+        f"{name}(Tensor(a) self) -> Tensor(a)",
+        dtypes=EVERY,
+        shape=view_rules.at_least(rank),
+        kind=Kind.VIEW,
+        derivative="reshape(grad, self.shape)",
+    )(kernel)
+    operator(
+        f"{name}.Sequence(Tensor(a)[] tensors) -> Tensor(a)[]",
+        dtypes=EVERY,
+        result=irregular,
+        decomposition=f"views.each({name!r}, tensors)",
+    )(lambda tensors: [kernel(tensor) for tensor in tensors])
 
 
 _at_least(1, np.atleast_1d)
@@ -185,13 +232,21 @@ _at_least(3, np.atleast_3d)
     "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
     shape=view_rules.transposed,
     aliasing=Aliasing.VIEW,
+    derivative="transpose(grad, dim0, dim1)",
 )
 @operator(
     "swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.transposed,
+    kind=Kind.VIEW,
+    derivative="transpose(grad, axis0, axis1)",
+)
+@operator(
     "swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.transposed,
     kind=Kind.VIEW,
+    derivative="transpose(grad, dim0, dim1)",
 )
 def transpose(tensor: Array, one: int, other: int) -> Array:
     try:
@@ -202,7 +257,7 @@ def transpose(tensor: Array, one: int, other: int) -> Array:
     return tensor.view()
 
 
-@view_and_copy("t(Tensor(a) self) -> Tensor(a)", shape=view_rules.at_most_matrix_transposed)
+@view_and_copy("t(Tensor(a) self) -> Tensor(a)", shape=view_rules.at_most_matrix_transposed, derivative="t(grad)")
 def transpose_matrix(tensor: Array) -> Array:
     if tensor.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with at most 2 dimensions, but the shape is {list(tensor.shape)}")
@@ -216,6 +271,7 @@ def transpose_matrix(tensor: Array) -> Array:
     inline="self.T",
     shape=view_rules.reversed_dimensions,
     kind=Kind.VIEW,
+    derivative="numpy_T(grad)",
 )
 def reverse_dimensions(tensor: Array) -> Array:
     return tensor.T
@@ -227,6 +283,7 @@ def reverse_dimensions(tensor: Array) -> Array:
     dtypes=EVERY,
     shape=view_rules.matrix_transposed,
     kind=Kind.VIEW,
+    derivative="mT(grad) if grad.ndim else grad",
 )
 def transpose_matrices(tensor: Array) -> Array:
     if tensor.ndim == 1:
@@ -238,6 +295,7 @@ def transpose_matrices(tensor: Array) -> Array:
     *(f"{name}(Tensor(a) self) -> Tensor(a)" for name in ("mH", "mH.a", "adjoint")),
     dtypes=EVERY,
     shape=view_rules.matrix_transposed,
+    derivative="mT(grad) if grad.ndim else grad",
 )
 def adjoint(tensor: Array) -> Array:
     transposed = transpose_matrices(tensor)
@@ -254,6 +312,7 @@ def adjoint(tensor: Array) -> Array:
     "matrix_H.a(Tensor(a) self) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.at_most_matrix_transposed,
+    derivative="mT(grad) if grad.ndim else grad",
 )
 def matrix_adjoint(tensor: Array) -> Array:
     if tensor.ndim not in (0, 2):
@@ -261,7 +320,12 @@ def matrix_adjoint(tensor: Array) -> Array:
     return adjoint(tensor)
 
 
-@view_and_copy("permute(Tensor(a) self, int[] dims) -> Tensor(a)", shape=view_rules.permuted, aliasing=Aliasing.VIEW)
+@view_and_copy(
+    "permute(Tensor(a) self, int[] dims) -> Tensor(a)",
+    shape=view_rules.permuted,
+    aliasing=Aliasing.VIEW,
+    derivative="views.unpermuted(grad, dims)",
+)
 def permute(tensor: Array, dims: list[int]) -> Array:
     if len(dims) != tensor.ndim:
         raise RuntimeError(f"permute: {dims} is no ordering of the dimensions of shape {list(tensor.shape)}")
@@ -280,6 +344,7 @@ def permute(tensor: Array, dims: list[int]) -> Array:
     dtypes=EVERY,
     shape=view_rules.moved,
     kind=Kind.VIEW,
+    derivative="movedim(grad, destination, source)",
 )
 def move_dimensions(tensor: Array, source: list[int], destination: list[int]) -> Array:
     if len(source) != len(destination):
@@ -295,14 +360,23 @@ def move_dimensions(tensor: Array, source: list[int], destination: list[int]) ->
     dtypes=EVERY,
     shape=view_rules.moved,
     kind=Kind.VIEW,
+    derivative="movedim(grad, destination, source)",
 )
 def move_dimension(tensor: Array, source: int, destination: int) -> Array:
     return move_dimensions(tensor, [source], [destination])
 
 
-@view_and_copy("expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)", shape=view_rules.expanded)
+@view_and_copy(
+    "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
+    shape=view_rules.expanded,
+    derivative="grad",
+)
 @operator(
-    "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded, kind=Kind.VIEW
+    "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.expanded,
+    kind=Kind.VIEW,
+    derivative="grad",
 )
 def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
     added = len(shape) - tensor.ndim
@@ -312,7 +386,11 @@ def expand(tensor: Array, shape: list[int], implicit: bool = False) -> Array:
 
 
 @operator(
-    "expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", dtypes=EVERY, shape=view_rules.expanded_as, kind=Kind.VIEW
+    "expand_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=view_rules.expanded_as,
+    kind=Kind.VIEW,
+    derivative={"self": "grad", "other": CONSTANT},
 )
 def expand_as(tensor: Array, other: Array) -> Array:
     return expanded(tensor, other.shape)
@@ -323,6 +401,7 @@ def expand_as(tensor: Array, other: Array) -> Array:
     dtypes=EVERY,
     result=irregular,
     shape=view_rules.broadcast_together,
+    decomposition="views.broadcast(tensors)",
 )
 def broadcast_tensors(tensors: list[Array]) -> list[Array]:
     shape = broadcast_shape(*(tensor.shape for tensor in tensors))

@@ -22,7 +22,10 @@ _MOST_PIECES = 10_000_000
 
 
 @view_and_copy(
-    "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", shape=view_rules.selected, aliasing=Aliasing.VIEW
+    "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
+    shape=view_rules.selected,
+    aliasing=Aliasing.VIEW,
+    derivative="views.along(grad, self.shape, dim, index)",
 )
 def select(tensor: Array, dim: int, index: int) -> Array:
     dim = existing_axis(dim, tensor.ndim)
@@ -36,6 +39,7 @@ def select(tensor: Array, dim: int, index: int) -> Array:
     "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)",
     shape=view_rules.slice_of,
     aliasing=Aliasing.VIEW,
+    derivative="views.sliced(grad, self.shape, dim, start, end, step)",
 )
 def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: int) -> Array:
     if step <= 0:
@@ -43,7 +47,11 @@ def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: in
     return tensor[(*_WHOLE * existing_axis(dim, tensor.ndim), slice(start, end, step))]
 
 
-@view_and_copy("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)", shape=view_rules.narrowed)
+@view_and_copy(
+    "narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
+    shape=view_rules.narrowed,
+    derivative="views.narrowed(grad, self.shape, dim, start, length)",
+)
 def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     if not tensor.ndim:
         raise RuntimeError("narrow() cannot be applied to a 0-dim tensor")
@@ -88,7 +96,11 @@ def _pieces(tensor: Array, dim: int, starts: Iterable[int]) -> list[Array]:
     return [tensor[(*before, slice(start, end))] for start, end in pairwise([*starts, None])]
 
 
-@view_and_copy("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", shape=joining_rules.unbound)
+@view_and_copy(
+    "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]",
+    shape=joining_rules.unbound,
+    derivative="views.joined(grad, result.shapes, dim, True)",
+)
 def unbind(tensor: Array, dim: int) -> list[Array]:
     dim = existing_axis(dim, tensor.ndim)
     before = _WHOLE * dim
@@ -96,12 +108,15 @@ def unbind(tensor: Array, dim: int) -> list[Array]:
 
 
 @view_and_copy(
-    "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", shape=joining_rules.split
+    "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
+    shape=joining_rules.split,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 @operator(
     "unsafe_split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.split,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 def split(tensor: Array, length: int, dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
@@ -116,6 +131,7 @@ def split(tensor: Array, length: int, dim: int) -> list[Array]:
 @view_and_copy(
     "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
     shape=joining_rules.split_by_sizes,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 @operator(
     "split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
@@ -123,6 +139,7 @@ def split(tensor: Array, length: int, dim: int) -> list[Array]:
     "unsafe_split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.split_by_sizes,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
@@ -136,6 +153,7 @@ def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     "unsafe_chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.chunked,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 def chunk(tensor: Array, chunks: int, dim: int) -> list[Array]:
     size = tensor.shape[_split_axis(tensor, dim)]
@@ -148,6 +166,7 @@ def chunk(tensor: Array, chunks: int, dim: int) -> list[Array]:
     "tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.split_in_sections,
+    derivative="views.joined(grad, result.shapes, dim)",
 )
 def split_sections(tensor: Array, sections: int, dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
@@ -202,7 +221,11 @@ _directed_split("vsplit", 2, lambda rank: 0)
 _directed_split("dsplit", 3, lambda rank: 2)
 
 
-@view_and_copy("unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)", shape=view_rules.unfolded)
+@view_and_copy(
+    "unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)",
+    shape=view_rules.unfolded,
+    derivative="views.returned(grad, self.shape, 'unfold', dimension, size, step)",
+)
 def unfold(tensor: Array, dim: int, size: int, step: int) -> Array:
     dim = axis(dim, tensor.ndim)
     length = tensor.shape[dim] if tensor.ndim else 1

@@ -116,12 +116,30 @@ def _as_strided_if_dense(tensor: Array, *arguments: Any) -> Array:
     return as_strided(tensor, *arguments)
 
 
-_scattering("select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor", select)
+_scattering(
+    "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
+    select,
+    derivative={
+        "self": "select_scatter(grad, new_zeros(grad, src.shape), dim, index)",
+        "src": "select(grad, dim, index)",
+    },
+)
 _scattering(
     "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor",
     sliced,
+    derivative={
+        "self": "slice_scatter(grad, new_zeros(grad, src.shape), dim, start, end, step)",
+        "src": "slice(grad, dim, start, end, step)",
+    },
 )
-_scattering("diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor", diagonal)
+_scattering(
+    "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
+    diagonal,
+    derivative={
+        "self": "diagonal_scatter(grad, new_zeros(grad, src.shape), offset, dim1, dim2)",
+        "src": "diagonal(grad, offset, dim1, dim2)",
+    },
+)
 _scattering(
     "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None)"
     " -> Tensor",

@@ -1,0 +1,63 @@
+"""Element-wise operators. At a kink or a tie, these follow torch's conventions."""
+
+import math
+from typing import Any
+
+from ndscript.runtime.autodiff.terms import Term, ops
+
+
+def power_by_base(grad: Term, base: Term, exponent: Any) -> Any:
+    if isinstance(exponent, Term):
+        return ops.where(exponent == 0, 0.0, grad * (exponent * base ** (exponent - 1)))
+    if exponent == 0:
+        return grad.zeros_like()
+    return grad * (exponent * (base if exponent == 2 else base ** (exponent - 1)))
+
+
+def power_by_exponent(grad: Term, base: Any, exponent: Term, result: Term) -> Any:
+    base = base.to(result.dtype) if isinstance(base, Term) else result.new_full([], base)
+    return grad * ops.where((base == 0) & (exponent >= 0), 0.0, result * base.log())
+
+
+def winning(grad: Term, wins: Term, ties: Term) -> Any:
+    return ops.where(wins | ties, ops.where(ties, grad / 2, grad), 0.0)
+
+
+def within(grad: Term, tensor: Term, low: Any, high: Any) -> Any:
+    grad = grad if low is None else ops.where(tensor >= low, grad, 0.0)
+    return grad if high is None else ops.where(tensor <= high, grad, 0.0)
+
+
+def sigmoid_weighted(grad: Term, tensor: Term) -> Any:
+    gate = tensor.sigmoid()
+    return grad * gate * (1 + tensor * (1 - gate))
+
+
+def gelu(grad: Term, tensor: Term, approximate: str) -> Any:
+    square = tensor * tensor
+    if approximate == "none":
+        density = (square * -0.5).exp() / math.sqrt(2 * math.pi)
+        return grad * (0.5 * (1 + (tensor * math.sqrt(0.5)).erf()) + tensor * density)
+    scale = math.sqrt(2 / math.pi)
+    gate = (scale * tensor * (1 + 0.044715 * square)).tanh()
+    return grad * 0.5 * (1 + gate + tensor * (1 - gate * gate) * scale * (1 + 3 * 0.044715 * square))
+
+
+def mish(grad: Term, tensor: Term) -> Any:
+    gate = tensor.softplus().tanh()
+    return grad * (gate + tensor * tensor.sigmoid() * (1 - gate * gate))
+
+
+def elu(grad: Term, tensor: Term, alpha: float, scale: float, input_scale: float) -> Any:
+    below = (tensor.clamp_max(0) * input_scale).exp() * (alpha * scale * input_scale)
+    return grad * ops.where(tensor > 0, scale, below)
+
+
+def prelu(tensor: Term, weight: Term) -> Any:
+    slopes = weight.reshape([-1, *[1] * (tensor.ndim - 2)] if tensor.ndim > 1 else [])
+    return ops.where(tensor > 0, tensor, tensor * slopes)
+
+
+def sinc(grad: Term, tensor: Term) -> Any:
+    safe = ops.where(tensor == 0, 1.0, tensor)
+    return grad * ops.where(tensor == 0, tensor * (-(math.pi**2) / 3), ((safe * math.pi).cos() - safe.sinc()) / safe)

@@ -1,0 +1,80 @@
+"""Products of matrices and vectors."""
+
+from string import ascii_letters
+from typing import Any
+
+from ndscript.runtime.autodiff.terms import Term, ops
+
+
+def by_left(grad: Term, rank: int, right: Term) -> Any:
+    """Of `matmul`, whose left operand has `rank` dimensions."""
+    if right.ndim == 1:
+        return grad.unsqueeze(-1) * right
+    return (grad.unsqueeze(-2) @ right.mT()).squeeze(-2) if rank == 1 else grad @ right.mT()
+
+
+def by_right(grad: Term, left: Term, rank: int) -> Any:
+    if left.ndim == 1:
+        return grad * left if rank == 1 else left.unsqueeze(-1) * grad.unsqueeze(-2)
+    if rank == 1:
+        return (grad.unsqueeze(-2) @ left).squeeze(-2)
+    return left.flatten(0, -2).mT() @ grad.flatten(0, -2) if rank == 2 else left.mT() @ grad
+
+
+def by_weight(grad: Term, tensor: Term, rank: int) -> Any:
+    """Of `linear`."""
+    return by_right(grad, tensor, rank) if rank == 1 else by_right(grad, tensor, rank).mT()
+
+
+def scaled(grad: Term, factor: float) -> Any:
+    return grad if factor == 1 else grad * factor
+
+
+def _spelled_out(equation: str, ranks: list[int], spare: list[str]) -> tuple[list[str], str]:
+    """The letters of each operand and of the result, with letters from `spare` for the dots."""
+    given, arrow, output = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    widths = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks)]
+    dots = "".join(spare.pop() for _ in range(max(widths)))
+    if not arrow:
+        output = "..." + "".join(sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1))
+    terms = [term.replace("...", dots[len(dots) - width :]) for term, width in zip(terms, widths)]
+    return terms, output.replace("...", dots)
+
+
+def einsum(grad: Term, equation: str, tensors: list[Term], wanted: list[bool]) -> list[Any]:
+    spare = [letter for letter in ascii_letters if letter not in equation]
+    terms, output = _spelled_out(equation, [tensor.ndim for tensor in tensors], spare)
+
+    def gradient(place: int) -> Any:
+        others = [(output, grad), *(pair for at, pair in enumerate(zip(terms, tensors)) if at != place)]
+        shape, letters = tensors[place].shape, ""
+        for letter, size in zip(terms[place], shape):
+            if letter in letters:  # A diagonal.
+                others.append((letter + (letter := spare.pop()), ops.eye(size, dtype=grad.dtype)))
+            letters += letter
+        present = "".join(letter for letter in letters if any(letter in term for term, _ in others))
+        found = ops.einsum(f"{','.join(term for term, _ in others)}->{present}", [tensor for _, tensor in others])
+        sizes = dict(zip(present, found.shape))
+        found = found if present == letters else found.reshape([sizes.get(letter, 1) for letter in letters])
+        return found if found.shape == shape else found.expand([-1 if size == 1 else size for size in shape])
+
+    return [gradient(place) if is_wanted else None for place, is_wanted in enumerate(wanted)]
+
+
+def tensordot(left: Term, right: Term, left_dims: list[int], right_dims: list[int]) -> Any:
+    first, second = ascii_letters[: left.ndim], list(ascii_letters[left.ndim : left.ndim + right.ndim])
+    for left_dim, right_dim in zip(left_dims, right_dims):
+        second[right_dim] = first[left_dim]
+    output = [letter for letter in (*first, *second) if (letter in first) != (letter in second)]
+    return ops.einsum(f"{first},{''.join(second)}->{''.join(output)}", [left, right])
+
+
+def cross(left: Term, right: Term, dim: int | None) -> Any:
+    return ops.linalg_cross(left, right, dim=left.shape.index(3) if dim is None else dim)
+
+
+def determinant(grad: Term, matrix: Term, result: Term) -> Any:
+    if (result == 0).any().array:
+        raise NotImplementedError("ndscript has no derivative for the determinant of a singular matrix")
+    return (grad * result)[..., None, None] * matrix.linalg_inv().mT()

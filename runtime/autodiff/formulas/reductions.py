@@ -1,0 +1,110 @@
+"""Reductions, scans and the operators that pick by order."""
+
+import math
+from typing import Any
+
+from ndscript.runtime.autodiff.terms import Term, ops
+
+Dims = int | list[int] | None
+
+
+def axes(dims: Dims, rank: int) -> list[int]:
+    listed = [dims] if isinstance(dims, int) else dims or range(rank)
+    return sorted(dim % rank for dim in listed) if rank else []
+
+
+def kept(reduced: Term, shape: list[int], dims: Dims) -> Any:
+    """As if `keepdim` had been true."""
+    gone = axes(dims, len(shape))
+    return reduced.reshape([1 if dim in gone else size for dim, size in enumerate(shape)])
+
+
+def count(shape: list[int], dims: Dims) -> int:
+    return math.prod(shape[dim] for dim in axes(dims, len(shape)))
+
+
+def spread(grad: Term, shape: list[int], dims: Dims) -> Any:
+    return kept(grad, shape, dims).expand(shape)
+
+
+def mean(grad: Term, shape: list[int], dims: Dims) -> Any:
+    return spread(grad / count(shape, dims), shape, dims)
+
+
+def extreme(grad: Term, tensor: Term, result: Term, dims: Dims) -> Any:
+    """Ties share it evenly."""
+    result = kept(result, tensor.shape, dims)
+    hits = (tensor == result) | (tensor.isnan() & result.isnan())
+    return kept(grad, tensor.shape, dims) / hits.sum(axes(dims, tensor.ndim), True) * hits
+
+
+def picked(grad: Term, shape: list[int], dim: int, indices: Term) -> Any:
+    if not shape:
+        return grad.reshape(shape)
+    if grad.ndim < len(shape):
+        grad, indices = grad.unsqueeze(dim), indices.unsqueeze(dim)
+    return grad.new_zeros(shape).scatter_add(dim, indices, grad)
+
+
+def _products_before(tensor: Term) -> Any:
+    """Along the last dimension, in steps that double: without a division, zeros need no care at any order."""
+    size, products, step = tensor.shape[-1], ops.constant_pad_nd(tensor[..., :-1], [1, 0], 1.0), 1
+    while step < size:
+        products, step = products * ops.constant_pad_nd(products[..., :-step], [step, 0], 1.0), 2 * step
+    return products
+
+
+def product(grad: Term, tensor: Term, dim: int | None) -> Any:
+    if count(tensor.shape, dim) < 2:
+        return spread(grad, tensor.shape, dim)
+    rows = tensor.reshape([-1]) if dim is None else tensor.transpose(dim, -1)
+    others = _products_before(rows) * _products_before(rows.flip([-1])).flip([-1])
+    return kept(grad, tensor.shape, dim) * (others.reshape(tensor.shape) if dim is None else others.transpose(dim, -1))
+
+
+def cumprod(tensor: Term, dim: int, dtype: int | None) -> Any:
+    tensor = tensor if dtype is None else tensor.to(dtype)
+    if count(tensor.shape, dim) < 2:
+        return tensor.clone()
+    rows = tensor.transpose(dim, -1)
+    return (_products_before(rows) * rows).transpose(dim, -1).contiguous()
+
+
+def var(tensor: Term, dims: Dims, correction: float | None, keepdim: bool) -> Any:
+    over = axes(dims, tensor.ndim)
+    freedom = max(count(tensor.shape, dims) - (1 if correction is None else correction), 0)
+    return (tensor - tensor.mean(over, True)).square().sum(over, keepdim) / freedom
+
+
+def std(tensor: Term, dims: Dims, correction: float | None, keepdim: bool) -> Any:
+    squared = var(tensor, dims, correction, keepdim)
+    return ops.where(squared == 0, 0.0, ops.where(squared == 0, 1.0, squared).sqrt())
+
+
+def var_mean(tensor: Term, dims: Dims, correction: float | None, keepdim: bool) -> Any:
+    return var(tensor, dims, correction, keepdim), tensor.mean(axes(dims, tensor.ndim), keepdim)
+
+
+def std_mean(tensor: Term, dims: Dims, correction: float | None, keepdim: bool) -> Any:
+    return std(tensor, dims, correction, keepdim), tensor.mean(axes(dims, tensor.ndim), keepdim)
+
+
+def norm(grad: Term, tensor: Term, result: Term, order: float | None, dims: Dims) -> Any:
+    """Zero where the norm is."""
+    order = 2 if order is None else order
+    if math.isinf(order):
+        return tensor.sign() * extreme(grad, tensor.abs(), result, dims)
+    grad, result = kept(grad, tensor.shape, dims), kept(result, tensor.shape, dims)
+    if order in (0, 1):
+        return tensor.sign() * grad * order
+    is_zero = result == 0
+    scale = ops.where(is_zero, 0.0, grad / ops.where(is_zero, 1.0, result if order == 2 else result ** (order - 1)))
+    if order == 2:
+        return tensor * scale
+    return tensor.sign() * ops.where(tensor == 0, 1.0, tensor.abs()) ** (order - 1) * scale
+
+
+def linalg_norm(tensor: Term, order: Any, dims: list[int] | None, keepdim: bool, dtype: int | None) -> Any:
+    if order not in (None, "fro") and len(axes(dims, tensor.ndim)) > 1:
+        return NotImplemented
+    return ops.linalg_vector_norm(tensor, 2 if order in (None, "fro") else order, dims, keepdim, dtype=dtype)

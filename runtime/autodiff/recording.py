@@ -1,0 +1,212 @@
+"""Calling an operator so that the tape learns of it: of its result's history, of a view, or of a write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ndscript.runtime.autodiff.derivatives import Derivative, Formula
+from ndscript.runtime.autodiff.tape import Node, Step, Tape
+from ndscript.runtime.autodiff.terms import Term, ops, unwrapped, wrapped
+from ndscript.runtime.autodiff.windows import history, rebase, require_recordable
+from ndscript.runtime.core.values import Array
+from ndscript.runtime.dispatch.declaration import CONSTANT, Operator
+from ndscript.runtime.dispatch.differentiable import defining, holds_tensor
+from ndscript.runtime.dispatch.traits import Aliasing, Kind
+from ndscript.typesys.relations import without
+from ndscript.typesys.types import NONE, TENSOR
+
+
+def tensors_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, ndarray):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def missing(title: str) -> Step:
+    step = Step()
+    step.title = title
+    return step
+
+
+class Recorder:
+    """One for each operator."""
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator, self._defining = operator, defining(operator)
+        parameters, source = operator.schema.parameters, self._defining
+        tensors = [at for at, parameter in enumerate(parameters) if holds_tensor(parameter.type) or operator.added]
+        stated = source.derivative
+        if isinstance(stated, str):
+            self._texts = dict.fromkeys(tensors, CONSTANT) if stated == CONSTANT else dict.fromkeys(tensors[:1], stated)
+        else:
+            names = [parameter.name for parameter in source.schema.parameters]
+            self._texts = {at: text for at, name in enumerate(names) if (text := (stated or {}).get(name))}
+        self._inputs = [at for at in tensors if self._texts.get(at) != CONSTANT]
+        self._lists = {at for at in self._inputs if without(parameters[at].type, NONE) is not TENSOR}
+        self._count = len(source.schema.parameters)  # The context may follow.
+        self._is_variadic = operator.schema.variadic
+        self._written = [at for at in tensors if parameters[at].written and not operator.reshapes]
+        self._has_outputs = any(parameter.is_output for parameter in parameters)
+        self._may_alias = operator.traits.aliasing is not Aliasing.NONE and bool(tensors)
+        self._is_view, self._is_constant = source.traits.kind is Kind.VIEW, stated == CONSTANT
+        self._title = f"`{operator.name.removeprefix('aten::')}`"
+        self._derivatives: dict[tuple[int, ...], Step] = {}
+
+    @cached_property
+    def _decomposition(self) -> Any:
+        if self._defining.decomposition is None:
+            return None
+        names = [parameter.name for parameter in self._defining.schema.parameters]
+        return Formula(self._defining.decomposition, names, measures=False).function([(name, "") for name in names])
+
+    def step(self, places: tuple[int, ...]) -> Step:
+        if places not in self._derivatives:
+            is_known = self._texts and (len(places) == 1 or self._lists.isdisjoint(places))
+            texts = [self._texts.get(place) for place in places]
+            self._derivatives[places] = Derivative(self._defining, places, texts) if is_known else missing(self._title)
+        return self._derivatives[places]
+
+    def compile_all(self) -> None:
+        """Raises if a text names what does not exist. A run compiles only what it needs."""
+        for place in self._inputs if self._decomposition is None else ():
+            self.step((place,))
+
+    def _edges(self, tape: Tape, arguments: Sequence[Any]) -> tuple[tuple[int, ...], list[Node | None]]:
+        """The arguments that require a gradient, and their nodes."""
+        places: tuple[int, ...] = ()
+        edges: list[Node | None] = []
+        for place in range(len(arguments)) if self._is_variadic else self._inputs:
+            if self._is_variadic or place in self._lists:
+                if any(found := [history(tape, tensor) for tensor in tensors_in(arguments[place])]):
+                    places += (place,)
+                    edges += found
+            elif (node := history(tape, arguments[place])) is not None:
+                places += (place,)
+                edges.append(node)
+        return places, edges
+
+    def apply(self, tape: Tape, arguments: Sequence[Any]) -> Any:
+        call = self._operator.call if tape.guarded is None else tape.guarded(self._operator)
+        places, edges = self._edges(tape, arguments) if tape.is_enabled else ((), [])
+        if self._written:
+            return self._write(tape, call, arguments, places, edges)
+        if places and self._decomposition is not None and (composed := self._composed(arguments)) is not NotImplemented:
+            return composed
+        result = call(*arguments)
+        if not places:
+            if self._may_alias:
+                for tensor in tensors_in(result):
+                    self._note(tape, tensor, None, arguments)
+            return result
+        step = self.step(places)
+        if type(result) is not ndarray:
+            return self._several(tape, Node(step, edges, None, tape.site), arguments, result)
+        if (kind := result.dtype.kind) in "biu":
+            self._note(tape, result, None, arguments)
+            return result
+        node, given = Node(step if kind != "c" else _COMPLEX, edges, result, tape.site), result
+        if type(step) is Derivative:
+            step.save(tape, node, (*arguments[: self._count], result))
+            if step.saves_result:  # A node that held the very tensor that leads to it would never be freed.
+                tape.track(given := result.view(), node, tape.entry(result).version)
+                return given
+        self._note(tape, given, node, arguments)
+        return given
+
+    def _composed(self, arguments: Sequence[Any]) -> Any:
+        """NotImplemented for a form that the decomposition does not cover, which then has no derivative."""
+        return unwrapped(self._decomposition(*map(wrapped, arguments[: self._count])))
+
+    def _note(self, tape: Tape, result: Array, node: Node | None, arguments: Sequence[Any]) -> None:
+        if self._may_alias:
+            for tensor in tensors_in(arguments):
+                if result is tensor:
+                    return
+                if self._is_view or (result.base is not None and np.may_share_memory(result, tensor)):
+                    tape.track_view(result, tensor, node, self._is_constant)
+                    return
+        if node is not None:
+            tape.track(result, node)
+
+    def _several(self, tape: Tape, node: Node, arguments: Sequence[Any], result: Any) -> Any:
+        is_flat = type(result) in (list, tuple) and all(type(item) is ndarray for item in result)
+        tensors = list(tensors_in(result))
+        if not is_flat or any(tensor.dtype.kind == "c" for tensor in tensors):
+            node.step = missing(self._title)
+        node.shape = (len(tensors),)
+        if isinstance(node.step, Derivative):
+            node.step.save(tape, node, (*arguments[: self._count], result))
+            if node.step.saves_result:
+                tensors = [tensor.view() for tensor in tensors]
+                for part, (alias, tensor) in enumerate(zip(tensors, result)):
+                    is_real = tensor.dtype.kind not in "biu"
+                    tape.track(alias, node.result(part, alias) if is_real else None, tape.entry(tensor).version)
+                return type(result)(tensors)
+        for part, tensor in enumerate(tensors):
+            self._note(tape, tensor, None if tensor.dtype.kind in "biu" else node.result(part, tensor), arguments)
+        return result
+
+    def _write(
+        self, tape: Tape, call: Any, arguments: Sequence[Any], places: tuple[int, ...], edges: list[Node | None]
+    ) -> Any:
+        targets = [tensor for place in self._written for tensor in tensors_in(arguments[place])]
+        recorded = [target for target in targets if target.dtype.kind not in "biu"] if places else []
+        if places and self._has_outputs:
+            raise RuntimeError(f"{self._title} with `out=` has no derivative, but one of its arguments requires grad")
+        for target in recorded:
+            require_recordable(tape, target)
+        is_usual = bool(recorded) and self._written == [0] and recorded[0] is arguments[0]
+        if is_usual and self._decomposition is not None:
+            composed = self._composed([Term(arguments[0]).clone().array, *arguments[1:]])
+            if composed is not NotImplemented:
+                return Term(arguments[0]).copy_(Term(composed)).array
+        step = self.step(places) if is_usual and arguments[0].dtype.kind != "c" else missing(self._title)
+        values = list(arguments)
+        if isinstance(step, Derivative) and (step.saves_first or any(value is values[0] for value in values[1:])):
+            before = _copy(tape, arguments[0])
+            values = [before if value is arguments[0] else value for value in values]
+        nodes = [Node(step, edges, target, tape.site) for target in recorded]
+        result = call(*arguments)
+        if isinstance(step, Derivative):
+            after = _copy(tape, arguments[0]) if step.saves_result else arguments[0]
+            step.save(tape, nodes[0], (*values[: self._count], after))
+        for target in targets:
+            if entry := tape.entries.get(id(target)):
+                entry.version[0] += 1
+        if isinstance(step, Derivative) and step.saves_result:
+            version = tape.entry(arguments[0]).version
+            nodes[0].versions = [*(nodes[0].versions or ()), (version, version[0])]
+        for target, node in zip(recorded, nodes):
+            rebase(tape, target, node)
+        return result
+
+
+_COMPLEX = missing("an operator with a complex result")
+
+
+def _copy(tape: Tape, tensor: Array) -> Array:
+    """Without a history."""
+    was_enabled, tape.is_enabled = tape.is_enabled, False
+    try:
+        copy: Array = Term(tensor).clone().array
+        return copy
+    finally:
+        tape.is_enabled = was_enabled
+
+
+def recorder_of(operator: Operator) -> Recorder:
+    known = vars(operator).get("recorder")
+    if known is None or known._operator is not operator:  # An operator with state is a copy of another.
+        known = vars(operator)["recorder"] = Recorder(operator)
+    found: Recorder = known
+    return found
+
+
+ops.applier = lambda operator: recorder_of(operator).apply
