@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ndscript.runtime.dispatch.declaration import Operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, Operator
 from ndscript.runtime.dispatch.differentiable import has_derivative, lacks_derivative
 from ndscript.runtime.dispatch.table import Table
 from ndscript.typesys import dtypes
@@ -67,6 +67,7 @@ def _dtypes(overloads: Sequence[Operator]) -> str:
 
 def _derivative(overloads: Sequence[Operator]) -> str:
     """Empty where none is needed, as for a comparison."""
+    overloads = [overload for overload in overloads if overload.derivative != CONSTANT]
     has, lacks = any(map(has_derivative, overloads)), any(map(lacks_derivative, overloads))
     return "some overloads" if has and lacks else "yes" if has else "no" if lacks else ""
 

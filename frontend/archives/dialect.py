@@ -80,6 +80,8 @@ class _Translator:
         name = ".".join([root.id, *reversed(parts)])
         if root.id == "CONSTANTS" and len(parts) == 1:
             return ast.copy_location(ast.Call(_name(CONSTANT, node), [_name(node.attr, node)], []), node)
+        if name in ("torch.autograd.grad", "torch.autograd.backward"):
+            return _name(name, node)
         if root.id != "__torch__":
             return _name(name, node) if _OPERATOR_PARTS.get(root.id) == len(parts) + 1 else None
         if node.attr == "__new__":

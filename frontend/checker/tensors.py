@@ -113,7 +113,8 @@ def _copied(
         [keyword for keyword in keywords if keyword.name != "requires_grad"],
     )
     converted = overloads.call(cx, "aten::as_tensor", title, [tensor], span, taken)
-    converted = overloads.call(cx, "aten::clone", title, [converted], span) if name == "aten::tensor" else converted
+    for step in ("aten::detach", "aten::clone") if name == "aten::tensor" else ():
+        converted = overloads.call(cx, step, title, [converted], span)
     for flag in (keyword.value for keyword in keywords if keyword not in taken):
         if getattr(flag, "value", None) is not False:
             converted = overloads.call(cx, "aten::requires_grad_", title, [converted, flag], span)

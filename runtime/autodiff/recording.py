@@ -48,6 +48,8 @@ class Recorder:
         else:
             names = [parameter.name for parameter in source.schema.parameters]
             self._texts = {at: text for at, name in enumerate(names) if (text := (stated or {}).get(name))}
+        if parameters and parameters[0].written and self._texts.get(0) == CONSTANT:
+            self._texts[0] = "zeros_like(grad)"  # What it overwrites must lose its history.
         self._inputs = [at for at in tensors if self._texts.get(at) != CONSTANT]
         self._lists = {at for at in self._inputs if without(parameters[at].type, NONE) is not TENSOR}
         self._count = len(source.schema.parameters)  # The context may follow.

@@ -92,7 +92,7 @@ def compiled(body, **options):
         ("(x * x).sum().backward(); x.sum().backward(); x.grad", 2 * X + 1),
         ("y = x * 2; y.retain_grad(); (y * y).sum().backward(); y.grad", 4 * X),
         ("d(d(d(x**4, x, True), x, True), x)", 24 * X),
-        ("d(x * x.detach() + x.data, x)", X),
+        ("d(x * x.detach() + x.data + torch.tensor(x), x)", X),
         ("with torch.no_grad(): y = x * x; d(x * y, x)", X * X),
         ("d(x * frozen(x), x)", 2 * X),
         ("d(early(x, False) * x + early(x, True), x)", 2 * X + 2),

@@ -8,7 +8,7 @@ from ndscript.unit import program_of
 from tests.operators import test_quantised
 from tests.operators.harness import UNCHECKED, Failure, cases, script
 
-ALWAYS_REFUSED = {"aten::backward", "aten::chalf", "aten::cuda", "prim::grad"}
+ALWAYS_REFUSED = {"aten::chalf", "aten::cuda"}
 
 
 def _names(operators):

@@ -29,6 +29,7 @@ EXTREMES = {
 }
 EXTREMES[types.NUMBER] = [number for numbers in EXTREMES.values() for number in numbers]
 ALWAYS_REFUSED = {"backward", "backward.TensorList", "chalf", "cuda", "prim::grad", "ndscript::python_call"}
+ALWAYS_REFUSED |= {"grad", "retain_grad"}  # By their kernels, which run only where there is no tape.
 ALWAYS_REFUSED |= {"_nested_tensor_from_mask.out"}  # A nested tensor cannot be stored in a plain one.
 
 

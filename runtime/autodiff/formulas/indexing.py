@@ -1,5 +1,6 @@
 """Gathering and scattering, each of which is the other's derivative."""
 
+import math
 from typing import Any
 
 from ndscript.runtime.autodiff.terms import Term, ops
@@ -54,3 +55,9 @@ def scatter_reduce(tensor: Term, dim: int, index: Term, source: Term, reduce: st
 def masked_select(tensor: Term, mask: Term) -> Any:
     tensor, mask = ops.broadcast_tensors([tensor, mask])
     return tensor.reshape([-1]).index([mask.reshape([-1])])
+
+
+def masked_source(grad: Term, mask: Term, shape: list[int]) -> Any:
+    """Of `masked_scatter`, which need not use all of its source."""
+    used = masked_select(grad, mask)
+    return ops.constant_pad_nd(used, [0, math.prod(shape) - used.shape[0]]).reshape(shape)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ndscript.runtime.autodiff.terms import Term, ops
 from ndscript.typesys.dtypes import CODES
 
@@ -157,3 +159,25 @@ def cross_entropy(scores: Term, target: Term, weight: Any, reduction: int, ignor
     if reduction == _MEAN:
         even = even / (counts if weight is None else weight.index([ops.where(counts, target, 0)]) * counts).sum()
     return loss * (1 - smoothing) + (even if reduction == _NONE else even.sum()) * (smoothing / classes)
+
+
+def rms_norm(tensor: Term, shape: Sizes, weight: Term | None, eps: float | None) -> Any:
+    eps = float(np.finfo(np.result_type(tensor.array.dtype, np.float32)).eps) if eps is None else eps
+    return _affine(tensor * (tensor.square().mean([*range(-len(shape), 0)], True) + eps).rsqrt(), weight, None, shape)
+
+
+def attention(query: Term, key: Term, value: Term, mask: Any, rate: float, is_causal: bool, *settings: Any) -> Any:
+    scale, is_grouped = settings
+    if is_grouped:
+        key, value = (part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value))
+    scores = query @ key.mT() * (max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = scores.masked_fill(scores.new_ones(scores.shape[-2:]).triu(1) > 0, -math.inf)
+    if mask is not None:
+        scores = scores + mask if mask.is_floating_point() else ops.where(mask, scores, -math.inf)
+    return ops.dropout(ops._safe_softmax(scores, -1), rate, True) @ value
+
+
+def binary_cross_entropy_with_logits(scores: Term, target: Term, weight: Any, positive: Any, reduction: int) -> Any:
+    losses = (1 - target) * scores - scores.log_sigmoid() * (1 if positive is None else (positive - 1) * target + 1)
+    return reduced(losses if weight is None else losses * weight, reduction)

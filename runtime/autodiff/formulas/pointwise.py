@@ -61,3 +61,8 @@ def prelu(tensor: Term, weight: Term) -> Any:
 def sinc(grad: Term, tensor: Term) -> Any:
     safe = ops.where(tensor == 0, 1.0, tensor)
     return grad * ops.where(tensor == 0, tensor * (-(math.pi**2) / 3), ((safe * math.pi).cos() - safe.sinc()) / safe)
+
+
+def logit(grad: Term, tensor: Term, eps: float | None) -> Any:
+    slope = grad / (tensor * (1 - tensor))
+    return slope if eps is None else within(slope, tensor, eps, 1 - eps)

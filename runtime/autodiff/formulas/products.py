@@ -1,5 +1,6 @@
 """Products of matrices and vectors."""
 
+from functools import reduce
 from string import ascii_letters
 from typing import Any
 
@@ -78,3 +79,29 @@ def determinant(grad: Term, matrix: Term, result: Term) -> Any:
     if (result == 0).any().array:
         raise NotImplementedError("ndscript has no derivative for the determinant of a singular matrix")
     return (grad * result)[..., None, None] * matrix.linalg_inv().mT()
+
+
+def _is_vector(matrix: Term, side: Term) -> bool:
+    return side.ndim == 1 or side.shape == matrix.shape[:-1]
+
+
+def _solved(matrix: Term, columns: Term) -> Any:
+    """With equal ranks, a batch of matrices is not taken for one of vectors."""
+    return ops.linalg_solve(matrix, columns.reshape([1] * (matrix.ndim - columns.ndim) + columns.shape))
+
+
+def solve(grad: Term, matrix: Term, side: Term, result: Term, is_left: bool, by_matrix: bool) -> Any:
+    if is_vector := _is_vector(matrix, side):
+        grad, result = grad.unsqueeze(-1), result.unsqueeze(-1)
+    by_side = _solved(matrix.mT(), grad) if is_left else _solved(matrix, grad.mT()).mT()
+    if by_matrix:
+        return -(by_side @ result.mT() if is_left else result.mT() @ by_side)
+    return by_side.squeeze(-1) if is_vector else by_side
+
+
+def chained(matrices: list[Term]) -> Any:
+    return reduce(ops.matmul, matrices)
+
+
+def inner(left: Term, right: Term) -> Any:
+    return tensordot(left, right, [-1], [-1]) if left.ndim and right.ndim else left * right

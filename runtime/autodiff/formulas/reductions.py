@@ -108,3 +108,17 @@ def linalg_norm(tensor: Term, order: Any, dims: list[int] | None, keepdim: bool,
     if order not in (None, "fro") and len(axes(dims, tensor.ndim)) > 1:
         return NotImplemented
     return ops.linalg_vector_norm(tensor, 2 if order in (None, "fro") else order, dims, keepdim, dtype=dtype)
+
+
+def differences(tensor: Term, order: int, dim: int, before: Term | None, after: Term | None) -> Any:
+    tensor = ops.cat([part for part in (before, tensor, after) if part is not None] if order else [tensor], dim)
+    for _ in range(order):
+        tensor = tensor.slice(dim, 1, None) - tensor.slice(dim, None, -1)
+    return tensor
+
+
+def norm_except(tensor: Term, order: int, dim: int) -> Any:
+    if dim == -1:
+        return ops.linalg_vector_norm(tensor, order)
+    others = [axis for axis in range(tensor.ndim) if axis != dim % tensor.ndim]
+    return ops.linalg_vector_norm(tensor, order, others, True) if others else tensor.abs()

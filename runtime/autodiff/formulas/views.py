@@ -100,5 +100,33 @@ def unpadded(grad: Term, pad: list[int]) -> Any:
 def padded(grad: Term, shape: list[int], pad: list[int], mode: str) -> Any:
     if mode == "constant":
         return unpadded(grad, pad)
-    picked = ops.pad(positions(shape).to(CODES["float64"]), pad, mode).to(CODES["int64"])
-    return grad.new_zeros(shape).put(picked, grad, True)
+    return picked_as_floats(grad, shape, "pad", pad, mode)
+
+
+def picked_as_floats(grad: Term, shape: list[int], name: str, *arguments: Any) -> Any:
+    """`returned`, for an operator that takes only floats. The zeros that it adds pass nothing back."""
+    picked = getattr(ops, name)((positions(shape) + 1).to(CODES["float64"]), *arguments).to(CODES["int64"])
+    return grad.new_zeros([math.prod(shape) + 1]).put(picked, grad, True)[1:].reshape(shape)
+
+
+def cut(tensor: Term, where: Any, dim: int) -> Any:
+    """`tensor_split`, whose pieces may overlap."""
+    where = where.array.tolist() if isinstance(where, Term) else where
+    if isinstance(where, int):
+        return tensor.tensor_split(where, dim)
+    return [tensor.slice(dim, start, end) for start, end in zip([None, *where], [*where, None])]
+
+
+def evenly(tensor: Term, name: str, where: Any) -> Any:
+    """`hsplit` and its like, whose kernels first check the call."""
+    getattr(ops, name)(tensor.detach(), where)
+    return cut(tensor, where, {"vsplit": 0, "hsplit": int(tensor.ndim > 1), "dsplit": 2}[name])
+
+
+def blocks(grad: Term, shapes: list[list[int]]) -> list[Any]:
+    found = []
+    for shape in shapes:
+        rows, columns = [1, 1, *shape][-2:]
+        found.append(grad[:rows, :columns].reshape(shape))
+        grad = grad[rows:, columns:]
+    return found

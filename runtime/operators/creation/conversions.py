@@ -220,6 +220,6 @@ operator(
     shape=elementwise_rules.unchanged,
     derivative="grad",
 )(lambda tensor: tensor)
-operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged)(
+operator("cuda(Tensor(a) self) -> Tensor(b|a)", dtypes=EVERY, shape=elementwise_rules.unchanged, derivative="grad")(
     lambda tensor: require_cpu(Device("cuda"))
 )

@@ -247,6 +247,7 @@ def from_tensors(data: Any, dtype: int | None, device: Device | None, requires_g
     dtypes=EVERY,
     result=same.giving(INT64),
     shape=creation_rules.shape_as_tensor,
+    derivative=CONSTANT,
 )
 def shape_as_tensor(tensor: Array) -> Array:
     return np.array(tensor.shape, INT64)

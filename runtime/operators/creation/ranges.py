@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
 from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.operators import scratch
@@ -112,6 +112,7 @@ def closed_range_between(start: Any, end: Any, *options: Any) -> Array:
     dtypes=EVERY,
     result=same.giving(INT64),
     shape=creation_rules.positions_along,
+    derivative=CONSTANT,
 )
 def dim_arange(tensor: Array, dim: int) -> Array:
     return np.arange(tensor.shape[existing_axis(dim, tensor.ndim)])

@@ -106,6 +106,7 @@ def masked_select(tensor: Array, mask: Array) -> Array:
     "masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)",
     dtypes=EVERY,
     shape=indexing_rules.mask_filled,
+    derivative={"self": "where(mask, 0.0, grad)", "source": "indexing.masked_source(grad, mask, source.shape)"},
 )
 def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
     require_mask("masked_scatter", mask)
@@ -120,7 +121,10 @@ def masked_scatter_in_place(tensor: Array, mask: Array, source: Array) -> Array:
 
 
 @operator(
-    "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", dtypes=EVERY, shape=indexing_rules.mask_filled
+    "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor",
+    dtypes=EVERY,
+    shape=indexing_rules.mask_filled,
+    derivative={"self": "where(mask, 0.0, grad)", "source": "indexing.masked_source(grad, mask, source.shape)"},
 )
 def masked_scatter(tensor: Array, mask: Array, source: Array) -> Array:
     return masked_scatter_in_place(_broadcast(tensor, mask)[0].copy(), mask, source)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.shortcuts import multiples, remembered
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
@@ -302,6 +302,7 @@ def _one_hot_bytes(tensor: Array, classes: int) -> int:
     shape=indexing_rules.one_hot,
     gives_rows=True,
     result_bytes=_one_hot_bytes,
+    derivative=CONSTANT,
 )
 def one_hot(classes: Array, count: int) -> Array:
     if count == -1 and classes.size:

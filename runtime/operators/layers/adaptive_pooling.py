@@ -113,6 +113,7 @@ for _rank in (1, 2, 3):
         dtypes=FLOATS,
         result=computed,
         shape=window_rules.to_output_size(_rank),
+        derivative=f"resampling.adaptive_average(grad, self.shape, {_rank})",
     )(partial(adaptive_average, _rank))
     operator(
         f"adaptive_max_pool{_rank}d(Tensor self, int[{_rank}] output_size) -> (Tensor, Tensor)",

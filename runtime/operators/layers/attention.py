@@ -98,6 +98,7 @@ def _for_each_head(shared: Array, queries: Array) -> Array:
     needs_context=True,
     shape=layer_rules.attention,
     scratch=scratch.attention,
+    decomposition="layers.attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)",
 )
 def scaled_dot_product_attention(
     queries: Array,

@@ -188,23 +188,32 @@ def _declare(name: str, rank: int, resize: Callable[..., Array], has_corners: bo
     corners = ", bool align_corners" * has_corners
     scale_names = ["scales"] if rank == 1 else ["scales_d", "scales_h", "scales_w"][-rank:]
     scales = "".join(f", float? {scale}=None" for scale in scale_names)
+    aligned = "[align_corners]" if has_corners else "[]"
     traits["shape"] = window_rules.upsampling(rank)
 
-    @operator(f"{name}(Tensor self, SymInt[{rank}] output_size{corners}{scales}) -> Tensor", **traits)
+    @operator(
+        f"{name}(Tensor self, SymInt[{rank}] output_size{corners}{scales}) -> Tensor",
+        **traits,
+        derivative=f"resampling.upsampled(grad, self.shape, {name!r}, {aligned}, [{', '.join(scale_names)}])",
+    )
     def with_sizes(tensor: Array, sizes: list[int], *rest: Any) -> Array:
         return resize(tensor, _checked_sizes(name, rank, tensor, sizes), *rest[:-rank], list(rest[-rank:]))
 
-    @operator(f"{name}.vec(Tensor input, SymInt[]? output_size{corners}, float[]? scale_factors) -> Tensor", **traits)
+    @operator(
+        f"{name}.vec(Tensor input, SymInt[]? output_size{corners}, float[]? scale_factors) -> Tensor",
+        **traits,
+        derivative=f"resampling.by_factors(grad, input.shape, {name!r}, {aligned}, scale_factors)",
+    )
     def with_either(tensor: Array, sizes: list[int] | None, *rest: Any) -> Array:
-        *aligned, factors = rest
+        *flags, factors = rest
         if (sizes is None) == (factors is None):
             raise RuntimeError(f"{name} needs exactly one of output_size and scale_factors")
         if sizes is not None:
-            return with_sizes(tensor, sizes, *aligned, *[None] * rank)
+            return with_sizes(tensor, sizes, *flags, *[None] * rank)
         if len(factors) != rank or not all(map(isfinite, factors)):
             raise RuntimeError(f"{name} expects {rank} finite scale factors, but got {factors}")
         sizes = [int(size * factor) for size, factor in zip(tensor.shape[2:], factors)]
-        return with_sizes(tensor, sizes, *aligned, *factors)
+        return with_sizes(tensor, sizes, *flags, *factors)
 
 
 for _rank in (1, 2, 3):

@@ -119,6 +119,7 @@ def binary_cross_entropy(tensor: Array, target: Array, weight: Array | None, red
     dtypes=FLOATS,
     result=computed.of("target"),
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.binary_cross_entropy_with_logits(self, target, weight, pos_weight, reduction)",
 )
 def binary_cross_entropy_with_logits(
     tensor: Array, target: Array, weight: Array | None, positive_weight: Array | None, reduction: int

@@ -143,6 +143,7 @@ def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bia
     dtypes=FLOATS | COMPLEX,
     result=computed,
     shape=layer_rules.layer_norm,
+    decomposition="layers.rms_norm(input, normalized_shape, weight, eps)",
 )
 def rms_norm(tensor: Array, shape: list[int], weight: Array | None, eps: float | None) -> Array:
     rows = _trailing_rows("rms_norm", tensor, shape)
@@ -339,6 +340,7 @@ def instance_norm(
     shape=elementwise_rules.broadcast_pair,
     scratch=scratch.broadcast,
     gives_rows=False,
+    decomposition="v * (g / norm_except_dim(v, 2, dim))",
 )
 def weight_norm(direction: Array, magnitude: Array, dim: int) -> Array:
     lengths = norm_except_dim(direction, 2, dim)

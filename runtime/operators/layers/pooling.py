@@ -172,6 +172,8 @@ def _declare(rank: int) -> None:
         result=computed,
         shape=window_rules.pooling(rank),
         scratch=scratch.windows(rank),
+        derivative=f"resampling.average(grad, self.shape, {rank}, [kernel_size, stride, padding],"
+        f" [ceil_mode, count_include_pad], {'divisor_override' if rank > 1 else None})",
     )
     def avg_pool(
         tensor: Array,

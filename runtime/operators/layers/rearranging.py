@@ -36,6 +36,7 @@ def _slides(
     dtypes=_FOLDABLE,
     shape=window_rules.to_patches,
     scratch=scratch.windows(2),
+    derivative="views.picked_as_floats(grad, self.shape, 'im2col', kernel_size, dilation, padding, stride)",
 )
 def unfold(tensor: Array, *window: list[int]) -> Array:
     check_input("unfold", tensor.shape, 2)
@@ -49,6 +50,7 @@ def unfold(tensor: Array, *window: list[int]) -> Array:
     result=computed,
     shape=window_rules.from_patches,
     scratch=scratch.folded,
+    derivative="im2col(grad, kernel_size, dilation, padding, stride)",
 )
 def fold(columns: Array, sizes: list[int], *window: list[int]) -> Array:
     check_input("fold", columns.shape, 1)

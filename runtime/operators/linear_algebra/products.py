@@ -286,6 +286,7 @@ def tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: S
     dtypes=EVERY,
     result=promoted._replace(converts=False),
     shape=product_rules.inner,
+    decomposition="products.inner(self, other)",
 )
 def inner(left: Array, right: Array) -> Array:
     if not (left.ndim and right.ndim):
@@ -377,7 +378,12 @@ def _chained(name: str, tensors: Sequence[Array], fewest: int, ranks_at_ends: tu
     return np.asarray(np.linalg.multi_dot(tensors)) if len(tensors) > 1 else tensors[0].copy()
 
 
-@operator("linalg_multi_dot(Tensor[] tensors) -> Tensor", **_PRODUCT, shape=product_rules.chained)
+@operator(
+    "linalg_multi_dot(Tensor[] tensors) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.chained,
+    decomposition="products.chained(tensors)",
+)
 def multi_dot(tensors: Sequence[Array]) -> Array:
     return _chained("multi_dot", tensors, 2, (1, 2))
 

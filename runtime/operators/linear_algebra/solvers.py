@@ -87,6 +87,10 @@ def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tu
     **lapack(),
     shape=matrix_rules.solved,
     scratch=scratch.batched,
+    derivative={
+        "A": "products.solve(grad, A, B, result, left, True)",
+        "B": "products.solve(grad, A, B, result, left, False)",
+    },
 )
 def solve(matrix: Array, target: Array, left: bool) -> Array:
     return solve_with_info(matrix, target, left, True)[0]

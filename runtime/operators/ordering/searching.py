@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import exact, same
 from ndscript.runtime.operators.pointwise.families import REALS
@@ -43,6 +43,7 @@ def _coordinates_bytes(tensor: Array) -> int:
     **_INDICES,
     shape=reduction_rules.coordinates,
     result_bytes=_coordinates_bytes,
+    derivative=CONSTANT,
 )
 def nonzero(tensor: Array) -> Array:
     present = truth(tensor)
@@ -57,6 +58,7 @@ def nonzero(tensor: Array) -> Array:
     **_INDICES,
     shape=reduction_rules.coordinate_lists,
     result_bytes=_coordinates_bytes,
+    derivative=CONSTANT,
 )
 def nonzero_by_dimension(tensor: Array) -> list[Array]:
     return list(_coordinates(truth(tensor if tensor.ndim else tensor[None])))
@@ -66,6 +68,7 @@ def nonzero_by_dimension(tensor: Array) -> list[Array]:
     "nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor",
     **_INDICES,
     shape=reduction_rules.coordinates,
+    derivative=CONSTANT,
 )
 def nonzero_static(tensor: Array, size: int, filler: int) -> Array:
     if size < 0:
@@ -110,6 +113,7 @@ _SIDED = f"{_SEARCH}, str? side=None, Tensor? sorter=None"
     dtypes=REALS,
     result=exact.of("sorted_sequence", "self").giving(None),
     shape=reduction_rules.searched,
+    derivative=CONSTANT,
 )
 def searchsorted(
     sequences: Array, values: Array, narrow: bool, right: bool, side: str | None, sorter: Array | None
@@ -142,6 +146,7 @@ def searchsorted(
     dtypes=REALS,
     result=exact.giving(None),
     shape=reduction_rules.bucketed,
+    derivative=CONSTANT,
 )
 def bucketize(values: Array, boundaries: Array, narrow: bool, right: bool) -> Array:
     if boundaries.ndim != 1:
@@ -159,6 +164,7 @@ _MEMBERSHIP = "*, bool assume_unique=False, bool invert=False) -> Tensor"
     dtypes=REALS,
     result=same.giving(BOOL),
     shape=elementwise_rules.unchanged,
+    derivative=CONSTANT,
 )
 def isin(elements: Array | Scalar, members: Array | Scalar, assume_unique: bool, invert: bool) -> Array:
     for operand in elements, members:

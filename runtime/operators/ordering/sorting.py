@@ -108,7 +108,13 @@ def stable_sort(tensor: Array, stable: bool | None, dim: int, descending: bool) 
     return sort(tensor, dim, descending)
 
 
-@operator("msort(Tensor self) -> Tensor", dtypes=SORTABLE, result=computed, shape=elementwise_rules.unchanged)
+@operator(
+    "msort(Tensor self) -> Tensor",
+    dtypes=SORTABLE,
+    result=computed,
+    shape=elementwise_rules.unchanged,
+    decomposition="sort(self, 0)[0]",
+)
 def msort(tensor: Array) -> Array:
     return in_rows(np.sort(tensor, 0)) if tensor.ndim else tensor.copy()
 

@@ -192,7 +192,24 @@ floating_unary(
     FLOATS,
     derivative="grad * exp(result * result) * (math.sqrt(math.pi) / 2)",
 )
-floating_unary("special_erfcx", in_double(_erfcx), FLOATING)
-floating_unary("special_ndtr", in_double(lambda x: _erfc(x / -_ROOT_TWO) / 2), FLOATS)
-floating_unary("special_log_ndtr", in_double(_log_ndtr), FLOATING)
-floating_unary("special_ndtri", in_double(_ndtri), FLOATING)
+floating_unary(
+    "special_erfcx", in_double(_erfcx), FLOATING, derivative="grad * (2 * self * result - 2 / math.sqrt(math.pi))"
+)
+floating_unary(
+    "special_ndtr",
+    in_double(lambda x: _erfc(x / -_ROOT_TWO) / 2),
+    FLOATS,
+    derivative="grad * exp(-0.5 * self * self) / math.sqrt(2 * math.pi)",
+)
+floating_unary(
+    "special_log_ndtr",
+    in_double(_log_ndtr),
+    FLOATING,
+    derivative="grad * exp(-0.5 * self * self - result) / math.sqrt(2 * math.pi)",
+)
+floating_unary(
+    "special_ndtri",
+    in_double(_ndtri),
+    FLOATING,
+    derivative="grad * exp(0.5 * result * result) * math.sqrt(2 * math.pi)",
+)

@@ -102,6 +102,7 @@ binary("special_xlog1py", _times_logarithm(np.log1p), FLOATS, floating, ("", ".o
     "special_logit(Tensor self, float? eps=None) -> Tensor",
     dtypes=FLOATS,
     result=floating,
+    derivative="pointwise.logit(grad, self, eps)",
 )
 def logit(tensor: Array, margin: float | None) -> Any:
     if margin is not None and margin >= 0:

@@ -41,8 +41,26 @@ binary(
         "other": "pointwise.winning(grad, ~(self < other), self == other)",
     },
 )
-binary("fmax", np.fmax, ORDERED, exact)
-binary("fmin", np.fmin, ORDERED, exact)
+binary(
+    "fmax",
+    np.fmax,
+    ORDERED,
+    exact,
+    derivative={
+        "self": "where((self >= other) | isnan(other), grad, 0.0)",
+        "other": "where((self >= other) | isnan(other), 0.0, grad)",
+    },
+)
+binary(
+    "fmin",
+    np.fmin,
+    ORDERED,
+    exact,
+    derivative={
+        "self": "where((self <= other) | isnan(other), grad, 0.0)",
+        "other": "where((self <= other) | isnan(other), 0.0, grad)",
+    },
+)
 
 _BOUNDED = exact.of("self", "min", "max")
 _WORTH_BITS = 4096

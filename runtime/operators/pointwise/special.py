@@ -44,7 +44,7 @@ def _airy(x: Array) -> Any:
     return np.where((x < -40) & (x.dtype == FLOAT32), wave, np.where(vanished, 0, _from_scipy("airy")(x)[0]))
 
 
-floating_unary("special_entr", _entropy, FLOATS)
+floating_unary("special_entr", _entropy, FLOATS, derivative="-grad * (1 + log(self))")
 floating_unary("i0 special_i0", in_double(np.i0), FLOATS)
 floating_unary("special_modified_bessel_i0", in_double(np.i0), FLOATING)
 for _name in ("i0e", "i1", "i1e"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dtype_rules import computed, matching, same
 from ndscript.runtime.operators import scratch
@@ -217,6 +217,7 @@ def standard_gamma(shapes: Array, generator: Any, context: Context) -> Any:
     result=same.giving(INT64),
     needs_context=True,
     shape=creation_rules.drawn,
+    derivative=CONSTANT,
 )
 def multinomial(weights: Array, count: int, replacement: bool, generator: Any, context: Context) -> Array:
     if weights.ndim not in (1, 2) or not weights.shape[-1]:

@@ -27,6 +27,7 @@ from ndscript.typesys.dtypes import BOOL, COMPLEX, EVERY, FLOATING, HALVES, resu
     dtypes=EVERY,
     result=promoted,
     shape=reduction_rules.differences,
+    decomposition="reductions.differences(self, n, dim, prepend, append)",
 )
 def diff(tensor: Array, order: int, dim: int, before: Array | None, after: Array | None) -> Array:
     if not tensor.ndim:

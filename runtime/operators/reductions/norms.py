@@ -111,6 +111,7 @@ def frobenius_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     dtypes=INEXACT,
     result=measuring,
     shape=reduction_rules.all_but_one,
+    decomposition="reductions.norm_except(v, pow, dim)",
 )
 def norm_except_dim(tensor: Array, order: int, dim: int) -> Array:
     if dim == -1:  # To weight normalisation, this means no dimension at all.

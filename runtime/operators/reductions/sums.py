@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
 from ndscript.runtime.dispatch.traits import Kind
@@ -105,6 +105,7 @@ def nansum(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int 
     dtypes=FLOATS,
     result=computed,
     shape=reduction_rules.reduced,
+    decomposition="nansum(self, dim, keepdim, dtype=dtype) / sum(~isnan(self), dim, keepdim)",
 )
 def nanmean(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     axes, present = reduced_axes(tensor, dims), ~np.isnan(tensor)
@@ -206,6 +207,7 @@ def logsumexp(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     dtypes=EVERY,
     result=same.giving(INT64),
     shape=reduction_rules.reduced,
+    derivative=CONSTANT,
 )
 def count_nonzero(tensor: Array, dims: Sequence[int]) -> Array:
     if not dims:
@@ -218,6 +220,7 @@ def count_nonzero(tensor: Array, dims: Sequence[int]) -> Array:
     dtypes=EVERY,
     result=same.giving(INT64),
     shape=reduction_rules.reduced,
+    derivative=CONSTANT,
 )
 def count_nonzero_along(tensor: Array, dim: int | None) -> Array:
     return count_nonzero(tensor, [] if dim is None else [dim])
@@ -234,7 +237,7 @@ def _truth_dtype(dtype: DType) -> DType:
 
 
 def _quantifier(name: str, fold: np.ufunc) -> None:
-    declare = {"dtypes": EVERY, "result": same.giving(_truth_dtype)}
+    declare = {"dtypes": EVERY, "result": same.giving(_truth_dtype), "derivative": CONSTANT}
 
     @operator(f"{name}(Tensor self) -> Tensor", **declare, shape=reduction_rules.tested)
     @operator(

@@ -72,7 +72,12 @@ def diag(tensor: Array, offset: int) -> Array:
     return diag_embed(tensor, offset, 0, 1) if tensor.ndim == 1 else diagonal(tensor, offset, 0, 1).copy()
 
 
-@operator("diagflat(Tensor self, int offset=0) -> Tensor", dtypes=EVERY, shape=view_rules.diagonal_of_all)
+@operator(
+    "diagflat(Tensor self, int offset=0) -> Tensor",
+    dtypes=EVERY,
+    shape=view_rules.diagonal_of_all,
+    decomposition="diag_embed(reshape(self, [-1]), offset)",
+)
 def diagflat(tensor: Array, offset: int) -> Array:
     return diag_embed(tensor.reshape(-1), offset, 0, 1)
 

@@ -143,7 +143,13 @@ _directed_stack(
 )
 
 
-@operator("block_diag(Tensor[] tensors) -> Tensor", dtypes=EVERY, result=irregular, shape=joining_rules.block_diagonal)
+@operator(
+    "block_diag(Tensor[] tensors) -> Tensor",
+    dtypes=EVERY,
+    result=irregular,
+    shape=joining_rules.block_diagonal,
+    derivative="views.blocks(grad, tensors.shapes)",
+)
 def block_diag(tensors: list[Array]) -> Array:
     if any(tensor.ndim > 2 for tensor in tensors):
         raise RuntimeError(f"block_diag takes at most 2 dimensions, but the shapes are {_shapes(tensors)}")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.operators.reductions.summation import sum_of_all
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
@@ -83,6 +83,7 @@ def repeat_interleave(tensor: Array, repeats: Array | int, dim: int | None, outp
     dtypes=DtypeSet(["int32", "int64"]),
     shape=joining_rules.repeat_positions,
     result_bytes=lambda repeats, output_size: 8 * int(np.sum(repeats, dtype=np.float64)),
+    derivative=CONSTANT,
 )
 def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     if repeats.ndim != 1:

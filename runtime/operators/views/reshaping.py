@@ -120,7 +120,13 @@ def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
 @view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
 @view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative=CONSTANT)
 @view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
-@operator("prim::data(Tensor(a) a) -> Tensor(a)", dtypes=EVERY, shape=elementwise_rules.unchanged, kind=Kind.VIEW)
+@operator(
+    "prim::data(Tensor(a) a) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=elementwise_rules.unchanged,
+    kind=Kind.VIEW,
+    derivative=CONSTANT,
+)
 def alias(tensor: Array) -> Array:
     return tensor.view()
 

@@ -71,6 +71,7 @@ def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     "narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.narrowed,
+    decomposition="narrow(self, dim, item(start), length)",
 )
 def narrow_from_tensor(tensor: Array, dim: int, start: Array, length: int) -> Array:
     if start.ndim or start.dtype.kind not in "iu":
@@ -180,6 +181,7 @@ def split_sections(tensor: Array, sections: int, dim: int) -> list[Array]:
     "tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]",
     dtypes=EVERY,
     shape=joining_rules.split_at,
+    decomposition="views.cut(self, indices, dim)",
 )
 def split_at(tensor: Array, indices: list[int], dim: int) -> list[Array]:
     return _pieces(tensor, _split_axis(tensor, dim), [0, *indices])
@@ -190,6 +192,7 @@ def split_at(tensor: Array, indices: list[int], dim: int) -> list[Array]:
     " -> Tensor(a)[]",
     dtypes=EVERY,
     sized_by_data=True,
+    decomposition="views.cut(self, tensor_indices_or_sections, dim)",
 )
 def split_by_tensor(tensor: Array, places: Array, dim: int) -> list[Array]:
     if places.ndim > 1 or places.dtype != "int64":
