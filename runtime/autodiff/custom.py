@@ -19,7 +19,9 @@ class _Backward(Step):
 
     def backward(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
         given = [np.zeros(*like) if part is None and like else part for part, like in zip(grad, self._results)]
+        was_bypassed, tape.is_bypassed = tape.is_bypassed, False
         found = node.saved(*given)
+        tape.is_bypassed = was_bypassed
         gradients = list(found) if isinstance(found, tuple) else [found]
         if len(gradients) < self._count or any(extra is not None for extra in gradients[self._count :]):
             counts = f"{len(gradients)} gradients for {self._count} inputs"

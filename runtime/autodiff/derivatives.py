@@ -111,7 +111,7 @@ class Derivative(Step):
             if measure is not None:
                 value = None if value is None else measure(value)
             elif type(value) is np.ndarray:
-                version = tape.entry(value).version
+                version = (tape.entries.get(id(value)) or tape.track(value, None)).version
                 versions.append((version, version[0]))
             elif type(value) in (list, tuple):
                 value = value[:]

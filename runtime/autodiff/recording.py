@@ -85,13 +85,13 @@ class Recorder:
         places: tuple[int, ...] = ()
         edges: list[Node | None] = []
         for place in range(len(arguments)) if self._is_variadic else self._inputs:
-            if self._is_variadic or place in self._lists:
-                if any(found := [history(tape, tensor) for tensor in tensors_in(arguments[place])]):
+            if (entry := tape.entries.get(id(value := arguments[place]))) is not None:
+                if (node := entry.node if entry.base is None else history(tape, value)) is not None:
                     places += (place,)
-                    edges += found
-            elif (node := history(tape, arguments[place])) is not None:
+                    edges.append(node)
+            elif type(value) is not ndarray and any(found := [history(tape, part) for part in tensors_in(value)]):
                 places += (place,)
-                edges.append(node)
+                edges += found
         return places, edges
 
     def apply(self, tape: Tape, arguments: Sequence[Any]) -> Any:
@@ -107,7 +107,7 @@ class Recorder:
                 for tensor in tensors_in(result):
                     self._note(tape, tensor, None, arguments)
             return result
-        step = self.step(places)
+        step = self._derivatives.get(places) or self.step(places)
         if type(result) is not ndarray:
             return self._several(tape, Node(step, edges, None, tape.site), arguments, result)
         if (kind := result.dtype.kind) in "biu":
@@ -119,7 +119,10 @@ class Recorder:
             if step.saves_result:  # A node that held the very tensor that leads to it would never be freed.
                 tape.track(given := result.view(), node, tape.entry(result).version)
                 return given
-        self._note(tape, given, node, arguments)
+        if self._may_alias:
+            self._note(tape, given, node, arguments)
+        else:
+            tape.track(given, node)
         return given
 
     def _composed(self, arguments: Sequence[Any]) -> Any:

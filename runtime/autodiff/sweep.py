@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from ndscript.runtime.autodiff.tape import Node, Tape
-from ndscript.runtime.autodiff.terms import Term
+from ndscript.runtime.autodiff.terms import Term, call
 from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import code_of
 
@@ -47,12 +47,13 @@ def _require_intact(node: Node) -> None:
             f"the graph is used a second time, but has freed what it saved for {title}{node.where}: "
             "pass `retain_graph=True` the first time"
         )
-    if any(version[0] != count for version, count in node.versions or ()):
-        raise RuntimeError(f"a tensor has been modified in place since it was saved for {title}{node.where}")
+    for version, count in node.versions or ():
+        if version[0] != count:
+            raise RuntimeError(f"a tensor has been modified in place since it was saved for {title}{node.where}")
 
 
 def _sum(one: Array | None, other: Array) -> Array:
-    return other if one is None else (Term(one) + Term(other)).array
+    return other if one is None else call("add", Term(one), Term(other)).array
 
 
 def sweep(
@@ -68,6 +69,7 @@ def sweep(
     pending: dict[Node, Any] = {}
     found: dict[Node, Array] = {}
     was_enabled, site, tape.is_enabled = tape.is_enabled, tape.site, record
+    tape.is_bypassed = not record and tape.guarded is None
     try:
         for node, seed in seeds:
             pending[node] = _sum(pending.get(node), _fitted(seed, node, node))
@@ -94,7 +96,7 @@ def sweep(
                 if is_wanted and gradient is not None and edge is not None:
                     if gradient.shape != edge.shape or gradient.dtype is not edge.dtype:
                         gradient = _fitted(gradient, edge, node)
-                    pending[edge] = _sum(pending.get(edge), gradient)
+                    pending[edge] = _sum(pending[edge], gradient) if edge in pending else gradient
     finally:
-        tape.is_enabled, tape.site = was_enabled, site
+        tape.is_enabled, tape.site, tape.is_bypassed = was_enabled, site, False
     return found

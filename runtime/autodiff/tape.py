@@ -77,6 +77,7 @@ class Tape:
     def __init__(self, context: Context, guarded: Callable[[Operator], Kernel] | None = None) -> None:
         self.context, self.guarded = context, guarded
         self.is_enabled = True
+        self.is_bypassed = False  # In a sweep that is neither recorded nor limited, whose tensors no script sees.
         self.site: Span | None = None  # The latest place in the script's own code.
         self.entries: dict[int, Entry] = {}
         entries = self.entries

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ndscript.typesys.schema import REQUIRED
 
 Apply = Callable[[Tape, Sequence[Any]], Any]
 OWN: dict[str, Operator] = {}  # Operators that only derivatives call.
+_NESTING = (list, tuple)
 _NUMBERS: dict[types.Type, tuple[type, ...]] = {
     types.INT: (int,),
     types.FLOAT: (int, float),
@@ -41,7 +42,7 @@ _RUNNING = _Running()
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return lambda self, *others: call(name, self, *others)
+    return lambda self, other: call(name, self, other)
 
 
 class Term:
@@ -73,6 +74,12 @@ class Term:
         items = items if type(items) is tuple else (items,)
         return call("subscript", self, items if ... in items else (*items, ...))
 
+    def __neg__(self) -> Any:
+        return call("neg", self)
+
+    def __invert__(self) -> Any:
+        return call("logical_not", self)
+
     def __rtruediv__(self, number: float) -> Any:
         return call("reciprocal", self) * number
 
@@ -81,23 +88,23 @@ class Term:
 
     __add__ = __radd__ = _method("add")
     __mul__ = __rmul__ = _method("mul")
-    __sub__, __rsub__, __neg__ = _method("sub"), _method("rsub"), _method("neg")
+    __sub__, __rsub__ = _method("sub"), _method("rsub")
     __truediv__, __pow__, __matmul__ = _method("div"), _method("pow"), _method("matmul")
     __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
     __eq__, __ne__ = _method("eq"), _method("ne")
-    __and__, __or__, __invert__ = _method("logical_and"), _method("logical_or"), _method("logical_not")
+    __and__, __or__ = _method("logical_and"), _method("logical_or")
 
 
 def wrapped(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return Term(value)
-    return type(value)(map(wrapped, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(wrapped, value)) if type(value) in _NESTING else value
 
 
 def unwrapped(value: Any) -> Any:
     if type(value) is Term:
         return value.array
-    return type(value)(map(unwrapped, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(unwrapped, value)) if type(value) in _NESTING else value
 
 
 def _takes(type_: types.Type, kind: type) -> bool:
@@ -133,9 +140,15 @@ def overloads_of(name: str | tuple[Operator, ...]) -> Sequence[Operator]:
     return [OWN[name]] if name in OWN else Table().overloads(f"aten::{name}")
 
 
+class _Overload(NamedTuple):
+    operator: Operator
+    apply: Apply
+    defaults: list[Any]  # For the parameters after the positional arguments.
+    keywords: list[int]  # Their places.
+
+
 @lru_cache(maxsize=4096)
-def _overload(name: Any, kinds: tuple[type, ...], keywords: tuple[str, ...]) -> tuple[Apply, list[Any], list[int]]:
-    """How to call it, the defaults after the positional arguments, and the places of the keywords."""
+def _overload(name: Any, keywords: tuple[str, ...], *kinds: type) -> _Overload:
     count = len(kinds) - len(keywords)
     for operator in overloads_of(name):
         parameters = operator.schema.parameters
@@ -147,15 +160,25 @@ def _overload(name: Any, kinds: tuple[type, ...], keywords: tuple[str, ...]) -> 
             _takes(parameter.type, given[at]) if at in given else parameter.default is not REQUIRED
             for at, parameter in enumerate(parameters)
         ):
-            defaults = [parameter.default for parameter in parameters[count:]]
-            return ops.applier(operator), defaults + [_RUNNING] * operator.needs_context, [*given][count:]
+            defaults = [parameter.default for parameter in parameters[count:]] + [_RUNNING] * operator.needs_context
+            return _Overload(operator, ops.applier(operator), defaults, [*given][count:])
     raise TypeError(f"no overload of `{name}` takes ({', '.join(kind.__name__ for kind in kinds)})")
 
 
 def call(name: Any, /, *positional: Any, **named: Any) -> Any:
     """The one place through which every step of a backward sweep goes."""
-    apply, defaults, places = _overload(name, tuple(map(type, (*positional, *named.values()))), tuple(named))
-    arguments = [value.array if type(value) is Term else unwrapped(value) for value in positional] + defaults
-    for place, value in zip(places, named.values()):
-        arguments[place] = unwrapped(value)
-    return wrapped(apply(TAPE.get(), arguments))
+    kinds, arguments = [], []
+    for value in positional:
+        kinds.append(kind := type(value))
+        arguments.append(value.array if kind is Term else unwrapped(value) if kind in _NESTING else value)
+    if named:
+        operator, apply, defaults, places = _overload(name, tuple(named), *kinds, *map(type, named.values()))
+        arguments += defaults
+        for place, value in zip(places, named.values()):
+            arguments[place] = unwrapped(value)
+    else:
+        operator, apply, defaults, _ = _overload(name, (), *kinds)
+        arguments += defaults
+    tape = TAPE.get()
+    result = operator.call(*arguments) if tape.is_bypassed else apply(tape, arguments)
+    return Term(result) if type(result) is np.ndarray else wrapped(result)

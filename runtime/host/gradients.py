@@ -77,6 +77,10 @@ class _Gradient:
         numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         if not numbers or not all(type(number) is int for number in numbers):
             raise ArgumentError(f"`argnums` is an int or a tuple of ints, not {argnums!r:.60}")
+        if isinstance(function, _Gradient):
+            raise ArgumentError(
+                "for a second derivative, call `torch.autograd.grad` with `create_graph=True` in a script"
+            )
         if not callable(function):
             raise ArgumentError(f"only a compiled function, a model or a method has a gradient, not {function!r:.60}")
         self._function, self._argnums, self._numbers, self._gives_value = function, argnums, numbers, gives_value
