@@ -167,7 +167,8 @@ def _overload(name: Any, keywords: tuple[str, ...], *kinds: type) -> _Overload:
 
 def call(name: Any, /, *positional: Any, **named: Any) -> Any:
     """The one place through which every step of a backward sweep goes."""
-    kinds, arguments = [], []
+    kinds: list[Any] = []
+    arguments = []
     for value in positional:
         kinds.append(kind := type(value))
         arguments.append(value.array if kind is Term else unwrapped(value) if kind in _NESTING else value)
