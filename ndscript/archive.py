@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ndscript.runtime import PRELUDE
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
+from ndscript.runtime.core.switches import checked_switches
 from ndscript.runtime.dispatch.table import Table
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def load(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
+    threads: int | None = None,
 ) -> Any:
     """The model in an archive, from a path or a binary file. Raises `ArchiveError` if there is none to be had.
 
@@ -31,7 +33,9 @@ def load(
     with unforked():
         from ndscript.runtime.archives import loading
 
-        return loading.load(file, Table.of(libraries), PRELUDE, require_limits(limits), optimize, native)
+        return loading.load(
+            file, Table.of(libraries), PRELUDE, require_limits(limits), checked_switches(optimize, native, threads)
+        )
 
 
 def load_weights(file: File, limits: Limits | None = None) -> Any:

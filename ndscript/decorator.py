@@ -13,6 +13,7 @@ from ndscript.frontend import ir
 from ndscript.frontend.checker import tidy
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.modules.live import Finder, LiveModule, functions_of, unwrapped
+from ndscript.runtime.core.switches import Switches, checked_switches
 from ndscript.typesys.errors import Error
 from ndscript.typesys.types import EnumType, NamedTupleType
 from ndscript.unit import Constructor, analyse, host_of, module_of
@@ -35,6 +36,7 @@ def script(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
+    threads: int | None = None,
 ) -> _D: ...
 @overload
 def script(
@@ -43,6 +45,7 @@ def script(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
+    threads: int | None = None,
 ) -> Callable[[_D], _D]: ...
 def script(
     definition: Any = ...,
@@ -51,15 +54,17 @@ def script(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
+    threads: int | None = None,
 ) -> Any:
     """Compiles a function or a class, with all that it reaches. Raises `CheckError` if it has errors.
 
     The text is read from its file, and Python's own version of the body is never run. The class of an `nn.Module`
     gives a constructor of models.
     """
+    switches = checked_switches(optimize, native, threads)
     if definition is ...:
-        return lambda given: _scripted(given, sys._getframe(1), limits, libraries, optimize, native)
-    return _scripted(definition, sys._getframe(1), limits, libraries, optimize, native)
+        return lambda given: _scripted(given, sys._getframe(1), limits, libraries, switches)
+    return _scripted(definition, sys._getframe(1), limits, libraries, switches)
 
 
 class ScriptedClass(Constructor):
@@ -97,8 +102,7 @@ def _scripted(
     caller: FrameType,
     limits: Limits | None,
     libraries: Iterable[Library],
-    optimize: bool,
-    native: bool | None,
+    switches: Switches,
 ) -> _D:
     target = unwrapped(definition)
     if not isinstance(target, FunctionType | type) or target.__name__ == "<lambda>":
@@ -118,7 +122,7 @@ def _scripted(
             )
         assert isinstance(found.module, LiveModule)
         found.module.known[target.__name__] = found
-        host = host_of(found.module, [target.__name__], limits, libraries, optimize, native)
+        host = host_of(found.module, [target.__name__], limits, libraries, switches)
         if host.program.constructors:
             return cast(_D, ScriptedClass(host, found, target))
     except BaseException:

@@ -21,6 +21,7 @@ from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
 from ndscript.runtime import PRELUDE
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
+from ndscript.runtime.core.switches import DEFAULTS, Switches, checked_switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.host.host import Host
 from ndscript.typesys.errors import Error
@@ -52,7 +53,7 @@ class Constructor:
             from ndscript.runtime.models import building
 
         linker = self._host.linker
-        settings = building.Settings(linker.context.limits, self._host.table, linker.optimize, linker.native)
+        settings = building.Settings(linker.context.limits, self._host.table, linker.switches)
         return building.built(self._file, settings, self.__name__, positional, named)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -244,10 +245,15 @@ def compile(
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
+    threads: int | None = None,
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
     module = module_of(source, filename)
-    return Unit(host_of(module, functions, limits, libraries, optimize, native), source, module.source.name)
+    return Unit(
+        host_of(module, functions, limits, libraries, checked_switches(optimize, native, threads)),
+        source,
+        module.source.name,
+    )
 
 
 def instance_of(
@@ -257,7 +263,7 @@ def instance_of(
     with unforked():
         from ndscript.runtime.models import building
 
-    settings = building.Settings(require_limits(limits), Table.of(libraries), True, None)
+    settings = building.Settings(require_limits(limits), Table.of(libraries), DEFAULTS)
     return building.instance(module_of(source, filename), settings, text)
 
 
@@ -266,15 +272,14 @@ def host_of(
     functions: Iterable[str] | None,
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
-    optimize: bool = True,
-    native: bool | None = None,
+    switches: Switches = DEFAULTS,
 ) -> Host:
     table = Table.of(libraries)
     session, found = analyse(module, functions, libraries=table, checks_constructors=False)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))
-    return Host(session.program, require_limits(limits), optimize, table, native)
+    return Host(session.program, require_limits(limits), table, switches)
 
 
 def program_of(unit: Unit) -> ir.Program:

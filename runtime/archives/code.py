@@ -17,6 +17,7 @@ from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key, method_key
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import uncharged
+from ndscript.runtime.core.switches import Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.functions import ScriptFunction
@@ -35,8 +36,8 @@ _OUR_NAMES = ("__", attribute_key(""), method_key(""), "_origins")
 
 
 class ArchiveCode(Host):
-    def __init__(self, session: ArchiveSession, limits: Limits | None, optimize: bool, native: bool | None) -> None:
-        super().__init__(session.program, limits, optimize, Table.of(session.operators), native)
+    def __init__(self, session: ArchiveSession, limits: Limits | None, switches: Switches) -> None:
+        super().__init__(session.program, limits, Table.of(session.operators), switches)
         self.session = session
         self.extra_files: dict[str, bytes] = {}
         self.infos: dict[type, ArchivedClass] = {}

@@ -18,14 +18,15 @@ from ndscript.runtime.archives.pickling import state_with_storage, with_storage
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.switches import Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.host.pickling import received, token_of
 from ndscript.typesys.types import ClassType
 
 
 class ArchiveHost(ArchiveCode):
-    def __init__(self, session: ArchiveSession, limits: Limits | None, optimize: bool, native: bool | None) -> None:
-        super().__init__(session, limits, optimize, native)
+    def __init__(self, session: ArchiveSession, limits: Limits | None, switches: Switches) -> None:
+        super().__init__(session, limits, switches)
         self.is_filled = False  # Whether it has its constants.
         self.objects = Objects(self)
         self.linker.classes.root_of = self._root_of
@@ -34,7 +35,7 @@ class ArchiveHost(ArchiveCode):
         self.is_filled = True
         session, linker = self.session, self.linker
         code = session.catalogue.title, dict(session.catalogue.texts), session.version
-        settings = linker.context.limits, linker.optimize, linker.native, self.table.libraries
+        settings = linker.context.limits, linker.switches, self.table.libraries
         constants = {name: with_storage(value) for name, (_, value) in session.pool.items()}
         # The constants follow once the host exists, since they may be objects of its classes.
         return _restored, (token_of(self), *code, *settings), (constants, self.extra_files), None, None, _fill
@@ -58,13 +59,12 @@ def _restored(
     texts: dict[str, str],
     version: int,
     limits: Limits | None,
-    optimize: bool,
-    native: bool | None,
+    switches: Switches,
     libraries: Any,
 ) -> ArchiveHost:
     def make() -> ArchiveHost:
         session = ArchiveSession(Catalogue(title, texts), version, Table.of(libraries), PRELUDE)
-        return ArchiveHost(session, limits, optimize, native)
+        return ArchiveHost(session, limits, switches)
 
     return received(token, make)
 

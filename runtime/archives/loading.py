@@ -15,6 +15,7 @@ from ndscript.runtime.archives.modules import Module
 from ndscript.runtime.archives.opening import File, opened, title_of
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import as_one_call
+from ndscript.runtime.core.switches import DEFAULTS, Switches
 
 
 def load(
@@ -22,8 +23,7 @@ def load(
     table: OperatorTable,
     prelude: Path,
     limits: Limits | None,
-    optimize: bool = True,
-    native: bool | None = None,
+    switches: Switches = DEFAULTS,
 ) -> Module:
     title = title_of(file)
     with opened(file, "load") as stream:
@@ -35,7 +35,7 @@ def load(
         }
         texts = {name.removeprefix("code/"): text.decode(errors="surrogateescape") for name, text in code.items()}
         host = ArchiveHost(
-            ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, optimize, native
+            ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, switches
         )
         for name in container.records:
             if name.startswith("extra/"):

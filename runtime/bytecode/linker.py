@@ -16,6 +16,7 @@ from ndscript.runtime.bytecode.emit.nodes import Optimised, Recording
 from ndscript.runtime.bytecode.emit.writer import Writer
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.switches import DEFAULTS, Switches
 from ndscript.runtime.errors import GENERATED
 from ndscript.runtime.mir.steps import with_steps
 
@@ -23,10 +24,9 @@ from ndscript.runtime.mir.steps import with_steps
 class Linker(Namespace):
     """Emits a function, with all that it can call, when the host first asks for it."""
 
-    def __init__(self, program: ir.Program, limits: Limits | None = None, optimize: bool = True) -> None:
+    def __init__(self, program: ir.Program, limits: Limits | None = None, switches: Switches = DEFAULTS) -> None:
         super().__init__(program, limits)
-        self.optimize = optimize
-        self.native: bool | None = None  # Machine code at once, never, or for what is hot.
+        self.switches = switches
         self.trained: WeakValueDictionary[int, Any] = WeakValueDictionary()  # The parameters that require gradients.
         self.recorded: Callable[[ir.Function], ir.Function] = lambda function: function  # `recording` sets this.
         self._marked: dict[ir.Function, ir.Function] = {}

@@ -14,7 +14,7 @@ from ndscript.runtime.core.classes import PROTOCOL, value_class
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.limits import Limits
-from ndscript.runtime.core.switches import require_native
+from ndscript.runtime.core.switches import DEFAULTS, Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError
@@ -39,14 +39,12 @@ class Host:
         self,
         program: ir.Program,
         limits: Limits | None = None,
-        optimize: bool = True,
         table: Table | None = None,
-        native: bool | None = None,
+        switches: Switches = DEFAULTS,
     ) -> None:
         self.table = table or Table()
         self.program = program
-        self.linker = Linker(program, limits, optimize)
-        self.linker.native = require_native(native)
+        self.linker = Linker(program, limits, switches)
         self.converters = Converters(self.linker)
         self.linker.classes.on_made = self._complete
         self.own_classes: dict[int, type] = {}
@@ -61,7 +59,7 @@ class Host:
         with unforked(), linker.lock:
             self.pickled = self.pickled or dumped(self.program, self.table)
         classes = {place: found for place, found in self.own_classes.items() if "<locals>" not in found.__qualname__}
-        settings = linker.context.limits, linker.optimize, linker.native, self.table.libraries, classes
+        settings = linker.context.limits, linker.switches, self.table.libraries, classes
         return _restored_host, (type(self), token_of(self), self.pickled, *settings)
 
     def __deepcopy__(self, memo: object) -> Host:
@@ -195,8 +193,7 @@ def _restored_host(
     token: str,
     pickled: bytes,
     limits: Limits | None,
-    optimize: bool,
-    native: bool | None,
+    switches: Switches,
     libraries: Any,
     classes: dict[int, type],
 ) -> Host:
@@ -204,7 +201,7 @@ def _restored_host(
 
     def make() -> Host:
         table = Table.of(libraries)
-        host = kind(loaded(pickled, table), limits, optimize, table, native)
+        host = kind(loaded(pickled, table), limits, table, switches)
         host.pickled = pickled
         host.use_classes(classes)
         return host

@@ -27,6 +27,7 @@ from ndscript.runtime.archives.pickling import state_with_storage
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.limits import Limits
+from ndscript.runtime.core.switches import Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ATTRIBUTE_PREFIX, ArgumentError
 from ndscript.runtime.host.functions import Overloaded
@@ -42,8 +43,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, range, slice)
 class Settings(NamedTuple):
     limits: Limits | None
     table: Table
-    optimize: bool
-    native: bool | None
+    switches: Switches
 
 
 class _Declared:
@@ -273,7 +273,7 @@ def _model(file: File, settings: Settings, enter: Callable[[ModelSession], Insta
         assert root is not None
         for code in session.program.classes.values():
             _drop_unknowns(code)
-        host = BuiltHost(session.program, limits, settings.optimize, table, settings.native)
+        host = BuiltHost(session.program, limits, table, settings.switches)
         host.session = session
         with host.linker.lock:
             model = _Objects(host, session).of(root, types.ANY)

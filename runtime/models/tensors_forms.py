@@ -31,6 +31,7 @@ from ndscript.runtime import PRELUDE
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.meter import metered
+from ndscript.runtime.core.switches import Switches
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.dispatch.traits import Aliasing, Kind
@@ -79,7 +80,7 @@ class Forms:
 
     @cached_property
     def linker(self) -> Linker:
-        return Linker(self._session.program, self._limits, optimize=False)
+        return Linker(self._session.program, self._limits, Switches(optimize=False))
 
     def apply(self, kind: str, name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An `Unknown` among the operands stands for an int."""

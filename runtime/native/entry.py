@@ -88,7 +88,6 @@ def assemble(linker: Linker, optimiser: Optimiser, function: Function, arguments
         lessons, translator = knowledge.lessons, Translator(linker, optimiser, knowledge, function.source.span.line)
         try:
             with writing() as result:
-                result.favours_large = knowledge.has_large_tensors
                 _write_entry(translator, function, found)
         except Retranslate:
             continue

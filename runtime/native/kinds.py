@@ -159,7 +159,6 @@ class Knowledge:
     def __init__(self, classes: Container[types.Type]) -> None:
         self._classes = classes
         self.lessons = self.effort = 0
-        self.has_large_tensors = False
         self.may_share = False  # Whether the code is given anything that it or the host could write to.
         self.stores: dict[Hashable, Store] = {}
         self.real_lists: set[Hashable] = set()  # The sites whose lists need a block.

@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ndscript.frontend import ir
 from ndscript.runtime.core.classes import Classes
-from ndscript.runtime.mir.facts import NOTHING, Held, as_tensor, count_in, joined, outline
+from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.mir.facts import NOTHING, Held, Lent, as_tensor, count_in, has_tensors, joined, outline
+from ndscript.runtime.mir.nodes import Apply, Call, Function, Operation, walk
 from ndscript.runtime.passes.specialising.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.subexpressions import LARGE
 from ndscript.typesys.shapes.facts import Fact, Items
+
+
+def tensor_sizes(operations: Sequence[Operation]) -> Iterator[int | None]:
+    """The elements of each tensor that an operator among them computes on or gives, or None if that is not known."""
+    for call in walk(operations):
+        if type(call) is Apply and call.operator.traits.kind not in (Kind.QUERY, Kind.SCALAR, Kind.VIEW):
+            for fact in (value.fact for value in (*call.operands, *call.results) if has_tensors(value.type)):
+                items = fact.items if type(fact) is Items else fact.contents.items if type(fact) is Lent else [fact]
+                yield from (count_in(as_tensor(item)) for item in items or () if item is not None)
+
+
+def largest_tensor(function: Function) -> int:
+    """As far as that is known, and with the versions that it calls."""
+    functions = [function]
+    for known in functions:
+        called = (call.version for call in walk(known.body.operations) if type(call) is Call and call.version)
+        functions += dict.fromkeys(version for version in called if version not in functions)
+    return max((size or 0 for known in functions for size in tensor_sizes(known.body.operations)), default=0)
 
 
 class Profile:
@@ -20,13 +40,17 @@ class Profile:
         self._classes, self._function, self._has_tensors, self._assigned = classes, function, has_tensors, assigned
         self._arguments: dict[Fact, Fact] = {}  # By their outline.
         self._attributes: dict[tuple[str, int], tuple[Any, Fact]] = {}
-        self.has_large_tensors = False
+        self.largest_tensor = 0  # Among the arguments, in elements.
+
+    @property
+    def has_large_tensors(self) -> bool:
+        return self.largest_tensor >= LARGE
 
     def note(self, arguments: Sequence[Any], widely: bool = False) -> tuple[Fact, ...]:
         """What is true of these arguments, and was true of all like them. `widely` keeps no size the second time."""
         pairs = zip(arguments, self._function.parameters)
         facts = Items(tuple(described(self._classes, value, part.type) for value, part in pairs))
-        self.has_large_tensors |= any((count_in(as_tensor(fact)) or 0) >= LARGE for fact in facts.items)
+        self.largest_tensor = max([self.largest_tensor, *(count_in(as_tensor(fact)) or 0 for fact in facts.items)])
         key = outline(facts)
         # A version for one value of a number pays only where it settles shapes.
         if not self._has_tensors or (widely and key in self._arguments):

@@ -46,9 +46,9 @@ class Tiers:
             install(_quietly(with_tape(linker, recording_code(linker, function))))
             return
         self.plain = linker.compiled(function)
-        self.optimises = linker.optimize and not is_off(OPTIMIZE)
-        may_be_native = linker.native is not False and not is_off(NATIVE)
-        self.must_be_native = may_be_native and bool(linker.native or is_forced(NATIVE))
+        self.optimises = linker.switches.optimize and not is_off(OPTIMIZE)
+        may_be_native = linker.switches.native is not False and not is_off(NATIVE)
+        self.must_be_native = may_be_native and bool(linker.switches.native or is_forced(NATIVE))
         self.may_be_native = may_be_native and (self.optimises or self.must_be_native)
         self.is_forced = self.must_be_native or (self.optimises and is_forced(OPTIMIZE))
         self._spent, self._noted, self._task = 0.0, 0, Task()

@@ -16,7 +16,9 @@ from ndscript.typesys import types
 from ndscript.typesys.relations import contains
 
 _LONG_CALL = 0.2  # Seconds. Machine code takes about half of that to compile, at the least.
-_HOT, _FEW_LAYERS, _SECONDS_PER_LAYER = 0.05, 30, 0.04
+# How long a version runs as bytecode before it gets machine code, or kernels. A brief run must not set LLVM going.
+HOT, HOT_FOR_KERNELS = 0.05, 0.25
+FUSED = 1 << 14  # Elements, from which a tensor is worth the kernels and the Python between them.
 _OPTIMISING_SECONDS, _OPTIMISING_SECONDS_PER_NODE = 0.004, 20e-6
 _NODE_SECONDS, _TENSOR_SECONDS = 8e-9, 200e-9  # No more than optimised bytecode takes.
 _MANY_ROUNDS = 50_000
@@ -103,14 +105,6 @@ def records(function: ir.Function, program: ir.Program, survey: Survey | None = 
             surveys += [Survey(code.methods[name]) for code in [*program.classes.values()] if name in code.methods]
         seen |= found.methods
     return False
-
-
-def seconds_until_native(layers: int) -> float:
-    """How long a version runs as bytecode first, if it has this many operations on large tensors.
-
-    An exit has to wait for LLVM, which takes seconds over a whole model. So a brief run must not set it going.
-    """
-    return _HOT + _SECONDS_PER_LAYER * max(layers - _FEW_LAYERS, 0)
 
 
 def _length(value: Any) -> int:

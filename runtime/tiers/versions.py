@@ -14,11 +14,11 @@ from ndscript.runtime.bytecode.guards import guard, guarded_call
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.bytecode.pipeline import BytecodeCompiler
 from ndscript.runtime.core.pacing import PACE
-from ndscript.runtime.core.switches import OPTIMIZE, is_forced, native_obstacle
-from ndscript.runtime.mir.nodes import Function, walk
+from ndscript.runtime.core.switches import OPTIMIZE, fuses_all, is_forced, native_obstacle
+from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
-from ndscript.runtime.passes.profile import Profile
-from ndscript.runtime.tiers.cost_model import Survey, seconds_until_native
+from ndscript.runtime.passes.profile import Profile, largest_tensor
+from ndscript.runtime.tiers.cost_model import FUSED, HOT, HOT_FOR_KERNELS, Survey
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
 from ndscript.runtime.tiers.worker import CALLER, Task, waiting
@@ -96,11 +96,13 @@ class _Version:
         self._mir = self._optimiser.optimised(function, facts, assumptions)
         self._guard = guard(linker.classes, function, facts, assumptions, otherwise)
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
-        layers = sum(1 for _ in walk(self._mir.body.operations)) if profile.has_large_tensors else 0
-        self._hot = seconds_until_native(layers)
+        self._least = 1 if fuses_all() else FUSED
+        self._is_large = fuses_all() or max(profile.largest_tensor, largest_tensor(self._mir)) >= FUSED
+        self._hot = HOT_FOR_KERNELS if self._is_large else HOT
         self._task, self._spent, self._recent = Task(), 0.0, deque[float](maxlen=_RECENT)
         self._stage: list[Code] = [self._watched]  # Where a call goes that has passed the guard.
         self._regions: Regions | None = None
+        self._is_compiling: Callable[[], bool] = lambda: False
 
     def start(self, publish: Callable[[Code], None]) -> Code:
         """Gives the version's entry. `publish` is given any later one."""
@@ -136,26 +138,36 @@ class _Version:
         return result
 
     def _compile(self, arguments: Sequence[Any]) -> None:
-        """Compiles the function whole, or failing that its loops and callees."""
         if self._stage[0] != self._watched:
             return
-        settings, candidate = self._settings, None
-        with or_as_it_is(settings.function):
-            from ndscript.runtime.tiers.machine_code import MachineCode
-
-            whole = MachineCode(settings.linker, self._optimiser, self._mir, settings.must_be_native)
-            if whole.add(arguments):
-                candidate = whole.with_fallback(self._bytecode, self._stay_on_bytecode, self._in_slices)
-            elif settings.survey.repeats:
-                candidate = self._with_regions()
+        candidate = None
+        with or_as_it_is(self._settings.function):
+            candidate = (self._is_large and self._with_plans()) or self._as_machine_code(arguments)
         self._try(candidate)
+
+    def _with_plans(self) -> Code | None:
+        from ndscript.runtime.tiers.plans import Plans
+
+        plans = Plans(self._settings.linker, self._mir, self._least, self._settings.must_be_native)
+        outlined, self._is_compiling = plans.outlined(), plans.is_compiling
+        return self._lowered(outlined) if outlined else None
+
+    def _as_machine_code(self, arguments: Sequence[Any]) -> Code | None:
+        """The function whole, or failing that its loops and callees."""
+        from ndscript.runtime.tiers.machine_code import MachineCode
+
+        settings = self._settings
+        whole = MachineCode(settings.linker, self._optimiser, self._mir, settings.must_be_native)
+        if whole.add(arguments):
+            return whole.with_fallback(self._bytecode, self._stay_on_bytecode, self._in_slices)
+        return self._with_regions() if settings.survey.repeats else None
 
     def _with_regions(self) -> Code | None:
         from ndscript.runtime.tiers.machine_code import Regions
 
         regions = Regions(self._settings.linker, self._optimiser, self._settings.must_be_native)
         outlined = regions.outlined(self._mir)
-        self._regions = regions
+        self._regions, self._is_compiling = regions, regions.is_compiling
         return self._lowered(outlined) if outlined else None
 
     def _in_slices(self, *arguments: Any) -> Any:
@@ -185,6 +197,5 @@ class _Version:
         elif self._settings.must_be_native or not (self._recent or PACE.is_warming_up):
             self._stage[0] = candidate  # No call that has promised to be long is spent on bytecode, to compare.
         else:
-            is_compiling = self._regions.is_compiling if self._regions else lambda: False
-            trial = Trial(self._bytecode, candidate, min(self._recent, default=0.0), is_compiling, decide)
+            trial = Trial(self._bytecode, candidate, min(self._recent, default=0.0), self._is_compiling, decide)
             self._stage[0] = trial

@@ -44,7 +44,10 @@ def test_the_strides_of_a_result(expression):
 def test_large_results():
     large = np.random.default_rng(0).integers(-4, 5, (2, 96, 96, 96)).astype("float32")
     expressions = "x @ y, F.linear(x, m), x.softmax(0), x.log_softmax(2), F.layer_norm(x, [96]), x[i], x.sum(1)[0] @ m"
-    assert_native(source(expressions), (large[0].T, large[1].swapaxes(0, 1), large[0, 0].T, np.array([2, 0])))
+    lines, given_up = compare(
+        source(expressions), (large[0].T, large[1].swapaxes(0, 1), large[0, 0].T, np.array([2, 0]))
+    )
+    assert "is fused" in lines[0] and not given_up
 
 
 def test_a_result_whose_layout_follows_from_no_operand_stays_native():

@@ -39,8 +39,6 @@ FLOATS = [
 DIVISIONS = "x % y, x // y, torch.div(x, y, rounding_mode='trunc'), x % 3, torch.div(x, -4, rounding_mode='floor')"
 LAYERS = [
     "F.max_pool2d(x, 2), F.max_pool2d(x, 3, 1), F.max_pool2d(x, 3, 2, 1), F.batch_norm(x, b, b.abs() + 1, b, b)",
-    "F.conv2d(x, w, b, padding=1, groups=3), F.conv2d(x, w[:, :, :2], stride=2, groups=3),"
-    " F.conv2d(x, w, dilation=2, groups=3)",
 ]
 CALLED_BACK = {"flip", "repeat", "sort"}  # Any other must have machine code of its own.
 AWKWARD = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1e-40, 100.0, -100.0, 1e-3]
@@ -76,28 +74,6 @@ def test_operators_of_floats(expressions, dtype):
     assert assert_native(source(expressions), *arguments(dtype)) <= CALLED_BACK
 
 
-@pytest.mark.parametrize("expressions", [ANY_DTYPE[0], *ANY_DTYPE[3:5], ANY_DTYPE[8], FLOATS[3]])
-def test_the_loops_for_large_tensors(expressions):
-    """Code is compiled for the first call, and then serves the small and the strided ones too."""
-    random = np.random.default_rng(0)
-    large = [random.integers(-9, 9, shape).astype("float32") for shape in [(131, 267), (131, 267), 267]]
-    assert_native(source(expressions), (*large, np.arange(2)), *arguments("float32"))
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_products_in_tiles(dtype):
-    """Small whole numbers, so that the order of a sum does not show."""
-    random = np.random.default_rng(0)
-    calls = [
-        tuple(random.integers(-4, 5, shape).astype(dtype) for shape in [(2, inner, *plane), (rows, inner, 1, 1), rows])
-        for rows, inner, plane in [(13, 9, (43, 47)), (6, 17, (16, 32)), (7, 1, (3, 7)), (2, 3, (4, 4))]
-    ]
-    expressions = (
-        "F.conv2d(x, w, b), F.conv2d(x.transpose(2, 3), w), x @ x.transpose(2, 3), w[:, :, 0, 0] @ x.flatten(2)"
-    )
-    assert_native(f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}", *calls)
-
-
 def test_negating_a_column_in_place():
     for native in (False, True):
         matrix = np.arange(16, dtype="float32").reshape(4, 4)
@@ -114,10 +90,10 @@ def test_division_rounds_as_the_kernels_do(dtype):
 def test_layers(expressions):
     random = np.random.default_rng(0)
     calls = [
-        tuple(random.standard_normal(shape, "float32") for shape in [(2, 3, *plane), (3, 1, 3, 3), 3])
-        for plane in [(70, 83), (5, 5), (7, 37)]
+        tuple(random.standard_normal(shape, "float32") for shape in [(2, 3, *plane), 3])
+        for plane in [(17, 23), (5, 5), (7, 37)]
     ]
-    source = f"def main(x: Tensor, w: Tensor, b: Tensor):\n    return {expressions}"
+    source = f"def main(x: Tensor, b: Tensor):\n    return {expressions}"
     assert assert_native(source, *calls) <= {"max_pool2d"}  # A padded window is numpy's.
 
 

@@ -214,7 +214,6 @@ class Module:
         self.objects: list[Any] = []  # The Python objects that the code uses, which it is handed at each call.
         self.routine = Routine()
         self.instructions = 0
-        self.favours_large = False  # Whether code for large tensors is worth the time that it takes to compile.
         self._names = 0
 
     def new_name(self) -> str:

@@ -110,7 +110,7 @@ def cell(initial: Operand) -> Cell:
 def scratch(size: int) -> Value:
     """Some bytes on the stack."""
     cells = module().routine.cells
-    cells.append(f"%c{len(cells)} = alloca [{size} x i8], align 32")
+    cells.append(f"%c{len(cells)} = alloca [{size} x i8], align 64")
     return Value("ptr", f"%c{len(cells) - 1}")
 
 

@@ -10,11 +10,12 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from ndscript.runtime.native.machine import disk
+from ndscript.runtime.native.machine import disk, processors
+from ndscript.runtime.native.machine.processors import Processor
 
 _FASTCALL = 0x80
 # Code is never unloaded: an array that it made calls it to free its memory.
-_loaded: dict[str, tuple[Any, Any]] = {}
+_loaded: dict[str, int] = {}
 
 
 class _Definition(ctypes.Structure):
@@ -23,21 +24,13 @@ class _Definition(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
-@cache
-def _processor() -> tuple[str, str]:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+def _machine(processor: Processor) -> Any:
+    target = binding.Target.from_triple(processor.triple)
+    return target.create_target_machine(cpu=processor.name, features=processor.features, opt=2, jit=True)
 
 
-def _machine() -> Any:
-    name, features = _processor()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
-
-
-def _compiled(text: str) -> bytes:
-    machine = _machine()
+def compiled(text: str, processor: Processor) -> bytes:
+    machine = _machine(processor)
     with binding.create_context() as context, binding.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
@@ -57,21 +50,33 @@ def _provide(symbols: Iterable[str]) -> None:
             binding.add_symbol(name, found)
 
 
-def load(text: str, symbols: Iterable[str], objects: tuple[Any, ...]) -> Callable[..., Any]:
-    key = disk.key_of(llvmlite.__version__, binding.get_process_triple(), *_processor(), text)
+def address_of(text: str, symbols: Iterable[str]) -> int:
+    """Of the function `entry`."""
+    processor = processors.target()
+    key = disk.key_of(llvmlite.__version__, *processor[:3], text)
     if key not in _loaded:
         _provide(symbols)
         if (code := disk.read(key)) is None:
-            disk.write(key, code := _compiled(text))
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+            disk.write(key, code := compiled(text, processor))
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        definition = _Definition(b"native", engine.get_function_address("entry"), _FASTCALL, None)
+        address = engine.get_function_address("entry")
         engine.detach()
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # It must outlive this module, at exit.
-        _loaded[key] = engine, definition
+        _loaded[key] = address
+    return _loaded[key]
+
+
+@cache
+def _definition(address: int) -> _Definition:
+    definition = _Definition(b"native", address, _FASTCALL, None)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # It must outlive this module, at exit.
+    return definition
+
+
+def load(text: str, symbols: Iterable[str], objects: tuple[Any, ...]) -> Callable[..., Any]:
+    """`entry`, as a function that is written in C, whose `self` is `objects`."""
     new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    result: Callable[..., Any] = new(("PyCFunction_NewEx", ctypes.pythonapi))(
-        ctypes.addressof(_loaded[key][1]), objects, None
-    )
+    definition = ctypes.addressof(_definition(address_of(text, symbols)))
+    result: Callable[..., Any] = new(("PyCFunction_NewEx", ctypes.pythonapi))(definition, objects, None)
     return result

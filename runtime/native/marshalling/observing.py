@@ -18,7 +18,7 @@ from ndscript.typesys.relations import without
 if TYPE_CHECKING:
     from ndscript.runtime.core.classes import Classes
 
-_SAMPLES, _LARGE = 64, 1 << 15
+_SAMPLES = 64
 _NUMBER_TYPES = {int: types.INT, float: types.FLOAT, bool: types.BOOL}
 
 
@@ -42,7 +42,6 @@ class Observer:
         if type(value) is np.ndarray:
             if value.dtype.name not in ELEMENTS:
                 raise Unsupported(f"a tensor has the dtype {value.dtype.name}")
-            self._knowledge.has_large_tensors |= value.size >= _LARGE
             return kinds.Array(value.dtype.name, value.ndim)
         if isinstance(value, tuple) and len(value) <= _SAMPLES:
             declared_items = getattr(type_, "elements", None) or [getattr(type_, "element", types.ANY)] * len(value)

@@ -73,6 +73,27 @@ def exp(x: Value) -> Value:
     return select(vanishes, 0, (rest + 1) * _power_of_two(half, x.type) * _power_of_two(exponent - half, x.type))
 
 
+def exp_of_negative(x: Value) -> Value:
+    """Quicker, where it is added to 1: what would be subnormal is 0."""
+    vanishes = x < -(_FORMATS[x.type].bias - 2) * math.log(2)
+    exponent, rest = _split(x)
+    scale = _power_of_two(exponent, x.type)
+    return select(vanishes, 0, multiply_add(scale, rest, scale))
+
+
+def expm1(x: Value) -> Value:
+    exponent, rest = _split(select(x < -40, -40, select(x > 40, 40, x)))
+    scale = _power_of_two(exponent, x.type)
+    return select(x > 40, exp(x), intrinsic("copysign", multiply_add(scale, rest, scale - 1), x))
+
+
+def log1p(x: Value) -> Value:
+    if x.type == DOUBLE:
+        return from_c("log1p", x)
+    whole = x + 1  # The quotient makes up for what this has rounded off.
+    return select(whole.equals(1) | x.equals(math.inf), x, log(whole) * (x / (whole - 1)))
+
+
 def tanh(x: Value) -> Value:
     exponent, rest = _split(select(abs(x) > 20, 20, abs(x)) * 2)
     scale = _power_of_two(exponent, x.type)

@@ -25,7 +25,6 @@ from ndscript.runtime.native.machine.assembly import (
     least,
     lifted,
     load,
-    module,
     most,
     select,
     store,
@@ -98,7 +97,6 @@ class Place:
     indices: list[Value]
     count: Value
     strides: dict[Tensor, list[Value]]
-    is_ragged: bool = True
 
     def _address(self, tensor: Tensor) -> Value:
         strides = self.strides[tensor]
@@ -258,13 +256,7 @@ def note_layout(result: Tensor, sources: Sequence[Tensor]) -> None:
 
 
 def _broadcast_stride(size: Value, stride: Value) -> Value:
-    return expecting(select(size.equals(1), 0, stride), stride.seen)
-
-
-def expecting(stride: Value, likely: int | None) -> Value:
-    result = Value(INT, stride.text, known=stride.known)
-    result.seen = likely
-    return result
+    return select(size.equals(1), 0, stride)
 
 
 def broadcast_strides(tensors: Sequence[Tensor]) -> dict[Tensor, list[Value]]:
@@ -274,10 +266,9 @@ def broadcast_strides(tensors: Sequence[Tensor]) -> dict[Tensor, list[Value]]:
 def sweep(sizes: Sequence[Value], axes: Sequence[int], around: Place, visit: Callable[[Place], None]) -> None:
     """Loops over `axes`, within the loops that led to `around`."""
     if not axes:
-        if around.is_ragged:
-            python.spend(4)
+        python.spend(4)
         return visit(around)
-    axis, size, start = axes[0], sizes[axes[0]], constant(0)
+    axis, size = axes[0], sizes[axes[0]]
 
     def go_on(index: Value, **changes: Any) -> None:
         indices = [*around.indices[:axis], index, *around.indices[axis + 1 :]]
@@ -287,18 +278,7 @@ def sweep(sizes: Sequence[Value], axes: Sequence[int], around: Place, visit: Cal
         with loop(size) as index:
             go_on(index)
         return None
-    if module().favours_large and not axes[1:]:  # A second copy of the loop, which tests nothing as it goes.
-        usual = {
-            tensor: [*found[:-1], found[-1] if found[-1].known is not None else constant(found[-1].seen or 1)]
-            for tensor, found in around.strides.items()
-        }
-        is_usual = lifted(True)
-        for tensor, found in usual.items():
-            is_usual &= found[-1].equals(around.strides[tensor][-1])
-        python.spend((start := select(is_usual, size & -LANES, 0)) >> 1)
-        with loop(start, 0, LANES) as index:
-            go_on(index, count=constant(LANES), strides=usual, is_ragged=False)
-    with loop(size, start, LANES) as index:
+    with loop(size, 0, LANES) as index:
         go_on(index, count=least(size - index, LANES))
     return None
 
@@ -325,10 +305,7 @@ def fill(target: Tensor, source: Tensor | Formula) -> None:
         for size in sizes:
             count *= size
         sizes = [*(select(is_flat, 1, size) for size in sizes[:-1]), select(is_flat, count, sizes[-1])]
-        strides = {
-            tensor: [*found[:-1], expecting(select(is_flat, 1, found[-1]), found[-1].seen)]
-            for tensor, found in strides.items()
-        }
+        strides = {tensor: [*found[:-1], select(is_flat, 1, found[-1])] for tensor, found in strides.items()}
     sweep(sizes, range(rank), origin(rank, strides), lambda place: place.write(target, source.compute(place)))
 
 

@@ -6,19 +6,15 @@ import math
 import operator
 from dataclasses import replace
 
-from ndscript.runtime.native.items import Item, Tensor, scope, settled
+from ndscript.runtime.native.items import Item, Tensor, settled
 from ndscript.runtime.native.machine import python
 from ndscript.runtime.native.machine.assembly import (
     DOUBLE,
-    WIDTHS,
     Value,
-    clear_bytes,
     constant,
-    copy_bytes,
     least,
     lifted,
     load,
-    module,
     most,
     select,
     store,
@@ -26,7 +22,7 @@ from ndscript.runtime.native.machine.assembly import (
 from ndscript.runtime.native.machine.control import cell, loop, require, scratch, subroutine, when
 from ndscript.runtime.native.marshalling.callbacks import natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
-from ndscript.runtime.native.tensors.elementwise import greater, lesser
+from ndscript.runtime.native.tensors.formulas import greater, lesser
 from ndscript.runtime.native.tensors.functions import multiply_add
 from ndscript.runtime.native.tensors.indexing import element, every_index
 from ndscript.runtime.native.tensors.loops import (
@@ -40,7 +36,7 @@ from ndscript.runtime.native.tensors.loops import (
     store_lanes,
 )
 from ndscript.runtime.native.tensors.reductions import across_lanes
-from ndscript.runtime.native.tensors.views import narrowed, permuted, selected, unsqueezed
+from ndscript.runtime.native.tensors.views import permuted, selected, unsqueezed
 
 _RANKS = {"mm": (2, 2), "mv": (2, 1), "dot": (1, 1), "bmm": (3, 3)}
 _FEW_PRODUCTS = 16_000  # Multiplications, for which calling BLAS takes longer than it saves.
@@ -48,9 +44,6 @@ _FEW_FOR_A_VECTOR = 200_000  # Here memory is the limit, and BLAS has little to 
 _MOST_TERMS = 1024  # Of a sum in float32. These loops add them in a row, which loses the digits of a longer one.
 _LARGEST_INVERSE = 12
 _COLUMNS = 4
-_TILE_ROWS, _TILE_BYTES = 6, 64  # Twelve of the sixteen registers of AVX2.
-_PANEL_TILES = 7  # An odd number of cache lines, so that the rows of a panel do not evict each other.
-_MIDDLING = 1 << 24
 
 
 def _by_dot_products(result: Tensor, left: Tensor, right: Tensor) -> None:
@@ -101,58 +94,6 @@ def _multiply(dtype: str, *parts: Value) -> None:
         _by_rows(result, left, right)
 
 
-@subroutine
-def _multiply_in_tiles(dtype: str, *parts: Value) -> None:
-    """For middling matrices. A panel of the right factor is packed, and a tile of sums stays in registers."""
-    target, first, second, shifts, shift_stride, rows, inner, columns, *strides = parts
-    left = Tensor(dtype, first, first, [rows, inner], strides[:2])
-    right = Tensor(dtype, second, second, [inner, columns], strides[2:])
-    type_, size = left.element, WIDTHS[left.element]
-    lanes, last_tile = _TILE_BYTES // size, scratch(_TILE_BYTES * _TILE_ROWS)
-    with scope():
-        panel = allocate(dtype, [inner, constant(lanes * _PANEL_TILES)])
-        clear_bytes(panel.data, inner * (_TILE_BYTES * _PANEL_TILES))
-        with loop(columns, 0, panel.sizes[1]) as edge:
-            python.spend(rows * inner * 4)
-            used = least(columns - edge, panel.sizes[1])
-            copy(narrowed(panel, 1, constant(0), used), narrowed(right, 1, edge, used))
-            with loop(rows, 0, _TILE_ROWS) as top, loop(used, 0, lanes) as column:
-                chosen, count = [least(top + offset, rows - 1) for offset in range(_TILE_ROWS)], used - column
-                totals = [cell(load(type_, shifts.at(row * shift_stride, size)).spread(lanes)) for row in chosen]
-                starts = [left.address([row]) for row in chosen]
-                with loop(inner) as at:
-                    factor, offset = load(type_, panel.address([at, column]), 0, lanes), at * left.strides[1]
-                    for start, total in zip(starts, totals):
-                        total.set(multiply_add(factor, load(type_, start.at(offset, size)), total.get()))
-                places = [target.at(row * columns + edge + column, size) for row in chosen]
-                for index, (place, total) in enumerate(zip(places, totals)):
-                    store(total.get(), select(count < lanes, last_tile.at(index * _TILE_BYTES), place))
-                with when(count < lanes, rarely=True):
-                    for index, place in enumerate(places):
-                        copy_bytes(place, last_tile.at(index * _TILE_BYTES), count * size)
-
-
-def multiply_in_tiles(result: Value, left: Tensor, right: Tensor, shifts: Tensor | None = None) -> None:
-    """Stores the product of two matrices in rows at `result`. Each of `shifts` is added to one row."""
-    store(constant(0, left.element), zero := scratch(8))
-    start = (zero, constant(0)) if shifts is None else (shifts.data, shifts.strides[0])
-    sizes = (*left.sizes, right.sizes[1])
-    _multiply_in_tiles(left.dtype, result, left.data, right.data, *start, *sizes, *left.strides, *right.strides)
-
-
-def suits_tiles(rows: Value, inner: Value, columns: Value) -> Value:
-    """Beyond these sizes BLAS is as quick, and may use several cores."""
-    work = rows.to(DOUBLE) * inner.to(DOUBLE) * columns.to(DOUBLE)
-    return (rows >= _TILE_ROWS) & (columns >= 16) & (inner > 0) & (inner <= 512) & (work <= _MIDDLING)
-
-
-def _is_tiled(left: Tensor, right: Tensor) -> Value:
-    if not (module().favours_large and left.sizes[1:] and right.sizes[1:]):
-        return lifted(False)
-    suits = suits_tiles(left.sizes[-2], left.sizes[-1], right.sizes[-1])
-    return lifted(False) if 1 in (left.sizes[-2].known, right.sizes[-1].known) else suits
-
-
 def _matmul(left: Tensor, right: Tensor) -> Tensor:
     if len(left.sizes) == 1:
         result = _matmul(unsqueezed(left, 0), right)
@@ -168,15 +109,7 @@ def _matmul(left: Tensor, right: Tensor) -> Tensor:
             tensor.address([select(size.equals(1), 0, i) for size, i in zip(tensor.sizes[-3::-1], at[::-1])][::-1])
             for tensor in (result, left, right)
         ]
-        with when(~(tiled := _is_tiled(left, right))):
-            _multiply(result.dtype, *starts, *left.sizes[-2:], right.sizes[-1], *left.strides[-2:], *right.strides[-2:])
-        if tiled.known is not False:
-            with when(tiled):
-                factors = [
-                    replace(tensor, data=start, sizes=tensor.sizes[-2:], strides=tensor.strides[-2:])
-                    for tensor, start in zip((left, right), starts[1:])
-                ]
-                multiply_in_tiles(starts[0], factors[0], factors[1])
+        _multiply(result.dtype, *starts, *left.sizes[-2:], right.sizes[-1], *left.strides[-2:], *right.strides[-2:])
     return result
 
 
@@ -192,7 +125,7 @@ def _product(call: Call, left: Tensor, right: Tensor) -> Item:
         work *= size.to(DOUBLE)
     limit = select(least(rows, columns) < 2, float(_FEW_FOR_A_VECTOR), float(_FEW_PRODUCTS))
     is_short = left.sizes[-1] <= _MOST_TERMS if left.dtype == "float32" else lifted(True)
-    return natively_if(call, ((work <= limit) & is_short) | _is_tiled(left, right), lambda: _matmul(left, right))
+    return natively_if(call, (work <= limit) & is_short, lambda: _matmul(left, right))
 
 
 @rule("matmul mm mv dot bmm")

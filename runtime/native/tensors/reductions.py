@@ -25,7 +25,8 @@ from ndscript.runtime.native.machine.control import Cell, cell, loop, product, r
 from ndscript.runtime.native.marshalling.callbacks import natively_if
 from ndscript.runtime.native.rules import Call, Declined, rule
 from ndscript.runtime.native.tensors import functions
-from ndscript.runtime.native.tensors.elementwise import as_dtype, greater, lesser
+from ndscript.runtime.native.tensors.elementwise import as_dtype
+from ndscript.runtime.native.tensors.formulas import greater, lesser
 from ndscript.runtime.native.tensors.indexing import element, every_index
 from ndscript.runtime.native.tensors.loops import (
     LANES,
@@ -91,7 +92,7 @@ def reduced(
 
     def include(place: Place) -> None:
         value = source.compute(place).to(working)
-        if rank - 1 in axes and place.is_ragged and not reducer.repeats:
+        if rank - 1 in axes and not reducer.repeats:
             value = select(lane_numbers() < place.count, value, identity)
         total.set(reducer.combine(total.get(), value))
 

@@ -1,0 +1,197 @@
+"""Finding the straight runs of a function, and a copy of it that tries a plan for each.
+
+    outcome = attempt(what the run uses)
+    if outcome is None: the run as it was
+    else:               what is used afterwards = outcome
+
+A run changes nothing that was there before it. So a plan can give up at any point, and the run then starts afresh, and
+raises its own errors. It may branch, since a plan guards the way that it took.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ndscript.runtime.core.pacing import checkpoint
+from ndscript.runtime.dispatch.traits import Aliasing, Kind, Role
+from ndscript.runtime.mir import flow, nodes
+from ndscript.runtime.mir.liveness import Liveness
+from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
+from ndscript.runtime.mir.steps import STEP
+from ndscript.runtime.passes import effects
+from ndscript.typesys import types
+from ndscript.typesys.symbolic import UNKNOWN
+from ndscript.typesys.types import ANY, BOOL, NONE, TENSOR
+
+# Where one of these arguments is false or zero, an operator neither draws random numbers nor updates its statistics.
+_TRAINING = ("train", "training", "dropout", "dropout_p")
+_ON_LISTS = (Role.LENGTH, Role.ITEM, Role.STORE)
+_QUICK = (Kind.QUERY, Kind.SCALAR, Kind.VIEW)
+
+
+@dataclass
+class Run:
+    operations: list[Operation]
+    inputs: list[Value]
+    outputs: list[Value]
+    liveness: Liveness
+
+
+Attempt = Callable[..., tuple[Any, ...] | None]
+
+
+def written_by(call: nodes.Apply) -> list[Value]:
+    """What it writes to, if it is not training."""
+    return (
+        []
+        if _is_inference(call)
+        else [call.operands[at] for at in call.operator.traits.writes if call.operands[at].fact is not None]
+    )
+
+
+def _is_inference(call: nodes.Apply) -> bool:
+    pairs = zip(call.operator.schema.parameters, call.operands)
+    is_off = any(part.name in _TRAINING and type(value) is Constant and value.value == 0 for part, value in pairs)
+    return is_off and not any(part.written for part in call.operator.schema.parameters)
+
+
+class _Scan:
+    """Follows which tensors and lists have been made in the present run, and have no view and no holder."""
+
+    def __init__(self, liveness: Liveness, is_limited: bool) -> None:
+        self._liveness, self._is_limited = liveness, is_limited
+        self._owned: dict[Value, list[Value]] = {}  # All the names of each.
+
+    def admits(self, operation: Operation) -> bool:
+        match operation:
+            case nodes.If():
+                self._disown(flow.free_values(operation))
+                return all(map(self._admits_branch, operation.blocks))
+            case nodes.Apply():
+                return self._admits_call(operation)
+            case nodes.Subscript():
+                self._disown(operation.operands[:1])
+                return not self._is_limited or effects.is_basic(operation)
+            case nodes.Collection() if not operation.spread and type(operation.result.type) in (
+                types.ListType,
+                types.TupleType,
+            ):
+                self._disown(operation.operands)
+                self._owned[operation.result] = [operation.result]
+                return True
+            case nodes.Cast() if not operation.checked:
+                self._name_too(operation.operands[0], operation.result)
+                return True
+            case nodes.Unpack():
+                return operation.starred is None and not effects.runs_code(operation)
+        return isinstance(operation, nodes.TupleItem | nodes.GetAttribute)
+
+    def _admits_branch(self, block: Block) -> bool:
+        """No plan is made for a way that raises."""
+        if type(block.terminator) is not nodes.End:
+            return isinstance(block.terminator, nodes.Raise | nodes.Unreachable)
+        return all(not is_step(inner) and self.admits(inner) for inner in block.operations[:-1])
+
+    def _admits_call(self, call: nodes.Apply) -> bool:
+        operator, traits, first = call.operator, call.operator.traits, call.operands[:1]
+        if is_step(call):
+            return True
+        if not operator.implemented or effects.runs_code(call) or operator.reshapes or traits.gives_sealed:
+            return False
+        on_tensors = TENSOR in (value.type for value in (*call.operands, *call.results)) and operator.inline is None
+        is_quick = traits.kind in _QUICK or traits.role in _ON_LISTS or traits.constant_bytes is not None
+        if (traits.has_effects and not _is_inference(call)) or (self._is_limited and not (on_tensors or is_quick)):
+            return False
+        if isinstance(call.result.type, types.IteratorType):
+            return False
+        if written := written_by(call):
+            if written != first or first[0] not in self._owned or not (on_tensors or traits.role is Role.STORE):
+                return False
+            self._disown(call.operands[1:] if traits.role else [])
+            self._name_too(first[0], call.result)
+        elif traits.aliasing is Aliasing.NONE:
+            self._owned |= {call.result: [call.result]} if call.result.type is TENSOR else {}
+        elif traits.role is not Role.LENGTH:
+            names = self._owned.get(first[0], []) if first and traits.aliasing is not Aliasing.ANY else []
+            self._disown(call.operands)
+            if names and self._liveness.after[call].isdisjoint(map(self._liveness.origin, names)):
+                self._owned[call.result] = [call.result]
+        return True
+
+    def _name_too(self, value: Value, other: Value) -> None:
+        if names := self._owned.get(value):
+            names.append(other)
+            self._owned[other] = names
+
+    def _disown(self, values: Sequence[Value]) -> None:
+        for name in [name for value in values for name in self._owned.get(value, ())]:
+            self._owned.pop(name, None)
+
+
+def is_step(operation: Operation) -> bool:
+    return type(operation) is nodes.Apply and operation.operator is STEP
+
+
+class Outliner:
+    """`attempt_for` gives None for a run that is not worth a plan."""
+
+    def __init__(self, attempt_for: Callable[[Run], Attempt | None], is_limited: bool) -> None:
+        self._attempt_for, self._is_limited = attempt_for, is_limited
+        self._copies: dict[Function, Function] = {}
+
+    def outlined(self, function: Function) -> Function:
+        if function not in self._copies:
+            self._copies[function] = copy = function.with_body(function.body)
+            copy.body = self._block(function.body, Liveness(function), flow.uses(function))
+        return self._copies[function]
+
+    def _block(self, block: Block, liveness: Liveness, uses: dict[Value, list[Operation]]) -> Block:
+        def apart(operation: Operation) -> Operation:
+            if type(operation) is nodes.Call and operation.version:
+                return flow.changed(operation, version=self.outlined(operation.version))
+            return flow.with_blocks(operation, lambda inner: self._block(inner, liveness, uses))
+
+        operations: list[Operation] = []
+        for straight, barrier in self._runs(block, liveness):
+            inside = set(walk(straight))
+            made = [result for operation in straight for result in operation.results]
+            outputs = [value for value in made if not inside.issuperset(uses[value])]
+            whole = nodes.If(barrier.span, [], [], blocks=[Block([], straight)])
+            run = Run([inner for inner in straight if not is_step(inner)], flow.free_values(whole), outputs, liveness)
+            attempt = self._attempt_for(run) if outputs else None
+            operations += [*(_attempting(attempt, run, straight) if attempt else straight), apart(barrier)]
+        return Block(block.parameters, operations)
+
+    def _runs(self, block: Block, liveness: Liveness) -> Iterator[tuple[list[Operation], Operation]]:
+        """Each run, with the operation that ends it."""
+        straight, scan = list[Operation](), _Scan(liveness, self._is_limited)
+        for operation in block.operations:
+            checkpoint()
+            if scan.admits(operation):
+                straight.append(operation)
+            else:
+                yield straight, operation
+                straight, scan = [], _Scan(liveness, self._is_limited)
+
+
+def _attempting(attempt: Attempt, run: Run, operations: list[Operation]) -> list[Operation]:
+    span, outcome, is_none = run.operations[0].span, Value(ANY), Value(BOOL)
+    plain, fused = ({value: Value(value.type, value.fact, value.name) for value in run.outputs} for _ in range(2))
+    as_before = [
+        flow.changed(
+            flow.substituted(operation, plain), results=[plain.get(value, value) for value in operation.results]
+        )
+        for operation in operations
+    ]
+    counted = [flow.changed(step, results=[Value(NONE)]) for step in operations if is_step(step)]
+    planned = [*counted, nodes.Unpack(span, [outcome], [*fused.values()], None)]
+    arms = [
+        Block([], [*arm, nodes.End(span, [*ends.values()], [])]) for arm, ends in ((as_before, plain), (planned, fused))
+    ]
+    return [
+        nodes.ValueCall(span, [Constant(ANY, UNKNOWN, attempt), *run.inputs], [outcome]),
+        nodes.IsInstance(span, [outcome], [is_none], NONE),
+        nodes.If(span, [is_none], run.outputs, blocks=arms),
+    ]
