@@ -82,7 +82,7 @@ def test_sizes_that_vary_compile_nothing_new(monkeypatch):
         "y = (x + 1).contiguous()\n    z = y.view(-1)\n    z += 1\n    return y, z",
         "x.add_(1)\n    y = x.exp()\n    x.mul_(y)\n    return x.sum(1), y",
         "kept = [x * 2]\n    y = torch.cat(kept)\n    kept.append(y + 1)\n    return kept, torch.cat(kept, 1)",
-        "y = x.tanh()\n    for _ in range(n):\n        y = (y @ x.t() / 99).relu_() + y[:, :1]\n        y = y @ x / 99\n    return y",
+        "y = x.tanh()\n    for _ in range(n):\n        y = (y @ x.t() / 99).relu_() @ x / 9 + y[:, :1]\n    return y",
         "y = x.abs()\n    if float(y.sum()) > n * 9000:\n        y = y.sqrt()\n    return y * 2, y[n * 50]",
         "return F.embedding(torch.tensor([n * 50]), x) + 1, (x * 2).view(n + 1, -1)",
     ],
