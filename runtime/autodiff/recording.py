@@ -53,6 +53,7 @@ class Recorder:
         self._inputs = [at for at in tensors if self._texts.get(at) != CONSTANT]
         self._lists = {at for at in self._inputs if without(parameters[at].type, NONE) is not TENSOR}
         self._count = len(source.schema.parameters)  # The context may follow.
+        self._names = [parameter.name for parameter in parameters]
         self._is_variadic = operator.schema.variadic
         self._written = [at for at in tensors if parameters[at].written and not operator.reshapes]
         self._has_outputs = any(parameter.is_output for parameter in parameters)
@@ -161,6 +162,8 @@ class Recorder:
     def _write(
         self, tape: Tape, call: Any, arguments: Sequence[Any], places: tuple[int, ...], edges: list[Node | None]
     ) -> Any:
+        if (is_identity := self._operator.traits.is_identity) and is_identity(dict(zip(self._names, arguments))):
+            return call(*arguments)  # Such as `dropout_` outside training, which writes nothing.
         targets = [tensor for place in self._written for tensor in tensors_in(arguments[place])]
         recorded = [target for target in targets if target.dtype.kind not in "biu"] if places else []
         if places and self._has_outputs:

@@ -181,3 +181,29 @@ def attention(query: Term, key: Term, value: Term, mask: Any, rate: float, is_ca
 def binary_cross_entropy_with_logits(scores: Term, target: Term, weight: Any, positive: Any, reduction: int) -> Any:
     losses = (1 - target) * scores - scores.log_sigmoid() * (1 if positive is None else (positive - 1) * target + 1)
     return reduced(losses if weight is None else losses * weight, reduction)
+
+
+def cross_entropy_by_chance(grad: Term, chances: Term, target: Term, weight: Term | None, reduction: int) -> Any:
+    """Of `binary_cross_entropy`. As in torch, it stays finite at 0 and 1."""
+    slope = (chances - target) / (chances * (1 - chances)).clamp_min(1e-12)
+    return _weighted(grad, slope, weight, reduction)
+
+
+def cross_entropy_by_target(grad: Term, chances: Term, weight: Term | None, reduction: int) -> Any:
+    return _weighted(grad, -chances.logit(), weight, reduction)
+
+
+def _weighted(grad: Term, slope: Term, weight: Term | None, reduction: int) -> Any:
+    grad = grad / math.prod(slope.shape) if reduction == _MEAN else grad
+    return grad * (slope if weight is None else slope * weight)
+
+
+def divergence(logs: Term, target: Term, is_log: bool) -> Any:
+    if is_log:
+        return target.exp() * (target - logs)
+    return target * (ops.where(target == 0, 1.0, target).log() - logs)
+
+
+def bilinear(left: Term, right: Term, weight: Term, bias: Term | None) -> Any:
+    product = ops.einsum("...i,oij,...j->...o", [left, weight, right])
+    return product if bias is None else product + bias

@@ -64,6 +64,7 @@ def linear(tensor: Array, weight: Array, bias: Array | None) -> Array:
     result=matching,
     shape=layer_rules.bilinear,
     scratch=scratch.bilinear,
+    decomposition="layers.bilinear(input1, input2, weight, bias)",
 )
 def bilinear(left: Array, right: Array, weight: Array, bias: Array | None) -> Array:
     require_rank("bilinear", weight, 3, role="weight")

@@ -103,6 +103,10 @@ def _weighted(name: str, losses: Array, weight: Array | None) -> Array:
     dtypes=FLOATS,
     result=matching.of("self", "target"),
     shape=layer_rules.elementwise_loss,
+    derivative={
+        "self": "layers.cross_entropy_by_chance(grad, self, target, weight, reduction)",
+        "target": "layers.cross_entropy_by_target(grad, self, weight, reduction)",
+    },
 )
 def binary_cross_entropy(tensor: Array, target: Array, weight: Array | None, reduction: int) -> Array:
     require_shape("binary_cross_entropy", "a target", target, tensor.shape)
@@ -141,6 +145,7 @@ def binary_cross_entropy_with_logits(
     dtypes=FLOATS,
     result=promoted,
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(layers.divergence(self, target, log_target), reduction)",
 )
 def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -173,6 +178,7 @@ def poisson_nll_loss(tensor: Array, target: Array, log_input: bool, full: bool, 
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.elementwise_loss,
+    decomposition="layers.reduced(log1p(exp(-self * target)), reduction)",
 )
 def soft_margin_loss(tensor: Array, target: Array, reduction: int) -> Array:
     require_expandable("soft_margin_loss", "a target", target, tensor.shape)
@@ -206,6 +212,7 @@ def _require_same_rank(name: str, *tensors: Array) -> None:
     dtypes=FLOATS | INTEGRAL,
     result=measured,
     shape=layer_rules.reduced_loss,
+    decomposition="layers.reduced(clamp_min(margin - target * (input1 - input2), 0), reduction)",
 )
 def margin_ranking_loss(first: Array, second: Array, target: Array, margin: float, reduction: int) -> Array:
     _require_same_rank("margin_ranking_loss", first, second, target)

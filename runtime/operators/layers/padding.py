@@ -133,4 +133,5 @@ for _name, _mode in (("reflection", "reflect"), ("replication", "replicate")):
             f"{_name}_pad{_rank}d(Tensor self, SymInt[{2 * _rank}] padding) -> Tensor",
             dtypes=NUMBERS,
             shape=window_rules.padded,
+            derivative=f"views.padded(grad, self.shape, padding, {_mode!r})",
         )(partial(_extend_exactly, _mode, _rank))

@@ -109,6 +109,7 @@ def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     "native_channel_shuffle(Tensor self, SymInt groups) -> Tensor",
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
+    derivative="channel_shuffle(grad, grad.shape[1] // groups)",
 )
 def channel_shuffle(tensor: Array, groups: int) -> Array:
     if tensor.ndim < 3 or groups < 1 or tensor.shape[1] % groups:

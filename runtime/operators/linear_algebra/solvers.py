@@ -148,7 +148,12 @@ def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     return in_rows(sign), in_rows(logarithm) if sign.all() else _keeping_nans(logarithm, matrix)
 
 
-@operator("logdet(Tensor self) -> Tensor", **lapack(), shape=matrix_rules.per_square)
+@operator(
+    "logdet(Tensor self) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.per_square,
+    derivative="grad[..., None, None] * mT(linalg_inv(self))",
+)
 def log_determinant(matrix: Array) -> Array:
     sign, logarithm = sign_and_log_determinant(matrix)
     return np.asarray(np.log(sign) + logarithm)

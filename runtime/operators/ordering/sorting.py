@@ -246,7 +246,12 @@ _selection(
     dtypes=REALS,
     derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
 )
-_selection("nanmedian.dim(Tensor self, int dim, bool keepdim=False)", _lower_middle_of_numbers, dtypes=REALS)
+_selection(
+    "nanmedian.dim(Tensor self, int dim, bool keepdim=False)",
+    _lower_middle_of_numbers,
+    dtypes=REALS,
+    derivative="reductions.picked(grad[0], self.shape, dim, result[1])",
+)
 _selection(
     "mode(Tensor self, int dim=-1, bool keepdim=False)",
     _last_of_commonest,
@@ -269,6 +274,12 @@ def median(tensor: Array) -> Array:
     return np.array(np.partition(tensor, middle, None)[middle])
 
 
-@operator("nanmedian(Tensor self) -> Tensor", dtypes=REALS, result=computed, shape=reduction_rules.reduced)
+@operator(
+    "nanmedian(Tensor self) -> Tensor",
+    dtypes=REALS,
+    result=computed,
+    shape=reduction_rules.reduced,
+    derivative="reductions.extreme(grad, self, result, None)",
+)
 def nanmedian(tensor: Array) -> Array:
     return median(tensor[tensor == tensor])

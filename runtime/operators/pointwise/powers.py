@@ -85,7 +85,12 @@ binary(
     bodies={COMPLEX: _complex_logaddexp},
     derivative={"self": "grad * sigmoid(self - other)", "other": "grad * sigmoid(other - self)"},
 )
-binary("logaddexp2", np.logaddexp2, FLOATS)
+binary(
+    "logaddexp2",
+    np.logaddexp2,
+    FLOATS,
+    derivative={"self": "grad / (1 + exp2(other - self))", "other": "grad / (1 + exp2(self - other))"},
+)
 
 
 def _times_logarithm(logarithm: Kernel) -> Kernel:
@@ -221,7 +226,11 @@ def _by_whole_power(general: Kernel) -> Kernel:
 
 
 @elementwise(
-    "ldexp.Tensor(Tensor self, Tensor other) -> Tensor", dtypes=INEXACT, result=floating, shortcut=_by_whole_power
+    "ldexp.Tensor(Tensor self, Tensor other) -> Tensor",
+    dtypes=INEXACT,
+    result=floating,
+    shortcut=_by_whole_power,
+    derivative={"self": "grad * exp2(other)", "other": "grad * result * math.log(2)"},
 )
 def scale_by_power_of_two(mantissa: Array, exponent: Array) -> Any:
     return mantissa * np.exp2(exponent)

@@ -17,7 +17,14 @@ unary("ceil", np.ceil, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(
 unary("trunc fix", np.trunc, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
 unary("round", np.rint, REALS, bodies={INTEGRAL: copied}, derivative="zeros_like(grad)")
 unary("frac", lambda tensor: tensor - np.trunc(tensor), FLOATS, derivative="grad")
-binary("copysign", np.copysign, FLOATS, floating, (".Tensor", ".Scalar"))
+binary(
+    "copysign",
+    np.copysign,
+    FLOATS,
+    floating,
+    (".Tensor", ".Scalar"),
+    derivative={"self": "where(self == 0, 0.0, grad * sign(self) * sign(result))", "other": "zeros_like(grad)"},
+)
 binary("nextafter", np.nextafter, FLOATS, exact)
 
 _LARGEST_BFLOAT16 = 255 * 2.0**120  # numpy's `finfo` does not know the type.

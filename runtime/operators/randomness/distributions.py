@@ -49,13 +49,16 @@ def _sampler(name: str, parameters: str, dtypes: DtypeSet, functional: str = "")
     def register(draw: _Draw) -> _Draw:
         in_place = partial(_filled, draw)
         rest = f"{parameters}{', ' * bool(parameters)}*, {GENERATOR}"
-        operator(f"{name}(Tensor(a!) self, {rest}) -> Tensor(a!)", dtypes=dtypes, needs_context=True)(in_place)
+        operator(
+            f"{name}(Tensor(a!) self, {rest}) -> Tensor(a!)", dtypes=dtypes, needs_context=True, derivative=CONSTANT
+        )(in_place)
         if functional:
             operator(
                 f"{functional}(Tensor self, {rest}) -> Tensor",
                 dtypes=dtypes,
                 needs_context=True,
                 shape=elementwise_rules.unchanged,
+                derivative=CONSTANT,
             )(lambda tensor, *arguments: in_place(blank(tensor), *arguments))
         return draw
 

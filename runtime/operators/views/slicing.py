@@ -207,14 +207,22 @@ def _directed_split(name: str, least_rank: int, dim_for: Callable[[int], int]) -
             raise RuntimeError(f"{name} needs at least {least_rank} dimensions, but the shape is {list(tensor.shape)}")
         return dim_for(tensor.ndim)
 
-    @operator(f"{name}.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]", dtypes=EVERY)
+    @operator(
+        f"{name}.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]",
+        dtypes=EVERY,
+        decomposition=f"views.evenly(self, {name!r}, sections)",
+    )
     def evenly(tensor: Array, sections: int) -> list[Array]:
         dim = direction(tensor)
         if not sections or tensor.shape[dim] % sections:
             raise RuntimeError(f"{name}: dimension {dim} of shape {list(tensor.shape)} is not divisible by {sections}")
         return split_sections(tensor, sections, dim)
 
-    @operator(f"{name}.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]", dtypes=EVERY)
+    @operator(
+        f"{name}.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]",
+        dtypes=EVERY,
+        decomposition=f"views.evenly(self, {name!r}, indices)",
+    )
     def at_indices(tensor: Array, indices: list[int]) -> list[Array]:
         return split_at(tensor, indices, direction(tensor))
 
