@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=_not_negative, metavar="S", help="stop the call after so many seconds")
     add("--memory", type=_not_negative, metavar="BYTES", help="stop the call if it would hold more bytes")
     add("--steps", type=_not_negative, metavar="N", help="stop the call after so many loop turns and calls")
+    add("--profile", action="store_true", help="tell which layers or functions took the call's time")
     libraries.add_option(parser)
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for an option.
 
@@ -46,7 +47,7 @@ def _limits(options: argparse.Namespace) -> ndscript.Limits | None:
 
 
 def execute(options: argparse.Namespace) -> Status:
-    name, function = _callee(options)
+    model, name, function = _callee(options)
     positional, named = values.parse_arguments(options.arguments)
     signature = inspect.signature(function)
     try:
@@ -58,7 +59,8 @@ def execute(options: argparse.Namespace) -> Status:
 
     with contextlib.redirect_stdout(_Terminal(sys.stdout) if sys.stdout.isatty() else sys.stdout):
         try:
-            result = function(*positional, **named)
+            with _profiling(model, function) if options.profile else contextlib.nullcontext():
+                result = function(*positional, **named)
         except ndscript.ArgumentError as error:
             raise UsageError(str(error).partition("\n")[0]) from None
         if options.out is not None:
@@ -68,14 +70,21 @@ def execute(options: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _callee(options: argparse.Namespace) -> tuple[str, Callable[..., Any]]:
+def _profiling(model: Any, function: Any) -> contextlib.AbstractContextManager[None]:
+    from ndscript.cli.profile import profiling
+
+    return profiling(model, function)
+
+
+def _callee(options: argparse.Namespace) -> tuple[Any, str, Callable[..., Any]]:
+    """With its model, or None, and its name."""
     if options.weights_key is not None and options.weights is None:
         raise UsageError("--weights-key needs --weights")
     if (model := models.model_of(options, _limits(options))) is None:
         if options.weights is not None:
             raise UsageError("--weights needs a model: say with --instance how to build it")
         name = options.function or "main"
-        return name, _compiled(options.file, name, options.library, _limits(options))
+        return None, name, _compiled(options.file, name, options.library, _limits(options))
     if options.weights is not None:
         models.load_weights(model, options.weights, options.weights_key, _limits(options))
     if options.instance is not None:
@@ -83,7 +92,7 @@ def _callee(options: argparse.Namespace) -> tuple[str, Callable[..., Any]]:
 
         Module.eval(model)
     name = options.function or "forward"
-    return name, archives.method(model, name)
+    return model, name, archives.method(model, name)
 
 
 def _compiled(path: str, name: str, references: list[str], limits: ndscript.Limits | None) -> Callable[..., Any]:

@@ -38,7 +38,7 @@ def warm_up(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> N
     It makes such calls, and then puts the arguments, the model's state and the random generator back as they were.
     No other thread may be using those meanwhile. An error of the first call is raised.
     """
-    linker, call = _linker_of(function), partial(function, *arguments, **named)
+    linker, call = linker_of(function), partial(function, *arguments, **named)
     _refuse_hidden_state(linker, function)
     generator = linker.context.generator.bit_generator
     for node in _nodes_of(linker):
@@ -71,7 +71,7 @@ class _Discarding(io.StringIO):
         return len(text)
 
 
-def _linker_of(function: Any) -> Linker:
+def linker_of(function: Any) -> Linker:
     method = type(function).__call__ if isinstance(function, ScriptObject) else getattr(function, "__func__", function)
     archive = getattr(type(function), "__archive__", None)
     linker = archive.linker if archive else getattr(method, "_linker", None)

@@ -95,3 +95,14 @@ def test_the_example_continues_as_it_would_without_its_cache(tmp_path):
     assert np.array_equal(model.wte.weight, weights["transformer.wte.weight"])
     tokens = [1, 2, 3, *example["continuation"](model, [1, 2, 3], [], 0, None)]
     assert tokens[3:] == [model(np.array([tokens[:end]]))[0].argmax() for end in range(3, 9)]
+
+
+def test_a_profile_names_each_layer_that_ran(cli):
+    finished = cli(*RUN, "--profile")
+    rows = [line.split(maxsplit=3) for line in finished.err.splitlines()[1:-1]]
+    assert {name: calls for _, _, calls, name in rows} == {
+        "head (Linear)": "1",
+        "drop (Dropout)": "1",
+        "the model itself (Net)": "1",
+    }
+    assert sum(float(share.rstrip("%")) for _, share, _, _ in rows) == pytest.approx(100, abs=0.2)
