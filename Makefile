@@ -65,6 +65,6 @@ $(TORCH_ENVIRONMENT)/.installed: pyproject.toml
 
 # Only silero-vad's model files are needed, and none of what it depends on.
 $(TORCH_ENVIRONMENT)/.benchmarking: $(TORCH_ENVIRONMENT)/.installed
-	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime
+	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check onnxruntime onnx
 	$(TORCH_ENVIRONMENT)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps silero-vad==6.2.1
 	@touch $@

@@ -60,6 +60,8 @@ def _rounds(fewest: int, seconds: float) -> Iterator[int]:
 
 
 class Bench:
+    kinds = sides.SIDES
+
     def __init__(self, threads: int, seconds: float, scratch: Path) -> None:
         self.threads, self.seconds, self.scratch = threads, seconds, scratch
         self._processes: dict[str, ProcessPoolExecutor] = {}
@@ -74,7 +76,7 @@ class Bench:
 
     def _ask(self, side: str, method: str, *arguments: Any) -> Any:
         if side not in self._processes:
-            settings = (side, self.threads, self.scratch)
+            settings = (self.kinds[side], self.threads, self.scratch)
             self._processes[side] = ProcessPoolExecutor(1, get_context("spawn"), sides.start, settings)
         if self.threads > 1:
             time.sleep(0.2)  # The other side's idle threads spin for a while, on the cores that this one needs.

@@ -131,9 +131,9 @@ SIDES = {"torch.jit": TorchJit, "ndscript": Ndscript, "native": Native, "ONNX Ru
 _side: Side
 
 
-def start(name: str, threads: int, scratch: Path) -> None:
+def start(kind: type[Side], threads: int, scratch: Path) -> None:
     global _side
-    _side = SIDES[name](threads, scratch)
+    _side = kind(threads, scratch)
 
 
 def ask(method: str, *arguments: Any) -> Any:
