@@ -88,6 +88,8 @@ class Plans:
         except (UnplannableError, Stopped):
             return []
         launches, called = sum(len(segment.added) for segment in program.segments), dict.fromkeys(planner.called)
+        if not launches:
+            return []
         place = f"{title_of(self._function.source)} from line {line_of(run.operations[0].span)}"
         remark = "; it calls back " + harmless(", ".join(f"`{name}`" for name in called)) if called else ""
         LOG.info("%s is fused into %d launches: planned in %.2f s%s", place, launches, perf_counter() - began, remark)

@@ -84,6 +84,10 @@ def test_sizes_that_vary_compile_nothing_new(monkeypatch):
         "kept = [x * 2]\n    y = torch.cat(kept)\n    kept.append(y + 1)\n    return kept, torch.cat(kept, 1)",
         "y = x.tanh()\n    for _ in range(n):\n        y = (y @ x.t() / 99).relu_() @ x / 9 + y[:, :1]\n    return y",
         "y = x.abs()\n    if float(y.sum()) > n * 9000:\n        y = y.sqrt()\n    return y * 2, y[n * 50]",
+        "k = 1\n    y = x + 1\n    for i in range(x.dim()):\n        k *= x.size(i)\n    return y / k, k",
+        "y = x * 2\n    z = y if n > 1 else y + 1\n    z.relu_()\n    return y, z",
+        "y, s = x * 2, x.size()\n    if n > 1:\n        y += 1\n        s.append(n)\n    return y.neg_(), s",
+        "a = torch.tensor(x.size(0))\n    b = a + 1\n    a += 5\n    return x * 2, a, b",
         "return F.embedding(torch.tensor([n * 50]), x) + 1, (x * 2).view(n + 1, -1)",
     ],
 )

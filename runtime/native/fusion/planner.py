@@ -7,6 +7,7 @@ give too, and checks the shape that its rule has worked out. An operator without
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from ndscript.runtime.dispatch.declaration import BUILT_IN, Operator
 from ndscript.runtime.dispatch.traits import Aliasing, Role
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.facts import has_tensors
-from ndscript.runtime.mir.nodes import Constant, Operation, Value
+from ndscript.runtime.mir.nodes import Block, Constant, Operation, Value
 from ndscript.runtime.native.fusion import rules
 from ndscript.runtime.native.fusion.graph import Node, Source, View, filled, need
 from ndscript.runtime.native.fusion.program import Program
@@ -47,6 +48,8 @@ from ndscript.runtime.operators.subscripts import get_item
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Items
 
+_MOST_ROUNDS = 512
+_BRACKETS = {list: "[{}]", tuple: "({})", dict: "{{{}}}"}
 _ON_PROXIES = (Role.LENGTH, Role.ITEM, Role.STORE, Role.COPY)
 
 
@@ -78,15 +81,14 @@ class Planner:
     def _follow(self, operations: Sequence[Operation]) -> None:
         for operation in operations:
             checkpoint()
-            examples = [
-                value.value if type(value) is Constant else self._examples[value] for value in operation.operands
-            ]
-            pairs = self._results(operation, examples, list(map(self._proxy, operation.operands)))
-            for value, (example, proxy) in zip(operation.results, pairs):
-                self._examples[value], self._proxies[value] = example, proxy
+            given = self._pairs(operation.operands)
+            self._bind(
+                operation.results, self._results(operation, [pair[0] for pair in given], [pair[1] for pair in given])
+            )
             live, origin = self._run.liveness.after[operation], self._run.liveness.origin
             for value in [value for value in self._examples if origin(value) not in live]:
-                del self._examples[value]
+                if type(origin(value)) is not Constant:
+                    del self._examples[value]
 
     def _proxy(self, value: Value) -> Any:
         if type(value) is not Constant:
@@ -111,9 +113,11 @@ class Planner:
                 block = operation.blocks[not examples[0]]
                 if type(block.terminator) is not nodes.End:
                     raise UnplannableError
-                self._follow(block.operations[:-1])
-                ends = block.terminator.operands
-                return [(end.value if type(end) is Constant else self._examples[end], self._proxy(end)) for end in ends]
+                return self._through(block, [])
+            case nodes.For():
+                return self._unrolled(operation, list(zip(examples, proxies)))
+            case nodes.Dictionary():
+                return [({}, {})]
             case nodes.Collection():
                 kind = list if isinstance(operation.result.type, types.ListType) else tuple
                 return [(kind(examples), kind(proxies))]
@@ -137,6 +141,32 @@ class Planner:
             return [(example, self._by_rule(operation, function, examples, proxies, example, writes))]
         except Declined:
             return [(example, self._in_python(operation, function, proxies, example, writes))]
+
+    def _bind(self, values: Sequence[Value], pairs: Sequence[tuple[Any, Any]]) -> None:
+        for value, (example, proxy) in zip(values, pairs):
+            self._examples[value], self._proxies[value] = example, proxy
+
+    def _pairs(self, values: Sequence[Value]) -> list[tuple[Any, Any]]:
+        return [
+            (value.value if type(value) is Constant else self._examples[value], self._proxy(value)) for value in values
+        ]
+
+    def _through(self, block: Block, given: Sequence[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        """Gives what its end hands on."""
+        self._bind(block.parameters, given)
+        self._follow(block.operations[:-1])
+        return self._pairs(block.terminator.operands)
+
+    def _unrolled(self, loop: nodes.For, given: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        (head, body, otherwise), (*carried, (examples, items)) = loop.blocks, given
+        items = self._plain(items)
+        if not isinstance(items, range | list | tuple) or len(items[: _MOST_ROUNDS + 1]) > _MOST_ROUNDS:
+            raise UnplannableError
+        for index in range(len(items)):
+            self._bind(head.parameters, carried)
+            carried = self._through(body, [(examples[index], items[index])])
+        self._bind(head.parameters, carried)
+        return self._through(otherwise, [])
 
     def _function_of(self, operation: Operation) -> Callable[..., Any]:
         if type(operation) is nodes.GetAttribute:
@@ -174,7 +204,6 @@ class Planner:
         tensors = (
             [given for given in examples if isinstance(given, np.ndarray | list)] if is_shared and not writes else []
         )
-        need(not (writes and isinstance(result, Number)))
         found = self._adopted(result, example, replay, "", tensors)
         if writes:
             vars(proxies[0]).update(vars(found))
@@ -182,6 +211,7 @@ class Planner:
 
     def _on_list(self, operator: Operator, proxies: list[Any]) -> Any:
         is_store = operator.traits.role is Role.STORE
+        need(not (is_store and isinstance(proxies[0], Foreign)))
         given = [*map(self._plain, proxies[: len(proxies) - is_store])]
         need(not any(isinstance(proxy, Foreign | Tensor) for proxy in given))
         self._written.pop(id(given[0]) if is_store else 0, None)
@@ -198,6 +228,10 @@ class Planner:
             need(len(result) == len(example))
             items = enumerate(zip(result, example))
             return type(result)(self._adopted(*pair, replay, f"{path}[{at}]", sharing) for at, pair in items)
+        if isinstance(result, Tensor | Foreign):
+            return result
+        if result is None and type(example) is np.ndarray and not example.size:
+            return replace(Tensor.like(example), replay=(Replay(example.copy, []), ""))
         if not isinstance(result, Node | Number):
             need(
                 type(example) is (int if isinstance(result, Symbol) else type(result)) and example_of(result) == example
@@ -207,7 +241,7 @@ class Planner:
         tensor = Tensor.like(example)
         if isinstance(result, Number):
             need(not example.ndim and example.dtype == np.int64 and example_of(result.value) == example)
-            tensor.number, tensor.replay = result.value, (replay, path)
+            tensor.number, tensor.replay = result.value, (Replay(partial(_as_element, "int64"), [result.value]), "")
             return tensor
         need(result.dtype == example.dtype.name and tuple(map(example_of, result.shape)) == example.shape)
         # numpy lays a result out by which sizes are 1.
@@ -278,10 +312,10 @@ class Planner:
         return node.segment == len(self._program.segments) - 1
 
     def _text(self, proxy: Any) -> str:
-        if isinstance(proxy, list | tuple):
+        if isinstance(proxy, list | tuple | dict):
             if id(proxy) not in self._written:
                 items = "".join(f"{self._text(item)}, " for item in proxy)
-                self._written[id(proxy)] = proxy, self._assigned(f"[{items}]" if type(proxy) is list else f"({items})")
+                self._written[id(proxy)] = proxy, self._assigned(_BRACKETS[type(proxy)].format(items))
             return self._written[id(proxy)][1]
         if isinstance(proxy, Tensor) and not proxy.text:
             assert proxy.replay
@@ -296,7 +330,7 @@ class Planner:
 
 
 def _is_known(proxy: Any) -> bool:
-    return all(map(_is_known, proxy)) if isinstance(proxy, list | tuple) else type(proxy) in IMMUTABLE
+    return all(map(_is_known, proxy)) if isinstance(proxy, list | tuple | dict) else type(proxy) in IMMUTABLE
 
 
 def _attribute(key: str, owner: Any) -> Any:

@@ -20,7 +20,7 @@ from ndscript.runtime.native.kernels.sizes import Prologue, Size, Symbol
 from ndscript.runtime.native.kernels.strided import Buffer, Order, Strided
 from ndscript.runtime.native.kinds import ELEMENTS
 
-IMMUTABLE = (int, float, bool, str, type(None), Device)
+IMMUTABLE = (int, float, bool, str, type(None), Device, range)
 History = dict[Hashable, list[Any]]  # What each place has held, whenever the run was planned.
 _MOST_ITEMS = 256
 
@@ -136,10 +136,10 @@ class Guards:
         prologue.guard(f"type({text}) is {known(type(example))}")
         if type(example) is int:
             return self._int(text, example, prologue, foreign.key)
-        # `==` can test neither for nan nor for the sign of 0.
-        if type(example) is float and (len(set(self._values(foreign.key, example))) > 1 or not abs(example) > 0):
+        if type(example) is float and (len(set(self._values(foreign.key, example))) > 1 or example != example):
             return foreign
-        prologue.guard(f"{text} == {known(example)}")
+        is_zero = type(example) is float and not example  # `==` cannot tell its sign.
+        prologue.guard(f"{text}.hex() == {known(example.hex())}" if is_zero else f"{text} == {known(example)}")
         return example
 
     def number_of(self, tensor: Tensor) -> Size | None:

@@ -5,7 +5,7 @@
     else:               what is used afterwards = outcome
 
 A run changes nothing that was there before it. So a plan can give up at any point, and the run then starts afresh, and
-raises its own errors. It may branch, since a plan guards the way that it took.
+raises its own errors. It may branch, and have short loops over numbers, since a plan guards the way that it took.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import Any
 from ndscript.runtime.core.pacing import checkpoint
 from ndscript.runtime.dispatch.traits import Aliasing, Kind, Role
 from ndscript.runtime.mir import flow, nodes
+from ndscript.runtime.mir.facts import has_tensors
 from ndscript.runtime.mir.liveness import Liveness
 from ndscript.runtime.mir.nodes import Block, Constant, Function, Operation, Value, walk
 from ndscript.runtime.mir.steps import STEP
@@ -28,6 +29,8 @@ from ndscript.typesys.types import ANY, BOOL, NONE, TENSOR
 # Where one of these arguments is false or zero, an operator neither draws random numbers nor updates its statistics.
 _TRAINING = ("train", "training", "dropout", "dropout_p")
 _ON_LISTS = (Role.LENGTH, Role.ITEM, Role.STORE)
+_SHORT_LOOP = 12  # Operations.
+_PLAIN = (*types.NUMBERS, types.STR)
 _QUICK = (Kind.QUERY, Kind.SCALAR, Kind.VIEW)
 
 
@@ -67,8 +70,11 @@ class _Scan:
     def admits(self, operation: Operation) -> bool:
         match operation:
             case nodes.If():
-                self._disown(flow.free_values(operation))
-                return all(map(self._admits_branch, operation.blocks))
+                return self._admits_branches(operation)
+            case nodes.For():
+                return self._admits_loop(operation)
+            case nodes.Dictionary():
+                return not (operation.operands or operation.result.type.parts[0] is TENSOR)
             case nodes.Apply():
                 return self._admits_call(operation)
             case nodes.Subscript():
@@ -88,11 +94,43 @@ class _Scan:
                 return operation.starred is None and not effects.runs_code(operation)
         return isinstance(operation, nodes.TupleItem | nodes.GetAttribute)
 
-    def _admits_branch(self, block: Block) -> bool:
-        """No plan is made for a way that raises."""
-        if type(block.terminator) is not nodes.End:
-            return isinstance(block.terminator, nodes.Raise | nodes.Unreachable)
-        return all(not is_step(inner) and self.admits(inner) for inner in block.operations[:-1])
+    def _admits_all(self, operations: Sequence[Operation]) -> bool:
+        return all(not is_step(inner) and self.admits(inner) for inner in operations)
+
+    def _admits_branches(self, branching: nodes.If) -> bool:
+        """No plan is made for a way that raises. What each of the others leaves owned is owned afterwards."""
+        before, kept = self._owned, []
+        for block in branching.blocks:
+            if isinstance(end := block.terminator, nodes.Raise | nodes.Unreachable):
+                continue
+            self._owned = dict(before)
+            if type(end) is not nodes.End or not self._admits_all(block.operations[:-1]):
+                return False
+            given = set()
+            for value, result in zip(end.operands, branching.results):
+                if self._is_spent(value, branching) and sum(other in self._owned[value] for other in end.operands) == 1:
+                    given.add(result)
+            self._disown(end.operands)
+            kept.append({*self._owned, *given})
+        self._owned = {value: before.get(value) or [value] for value in set.intersection(*kept or [set()])}
+        return True
+
+    def _admits_loop(self, loop: nodes.For) -> bool:
+        """Such as torch's own checks of a shape have."""
+        inside = list(walk([loop]))
+        if len(inside) > _SHORT_LOOP or any(has_tensors(value.type) for inner in inside for value in inner.operands):
+            return False
+        head, body, otherwise = loop.blocks
+        self._disown([*loop.operands, *body.terminator.operands])
+        ends = [type(block.terminator) for block in loop.blocks] == [nodes.End, nodes.Continue, nodes.End]
+        is_plain = ends and len(head.operations) == len(otherwise.operations) == 1 and not effects.runs_code(loop)
+        # Twice, since a round may disown what the next one writes to.
+        return is_plain and self._admits_all(body.operations[:-1] * 2)
+
+    def _is_spent(self, value: Value, operation: Operation) -> bool:
+        """Whether it is owned, and none of its names is used after `operation`."""
+        names = self._owned.get(value, [])
+        return bool(names) and self._liveness.after[operation].isdisjoint(map(self._liveness.origin, names))
 
     def _admits_call(self, call: nodes.Apply) -> bool:
         operator, traits, first = call.operator, call.operator.traits, call.operands[:1]
@@ -101,23 +139,22 @@ class _Scan:
         if not operator.implemented or effects.runs_code(call) or operator.reshapes or traits.gives_sealed:
             return False
         on_tensors = TENSOR in (value.type for value in (*call.operands, *call.results)) and operator.inline is None
-        is_quick = traits.kind in _QUICK or traits.role in _ON_LISTS or traits.constant_bytes is not None
+        is_quick = traits.kind in _QUICK or traits.role in (*_ON_LISTS, Role.RANGE) or traits.constant_bytes is not None
         if (traits.has_effects and not _is_inference(call)) or (self._is_limited and not (on_tensors or is_quick)):
             return False
-        if isinstance(call.result.type, types.IteratorType):
+        if isinstance(call.result.type, types.IteratorType) and traits.role is not Role.RANGE:
             return False
         if written := written_by(call):
             if written != first or first[0] not in self._owned or not (on_tensors or traits.role is Role.STORE):
                 return False
             self._disown(call.operands[1:] if traits.role else [])
             self._name_too(first[0], call.result)
-        elif traits.aliasing is Aliasing.NONE:
-            self._owned |= {call.result: [call.result]} if call.result.type is TENSOR else {}
-        elif traits.role is not Role.LENGTH:
-            names = self._owned.get(first[0], []) if first and traits.aliasing is not Aliasing.ANY else []
+        elif traits.aliasing is Aliasing.NONE or traits.role is Role.COPY:
+            self._owned[call.result] = [call.result]
+        elif call.result.type not in _PLAIN:
+            is_passed_on = first and traits.aliasing is not Aliasing.ANY and self._is_spent(first[0], call)
             self._disown(call.operands)
-            if names and self._liveness.after[call].isdisjoint(map(self._liveness.origin, names)):
-                self._owned[call.result] = [call.result]
+            self._owned |= {call.result: [call.result]} if is_passed_on else {}
         return True
 
     def _name_too(self, value: Value, other: Value) -> None:

@@ -46,7 +46,7 @@ def _softplus(x: Value, beta: Value, threshold: Value) -> Value:
     return select(x * beta > threshold, x, functions.log1p(functions.exp(x * beta)) / beta)
 
 
-IN_C = ("sin", "cos", "tan", "atan", "atan2")  # The C library takes one element at a time.
+IN_C = ("tan", "atan", "atan2")  # The C library takes one element at a time.
 _WORDS = ("and", "or", "xor")
 ON_BITS: dict[str, Callable[..., Value]] = {
     **{name: getattr(operator, f"__{word}__") for word in _WORDS for name in (f"bitwise_{word}", f"__{word}__")},
@@ -84,7 +84,10 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     "rsqrt": lambda x: 1 / intrinsic("sqrt", x),
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
     "round": _rounding("roundeven"),
-    **{name: getattr(functions, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "gelu")},
+    **{
+        name: getattr(functions, name)
+        for name in ("sin", "cos", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "gelu")
+    },
     **{name: partial(functions.from_c, name) for name in IN_C},
     **dict.fromkeys(("clamp", "clip", "clamp_min", "hardtanh"), _clamp),
     "clamp_max": lesser,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ndscript.runtime.native.machine.assembly import (
+    BIT,
     DOUBLE,
     I32,
     INT,
@@ -19,7 +20,7 @@ from ndscript.runtime.native.machine.assembly import (
     intrinsic,
     select,
 )
-from ndscript.runtime.native.machine.control import cell, loop, subroutine
+from ndscript.runtime.native.machine.control import cell, choose, loop, subroutine
 from ndscript.runtime.operators.pointwise.activations import GELU_FITS
 from ndscript.runtime.operators.pointwise.error_function import ERF_FIT
 
@@ -36,6 +37,8 @@ class _Format(NamedTuple):
 _FORMATS = {SINGLE: _Format(I32, 23, 127, 7, -104.0, 89.0), DOUBLE: _Format(INT, 52, 1023, 13, -746.0, 710.0)}
 # ln(2) in two parts, of which the first has so few digits that its multiples are exact.
 _LN2 = {SINGLE: (0.693359375, -2.1219444005469057e-4), DOUBLE: (0.6931471803691238, 1.9082149292705877e-10)}
+# The same for pi / 2, in three, which serve up to `_FARTHEST`.
+_QUARTER_TURN, _FARTHEST = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21), 1e5
 
 
 def multiply_add(one: Value, other: Operand, addend: Operand) -> Value:
@@ -88,8 +91,6 @@ def expm1(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
-    if x.type == DOUBLE:
-        return from_c("log1p", x)
     whole = x + 1  # The quotient makes up for what this has rounded off.
     return select(whole.equals(1) | x.equals(math.inf), x, log(whole) * (x / (whole - 1)))
 
@@ -106,17 +107,43 @@ def sigmoid(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    if x.type == DOUBLE:
-        return from_c("log", x)
-    is_tiny = x < 2.0**-126
-    bits = select(is_tiny, x * 2.0**23, x).reinterpreted(I32)
-    exponent = (bits - 0x3F3504F3) >> 23  # So that the rest lies between the square roots of a half and of two.
-    rest = (bits - (exponent << 23)).reinterpreted(SINGLE)
+    form, (high, low) = _FORMATS[x.type], _LN2[x.type]
+    is_tiny = x < 2.0 ** (1 - form.bias)
+    bits = select(is_tiny, x * 2.0**form.fraction, x).reinterpreted(form.bits)
+    # So that the rest lies between the square roots of a half and of two.
+    exponent = (bits - constant(math.sqrt(0.5), x.type).reinterpreted(form.bits)) >> form.fraction
+    rest = (bits - (exponent << form.fraction)).reinterpreted(x.type)
     ratio = (rest - 1) / (rest + 1)
-    series = ratio * _polynomial(ratio * ratio, [2 / power for power in (9, 7, 5, 3, 1)])
-    count, (high, low) = exponent.to(SINGLE) - is_tiny.to(SINGLE) * 23, _LN2[SINGLE]
+    series = ratio * _polynomial(ratio * ratio, [2 / power for power in range(9 if x.type == SINGLE else 21, 0, -2)])
+    count = exponent.to(I32).to(x.type) - is_tiny.to(x.type) * form.fraction
     result = multiply_add(count, high, multiply_add(count, low, series))
-    return select(x > 0, select(x < math.inf, result, x), select(x.equals(0), constant(-math.inf, SINGLE), math.nan))
+    return select(x > 0, select(x < math.inf, result, x), select(x.equals(0), constant(-math.inf, x.type), math.nan))
+
+
+def _sine(x: Value, name: str, quarters: int) -> Value:
+    """Of `x` plus so many quarter turns. Whole quarter turns are taken off in double precision."""
+    form, magic, rest = _FORMATS[x.type], constant(1.5 * 2**52, DOUBLE), x.to(DOUBLE)
+    shifted = multiply_add(rest, 2 / math.pi, magic)
+    for piece in _QUARTER_TURN[: 2 + (x.type == DOUBLE)]:
+        rest = multiply_add(shifted - magic, -piece, rest)
+    rest, turns = rest.to(x.type), shifted.reinterpreted(INT).to(form.bits) + quarters
+    odd, even = (
+        [(-1) ** (n // 2) / math.factorial(n) for n in range(form.terms + 3 + more, 1, -2)] for more in (-1, 0)
+    )
+    square = rest * rest
+    sine = select(square.equals(0), rest, multiply_add(_polynomial(square, odd), square * rest, rest))
+    near = select((turns & 1).equals(0), sine, multiply_add(_polynomial(square, even), square, 1))
+    is_far = abs(x) > _FARTHEST
+    any_far = is_far if x.lanes == 1 else external(f"llvm.vector.reduce.or.v{x.lanes}i1", BIT, is_far)
+    return choose(~any_far, lambda: select((turns & 2).equals(0), near, -near), lambda: from_c(name, x), likely=True)
+
+
+def sin(x: Value) -> Value:
+    return _sine(x, "sin", 0)
+
+
+def cos(x: Value) -> Value:
+    return _sine(x, "cos", 1)
 
 
 def erf(x: Value) -> Value:

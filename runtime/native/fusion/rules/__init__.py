@@ -6,7 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from ndscript.runtime.native.fusion.rules import numbers  # isort: skip  # Its rules come first.
-from ndscript.runtime.native.fusion.rules import elementwise, normalising, products, sequences, views, windows
+from ndscript.runtime.native.fusion.rules import (
+    elementwise,
+    normalising,
+    products,
+    sequences,
+    transformers,
+    views,
+    windows,
+)
 from ndscript.runtime.native.fusion.rules.table import RULES, Call
 from ndscript.runtime.native.fusion.rules.views import subscript_items
 from ndscript.runtime.native.rules import Declined
@@ -19,6 +27,7 @@ __all__ = [
     "products",
     "sequences",
     "subscript_items",
+    "transformers",
     "views",
     "windows",
 ]

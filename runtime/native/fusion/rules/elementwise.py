@@ -103,3 +103,9 @@ def _fill(call: Call, *arguments: Any) -> Node:
     _pin((call.named("dtype"), call.named("memory_format")))
     shape = arguments[0].shape if call.name.endswith("like") else tuple(call.named("size"))
     return filled(call.named("fill_value", int("ones" in call.name)), call.dtype, shape)
+
+
+@rule("dropout feature_dropout alpha_dropout feature_alpha_dropout")
+def _dropout(call: Call, tensor: Node, chance: float, trains: bool) -> Node:
+    need(not trains and 0 <= chance <= 1)
+    return tensor

@@ -79,10 +79,11 @@ def _along_rows(body: Callable[..., None], tensor: Node, *more: Any) -> Node:
 
 
 @rule("softmax log_softmax _softmax _log_softmax")
-def _softmax(call: Call, tensor: Node, dim: Size, dtype: Any) -> Node:
-    need(not isinstance(dtype, Symbol) and call.dtype in ("float32", "float64"))
+def softmax(call: Call, tensor: Node, dim: Size, dtype: Any = None) -> Node:
+    need(not isinstance(dtype, Symbol))
+    tensor = converted(tensor, call.dtype) if dtype else tensor
     axis, body = axis_of(dim, tensor.rank), rows.log_softmax if "log" in call.name else rows.softmax
-    return transposed(_along_rows(body, transposed(converted(tensor, call.dtype), axis, -1)), axis, -1)
+    return transposed(_along_rows(body, transposed(tensor, axis, -1)), axis, -1)
 
 
 def _scaled(tensor: Node, weight: Node | None, bias: Node | None) -> Node:
@@ -98,7 +99,7 @@ def _last_axes(tensor: Node, sizes: Sequence[Size], *parameters: Node | None) ->
 
 
 @rule("layer_norm")
-def _layer_norm(call: Call, tensor: Node, sizes: list[Size], weight: Any, bias: Any, epsilon: float, _: bool) -> Node:
+def layer_norm(call: Call, tensor: Node, sizes: list[Size], weight: Any, bias: Any, epsilon: float, *_: bool) -> Node:
     first = _last_axes(tensor, sizes, weight, bias)[0]
     flat = reshaped(tensor, (*tensor.shape[:first], count_of(sizes)))
     return _scaled(reshaped(_along_rows(rows.normalise, flat, float(epsilon)), tensor.shape), weight, bias)

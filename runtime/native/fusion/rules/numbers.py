@@ -75,7 +75,7 @@ def _size(call: Call, tensor: Node, dim: Size | None = None) -> Any:
     return list(tensor.shape) if dim is None else tensor.shape[axis_of(dim, tensor.rank)]
 
 
-@rule("shape numel dim len dtype is_floating_point")
+@rule("shape numel dim len dtype is_floating_point is_nested is_cuda device")
 def _query(call: Call, tensor: Node, *others: Any) -> Any:
     need(isinstance(tensor, Node) and not others)
     answers: dict[str, Callable[[], Any]] = {
@@ -84,3 +84,14 @@ def _query(call: Call, tensor: Node, *others: Any) -> Any:
         "len": lambda: tensor.shape[0],
     }
     return answers[call.name]() if call.name in answers else call.example
+
+
+@rule("range")
+def _range(call: Call, *bounds: Size) -> range:
+    return range(*map(int, bounds))
+
+
+@rule("list", takes_proxies=True)
+def _list(call: Call, items: Any) -> list[Any]:
+    need(type(items) is list)
+    return list(items)

@@ -30,7 +30,7 @@ from ndscript.runtime.native.kernels.strided import Strided, in_rows
 
 
 @rule("scaled_dot_product_attention")
-def _attention(call: Call, query: Node, key: Node, value: Node, mask: Node | None, *settings: Any) -> Node:
+def attend(call: Call, query: Node, key: Node, value: Node, mask: Node | None, *settings: Any) -> Node:
     dropout, is_causal, scale, shares_heads = settings
     dtype = require_real(query, key, value)
     need(not dropout and query.rank == key.rank == value.rank > 2 and (mask is None or mask.dtype in (dtype, "bool")))

@@ -269,3 +269,18 @@ def _embedding(call: Call, table: Node, indices: Node, *settings: Any) -> Node:
 def _index_select(call: Call, table: Node, dim: Size, indices: Node) -> Node:
     need(axis_of(dim, table.rank) == 0 and indices.rank == 1)
     return _gathered(table, indices)
+
+
+@rule("index")
+def _index(call: Call, table: Node, indices: Any, *others: Any) -> Node:
+    need(isinstance(table, Node) and len(indices) == 1 and isinstance(indices[0], Node) and indices[0].rank)
+    return _gathered(table, indices[0], wraps=True)
+
+
+@rule("repeat")
+def _repeat(call: Call, tensor: Node, counts: list[Size]) -> Node:
+    sizes = (*[1] * (len(counts) - tensor.rank), *tensor.shape)
+    need(len(sizes) == len(counts) and all(count > 0 for count in counts))
+    spaced = reshaped(tensor, [size for own in sizes for size in (1, own)])
+    spread = expanded(spaced, tuple(size for pair in zip(counts, sizes) for size in pair))
+    return reshaped(spread, [count * size for count, size in zip(counts, sizes)])
