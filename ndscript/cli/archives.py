@@ -186,12 +186,12 @@ def _missing_derivatives(program: ir.Program) -> list[str] | None:
 
 
 def _weights(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    from ndscript.runtime.operators.quantized.linear import PackedLinear
+    from ndscript.runtime.operators.quantized.packed import Packed
 
     if isinstance(value, ndscript.Tensor):
         yield name, value
-    elif isinstance(value, PackedLinear):
-        yield from (*_weights(f"{name}.weight", value.weight), *_weights(f"{name}.bias", value.bias))
+    elif isinstance(value, Packed):
+        yield from ((f"{name}.{part}", tensor) for part, tensor in value.tensors())
 
 
 def _other_tensors(module: Module) -> Iterator[tuple[str, Any]]:

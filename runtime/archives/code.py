@@ -23,7 +23,7 @@ from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.functions import ScriptFunction
 from ndscript.runtime.host.host import SPECIAL, Host
 from ndscript.runtime.host.shapes import MemberCheck
-from ndscript.runtime.operators.quantized.linear import PACKED_LINEAR, PackedLinear
+from ndscript.runtime.operators.quantized.classes import CLASSES
 from ndscript.runtime.tiers.cost_model import Survey
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ClassType, Type
@@ -41,7 +41,7 @@ class ArchiveCode(Host):
         self.session = session
         self.extra_files: dict[str, bytes] = {}
         self.infos: dict[type, ArchivedClass] = {}
-        self.native_classes: dict[Type, type] = {foreign_type(PACKED_LINEAR): PackedLinear}
+        self.native_classes: dict[Type, type] = {foreign_type(name): kind for name, kind in CLASSES.items()}
         self._methods: dict[tuple[ArchivedClass, str], ScriptFunction] = {}
         self._provide_foreign_classes()
 

@@ -73,7 +73,7 @@ class ArchiveUnpickler(Unpickler):
             return _Class(self._objects.named(f"{module}.{name}"))
         if full in tensors.STORAGE_KINDS:
             return tensors.STORAGE_KINDS[full]
-        if full in (tensors.PER_TENSOR, tensors.PER_CHANNEL):
+        if full in (tensors.PER_TENSOR, tensors.PER_CHANNEL, tensors.PER_ROW):
             return tensors.Marker(full)
         if module == "torch.jit._pickle" and name in LIST_BUILDERS.values():
             listed = types.ListType(next(element for element, known in LIST_BUILDERS.items() if known == name))
@@ -82,6 +82,8 @@ class ArchiveUnpickler(Unpickler):
             return Function(_FUNCTIONS[full], full)
         if full == "torch._utils _rebuild_sparse_tensor":
             raise ArchiveError("it holds a sparse tensor, which ndscript does not support; save it with to_dense()")
+        if full in ("torch QUInt4x2Storage", "torch QUInt2x4Storage"):
+            raise ArchiveError("it holds a tensor that is quantised to fewer than 8 bits, which ndscript does not load")
         raise ArchiveError(
             f"{self._title} asks for `{module[:80]}.{name[:80]}`, which no archive needs; nothing was run"
         )

@@ -16,7 +16,7 @@ from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.core.instances import EXACT_CLASSES, PLAIN_TYPES, ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.errors import cause_of
-from ndscript.runtime.operators.quantized.linear import PackedLinear
+from ndscript.runtime.operators.quantized.packed import Packed
 from ndscript.typesys import types
 from ndscript.typesys.relations import FIXED_TUPLES
 from ndscript.typesys.types import ClassType, DictType, EnumType, ListType, NamedType, Type, describe
@@ -59,9 +59,9 @@ class Objects:
         raise DamageError(f"a value is no member of `{type_}`")
 
     def restore(self, instance: Any, state: Any) -> None:
-        if isinstance(instance, PackedLinear):
+        if isinstance(instance, Packed):
             try:
-                PackedLinear.__init__(instance, *self.fitted(state, PACKED_STATE, "a quantised layer"))
+                instance.restore(state)
             except RuntimeError as error:
                 raise DamageError(str(error)) from None
             return
@@ -175,10 +175,7 @@ class _MisfitError(Exception):
     pass
 
 
-PACKED_STATE = types.TupleType([types.TENSOR, types.OptionalType(types.TENSOR)])
-
-
 def _not_built_in(name: str) -> str:
-    if name.startswith(("torch.classes.quantized.", "torch.classes.rnn.")):
-        return f"it holds a `{name}`, and of the quantised layers ndscript runs only dynamic linear ones"
+    if name.startswith(("torch.classes.quantized.", "torch.classes.sparse.")):
+        return f"it holds a `{name}`, a kind of quantised layer that ndscript does not run"
     return f"it holds an object of the custom class `{name}`; pass a Library that defines it in `libraries=`"

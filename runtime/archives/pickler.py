@@ -197,7 +197,8 @@ class Pickler:
 
     def _scheme(self, tensor: Quantized) -> None:
         self._out += b"("
-        self._global(*(tensors.PER_TENSOR if tensor.axis is None else tensors.PER_CHANNEL).split())
+        by_channel = tensors.PER_ROW if tensor.zero_points.dtype.kind == "f" else tensors.PER_CHANNEL
+        self._global(*(tensors.PER_TENSOR if tensor.axis is None else by_channel).split())
         if tensor.axis is None:
             items = [tensor.scales.item(), tensor.zero_points.item()]
         else:

@@ -17,6 +17,7 @@ from ndscript.typesys.dtypes import ATEN_NAMES, dtype_of
 
 MAX_RANK = 64  # numpy's.
 PER_TENSOR, PER_CHANNEL = "torch per_tensor_affine", "torch per_channel_affine"
+PER_ROW = "torch per_channel_affine_float_qparams"  # Its zero points are floats.
 
 
 class StorageKind(NamedTuple):
@@ -101,8 +102,8 @@ def quantized_view(storage: Any, offset: Any, sizes: Any, strides: Any, scheme: 
     match scheme:
         case (Marker(name), float(scale), int(zero_point)) if name == PER_TENSOR:
             return quantized(integers, scale, zero_point, None)
-        case (Marker(name), np.ndarray() as scales, np.ndarray() as zero_points, int(axis)) if name == PER_CHANNEL:
+        case (Marker(name), np.ndarray() as scales, np.ndarray() as zero_points, int(axis)) if name != PER_TENSOR:
             if type(scales) is type(zero_points) is np.ndarray and 0 not in (*scales.strides, *zero_points.strides):
-                if scales.ndim == zero_points.ndim == 1 and scales.dtype.kind == "f" and zero_points.dtype.kind == "i":
+                if scales.ndim == zero_points.ndim == 1 and scales.dtype.kind == "f" and zero_points.dtype.kind in "if":
                     return quantized(integers, scales, zero_points, axis)
     raise DamageError("a quantised tensor has a scheme that ndscript does not know")

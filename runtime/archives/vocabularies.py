@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend.constants import Member
 from ndscript.runtime.archives.errors import ArchiveError
 from ndscript.runtime.archives.host import ArchiveHost
-from ndscript.runtime.archives.objects import PACKED_STATE, host_code
+from ndscript.runtime.archives.objects import host_code
 from ndscript.runtime.core.classes import Classes
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.operators.quantized.linear import PackedLinear
+from ndscript.runtime.operators.quantized.packed import Packed
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import category
 from ndscript.typesys.types import NamedType, Type
@@ -45,8 +45,8 @@ class OfArchive:
             return self._host.linker.classes.tester(type_)(value)
 
     def state_of(self, value: Any) -> _State:
-        if isinstance(value, PackedLinear):
-            return value.unpacked(), PACKED_STATE
+        if isinstance(value, Packed):
+            return value.state(), value.state_type
         if type(value) not in self._host.infos:
             name = type(value).__name__
             if not any("__getstate__" in vars(owner) for owner in type(value).__mro__[:-1]):

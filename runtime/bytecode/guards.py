@@ -60,16 +60,15 @@ def _tests(classes: Classes, value: ir.Expression, fact: Fact, optional: bool) -
     elif kind in (int, float, str):
         yield _part("a == same", value, same=fact)
     elif kind is TensorFact:
-        yield _tensor_test(value, fact, optional)
+        yield _tensor_test(value, fact)
     elif fact is not UNKNOWN:
         if optional:
             yield _part("a is not None", value)
         yield from _entry_tests(classes, value, fact) if kind is Keyed else _item_tests(classes, value, fact)
 
 
-def _tensor_test(value: ir.Expression, fact: TensorFact, optional: bool) -> ir.Expression:
-    # An attribute may hold a quantised or a nested tensor.
-    tests = ["type_of(a) is ndarray"] * (optional or type(value) is not ir.Load)
+def _tensor_test(value: ir.Expression, fact: TensorFact) -> ir.Expression:
+    tests = ["type_of(a) is ndarray"]  # It may be None, or a quantised or a nested tensor.
     if (dtype := dtype_in(fact)) is not None:
         tests.append("(a.dtype is dtype or a.dtype == dtype)")
     if fact.rank == 1 and UNKNOWN not in fact.shape:
@@ -79,7 +78,7 @@ def _tensor_test(value: ir.Expression, fact: TensorFact, optional: bool) -> ir.E
     elif fact.rank is not None:
         sizes = (f"a.shape[{axis}] == {size}" for axis, size in enumerate(fact.shape) if size is not UNKNOWN)
         tests += [f"a.ndim == {fact.rank}", *sizes]
-    return _part(" and ".join(tests) or "True", value, ndarray=np.ndarray, dtype=dtype, shape=fact.shape)
+    return _part(" and ".join(tests), value, ndarray=np.ndarray, dtype=dtype, shape=fact.shape)
 
 
 def _entry_tests(classes: Classes, value: ir.Expression, fact: Keyed) -> Iterator[ir.Expression]:

@@ -1,6 +1,6 @@
 """The run-time form of the values that Python has no type for."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -22,6 +22,10 @@ class Sealed(Array):
         raise NotImplementedError(self.refusal)
 
     __array_ufunc__ = __array_function__ = __getitem__ = _refuse
+
+    def through(self, name: str, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Calls one of the operators of `dispatch/quantised.py`, whose first argument it is, or is the first in."""
+        return kernel(*arguments)
 
     def __array_finalize__(self, source: Any) -> None:
         if isinstance(source, Sealed):  # A view or a copy is being made.

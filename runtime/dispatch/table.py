@@ -16,6 +16,9 @@ from ndscript.typesys.types import ClassType, Type
 
 INDEX = Path(__file__).with_name("operator_index.txt")
 _FAMILIES = "ndscript.runtime.operators"  # They are loaded like plug-ins, as the index names them.
+_UNPACKERS = {  # The one method of torch's own classes that archives call.
+    f"__torch__.torch.classes.quantized.Conv{rank}dPackedParamsBase": f"quantized::conv{rank}d_unpack" for rank in (2, 3)
+}
 
 
 @cache
@@ -164,6 +167,8 @@ class Table:
         return self.additions.classes.get(path)
 
     def custom_member(self, owner: Type, name: str) -> str | None:
+        if isinstance(owner, ClassType) and name == "unpack" and owner.qualified_name in _UNPACKERS:
+            return _UNPACKERS[owner.qualified_name]
         if not (isinstance(owner, ClassType) and owner.host_class) or name == "__init__" or name.startswith("static "):
             return None
         key = f"{owner.qualified_name} {name}"

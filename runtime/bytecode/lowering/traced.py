@@ -36,7 +36,7 @@ def site(kernel: Callable[..., Any], operands: Sequence[Value], displays: Displa
 
 def by_tracing(call: Call) -> NumpyCode | None:
     operator, node, written = call.operator, call.node, call.operator.traits.writes
-    if operator.traits.has_effects or operator.reshapes or operator.schema.variadic:
+    if operator.traits.has_effects or operator.traits.gives_sealed or operator.reshapes or operator.schema.variadic:
         return None
     is_declared = all(operator.schema.parameters[place].written for place in written)
     if not is_declared or effects.own_changes(node) != ({effects.TENSORS} if written else set()):

@@ -70,6 +70,9 @@ class _Cell(NamedTuple):
     step: Callable[[Array, Array, State], State]
 
 
+CELLS: dict[str, _Cell] = {}
+
+
 class _Weights(NamedTuple):
     input: Array
     hidden: Array
@@ -171,6 +174,7 @@ def _stack(
 
 
 def _declare(cell: _Cell) -> None:
+    CELLS[cell.name] = cell
     state = "Tensor[] hx" if cell.states > 1 else "Tensor hx"
     options = "Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional"
     results = f"({', '.join(['Tensor'] * (1 + cell.states))})"

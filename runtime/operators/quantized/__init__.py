@@ -1,1 +1,1 @@
-"""Dynamic quantisation: weights are kept as 8-bit integers, and everything between the layers is floating."""
+"""Quantised tensors, and the layers whose weights are packed as 8-bit integers."""

@@ -1,36 +1,44 @@
-"""Dynamically quantised linear layers, as torch's x86 engine computes them: each call quantises its input."""
+"""Quantised linear layers. A dynamic one quantises its input at each call, as torch's x86 engine does."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.operators.quantized.tensors import Quantized
+from ndscript.runtime.dispatch.traits import Aliasing
+from ndscript.runtime.operators.quantized.packed import Packed, checked_bias, checked_weight, require_stored, rescaling
+from ndscript.runtime.operators.quantized.tensors import Quantized, activations, from_steps
+from ndscript.typesys import types
 
-PACKED_LINEAR = "__torch__.torch.classes.quantized.LinearPackedParamsBase"
 _BLOCK = 1 << 18  # How many weights are widened at a time: they fit the cache, and never exist as floats all at once.
-_SMALLEST_SCALE, _LARGEST_HALF = 6.1e-5, 65504.0
+SMALLEST_SCALE, _LARGEST_HALF = 6.1e-5, 65504.0
 
 
-class PackedLinear:
+class PackedLinear(Packed):
     """The weight is quantised to int8, or is float16."""
+
+    name = "__torch__.torch.classes.quantized.LinearPackedParamsBase"
+    state_type = types.TupleType([types.TENSOR, types.OptionalType(types.TENSOR)])
 
     def __init__(self, weight: Any, bias: Any) -> None:
         if not isinstance(weight, np.ndarray) or weight.ndim != 2:
             raise RuntimeError("the weight of a quantised linear layer must be a matrix")
-        if bias is not None and not (type(bias) is np.ndarray and bias.shape == weight.shape[:1]):
-            raise RuntimeError(f"the bias of this quantised linear layer must have {weight.shape[0]} elements")
-        if not isinstance(weight, Quantized):
-            weight = np.clip(weight, -_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
-        self.weight: Array = weight
-        self.bias: Array | None = bias
+        self.bias = checked_bias(bias, len(weight))
+        if isinstance(weight, Quantized):
+            self.weight = checked_weight(weight, "int8", 2)
+        else:
+            require_stored(weight)
+            self.weight = np.clip(weight, -_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
 
-    def unpacked(self) -> tuple[Array, Array | None]:
+    def restore(self, state: Any) -> None:
+        if type(state) is not tuple or len(state) != 2:
+            raise RuntimeError("the state of a quantised linear layer is no weight and bias")
+        PackedLinear.__init__(self, *state)
+
+    def state(self) -> tuple[Array, Array | None]:
         return self.weight if isinstance(self.weight, Quantized) else self.weight.astype(np.float32), self.bias
-
-    def __repr__(self) -> str:
-        return f"<packed linear weights {list(self.weight.shape)}>"
 
 
 def _require_kind(weight: Array, integers: bool) -> None:
@@ -45,8 +53,8 @@ def _quantised_input(rows: Array, reduce_range: bool) -> tuple[Array, np.float32
     if not low <= high:
         raise RuntimeError("the input of a quantised layer holds NaN")
     scale = (high - low) / top or 0.1
-    if scale < _SMALLEST_SCALE:
-        low, scale = low * _SMALLEST_SCALE / scale, _SMALLEST_SCALE
+    if scale < SMALLEST_SCALE:
+        low, scale = low * SMALLEST_SCALE / scale, SMALLEST_SCALE
     zero = np.float32(np.clip(np.rint(-low / scale), 0, top))
     steps: Array = np.clip(np.rint(rows * (np.float32(1) / np.float32(scale)) + zero), 0, 255) - zero
     return steps, np.float32(scale)
@@ -60,21 +68,40 @@ def _product(rows: Array, weight: Array) -> Array:
     return result
 
 
+def _rows(tensor: Array, weight: Array) -> Array:
+    if tensor.ndim < 2 or tensor.shape[-1] != weight.shape[1]:
+        wanted = f"at least 2 dimensions, the last of size {weight.shape[1]}"
+        raise RuntimeError(f"this quantised linear layer takes {wanted}, not {list(tensor.shape)}")
+    return tensor.reshape(int(np.prod(tensor.shape[:-1])), weight.shape[1])
+
+
+def _sums(steps: Array, weight: Quantized) -> Array:
+    result = _product(steps, weight.integers)
+    if weight.zero_points.any():
+        result -= steps.sum(1, keepdims=True) * weight.zero_points.astype(np.float32)
+    return result
+
+
+def _static(has_relu: bool, tensor: Array, packed: PackedLinear, scale: float, zero_point: int) -> Quantized:
+    source, weight = activations(tensor), packed.weight
+    _require_kind(weight, integers=True)
+    sums, (offset, factor) = _sums(_rows(source.steps(), weight), weight), rescaling(packed, source.scale, scale)
+    steps = ((sums + offset) * factor).reshape(*source.shape[:-1], len(weight))
+    return from_steps(steps, scale, zero_point, source.integers.dtype, has_relu)
+
+
+def _result_bytes(tensor: Array, packed: PackedLinear, *rest: Any) -> int:
+    return 4 * len(packed.weight) * int(np.prod(tensor.shape[:-1], dtype=object))
+
+
 def linear(tensor: Array, packed: PackedLinear, reduce_range: bool = False) -> Array:
     weight = packed.weight
     if tensor.dtype != np.float32:
         raise RuntimeError(f"a quantised linear layer takes float32, not {tensor.dtype}")
-    if tensor.ndim < 2 or tensor.shape[-1] != weight.shape[1]:
-        wanted = f"at least 2 dimensions, the last of size {weight.shape[1]}"
-        raise RuntimeError(f"this quantised linear layer takes {wanted}, not {list(tensor.shape)}")
-    rows = tensor.reshape(int(np.prod(tensor.shape[:-1])), weight.shape[1])
+    rows = _rows(tensor, weight)
     if isinstance(weight, Quantized):
-        if weight.axis:
-            raise RuntimeError("the weight of a linear layer must be quantised along axis 0")
         steps, scale = _quantised_input(rows, reduce_range)
-        result = _product(steps, weight.integers)
-        if weight.zero_points.any():
-            result -= steps.sum(1, keepdims=True) * weight.zero_points.astype(np.float32)
+        result = _sums(steps, weight)
         result *= scale * weight.scales.astype(np.float32)
     else:
         result = _product(rows, weight)
@@ -92,15 +119,24 @@ def _declare(suffix: str, integers: bool) -> None:
         _require_kind(packed.weight, integers)
         return linear(tensor, packed, reduce_range)
 
-    inputs = f"(Tensor X, {PACKED_LINEAR} W_prepack{', bool reduce_range=False' * integers}) -> Tensor Y"
-    operator(f"quantized::linear_dynamic{suffix}{inputs}")(apply)
-    operator(f"quantized::linear_relu_dynamic{suffix}{inputs}")(lambda *given: np.maximum(apply(*given), 0))
-    operator(f"quantized::linear_prepack{suffix}(Tensor W, Tensor? B=None) -> {PACKED_LINEAR} W_prepack")(pack)
+    inputs = f"(Tensor X, {PackedLinear.name} W_prepack{', bool reduce_range=False' * integers}) -> Tensor Y"
+    declare = partial(operator, aliasing=Aliasing.NONE, result_bytes=_result_bytes)
+    declare(f"quantized::linear_dynamic{suffix}{inputs}")(apply)
+    declare(f"quantized::linear_relu_dynamic{suffix}{inputs}")(lambda *given: np.maximum(apply(*given), 0))
+    operator(f"quantized::linear_prepack{suffix}(Tensor W, Tensor? B=None) -> {PackedLinear.name} W_prepack")(pack)
     operator(
-        f"quantized::linear_unpack{suffix}({PACKED_LINEAR} W_prepack) -> (Tensor W_origin, Tensor? B_origin)",
+        f"quantized::linear_unpack{suffix}({PackedLinear.name} W_prepack) -> (Tensor W_origin, Tensor? B_origin)",
         gives_sealed=True,
-    )(PackedLinear.unpacked)
+    )(PackedLinear.state)
 
 
 _declare("", integers=True)
 _declare("_fp16", integers=False)
+for _relu in ("", "_relu"):
+    operator(
+        f"quantized::linear{_relu}(Tensor X, {PackedLinear.name} W_prepack, float Y_scale_i, int Y_zero_point_i)"
+        " -> Tensor Y",
+        gives_sealed=True,
+        aliasing=Aliasing.NONE,
+        result_bytes=_result_bytes,
+    )(partial(_static, bool(_relu)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndscript.runtime.core.values import CPU
+from ndscript.runtime.dispatch.quantised import FORMS
 from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
@@ -163,6 +164,8 @@ def _from_shapes(walker: Walker, fact: Fact, type_: types.Type) -> Fact:
 def _of_tensors(walker: Walker, call: Apply) -> Sequence[Value]:
     operator, operands, type_ = call.operator, call.operands, call.result.type
     if operator.traits.gives_sealed:  # That must go the general way wherever it goes.
+        if operator.home.startswith("quantized."):  # It does, as long as nothing is known of it.
+            return walker.emit(call)
         raise UnsuitableError(f"it calls `{operator.name.partition('::')[2]}`")
     facts = [_for_shapes(walker, operand.fact) for operand in operands]
     if operator.traits.is_identity:
@@ -175,6 +178,8 @@ def _of_tensors(walker: Walker, call: Apply) -> Sequence[Value]:
         fact = _from_shapes(walker, operator.predict(facts, [operand.type for operand in operands]), type_)
     except (ShapeError, DtypeError):
         return walker.emit(call)
+    if operator.name in FORMS and as_tensor(fact if type(fact) is TensorFact else operands[0].fact).dtype is None:
+        fact = UNKNOWN  # It may be quantised.
     if type(fact) in LITERALS:
         is_answered = operator.traits.kind is Kind.QUERY and as_tensor(operands[0].fact).rank is not None
         return walker.known(call, fact if is_answered else UNKNOWN)
