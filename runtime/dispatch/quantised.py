@@ -1,6 +1,6 @@
 """The ordinary operators that also take a quantised tensor, by what they do with one.
 
-Their kernels know nothing of that: the tensor itself calls them, on its integers or on the numbers that those stand for.
+Their kernels know nothing of that: the tensor itself calls them, on its integers or on what those stand for.
 """
 
 from collections.abc import Callable

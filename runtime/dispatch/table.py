@@ -17,7 +17,8 @@ from ndscript.typesys.types import ClassType, Type
 INDEX = Path(__file__).with_name("operator_index.txt")
 _FAMILIES = "ndscript.runtime.operators"  # They are loaded like plug-ins, as the index names them.
 _UNPACKERS = {  # The one method of torch's own classes that archives call.
-    f"__torch__.torch.classes.quantized.Conv{rank}dPackedParamsBase": f"quantized::conv{rank}d_unpack" for rank in (2, 3)
+    f"__torch__.torch.classes.quantized.Conv{rank}dPackedParamsBase": f"quantized::conv{rank}d_unpack"
+    for rank in (2, 3)
 }
 
 

@@ -35,7 +35,9 @@ def _binary(name: str, has_relu: bool, one: Array, other: Array, scale: float, z
         reals = floating("add", "Tensor")(left.dequantize(), right.dequantize(), 1)
         return from_reals(reals, scale, zero_point, left.integers.dtype, has_relu)
     products = floating(name, "Tensor" * (name == "mul"))(left.steps(), right.steps())
-    return from_steps(products * product_factor(left.scale, right.scale, scale), scale, zero_point, left.integers.dtype, has_relu)
+    return from_steps(
+        products * product_factor(left.scale, right.scale, scale), scale, zero_point, left.integers.dtype, has_relu
+    )
 
 
 def product_factor(one: float, other: float, result: float) -> np.float32:
@@ -73,7 +75,10 @@ def _with_number(apply: Callable[[Quantized, float], Quantized], has_relu: bool,
 def _concatenate(has_relu: bool, tensors: list[Array], dim: int, scale: float | None, zero_point: int | None) -> Array:
     parts = [activations(tensor) for tensor in tensors]
     reals = floating("cat")([part.dequantize() for part in parts], dim)
-    scale, zero_point = parts[0].scale if scale is None else scale, parts[0].zero_point if zero_point is None else zero_point
+    scale, zero_point = (
+        parts[0].scale if scale is None else scale,
+        parts[0].zero_point if zero_point is None else zero_point,
+    )
     return from_reals(reals, scale, zero_point, parts[0].integers.dtype, has_relu)
 
 
@@ -105,9 +110,9 @@ for _relu in ("", "_relu"):
             f"quantized::{_name}_scalar{_relu}(Tensor qa, Scalar b) -> Tensor qc",
             gives_sealed=True,
         )(partial(_with_number, _by_number, bool(_relu)))
-    operator(f"quantized::cat{_relu}(Tensor[] qx, int dim, float? scale, int? zero_point) -> Tensor", gives_sealed=True)(
-        partial(_concatenate, bool(_relu))
-    )
+    operator(
+        f"quantized::cat{_relu}(Tensor[] qx, int dim, float? scale, int? zero_point) -> Tensor", gives_sealed=True
+    )(partial(_concatenate, bool(_relu)))
     for _rank in ("", "1d", "2d", "3d"):
         _schema = f"batch_norm{_rank}{_relu}(Tensor qx, {_NORMS}, Tensor mean, Tensor var, float eps, {_OUTPUT})"
         _declare(_schema, _batch_norm, bool(_relu))

@@ -26,7 +26,9 @@ class PackedConvolution(Packed):
     def pack(self, weight: Any, bias: Any, settings: Sequence[Any]) -> None:
         """`settings` are in the order of a state."""
         rank = self.rank
-        if len(settings) != 4 * rank + 2 or not all(type(number) is int and 0 <= number <= _MOST for number in settings):
+        if len(settings) != 4 * rank + 2 or not all(
+            type(number) is int and 0 <= number <= _MOST for number in settings
+        ):
             raise RuntimeError(f"a quantised convolution needs settings from 0 to {_MOST} for each of its axes")
         per_axis = (list(settings[start : start + rank]) for start in range(0, 4 * rank, rank))
         self.stride, self.padding, self.dilation, self.output_padding = per_axis
@@ -107,8 +109,8 @@ def _declare(rank: int, is_transposed: bool) -> None:
 
     @operator(f"{name}_unpack({kind.name} packed_weights) -> {results}", gives_sealed=True)
     def unpack(packed: PackedConvolution) -> tuple[Array, Array | None]:
-        integers = packed.weight.integers
-        return packed.weight.like(integers.squeeze(2) if rank == 1 else integers), packed.bias
+        weight, bias = packed.unpacked()
+        return weight.like(weight.integers.squeeze(2)) if rank == 1 else weight, bias
 
     output = "float output_scale, int output_zero_point) -> Tensor"
     for suffix in ("",) if is_transposed else ("", "_relu"):

@@ -35,7 +35,9 @@ class PackedEmbedding(Packed):
     def rows(self, indices: Array) -> Array:
         weight = self.weight
         integers = floating("embedding")(weight.integers, indices, -1, False, False)
-        scales, zero_points = (part[indices][..., None].astype(np.float32) for part in (weight.scales, weight.zero_points))
+        scales, zero_points = (
+            part[indices][..., None].astype(np.float32) for part in (weight.scales, weight.zero_points)
+        )
         result: Array = integers * scales - zero_points * scales
         return result
 
@@ -47,7 +49,7 @@ def _rows_bytes(packed: PackedEmbedding, indices: Array, offsets: Any = None, *r
 _NAME = PackedEmbedding.name
 operator(f"quantized::embedding_bag_prepack(Tensor weight) -> {_NAME} W_prepack")(PackedEmbedding)
 operator(f"quantized::embedding_bag_unpack({_NAME} W_prepack) -> Tensor W_origin", gives_sealed=True)(
-    lambda packed: packed.weight
+    lambda packed: packed.unpacked()[0]
 )
 
 
@@ -77,5 +79,7 @@ def embedding_bag(packed: PackedEmbedding, indices: Array, offsets: Array | None
     if offsets is None:
         offsets, includes_last = np.arange(len(indices)) * indices.shape[1], False
     rows, factors = packed.rows(indices.reshape(-1)), None if factors is None else factors.reshape(-1)
-    bags: Array = floating("embedding_bag")(rows, np.arange(len(rows)), offsets, False, 0, False, factors, includes_last)[0]
+    bags: Array = floating("embedding_bag")(
+        rows, np.arange(len(rows)), offsets, False, 0, False, factors, includes_last
+    )[0]
     return bags

@@ -119,6 +119,10 @@ def _declare(suffix: str, integers: bool) -> None:
         _require_kind(packed.weight, integers)
         return linear(tensor, packed, reduce_range)
 
+    def unpack(packed: PackedLinear) -> tuple[Array, Array | None]:
+        weight, bias = packed.unpacked()
+        return weight if isinstance(weight, Quantized) else weight.astype(np.float32), bias
+
     inputs = f"(Tensor X, {PackedLinear.name} W_prepack{', bool reduce_range=False' * integers}) -> Tensor Y"
     declare = partial(operator, aliasing=Aliasing.NONE, result_bytes=_result_bytes)
     declare(f"quantized::linear_dynamic{suffix}{inputs}")(apply)
@@ -127,7 +131,7 @@ def _declare(suffix: str, integers: bool) -> None:
     operator(
         f"quantized::linear_unpack{suffix}({PackedLinear.name} W_prepack) -> (Tensor W_origin, Tensor? B_origin)",
         gives_sealed=True,
-    )(PackedLinear.state)
+    )(unpack)
 
 
 _declare("", integers=True)

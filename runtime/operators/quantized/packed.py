@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +25,10 @@ class Packed(ABC):
 
     @abstractmethod
     def state(self) -> tuple[Any, ...]: ...
+
+    def unpacked(self) -> tuple[Any, Array | None]:
+        """Copies, since plans take it that a layer never changes."""
+        return deepcopy(self.weight), deepcopy(self.bias)
 
     def tensors(self) -> Iterator[tuple[str, Array]]:
         yield "weight", self.weight
@@ -55,10 +60,10 @@ def require_stored(weight: Array) -> None:
 def checked_bias(bias: Any, outputs: int) -> Array | None:
     if bias is not None and not (type(bias) is np.ndarray and bias.shape == (outputs,) and bias.dtype == np.float32):
         raise RuntimeError(f"the bias of this quantised layer must have {outputs} elements of float32")
-    return bias
+    return None if bias is None else bias.copy()
 
 
 def rescaling(packed: Packed, scale: float, output_scale: float) -> tuple[Array, Array]:
-    """For each output channel, what is added to a sum of products of steps, and what then makes it steps of the result."""
+    """For each output, the bias in units of its sums, and the factor that makes those steps of the result."""
     unit = np.float32(scale) * packed.weight.scales.astype(np.float32)
     return np.asarray((np.float32(0) if packed.bias is None else packed.bias) / unit), unit / np.float32(output_scale)

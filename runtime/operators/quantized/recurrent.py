@@ -98,7 +98,7 @@ def _declare_cell(name: str, state: str, results: str, bias: str) -> None:
     )
     def once(tensor: Array, given: Any, input_: PackedLinear, hidden: PackedLinear, *biases: Array) -> Any:
         states = given if isinstance(given, list) else [given]
-        states = _step(name, PackedCell(input_, hidden), linear(tensor, input_), states)
+        states = _step(name, PackedCell(input_, hidden, *biases, True), linear(tensor, input_, True), states)
         return tuple(states) if isinstance(given, list) else states[0]
 
 

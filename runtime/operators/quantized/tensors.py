@@ -36,7 +36,7 @@ class Quantized(Sealed):
         return quantized, (self.integers, self.scales, self.zero_points, self.axis)
 
     def __deepcopy__(self, memo: object) -> "Quantized":
-        return quantized(self.integers.copy(), self.scales, self.zero_points, self.axis)
+        return quantized(self.integers.copy("K"), self.scales, self.zero_points, self.axis)
 
     def __repr__(self) -> str:
         return f"<quantised tensor {self.integers.dtype}{list(self.shape)}>"
@@ -80,7 +80,9 @@ class Quantized(Sealed):
             return self if moved is self.integers else self.like(moved)
         scale, zero_point = result_range(name, self.scale, self.zero_point, dtype)
         if name in _TIES_TO_EVEN_INTEGERS:
-            result = from_steps(np.rint(kernel(self.steps(), *rest) + zero_point) - zero_point, scale, zero_point, dtype)
+            result = from_steps(
+                np.rint(kernel(self.steps(), *rest) + zero_point) - zero_point, scale, zero_point, dtype
+            )
         elif form is Form.STEPS:
             result = from_steps(kernel(self.steps(), *rest), scale, zero_point, dtype)
         else:
