@@ -16,6 +16,7 @@ import ndscript
 from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import CPU, Future
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.typesys import types
 from tests.operators import test_quantised
 from tests.operators.harness import cases, run
@@ -102,6 +103,8 @@ def copied(value, change=np.copy):
     """A copy of `value`, with `change` applied to each tensor."""
     if type(value) is np.ndarray:
         return change(value)
+    if type(value) is Quantized:
+        return value.like(change(value.integers))
     if type(value) in (list, tuple):
         return type(value)(copied(part, change) for part in value)
     return value.copy() if type(value) in (dict, set) else value

@@ -1,4 +1,4 @@
-"""Layers with int8 weights. Only an archive can hold such a tensor, so these are no lines in `cases/`."""
+"""A dynamic layer whose int8 weights the host passes in."""
 
 import numpy as np
 

@@ -88,7 +88,7 @@ def _same(one, other, tolerance=0.0):
 
 def _share(values, others):
     return any(
-        one is other or np.shares_memory(np.asarray(one), np.asarray(other))
+        one is other or np.shares_memory(*(np.asarray(getattr(each, "integers", each)) for each in (one, other)))
         for one in tensors_in(values)
         for other in tensors_in(others)
     )
