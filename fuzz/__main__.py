@@ -1,6 +1,6 @@
 """Fuzzes one target with atheris, or replays files through it.
 
-    python -m fuzz parser|checker|archives [-max_total_time=600 and other options of libFuzzer]
+    python -m fuzz parser|checker|archives|exports|weights [-max_total_time=600 and other options of libFuzzer]
     python -m fuzz checker fuzz/findings/FILE
 
 Each kind of fault leaves its shortest input and its traceback in fuzz/findings/.
@@ -17,6 +17,8 @@ GUIDES = {
     "parser": ("ndscript.frontend.syntax",),
     "checker": ("ndscript.frontend.checker", "ndscript.frontend.modules", "ndscript.frontend.shapes"),
     "archives": ("ndscript.runtime.archives", "ndscript.frontend.archives"),
+    "exports": ("ndscript.runtime.archives",),
+    "weights": ("ndscript.runtime.archives",),
 }
 
 

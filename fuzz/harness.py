@@ -43,7 +43,8 @@ def fuzz(name, module, options):
             keep(name, data, error)
 
     warnings.simplefilter("ignore")
-    defaults = ["-timeout=30", "-rss_limit_mb=2048", "-max_len=16384", f"-artifact_prefix={FINDINGS / name}-"]
+    longest = getattr(module, "LONGEST", 16384)
+    defaults = ["-timeout=30", "-rss_limit_mb=2048", f"-max_len={longest}", f"-artifact_prefix={FINDINGS / name}-"]
     mutator = {"custom_mutator": module.mutate} if hasattr(module, "mutate") else {}
     atheris.Setup([sys.argv[0], str(corpus), *defaults, *options], attempt, **mutator)
     atheris.Fuzz()

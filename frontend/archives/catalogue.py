@@ -66,8 +66,9 @@ class Entry(NamedTuple):
 class Catalogue:
     """`texts` has the code of each file under its path, such as `__torch__/a/b.py`."""
 
-    def __init__(self, title: str, texts: Mapping[str, str]) -> None:
+    def __init__(self, title: str, texts: Mapping[str, str], export_schema: str = "") -> None:
         self.title = title
+        self.export_schema = export_schema  # Its version, if the code was written from a program of torch.export.
         self.texts = texts
         self.strays: list[Span] = []  # Top-level lines that define nothing, in the files read so far.
         self._files: dict[str, dict[str, Entry]] = {}

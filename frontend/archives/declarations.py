@@ -17,6 +17,7 @@ from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupl
 _ATTRIBUTE = re.compile(r"\s+(\w+) *: *(.+)")
 CONSTANT = re.compile(r"\s+(\S+) *: *Final\[(.+?)\] *= *(.+)")
 _LISTS = ("__parameters__", "__buffers__", "__forward_pre_hooks__", "__forward_hooks__", "__annotations__")
+_TRANSIENT = "__transient__"  # The buffers that a state dict leaves out. Only an exported program has any.
 _KINDS: dict[str | None, type[ClassType | NamedTupleType | InterfaceType]] = {
     **dict.fromkeys(["", "Module"], ClassType),
     **dict.fromkeys(["Interface", "ModuleInterface"], InterfaceType),
@@ -106,7 +107,7 @@ def _declaration(session: BaseArchiveSession, cx: Context, info: ArchivedClass, 
     match session.parsed_line(file, number):
         case ast.Assign([ast.Subscript(ast.Name("__annotations__"), ast.Constant(str(name)))], written):
             return Declaration(name, typing_forms.plain_type(cx, written))
-        case ast.Assign([ast.Name(name)], value) if name in _LISTS:
+        case ast.Assign([ast.Name(name)], value) if name in (*_LISTS, _TRANSIENT):
             names = _folded(cx, value)
             if isinstance(names, list) and all(isinstance(item, str) for item in names):
                 return Declaration(name, names)

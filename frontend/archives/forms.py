@@ -28,6 +28,7 @@ NAMES = {
     "Future": "torch.jit.Future",
     "Final": "typing.Final",
     "Generator": "torch.Generator",
+    "set_grad_enabled": "torch.set_grad_enabled",  # For `with`, in the code of an exported program.
     **{name: f"archive.{name}" for name in ("unchecked_cast", "uninitialized", "setattr", "awaitable")},
     **{name: name for name in (CONSTANT, NEW, SUBMODULE)},
 }

@@ -119,8 +119,9 @@ def _applied(cx: Context, name: str, given: Arguments, span: Span) -> ir.Express
         if not call.operator.implemented:
             session_of(cx).missing.add(f"{name}.{call.operator.overload}".rstrip("."))
         for index, (parameter, value) in enumerate(zip(call.operator.schema.parameters, call.arguments)):
-            # torch makes an int of a bool that is given for a number.
+            # torch.jit makes an int of a bool that is given for a number. Eager torch, which exports follow, does not.
             is_number = value.type is BOOL and NUMBER in members_of(parameter.type)
+            is_number = is_number and not session_of(cx).catalogue.export_schema
             if call.type is TENSOR:
                 call.arguments[index] = arithmetic.as_int(cx, value) if is_number else _on_the_cpu(cx, value)
     return (

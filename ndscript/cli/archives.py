@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from ndscript.frontend.archives.declarations import ArchivedClass
     from ndscript.runtime.archives.modules import Module
 
-_SUFFIXES = (".pt", ".pth", ".ptl", ".jit", ".torchscript")
+_SUFFIXES = (".pt", ".pt2", ".pth", ".ptl", ".jit", ".torchscript")
 _OPENINGS = (b"PK\x03\x04", b"\x80\x02", b"version https://git-lfs")
+_FLATBUFFERS = (b"PTMF", b"ET12")
 
 
 def is_archive(path: str) -> bool:
@@ -32,7 +33,8 @@ def is_archive(path: str) -> bool:
         if not os.path.isfile(path):  # What is read from a pipe is gone.
             return False
         with open(path, "rb") as file:
-            return file.read(32).startswith(_OPENINGS)
+            opening = file.read(32)
+        return opening.startswith(_OPENINGS) or opening[4:8] in _FLATBUFFERS
     except OSError:
         return False
 
@@ -162,7 +164,7 @@ def description(model: Module, paths: list[str] | None, file: str) -> dict[str, 
         return {"file": file, "modules": modules, "totals": totals}
     return {
         "file": session.catalogue.title,
-        "version": session.version,
+        "version": session.catalogue.export_schema or session.version,
         "modules": modules,
         "constants": constants,
         "totals": totals,
@@ -226,7 +228,8 @@ def outline(described: dict[str, Any]) -> Iterator[str]:
         return f"{kind} {item['name']}: {item['dtype']}{item['shape']}, {_size(item['bytes'])}"
 
     if is_archive := "version" in described:
-        yield f"{described['file']}: TorchScript archive, format version {described['version']}\n"
+        kind = "exported program, schema" if isinstance(described["version"], str) else "TorchScript archive, format"
+        yield f"{described['file']}: {kind} version {described['version']}\n"
     for module in described["modules"]:
         *owners, name = module["name"].split(".")
         indent = "  " * (len(owners) + bool(name))

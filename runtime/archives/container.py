@@ -12,10 +12,12 @@ from typing import IO, NamedTuple
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 
 NEWEST_VERSION = 10
+FLAT_PROGRAM = "serialized_exported_program.json"  # The first `.pt2` files have it, and no top folder.
 MAX_TEXT_BYTES = 256 << 20  # Of the code and the pickles together.
 # Without a limit on memory, the records may inflate to this much more than twenty times the size of the file.
 FREE_INFLATION = 1 << 30
 _RESAVE = "load it in PyTorch, and save the model with torch.jit.save(torch.jit.script(model), path)"
+_REEXPORT = "save the program that it was made from with torch.export.save instead"
 _LOAD_WEIGHTS = "build the model from its source, and give it ndscript.load_weights(path)"
 _CHECKPOINT = f"it is a checkpoint from torch.save, such as a state_dict, and holds no code; {_LOAD_WEIGHTS}"
 _OPENINGS = {
@@ -36,6 +38,8 @@ def what_else(opening: bytes, otherwise: str = "it is not an archive from torch.
     """What a file that starts so is instead."""
     if opening[4:8] == b"PTMF":
         return "it is a flatbuffer for PyTorch Mobile; save the model with torch.jit.save instead"
+    if opening[4:8] == b"ET12":
+        return f"it is a program for ExecuTorch; {_REEXPORT}"
     if opening[8:10] == b'{"':
         return f"it is a safetensors file, which holds weights and no code; {_LOAD_WEIGHTS}"
     known = (cause for start, cause in _OPENINGS.items() if opening.startswith(start))
@@ -100,11 +104,20 @@ class Container:
                 raise DamageError(f"the name of its member {info.filename[:100]!r} leads out of the archive")
         if sum(info.compress_size for info in members) > size:
             raise DamageError("its members claim more bytes than the file has")
+        if any(info.filename == FLAT_PROGRAM for info in members):
+            return {info.filename: info for info in members if not info.filename.endswith("/")}
         named = (info.filename.partition("/") for info in members)
         top = next((folder for folder, _, name in named if name in ("data.pkl", "model.json")), None)
         top = next((info.filename.partition("/")[0] for info in members), "") if top is None else top
         inside = (info for info in members if info.filename.startswith(f"{top}/") and not info.filename.endswith("/"))
         return {info.filename.partition("/")[2]: info for info in inside}
+
+    def is_exported(self) -> bool:
+        """Whether it is from `torch.export.save`. AOTInductor writes the same kind of package, without the graph."""
+        has_graph = FLAT_PROGRAM in self.records or any(name.startswith("models/") for name in self.records)
+        if not has_graph and any("data/aotinductor/" in name for name in self._zip.namelist()):
+            raise ArchiveError(f"it is an AOTInductor package, which holds machine code and no graph; {_REEXPORT}")
+        return FLAT_PROGRAM in self.records or "archive_format" in self.records
 
     def require_archive(self) -> None:
         names = self.records.keys()
@@ -114,8 +127,6 @@ class Container:
                 "it is a torch.package, which holds Python code; load it with torch.package.PackageImporter,"
                 " and save the scripted model in it with torch.jit.save"
             )
-        if "archive_format" in names or "serialized_exported_program.json" in names:
-            raise ArchiveError(f"it is a program from torch.export, not TorchScript; {_RESAVE}")
         if "model.json" in names and "data.pkl" not in names:
             raise ArchiveError(
                 "it is in the format of PyTorch 1.2 and before; load and save it with PyTorch 1.3 to 1.13"
@@ -163,7 +174,7 @@ class Container:
 
     def read(self, name: str) -> bytes:
         size = self.size_of(name)
-        self._text_left -= 0 if name.startswith("extra/") else size
+        self._text_left -= 0 if name.startswith(("extra/", "extra_files/")) else size
         if self._text_left < 0:
             raise ArchiveError(f"its code and pickles are larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
         with self.opened(name, size) as record:

@@ -35,7 +35,7 @@ class ArchiveHost(ArchiveCode):
         self.is_filled = True
         session, linker = self.session, self.linker
         code = session.catalogue.title, dict(session.catalogue.texts), session.version
-        settings = linker.context.limits, linker.switches, self.table.libraries
+        settings = linker.context.limits, linker.switches, self.table.libraries, session.catalogue.export_schema
         constants = {name: with_storage(value) for name, (_, value) in session.pool.items()}
         # The constants follow once the host exists, since they may be objects of its classes.
         return _restored, (token_of(self), *code, *settings), (constants, self.extra_files), None, None, _fill
@@ -61,9 +61,10 @@ def _restored(
     limits: Limits | None,
     switches: Switches,
     libraries: Any,
+    export_schema: str = "",
 ) -> ArchiveHost:
     def make() -> ArchiveHost:
-        session = ArchiveSession(Catalogue(title, texts), version, Table.of(libraries), PRELUDE)
+        session = ArchiveSession(Catalogue(title, texts, export_schema), version, Table.of(libraries), PRELUDE)
         return ArchiveHost(session, limits, switches)
 
     return received(token, make)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ndscript.frontend.archives.catalogue import Catalogue
 from ndscript.frontend.archives.session import ArchiveSession
 from ndscript.frontend.signatures import OperatorTable
-from ndscript.runtime.archives.container import Allowance, Container, measured
+from ndscript.runtime.archives.container import NEWEST_VERSION, Allowance, Container, measured
 from ndscript.runtime.archives.errors import DamageError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.jit_unpickler import ArchiveUnpickler
@@ -29,6 +29,12 @@ def load(
     with opened(file, "load") as stream:
         allowance = Allowance(limits.memory if limits else None)
         container = Container(measured(stream, allowance), allowance)
+        if container.is_exported():
+            from ndscript.runtime.archives.exported.loading import translated
+
+            found = translated(container)
+            session = ArchiveSession(Catalogue(title, found.texts, found.schema), NEWEST_VERSION, table, prelude)
+            return found.module(ArchiveHost(session, limits, switches))
         container.require_archive()
         code = {
             name: container.read(name) for name in container.records if name.startswith("code/") and name[-3:] == ".py"

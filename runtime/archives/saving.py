@@ -67,6 +67,8 @@ def _records_of(model: Any) -> Records:
 def _module(host: ArchiveHost, module: Module) -> Records:
     """The code goes out as it came in, and so under the version that it came with."""
     session, vocabulary = host.session, OfArchive(host)
+    if session.catalogue.export_schema:
+        raise ArchiveError("a program from torch.export is no TorchScript; pickle it, or keep its state_dict()")
     records = _common(session.catalogue.texts, session.version, list(session.pool.values()), vocabulary)
     return records | _pickled("data", module, ANY, vocabulary) | _extra(host.extra_files)
 

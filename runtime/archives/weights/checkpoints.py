@@ -21,8 +21,8 @@ def read_zip(source: Measured, allowance: Allowance) -> Any:
     container = Container(source, allowance)
     if "constants.pkl" in container.records:
         raise ArchiveError("it is an archive from torch.jit.save; its weights are ndscript.load(path).state_dict()")
-    if "archive_format" in container.records:
-        raise ArchiveError("it is a program from torch.export; save its state_dict with torch.save")
+    if container.is_exported():
+        raise ArchiveError("it is a program from torch.export; its weights are ndscript.load(path).state_dict()")
     if "data.pkl" not in container.records:
         raise ArchiveError("it is a zip file, but not one from torch.save")
     data, storages = container.read("data.pkl"), Storages(container, "data", widened_encoding)
