@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ndscript.runtime.autodiff.complex_numbers import AS_WRITTEN, HOLOMORPHIC
 from ndscript.runtime.autodiff.tape import Node, Step, Tape
 from ndscript.runtime.autodiff.terms import Term, call, overloads_of, unwrapped, wrapped
 from ndscript.runtime.core.values import Array
@@ -24,6 +25,7 @@ _MEASURES: dict[str, Callable[[Any], Any]] = {
     "shape": lambda tensor: [*tensor.shape],
     "ndim": lambda tensor: tensor.ndim,
     "dtype": lambda tensor: code_of(tensor.dtype),
+    "strides": lambda tensor: [stride // tensor.itemsize for stride in tensor.strides],
     "shapes": lambda tensors: [[*tensor.shape] for tensor in tensors],
 }
 _GIVEN = "grad", "wanted"  # `wanted` says for which tensors of a list a gradient is needed.
@@ -82,6 +84,12 @@ def _tensors(value: Any) -> list[Array]:
     return [item for item in items if isinstance(item, np.ndarray)]
 
 
+def _conjugated(grad: Any) -> Any:
+    if type(grad) is list:
+        return [*map(_conjugated, grad)]
+    return grad if grad is None else Term(grad).conj_physical().array
+
+
 class Derivative(Step):
     """That of one operator, by those of its inputs at `places`. A list must be the only one."""
 
@@ -101,7 +109,7 @@ class Derivative(Step):
         self._saved = [(names.index(name), _MEASURES.get(measure)) for name, measure in uses]
         self.saves_result, self.saves_first = ("result", "") in uses, (names[0], "") in uses
         self._is_spent_by_use = ("other", "") in uses  # torch makes a tensor of an operand that is a number.
-        self._is_the_hosts = operator.added
+        self._is_the_hosts, self._name = operator.added, operator.name
 
     def save(self, tape: Tape, node: Node, values: Sequence[Any]) -> None:
         """`values` are the arguments, and then the result."""
@@ -144,6 +152,13 @@ class Derivative(Step):
         return values
 
     def backward(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
+        if not node.is_complex or self._name in AS_WRITTEN:
+            return self._evaluated(tape, node, grad, wanted)
+        if self._name not in HOLOMORPHIC:
+            return super().backward(tape, node, grad, wanted)
+        return [*map(_conjugated, self._evaluated(tape, node, _conjugated(grad), wanted))]
+
+    def _evaluated(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
         values = [*map(wrapped, self._with_history(tape, node) if tape.is_enabled else node.saved)]
         grad, gradients = wrapped(grad), list[Any]()
         for place, function, is_wanted in zip(self._places, self._functions, wanted if self._places[1:] else [True]):

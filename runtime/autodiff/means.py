@@ -22,8 +22,8 @@ def require_gradient(tape: Tape, tensor: Array, required: bool = True) -> Array:
         return _detach(tape, tensor) if node else tensor
     if tensor.dtype.kind in "biu":
         raise RuntimeError(f"only a floating point tensor can require gradients, not one of {tensor.dtype}")
-    if tensor.dtype.kind == "c" or type(tensor) is not np.ndarray:
-        raise NotImplementedError("ndscript computes no gradients by complex, nested or quantised tensors")
+    if type(tensor) is not np.ndarray:
+        raise NotImplementedError("ndscript computes no gradients by nested or quantised tensors")
     if tape is IDLE:
         raise RuntimeError("a function that a script has returned cannot take gradients")
     if node is None:
@@ -55,6 +55,8 @@ def _seeds(tape: Tape, outputs: Sequence[Array], given: Sequence[Array | None] |
             raise RuntimeError(
                 f"a gradient can be left out only for scalar outputs, and output {index} has shape {[*output.shape]}"
             )
+        if (output.dtype.kind == "c") != (seed is not None and seed.dtype.kind == "c"):
+            raise RuntimeError(f"output {index} needs a complex gradient if, and only if, it is complex itself")
         if seed is not None and seed.shape != output.shape:
             raise RuntimeError(f"output {index} has the shape {[*output.shape]}, but its gradient {[*seed.shape]}")
         seeds.append((node, np.ones(output.shape, output.dtype) if seed is None else seed))
@@ -109,7 +111,9 @@ def _backward(tape: Tape, outputs: Any, given: Any, retain: bool | None, record:
 
 def _gradient_of(tape: Tape, tensor: Array) -> Array | None:
     node = history(tape, tensor)
-    return node.grad[0] if node and node.grad else None
+    if (found := node.grad[0] if node and node.grad else None) is None:
+        tape.absent = tape.site
+    return found
 
 
 def _retain(tape: Tape, tensor: Array) -> None:

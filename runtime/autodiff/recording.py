@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ndscript.runtime.autodiff.complex_numbers import AS_WRITTEN, HOLOMORPHIC
 from ndscript.runtime.autodiff.derivatives import Derivative, Formula
+from ndscript.runtime.autodiff.sharing import note_write
 from ndscript.runtime.autodiff.tape import Node, Step, Tape
 from ndscript.runtime.autodiff.terms import Term, ops, unwrapped, wrapped
 from ndscript.runtime.autodiff.windows import history, rebase, require_recordable
@@ -57,6 +59,8 @@ class Recorder:
         self._is_variadic = operator.schema.variadic
         self._written = [at for at in tensors if parameters[at].written and not operator.reshapes]
         self._has_outputs = any(parameter.is_output for parameter in parameters)
+        self._stores_result = self._has_outputs or 0 in self._written
+        self._takes_complex = source.name in AS_WRITTEN or source.name in HOLOMORPHIC
         self._may_alias = operator.traits.aliasing is not Aliasing.NONE and bool(tensors)
         self._is_view, self._is_constant = source.traits.kind is Kind.VIEW, stated == CONSTANT
         self._title = f"`{operator.name.removeprefix('aten::')}`"
@@ -66,7 +70,7 @@ class Recorder:
     def _decomposition(self) -> Any:
         if self._defining.decomposition is None:
             return None
-        names = [parameter.name for parameter in self._defining.schema.parameters]
+        names = ["arguments", *(parameter.name for parameter in self._defining.schema.parameters)]
         return Formula(self._defining.decomposition, names, measures=False).function([(name, "") for name in names])
 
     def step(self, places: tuple[int, ...]) -> Step:
@@ -78,7 +82,7 @@ class Recorder:
 
     def compile_all(self) -> None:
         """Raises if a text names what does not exist. A run compiles only what it needs."""
-        for place in self._inputs if self._decomposition is None else ():
+        for place in self._inputs if self._decomposition is None or self._texts else ():
             self.step((place,))
 
     def _edges(self, tape: Tape, arguments: Sequence[Any]) -> tuple[tuple[int, ...], list[Node | None]]:
@@ -98,10 +102,15 @@ class Recorder:
     def apply(self, tape: Tape, arguments: Sequence[Any]) -> Any:
         call = self._operator.call if tape.guarded is None else tape.guarded(self._operator)
         places, edges = self._edges(tape, arguments) if tape.is_enabled else ((), [])
+        if places and self._decomposition is not None and not self._stores_result:
+            try:
+                if (composed := self._composed(arguments)) is not NotImplemented:
+                    return composed
+            except (RuntimeError, LookupError, ArithmeticError, TypeError, ValueError):
+                call(*arguments)  # If the call is wrong, the kernel says so in its own terms.
+                raise
         if self._written:
             return self._write(tape, call, arguments, places, edges)
-        if places and self._decomposition is not None and (composed := self._composed(arguments)) is not NotImplemented:
-            return composed
         result = call(*arguments)
         if not places:
             if self._may_alias:
@@ -111,10 +120,10 @@ class Recorder:
         step = self._derivatives.get(places) or self.step(places)
         if type(result) is not ndarray:
             return self._several(tape, Node(step, edges, None, tape.site), arguments, result)
-        if (kind := result.dtype.kind) in "biu":
+        if result.dtype.kind in "biu":
             self._note(tape, result, None, arguments)
             return result
-        node, given = Node(step if kind != "c" else _COMPLEX, edges, result, tape.site), result
+        node, given = Node(step, edges, result, tape.site), result
         if type(step) is Derivative:
             step.save(tape, node, (*arguments[: self._count], result))
             if step.saves_result:  # A node that held the very tensor that leads to it would never be freed.
@@ -128,7 +137,10 @@ class Recorder:
 
     def _composed(self, arguments: Sequence[Any]) -> Any:
         """NotImplemented for a form that the decomposition does not cover, which then has no derivative."""
-        return unwrapped(self._decomposition(*map(wrapped, arguments[: self._count])))
+        if not self._takes_complex and _has_complex(arguments):
+            return NotImplemented
+        given = [*map(wrapped, arguments if self._is_variadic else arguments[: self._count])]
+        return unwrapped(self._decomposition(given, *given[: self._count]))
 
     def _note(self, tape: Tape, result: Array, node: Node | None, arguments: Sequence[Any]) -> None:
         if self._may_alias:
@@ -144,7 +156,7 @@ class Recorder:
     def _several(self, tape: Tape, node: Node, arguments: Sequence[Any], result: Any) -> Any:
         is_flat = type(result) in (list, tuple) and all(type(item) is ndarray for item in result)
         tensors = list(tensors_in(result))
-        if not is_flat or any(tensor.dtype.kind == "c" for tensor in tensors):
+        if not is_flat or (not self._takes_complex and _has_complex(tensors)):
             node.step = missing(self._title)
         node.shape = (len(tensors),)
         if isinstance(node.step, Derivative):
@@ -170,12 +182,14 @@ class Recorder:
             raise RuntimeError(f"{self._title} with `out=` has no derivative, but one of its arguments requires grad")
         for target in recorded:
             require_recordable(tape, target)
+        for target in targets:
+            note_write(tape, target, bool(recorded))
         is_usual = bool(recorded) and self._written == [0] and recorded[0] is arguments[0]
         if is_usual and self._decomposition is not None:
             composed = self._composed([Term(arguments[0]).clone().array, *arguments[1:]])
             if composed is not NotImplemented:
                 return Term(arguments[0]).copy_(Term(composed)).array
-        step = self.step(places) if is_usual and arguments[0].dtype.kind != "c" else missing(self._title)
+        step = self.step(places) if is_usual else missing(self._title)
         values = list(arguments)
         if isinstance(step, Derivative) and (step.saves_first or any(value is values[0] for value in values[1:])):
             before = _copy(tape, arguments[0])
@@ -193,10 +207,14 @@ class Recorder:
             nodes[0].versions = [*(nodes[0].versions or ()), (version, version[0])]
         for target, node in zip(recorded, nodes):
             rebase(tape, target, node)
+        for tensor in tensors_in(result) if places and not self._stores_result else ():
+            if tensor.dtype.kind not in "biu" and not any(tensor is target for target in targets):
+                tape.track(tensor, Node(step, edges, tensor, tape.site))
         return result
 
 
-_COMPLEX = missing("an operator with a complex result")
+def _has_complex(arguments: Sequence[Any]) -> bool:
+    return complex in map(type, arguments) or any(tensor.dtype.kind == "c" for tensor in tensors_in(arguments))
 
 
 def _copy(tape: Tape, tensor: Array) -> Array:

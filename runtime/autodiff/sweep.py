@@ -36,6 +36,8 @@ def _fitted(gradient: Array, edge: Node, node: Node) -> Array:
             )
         term = term.sum_to_size([*shape])
     assert edge.dtype is not None
+    if gradient.dtype.kind == "c" and edge.dtype.kind != "c":
+        term = term.real()
     fitted: Array = (term if term.array.dtype == edge.dtype else term.to(code_of(edge.dtype))).array
     return fitted
 

@@ -7,7 +7,7 @@ of its own: a node lives as long as a tensor or a later node leads to it.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
@@ -31,7 +31,8 @@ class Step:
 
     def backward(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
         """One for each edge, perhaps still broadcast or promoted. For several results, `grad` is a list."""
-        raise NotImplementedError(f"ndscript has no derivative for {self.title}{node.where}")
+        kind = " on complex tensors" * node.is_complex
+        raise NotImplementedError(f"ndscript has no derivative for {self.title}{kind}{node.where}")
 
 
 class Node(Holder):
@@ -54,6 +55,14 @@ class Node(Holder):
         node = Node(None, [self], like, self.site)
         node.part = part
         return node
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether its value is, or that of an input."""
+        for node in (self, *self.edges):
+            if node is not None and node.dtype is not None and node.dtype.kind == "c":
+                return True
+        return False
 
     @property
     def where(self) -> str:
@@ -79,6 +88,11 @@ class Tape:
         self.is_enabled = True
         self.is_bypassed = False  # In a sweep that is neither recorded nor limited, whose tensors no script sees.
         self.site: Span | None = None  # The latest place in the script's own code.
+        self.absent: Span | None = None  # Where the script last read a `.grad` that was not there.
+        # The call's arguments, and the tensors in them without and with those of models, once `sharing` has asked.
+        self.arguments: Sequence[Any] = ()
+        self.passed: list[Array] | None = None
+        self.lent: list[Array] | None = None
         self.entries: dict[int, Entry] = {}
         entries = self.entries
         self._forget = lambda entry: entries.pop(entry.key, None)

@@ -24,7 +24,7 @@ _NUMBERS: dict[types.Type, tuple[type, ...]] = {
     types.INT: (int,),
     types.FLOAT: (int, float),
     types.BOOL: (bool,),
-    types.NUMBER: (int, float, bool),
+    types.NUMBER: (int, float, bool, complex),
 }
 
 

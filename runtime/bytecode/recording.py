@@ -50,9 +50,16 @@ def with_tape(linker: Linker, run: Callable[..., Any], has_parameters: bool = Tr
         METER.get().follow(tape.entries)
         for parameter in list(linker.trained.values()) if has_parameters else ():
             tape.new_leaf(parameter)
-        outer = TAPE.set(tape)
+        tape.arguments, outer = arguments, TAPE.set(tape)
         try:
             return run(*arguments)
+        except (AttributeError, TypeError) as error:  # The type `Tensor` hides that a `.grad` may be None.
+            if tape.absent is None or "NoneType" not in str(error):
+                raise
+            raise RuntimeError(
+                f"the `.grad` that line {tape.absent.line} read is absent: "
+                "only a leaf that requires grad has one, after a `backward()` that reaches it"
+            ).with_traceback(error.__traceback__) from None
         finally:
             TAPE.reset(outer)
             tape.entries.clear()

@@ -45,7 +45,9 @@ def derive_foreach(wanted: Operator, singles: Sequence[Operator]) -> Operator | 
             write_result(row[0], single.call(*row, *defaults))
         return None
 
-    return Operator(wanted.text, kernel, scratch=_results_bytes)
+    each = f"pointwise.along_lists({single.name.removeprefix('aten::')!r}, *arguments)"
+    decomposition = None if parameters[0].written or not (single.derivative or single.decomposition) else each
+    return Operator(wanted.text, kernel, scratch=_results_bytes, decomposition=decomposition)
 
 
 def _results_bytes(named: dict[str, Any]) -> int:

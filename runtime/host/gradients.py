@@ -40,30 +40,37 @@ def _resolved(
     return function, receivers
 
 
-def _differentiating(function: ScriptFunction, places: tuple[int, ...]) -> ScriptFunction:
-    """One that takes the same arguments, and gives the value and its gradients by those at `places`."""
+def _differentiating(function: ScriptFunction, orders: tuple[tuple[int, ...], ...]) -> ScriptFunction:
+    """One that takes the same arguments, and gives a value and its gradients by those at the places `orders[0]`.
+
+    The value is the function's, or else its gradient by the orders that follow.
+    """
     function.link()
     linker, code = function._linker, function._function
     with uncharged():
         recording = recording_code(linker, code)
 
-    def run(*admitted: Any) -> Any:
-        tape, arguments = TAPE.get(), list(admitted)
+    def run(*admitted: Any, depth: int = 0) -> Any:
+        tape, arguments, places = TAPE.get(), list(admitted), orders[depth]
         for place in set(places):
             name, tensor = code.parameters[place].variable.name, arguments[place]
             if not isinstance(tensor, np.ndarray) or tensor.dtype.kind in "biuc":
                 kind = getattr(tensor, "dtype", type(tensor).__name__)
                 raise function._wrong(f"`{name}` has no gradient: it must be a floating point tensor, not {kind}")
-            arguments[place] = means.require_gradient(tape, tensor.view())  # It may be another argument too.
-        inputs, value = [arguments[place] for place in places], recording(*arguments)
+            if not any(place in outer for outer in orders[:depth]):
+                arguments[place] = means.require_gradient(tape, tensor.view())  # It may be another argument too.
+        inputs, tape.arguments = [arguments[place] for place in places], arguments
+        is_innermost = depth == len(orders) - 1
+        value = recording(*arguments) if is_innermost else run(*arguments, depth=depth + 1)[1][0]
         if not isinstance(value, np.ndarray) or value.size != 1:
             found = f"has the shape {[*value.shape]}" if isinstance(value, np.ndarray) else "is no tensor"
+            what = "result" if is_innermost else "gradient"
             raise function._wrong(
-                f"a gradient needs a tensor with one element, but the result of `{code.name}` {found}"
+                f"a gradient needs a tensor with one element, but the {what} of `{code.name}` {found}"
             )
         gradients: list[Any] = [None] * len(inputs)
         if history(tape, value):
-            gradients = means.grad(tape, [value], inputs, None, False, False, True)
+            gradients = means.grad(tape, [value], inputs, None, None, depth > 0, True)
         return value, tuple(np.zeros_like(by) if found is None else found for found, by in zip(gradients, inputs))
 
     result = object.__new__(ScriptFunction)
@@ -73,28 +80,32 @@ def _differentiating(function: ScriptFunction, places: tuple[int, ...]) -> Scrip
 
 
 class _Gradient:
+    _argnums: int | tuple[int, ...]
+    _gives_value: bool
+
     def __init__(self, function: Any, argnums: int | tuple[int, ...], gives_value: bool) -> None:
         numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         if not numbers or not all(type(number) is int for number in numbers):
             raise ArgumentError(f"`argnums` is an int or a tuple of ints, not {argnums!r:.60}")
-        if isinstance(function, _Gradient):
-            raise ArgumentError(
-                "for a second derivative, call `torch.autograd.grad` with `create_graph=True` in a script"
-            )
+        if isinstance(function, _Gradient) and (function._gives_value or not isinstance(function._argnums, int)):
+            raise ArgumentError("a gradient needs a tensor with one element, but this function gives a tuple")
         if not callable(function):
             raise ArgumentError(f"only a compiled function, a model or a method has a gradient, not {function!r:.60}")
-        self._function, self._argnums, self._numbers, self._gives_value = function, argnums, numbers, gives_value
-        self._known: dict[tuple[ScriptFunction, tuple[int, ...]], ScriptFunction] = {}
+        self._function, self._argnums, self._gives_value = function, argnums, gives_value
+        inner = function if isinstance(function, _Gradient) else None
+        self._innermost: Any = inner._innermost if inner else function
+        self._orders: list[tuple[int, ...]] = [numbers, *(inner._orders if inner else ())]
+        self._known: dict[tuple[ScriptFunction, tuple[tuple[int, ...], ...]], ScriptFunction] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Gradient, (self._function, self._argnums, self._gives_value)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        function, receivers = _resolved(self._function, positional, named)
+        function, receivers = _resolved(self._innermost, positional, named)
         count = min(len(positional), len(function._function.parameters) - len(receivers))
-        if not all(-count <= number < count for number in self._numbers):
-            raise ArgumentError(f"`argnums` is {self._argnums}, but there are {count} positional arguments")
-        key = function, tuple(len(receivers) + number % count for number in self._numbers)
+        if beyond := [number for numbers in self._orders for number in numbers if not -count <= number < count]:
+            raise ArgumentError(f"`argnums` has {beyond[0]}, but there are {count} positional arguments")
+        key = function, tuple(tuple(len(receivers) + number % count for number in numbers) for numbers in self._orders)
         if key not in self._known:
             self._known[key] = _differentiating(*key)
         value, gradients = self._known[key]._call_generally(*receivers, *positional, **named)

@@ -106,6 +106,10 @@ def compiled(body, **options):
         ("d(x + torch.special.zeta(x.detach() + 1, 1), x)", [1, 1, 1]),
         ("[x.is_leaf, (x * 1).is_leaf, (x > 0).requires_grad, x.max(0).values.requires_grad]", [1, 0, 0, 1]),
         ("d(Reversed.apply(x, 3.0) * 2, x)", [-6, -6, -6]),
+        ("z = (x.detach() * 1j).requires_grad_(); d((z * z.conj()).real, z)", 2j * X),
+        ("y = torch.native_dropout(x, 0.5, True)[0]; d(y, x) * x - y", [0, 0, 0]),
+        ("y = torch.rrelu(-x, training=True); d(y, x) * x / y", [1, 1, 1]),
+        ("d(torch.fake_quantize_per_tensor_affine(x, 0.5, 0, 0, 4), x)", [1, 1, 0]),
         ("d(d(Exp.apply(x), x, True), x)", np.exp(X)),
         ("d(Pair.apply(x)[0], x) + d(Pair.apply(x)[1], x)", 2 * X + 1),
     ],
@@ -117,7 +121,7 @@ def test_gives(body, expected, limits):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("y = x.nextafter(x + 1); d(y, x)", r"no derivative for `nextafter`, at case.py:3"),
+        ("y = x.heaviside(x + 1); d(y, x)", r"no derivative for `heaviside`, at case.py:3"),
         ("y = (x * 1).exp(); y[0] = 1.0; d(y, x)", r"modified in place since it was saved for `exp`, at case.py:3"),
         ("c = torch.ones(3); y = x * c; c[1:].zero_(); d(y, x)", "modified in place"),
         ("y = x * x; d(y, x); d(y, x)", "second time"),
@@ -129,6 +133,21 @@ def test_gives(body, expected, limits):
         ("d(torch.ones(1).requires_grad_(), x)", "not been used"),
         ("(x * 2).backward(); x", "only for scalar outputs"),
         ("x.long().requires_grad_()", "floating point"),
+        ("x.grad * 2", r"the `.grad` that line 3 read is absent"),
+        ("x.grad[0]", "is absent"),
+        ("x.grad.shape", "is absent"),
+        ("x.grad.zero_()", "is absent"),
+        ("float(x.grad.sum())", "is absent"),
+        ("torch.cat([x, x.grad])", "is absent"),
+        ("x - 0.1 * x.grad", "is absent"),
+        ("torch.ones(3) @ x.grad", "is absent"),
+        ("d((x * 1j).var(), x)", "no derivative for `var` on complex tensors"),
+        ("d(torch.vdot(x * 1j, x + 1j).real, x)", "no derivative for `vdot` on complex tensors"),
+        ("d(x * 1j, x)", "needs a complex gradient"),
+        ("d(torch.linalg.svd(x[None])[2], x)", "`full_matrices=True` adds"),
+        ("d(torch.linalg.qr(x[:, None], 'complete')[0], x)", "mode='reduced'"),
+        ("d(torch.linalg.eig(x.diag() + 1)[1].imag, x)", "phase of an eigenvector"),
+        ("torch.linalg.tensorinv(x, 1)", "differ in their products"),
         ("d(OneWay.apply(x), x)", "`OneWay`, which has no `backward`"),
         ("y = x * 1; z = Pair.apply(y)[0]; y.add_(1); d(z, x)", "modified in place"),
     ],
@@ -162,6 +181,57 @@ def test_from_the_host():
     for function, argnums, message in [(unit.f, 3, "argnums"), (unit.f, 2, "floating point"), (len, 0, "compiled")]:
         with pytest.raises(ndscript.ArgumentError, match=message):
             ndscript.grad(function, argnums)(X, X, X.astype(int))
+
+
+def test_a_gradient_of_a_gradient_from_the_host():
+    f = ndscript.compile("def f(a: Tensor, b: Tensor):\n    return a**3 * b**2").f
+    grad, a, b = ndscript.grad, np.array(2.0), np.array(5.0)
+    assert grad(grad(f))(a, b) == 300
+    assert grad(grad(f), 1)(a, b) == grad(grad(f, 1))(a, b) == 120
+    assert grad(grad(f), 1)(a, a) == 48
+    assert ndscript.value_and_grad(grad(grad(f)), (0, 1))(a, b) == (300, (150, 120))
+    assert grad(grad(grad(grad(grad(f)))))(a, b) == 0
+    with pytest.raises(ndscript.ArgumentError, match="the gradient of `f` has the shape"):
+        grad(grad(ndscript.compile("def f(x): return x.sum()").f))(X)
+    with pytest.raises(ndscript.ArgumentError, match="gives a tuple"):
+        grad(ndscript.value_and_grad(f))
+
+
+SHARING = """
+def saved(x: Tensor, a: Tensor, b: List[Tensor]):
+    y = x * a
+    b[0][1:].zero_()
+    return y.sum()
+
+def written(x: Tensor, a: Tensor, b: List[Tensor]):
+    b[0].copy_(x)
+    return a.sum()
+
+class Scale(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("factor", torch.ones(3, dtype=torch.float64))
+
+    def forward(self, x: Tensor, a: Tensor, own: bool):
+        y = x * (a if own else self.factor)
+        (self.factor if own else a).zero_()
+        return y.sum()
+"""
+
+
+def test_a_write_to_memory_that_arguments_share():
+    unit, both = ndscript.compile(SHARING), np.ones(6)
+    for function, message in [(unit.saved, "modified in place"), (unit.written, "shares memory")]:
+        with pytest.raises(ndscript.RunError, match=message):
+            ndscript.grad(function)(X, both[:3], [both[1:4]])
+    with pytest.raises(ndscript.RunError, match="shares memory"):
+        ndscript.grad(unit.saved)(both[:3], X, [both[:3]])
+    both = np.ones(6)
+    np.testing.assert_array_equal(ndscript.grad(unit.saved)(X, both[::2], [both[1::2]]), [1, 1, 1])
+    for own in (False, True):
+        model = unit.Scale()
+        with pytest.raises(ndscript.RunError, match="modified in place"):
+            ndscript.grad(model)(X, model.factor[:], own)
 
 
 MODEL = """

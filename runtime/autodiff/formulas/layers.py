@@ -207,3 +207,47 @@ def divergence(logs: Term, target: Term, is_log: bool) -> Any:
 def bilinear(left: Term, right: Term, weight: Term, bias: Term | None) -> Any:
     product = ops.einsum("...i,oij,...j->...o", [left, weight, right])
     return product if bias is None else product + bias
+
+
+def pooled(grad: Term, indices: Term, rank: int) -> Any:
+    """Of `max_unpool`."""
+    return grad.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
+
+
+def _statistics(name: str, *arguments: Any) -> Any:
+    """What the kernel gives beside its result, which as in torch has no gradient."""
+    return getattr(ops, name)(*(value.detach() if isinstance(value, Term) else value for value in arguments))[1:]
+
+
+def native_layer_norm(*arguments: Any) -> Any:
+    statistics = _statistics("native_layer_norm", *arguments)
+    return layer_norm(*arguments), *statistics
+
+
+def native_group_norm(tensor: Term, weight: Term | None, bias: Term | None, *settings: Any) -> Any:
+    """Unlike the others', its statistics have gradients."""
+    _statistics("native_group_norm", tensor, weight, bias, *settings)
+    *shape, groups, eps = settings
+    variance, mean = tensor.reshape(shape).unflatten(1, [groups, shape[1] // groups]).var_mean([2, 3], False)
+    result = group_norm(tensor.reshape(shape), groups, weight, bias, eps)
+    return result.reshape(tensor.shape), mean, (variance + eps).rsqrt()
+
+
+def native_batch_norm(tensor: Term, weight: Any, bias: Any, mean: Any, variance: Any, *settings: Any) -> Any:
+    statistics = _statistics("native_batch_norm", tensor, weight, bias, mean, variance, *settings)
+    running = (None, None) if settings[0] else (mean, variance)  # They have just been updated.
+    return batch_norm("batch_norm", tensor, weight, bias, *running, *settings, False), *statistics
+
+
+def alpha_dropout(name: str, tensor: Term, probability: float, train: bool, floor: float) -> Any:
+    """Run on NaNs, the kernel shows what it keeps."""
+    if probability in (0, 1) or not train:
+        return tensor * 0 if train and probability else tensor
+    drawn = getattr(ops, name)(tensor.full_like(math.nan), probability, train)
+    scale = ((1 - probability) * (1 + probability * floor**2)) ** -0.5
+    return ops.where(drawn.isnan(), (tensor - probability * floor) * scale, drawn)
+
+
+def native_dropout(tensor: Term, probability: float, train: bool | None) -> Any:
+    factors, kept = ops.native_dropout(tensor.ones_like(), probability, train)
+    return tensor * factors, kept

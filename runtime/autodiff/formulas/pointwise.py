@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ndscript.runtime.autodiff.terms import Term, ops
+from ndscript.typesys.dtypes import CODES
 
 
 def power_by_base(grad: Term, base: Term, exponent: Any) -> Any:
@@ -16,7 +17,7 @@ def power_by_base(grad: Term, base: Term, exponent: Any) -> Any:
 
 def power_by_exponent(grad: Term, base: Any, exponent: Term, result: Term) -> Any:
     base = base.to(result.dtype) if isinstance(base, Term) else result.new_full([], base)
-    return grad * ops.where((base == 0) & (exponent >= 0), 0.0, result * base.log())
+    return grad * ops.where((base == 0) & (exponent.real() >= 0), 0.0, result * base.log())
 
 
 def winning(grad: Term, wins: Term, ties: Term) -> Any:
@@ -66,3 +67,57 @@ def sinc(grad: Term, tensor: Term) -> Any:
 def logit(grad: Term, tensor: Term, eps: float | None) -> Any:
     slope = grad / (tensor * (1 - tensor))
     return slope if eps is None else within(slope, tensor, eps, 1 - eps)
+
+
+def direction(grad: Term, tensor: Term, result: Term) -> Any:
+    """Of `sgn`, which changes only as a complex number turns."""
+    if not tensor.is_complex():
+        return grad.zeros_like()
+    across = grad - result * (result.conj() * grad).real()
+    return ops.where(tensor == 0, 0.0, across / ops.where(tensor == 0, 1.0, tensor.abs()))
+
+
+def angle(grad: Term, tensor: Term) -> Any:
+    if not tensor.is_complex():
+        return grad.zeros_like()
+    return ops.where(tensor == 0, 0.0, grad * 1j / ops.where(tensor == 0, 1.0, tensor).conj())
+
+
+def times_logarithm(grad: Term, factor: Any, other: Any, name: str, pole: int) -> Any:
+    """Of `xlogy` and `xlog1py`, by the factor. Where that is zero, a logarithm that is not finite passes nothing."""
+    other = other if isinstance(other, Term) else grad.new_full([], other)
+    return getattr(ops, name)(ops.where((other <= pole) & (factor == 0), 0.0, grad), other)
+
+
+def double_power(base: Any, exponent: Any) -> Any:
+    return ops.pow(*(side.to(CODES["float64"]) if isinstance(side, Term) else side for side in (base, exponent)))
+
+
+def bessel(tensor: Term, first: Term, zeroth: Term) -> Any:
+    """The slope of I1, from I1 and I0 or from both scaled alike."""
+    is_zero = tensor == 0
+    return ops.where(is_zero, zeroth * (0.5 + tensor.square() / 16), zeroth - first / ops.where(is_zero, 1.0, tensor))
+
+
+def gamma_density(shape: Term, tensor: Term) -> Any:
+    return (ops.xlogy(shape - 1, tensor) - tensor - shape.lgamma()).exp()
+
+
+def multivariate_digamma(tensor: Term, dimension: int) -> Any:
+    return (tensor.unsqueeze(-1) - ops.arange(dimension, dtype=tensor.dtype) / 2).digamma().sum([-1])
+
+
+def unclipped(grad: Term, tensor: Term, scale: Any, zero_point: Any, limits: list[int], axis: int | None = None) -> Any:
+    """Of fake quantisation, whose rounding lets the gradient straight through."""
+    shape = [] if axis is None else [-1, *[1] * (tensor.ndim - axis - 1)]
+    scale, zero_point = (part.reshape(shape) if isinstance(part, Term) else part for part in (scale, zero_point))
+    return within(grad, (tensor * (1 / scale)).round() + zero_point, *limits)
+
+
+def along_lists(name: str, *arguments: Any) -> Any:
+    """A `_foreach_` operator."""
+    lengths = {len(given) for given in arguments if type(given) is list}
+    if len(lengths) > 1 or not (count := lengths.pop()):
+        return NotImplemented
+    columns = (given if type(given) is list else [given] * count for given in arguments)
+    return [getattr(ops, name)(*row) for row in zip(*columns)]

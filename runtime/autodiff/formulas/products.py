@@ -63,6 +63,14 @@ def einsum(grad: Term, equation: str, tensors: list[Term], wanted: list[bool]) -
     return [gradient(place) if is_wanted else None for place, is_wanted in enumerate(wanted)]
 
 
+def einsum_of_lists(*arguments: Any) -> Any:
+    tensors, lists = arguments[:-1:2], [*arguments[1::2], *arguments[len(arguments) // 2 * 2 :]]
+    if not all(type(numbers) is list and all(number in range(52) for number in numbers) for numbers in lists):
+        return NotImplemented
+    terms = ["".join(ascii_letters.swapcase()[number] for number in numbers) for numbers in lists]
+    return ops.einsum("->".join([",".join(terms[: len(tensors)]), *terms[len(tensors) :]]), [*tensors])
+
+
 def tensordot(left: Term, right: Term, left_dims: list[int], right_dims: list[int]) -> Any:
     first, second = ascii_letters[: left.ndim], list(ascii_letters[left.ndim : left.ndim + right.ndim])
     for left_dim, right_dim in zip(left_dims, right_dims):
@@ -75,17 +83,11 @@ def cross(left: Term, right: Term, dim: int | None) -> Any:
     return ops.linalg_cross(left, right, dim=left.shape.index(3) if dim is None else dim)
 
 
-def determinant(grad: Term, matrix: Term, result: Term) -> Any:
-    if (result == 0).any().array:
-        raise NotImplementedError("ndscript has no derivative for the determinant of a singular matrix")
-    return (grad * result)[..., None, None] * matrix.linalg_inv().mT()
-
-
 def _is_vector(matrix: Term, side: Term) -> bool:
     return side.ndim == 1 or side.shape == matrix.shape[:-1]
 
 
-def _solved(matrix: Term, columns: Term) -> Any:
+def solved(matrix: Term, columns: Term) -> Any:
     """With equal ranks, a batch of matrices is not taken for one of vectors."""
     return ops.linalg_solve(matrix, columns.reshape([1] * (matrix.ndim - columns.ndim) + columns.shape))
 
@@ -93,7 +95,7 @@ def _solved(matrix: Term, columns: Term) -> Any:
 def solve(grad: Term, matrix: Term, side: Term, result: Term, is_left: bool, by_matrix: bool) -> Any:
     if is_vector := _is_vector(matrix, side):
         grad, result = grad.unsqueeze(-1), result.unsqueeze(-1)
-    by_side = _solved(matrix.mT(), grad) if is_left else _solved(matrix, grad.mT()).mT()
+    by_side = solved(matrix.mT(), grad) if is_left else solved(matrix, grad.mT()).mT()
     if by_matrix:
         return -(by_side @ result.mT() if is_left else result.mT() @ by_side)
     return by_side.squeeze(-1) if is_vector else by_side

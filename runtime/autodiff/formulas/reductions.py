@@ -93,21 +93,15 @@ def norm(grad: Term, tensor: Term, result: Term, order: float | None, dims: Dims
     """Zero where the norm is."""
     order = 2 if order is None else order
     if math.isinf(order):
-        return tensor.sign() * extreme(grad, tensor.abs(), result, dims)
+        return tensor.sgn() * extreme(grad, tensor.abs(), result, dims)
     grad, result = kept(grad, tensor.shape, dims), kept(result, tensor.shape, dims)
     if order in (0, 1):
-        return tensor.sign() * grad * order
+        return tensor.sgn() * grad * order
     is_zero = result == 0
     scale = ops.where(is_zero, 0.0, grad / ops.where(is_zero, 1.0, result if order == 2 else result ** (order - 1)))
     if order == 2:
         return tensor * scale
-    return tensor.sign() * ops.where(tensor == 0, 1.0, tensor.abs()) ** (order - 1) * scale
-
-
-def linalg_norm(tensor: Term, order: Any, dims: list[int] | None, keepdim: bool, dtype: int | None) -> Any:
-    if order not in (None, "fro") and len(axes(dims, tensor.ndim)) > 1:
-        return NotImplemented
-    return ops.linalg_vector_norm(tensor, 2 if order in (None, "fro") else order, dims, keepdim, dtype=dtype)
+    return tensor.sgn() * ops.where(tensor == 0, 1.0, tensor.abs()) ** (order - 1) * scale
 
 
 def differences(tensor: Term, order: int, dim: int, before: Term | None, after: Term | None) -> Any:
@@ -122,3 +116,27 @@ def norm_except(tensor: Term, order: int, dim: int) -> Any:
         return ops.linalg_vector_norm(tensor, order)
     others = [axis for axis in range(tensor.ndim) if axis != dim % tensor.ndim]
     return ops.linalg_vector_norm(tensor, order, others, True) if others else tensor.abs()
+
+
+def logcumsumexp(grad: Term, tensor: Term, result: Term, dim: int) -> Any:
+    """Sums from the end in steps that double. The results rise, so no exponent is positive."""
+    if not tensor.ndim:
+        return grad
+    sums, levels, step = grad.transpose(dim, -1), result.nan_to_num(math.nan, math.inf).transpose(dim, -1), 1
+    while step < sums.shape[-1]:
+        later = sums[..., step:] * (levels[..., :-step] - levels[..., step:]).exp()
+        sums, step = sums + ops.constant_pad_nd(later, [0, step]), 2 * step
+    return sums.transpose(dim, -1) * (tensor - levels.transpose(dim, -1)).exp()
+
+
+def both_extremes(tensor: Term, dim: int | None = None, keepdim: bool = False) -> Any:
+    dims = [] if dim is None else [dim]
+    return tensor.amin(dims, keepdim), tensor.amax(dims, keepdim)
+
+
+def renorm(tensor: Term, order: float, dim: int, limit: float) -> Any:
+    ops.renorm(tensor.detach(), order, dim, limit)
+    norms = ops.linalg_vector_norm(
+        tensor, order, [axis for axis in range(tensor.ndim) if axis != dim % tensor.ndim], True
+    )
+    return tensor * ops.where(norms > limit, limit / (norms + 1e-7), 1.0)

@@ -130,3 +130,33 @@ def blocks(grad: Term, shapes: list[list[int]]) -> list[Any]:
         found.append(grad[:rows, :columns].reshape(shape))
         grad = grad[rows:, columns:]
     return found
+
+
+def _offsets(shape: list[int], strides: list[int], start: int | None = None) -> Any:
+    offsets = ops.full([], start or 0, dtype=CODES["int64"])
+    for size, stride in zip(shape, strides):
+        offsets = offsets.unsqueeze(-1) + ops.arange(size) * stride
+    return offsets
+
+
+def strided(grad: Term, shape: list[int], strides: list[int], *view: Any) -> Any:
+    """Of `as_strided`, by way of the storage. Elements that lie in one place share its gradient."""
+    if 0 in grad.shape:
+        return grad.new_zeros(shape)
+    own = _offsets(shape, strides)
+    storage = grad.new_zeros([own.max().item() + 1]).put(_offsets(*view), grad, True)
+    return storage.take(own) / own.reshape([-1]).bincount().take(own)
+
+
+def strided_scatter(tensor: Term, source: Term, *view: Any) -> Any:
+    checked = ops.as_strided_scatter(tensor.detach(), source.detach(), *view)
+    places = checked.empty_like(dtype=CODES["int64"]).copy_(positions(tensor.shape)).as_strided(*view)
+    if places.reshape([-1]).bincount(None, 1).max().item() > 1:
+        return NotImplemented
+    return tensor.put(places, source)
+
+
+def cartesian_product(vectors: list[Term]) -> Any:
+    if any(vector.ndim != 1 for vector in vectors):
+        return NotImplemented
+    return ops.stack(meshgrid(vectors, "ij"), -1).flatten(0, -2) if vectors[1:] else vectors[0]

@@ -252,6 +252,10 @@ updating(
     " -> Tensor(a!)",
     shape=indexing_rules.scattered,
     decomposition="indexing.scatter_reduce(self, dim, index, src, reduce, include_self)",
+    derivative={
+        name: f"indexing.scatter_extreme(grad, self, dim, index, src, result, include_self, {name == 'src'})"
+        for name in ("self", "src")
+    },
 )(_scatter)
 
 

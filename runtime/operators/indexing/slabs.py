@@ -98,6 +98,7 @@ def index_add(tensor: Array, dim: int, index: Array, source: Array, alpha: Scala
     " -> Tensor(a!)",
     dtypes=ALL | HALVES,
     shape=indexing_rules.slabs_written,
+    decomposition="indexing.index_reduce(*arguments)",
 )
 def index_reduce(tensor: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool) -> Array:
     if reduce not in ("prod", "mean", "amax", "amin"):

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
@@ -130,4 +130,5 @@ for _rank in (2, 3):
         dtypes=FLOATS,
         result=with_indices,
         shape=window_rules.to_output_size(_rank),
+        derivative={"self": f"layers.unpooled(grad[0], self.shape, result[1], {_rank})", "random_samples": CONSTANT},
     )(partial(_fractional_maxima, _rank))

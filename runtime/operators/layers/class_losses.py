@@ -120,6 +120,7 @@ def _as_rows(name: str, scores: Array) -> Array:
     result=_with_class_weights,
     shape=layer_rules.reduced_loss,
     scratch=scratch.broadcast,
+    decomposition="losses.multi_margin(*arguments)",
 )
 def multi_margin_loss(
     scores: Array, target: Array, power: float, margin: float, weight: Array | None, reduction: int
@@ -145,6 +146,7 @@ def multi_margin_loss(
     result=computed,
     shape=layer_rules.reduced_loss,
     scratch=scratch.margins,
+    decomposition="losses.multilabel_margin(*arguments)",
 )
 def multilabel_margin_loss(scores: Array, target: Array, reduction: int) -> Array:
     """A row of the target lists a sample's classes, up to the first -1."""
@@ -193,6 +195,7 @@ _CTC = "int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor"
     shape=layer_rules.reduced_loss,
     scratch=scratch.alignments,
     sized_by_data=True,
+    decomposition="losses.ctc(*arguments)",
 )
 def ctc_loss(
     scores: Array,

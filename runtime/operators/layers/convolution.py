@@ -237,6 +237,7 @@ def convolution(
     result=matching,
     shape=window_rules.time_first_convolution,
     scratch=None,
+    decomposition="permute(conv1d(permute(self, [1, 2, 0]), permute(weight, [2, 1, 0]), bias, [1], [pad]), [2, 0, 1])",
 )
 def conv_tbc(tensor: Array, weight: Array, bias: Array, pad: int) -> Array:
     require_rank("conv_tbc", tensor, 3)

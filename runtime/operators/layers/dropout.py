@@ -69,7 +69,9 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         shape=elementwise_rules.unchanged,
         aliasing=Aliasing.FIRST,
         is_identity=_drops_nothing,
-        decomposition=None if replace is _self_normalising else f"layers.dropout({name!r}, input, p, train)",
+        decomposition=f"layers.alpha_dropout({name!r}, input, p, train, {_SELU_FLOOR})"
+        if replace is _self_normalising
+        else f"layers.dropout({name!r}, input, p, train)",
     )
     def functional(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         return drop(tensor, rate, training, context, replace, by_channel)
@@ -99,6 +101,7 @@ _declare("feature_alpha_dropout", _self_normalising, by_channel=True)
     result=computed.giving(common, BOOL),
     needs_context=True,
     shape=elementwise_rules.unchanged,
+    decomposition="layers.native_dropout(*arguments)",
 )
 def native_dropout(tensor: Array, rate: float, training: bool | None, context: Context) -> tuple[Array, Array]:
     if not _is_active(rate, training is not False):

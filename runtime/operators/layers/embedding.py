@@ -88,6 +88,7 @@ _BAG = (
     result=same.giving(common, None),
     shape=layer_rules.bags,
     scratch=scratch.bags,
+    decomposition="indexing.embedding_bag(*arguments)",
 )
 def embedding_bag(
     weight: Array,

@@ -163,6 +163,7 @@ def kl_div(tensor: Array, target: Array, reduction: int, log_target: bool) -> Ar
     dtypes=FLOATS | INTEGRAL,
     result=measured,
     shape=layer_rules.elementwise_loss,
+    decomposition="losses.poisson(*arguments)",
 )
 def poisson_nll_loss(tensor: Array, target: Array, log_input: bool, full: bool, eps: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -195,6 +196,7 @@ def _is_unlike(target: Array) -> Array:
     dtypes=FLOATS,
     result=computed,
     shape=layer_rules.elementwise_loss,
+    decomposition="losses.hinge(*arguments)",
 )
 def hinge_embedding_loss(tensor: Array, target: Array, margin: float, reduction: int) -> Array:
     broadcast_shape(tensor.shape, target.shape)
@@ -225,6 +227,7 @@ def margin_ranking_loss(first: Array, second: Array, target: Array, margin: floa
     dtypes=FLOATS | INTEGRAL | BOOLEAN,
     result=measured.of("input1", "input2"),
     shape=layer_rules.reduced_loss,
+    decomposition="losses.cosine(*arguments)",
 )
 def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: float, reduction: int) -> Array:
     require_rank("cosine_embedding_loss", target, 0, 1, role="target")
@@ -246,6 +249,7 @@ def cosine_embedding_loss(first: Array, second: Array, target: Array, margin: fl
     dtypes=NUMBERS,
     result=measured,
     shape=layer_rules.reduced_loss,
+    decomposition="losses.triplet(*arguments)",
 )
 def triplet_margin_loss(
     anchor: Array, positive: Array, negative: Array, margin: float, order: float, eps: float, swap: bool, reduction: int

@@ -131,6 +131,7 @@ def layer_norm(
     dtypes=FLOATS,
     result=matching,
     shape=layer_rules.with_statistics,
+    decomposition="layers.native_layer_norm(*arguments)",
 )
 def native_layer_norm(tensor: Array, shape: list[int], weight: Array | None, bias: Array | None, eps: float) -> Triple:
     result, mean, scale = _layer_norm(tensor, shape, weight, bias, eps)
@@ -194,6 +195,7 @@ def group_norm(tensor: Array, groups: int, weight: Array | None, bias: Array | N
     dtypes=FLOATS,
     result=matching,
     shape=layer_rules.with_statistics,
+    decomposition="layers.native_group_norm(*arguments)",
 )
 def native_group_norm(
     tensor: Array,
@@ -284,6 +286,7 @@ operator(
     result=computed,
     shape=layer_rules.with_statistics,
     writes=_RUNNING,
+    decomposition="layers.native_batch_norm(*arguments)",
 )(_batch_norm)
 
 

@@ -30,6 +30,7 @@ def checked_batch_sizes(name: str, data: Array, sizes: Array) -> Array:
     "_pack_padded_sequence(Tensor input, Tensor lengths, bool batch_first) -> (Tensor, Tensor)",
     dtypes=EVERY,
     result=_with_counts,
+    derivative="recurrent.unpacked(grad[0], input.shape, result[1], batch_first)",
 )
 def pack_padded(tensor: Array, lengths: Array, batch_first: bool) -> tuple[Array, Array]:
     _check_counts("pack_padded_sequence", "lengths", lengths)
@@ -47,6 +48,7 @@ def pack_padded(tensor: Array, lengths: Array, batch_first: bool) -> tuple[Array
     dtypes=EVERY,
     result=_with_counts,
     shape=layer_rules.unpacked_sequences,
+    derivative="recurrent.packed(grad[0], batch_sizes, batch_first)",
 )
 def pad_packed(data: Array, sizes: Array, batch_first: bool, fill: Scalar, length: int) -> tuple[Array, Array]:
     checked_batch_sizes("pad_packed_sequence", data, sizes)

@@ -124,9 +124,12 @@ def _extend_exactly(mode: str, rank: int, tensor: Array, amounts: list[int]) -> 
     return _extend(mode, tensor, amounts)
 
 
-operator("_pad_circular(Tensor self, SymInt[] pad) -> Tensor", dtypes=EVERY, shape=window_rules.padded)(
-    partial(_extend, "circular")
-)
+operator(
+    "_pad_circular(Tensor self, SymInt[] pad) -> Tensor",
+    dtypes=EVERY,
+    shape=window_rules.padded,
+    derivative="views.padded(grad, self.shape, pad, 'circular')",
+)(partial(_extend, "circular"))
 for _name, _mode in (("reflection", "reflect"), ("replication", "replicate")):
     for _rank in (1, 2, 3):
         operator(

@@ -218,9 +218,11 @@ operator(
     "max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor",
     dtypes=FLOATS,
     shape=window_rules.to_output_size(2),
+    derivative="layers.pooled(grad, indices, 2)",
 )(partial(_unpool, "max_unpool2d", 2))
 operator(
     "max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding) -> Tensor",
     dtypes=FLOATS,
     shape=window_rules.to_output_size(3),
+    derivative="layers.pooled(grad, indices, 3)",
 )(partial(_unpool, "max_unpool3d", 3))

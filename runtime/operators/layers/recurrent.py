@@ -185,6 +185,7 @@ def _declare(cell: _Cell) -> None:
         dtypes=FLOATS,
         result=matching,
         shape=layer_rules.recurrent_cell,
+        decomposition=f"recurrent.cell({cell.name!r}, *arguments)",
     )
     def once(tensor: Array, given: Any, *parameters: Any) -> State | Array:
         state, weights = given if cell.states > 1 else (given,), _Weights(*parameters)
@@ -201,6 +202,7 @@ def _declare(cell: _Cell) -> None:
         needs_context=True,
         shape=layer_rules.recurrent,
         scratch=scratch.recurrent,
+        decomposition=f"recurrent.over_batch({cell.name!r}, *arguments)",
     )
     def over_batch(tensor: Array, *rest: Any) -> tuple[Array, ...]:
         arguments, batch_first = rest[:-2] + rest[-1:], rest[-2]
@@ -218,6 +220,7 @@ def _declare(cell: _Cell) -> None:
         result=matching.of("data", "hx", "params"),
         needs_context=True,
         scratch=scratch.recurrent,
+        decomposition=f"recurrent.over_packed({cell.name!r}, *arguments)",
     )
     def over_packed(data: Array, batch_sizes: Array, *rest: Any) -> tuple[Array, ...]:
         return _stack(cell, data, checked_batch_sizes(cell.name, data, batch_sizes).tolist(), *rest)

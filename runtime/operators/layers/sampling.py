@@ -136,6 +136,7 @@ for _suffix, _ranks in (("", (4, 5)), ("_2d", (4,)), ("_3d", (5,))):
         result=matching._replace(widens=False),
         shape=window_rules.sampled,
         scratch=scratch.sampled,
+        decomposition=f"sampling.grid_sample('grid_sampler{_suffix}', *arguments)",
     )(partial(_sample, _ranks))
 
 
@@ -144,6 +145,7 @@ for _suffix, _ranks in (("", (4, 5)), ("_2d", (4,)), ("_3d", (5,))):
     dtypes=FLOATS,
     result=computed,
     shape=window_rules.affine_grid,
+    derivative="sampling.affine_grid(grad, size, align_corners)",
 )
 def affine_grid(theta: Array, shape: list[int], aligned: bool) -> Array:
     if len(shape) not in (4, 5) or min(shape) < 1:

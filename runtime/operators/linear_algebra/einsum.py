@@ -154,7 +154,12 @@ def _subscripts(numbers: object) -> str:
     return "".join(ascii_letters.swapcase()[number] for number in numbers)
 
 
-@operator("einsum.sublist(Tensor(a) a, ...) -> Tensor(a)", dtypes=EVERY, result=irregular)
+@operator(
+    "einsum.sublist(Tensor(a) a, ...) -> Tensor(a)",
+    dtypes=EVERY,
+    result=irregular,
+    decomposition="products.einsum_of_lists(*arguments)",
+)
 def einsum_of_lists(*arguments: Any) -> Array:
     """Tensors and their lists of subscripts take turns. A last list on its own is the result's."""
     paired = len(arguments) // 2 * 2

@@ -43,6 +43,7 @@ def _swap_rows(stack: Array, row: int, others: Array) -> None:
     " -> (Tensor LU, Tensor pivots, Tensor info)",
     **lapack(common, INT32),
     shape=matrix_rules.packed_factors,
+    derivative="factorisations.lu(grad[0], result[0], result[1])",
 )
 def lu_with_info(matrix: Array, pivot: bool = True, check: bool = False) -> tuple[Array, Array, Array]:
     """Crout's order, in which each step is two products with a vector, for the whole batch at once."""
@@ -70,6 +71,7 @@ def lu_with_info(matrix: Array, pivot: bool = True, check: bool = False) -> tupl
     "linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)",
     **lapack(common, INT32),
     shape=matrix_rules.packed_factors,
+    derivative="factorisations.lu(grad[0], result[0], result[1])",
 )
 def lu_factor(matrix: Array, pivot: bool) -> tuple[Array, Array]:
     return lu_with_info(matrix, pivot, True)[:2]
@@ -79,6 +81,7 @@ def lu_factor(matrix: Array, pivot: bool) -> tuple[Array, Array]:
     "_lu_with_info(Tensor self, bool pivot=True, bool check_errors=True) -> (Tensor LU, Tensor pivots, Tensor info)",
     **lapack(common, INT32),
     shape=matrix_rules.packed_factors,
+    derivative="factorisations.lu(grad[0], result[0], result[1])",
 )
 def legacy_lu(matrix: Array, pivot: bool, check: bool) -> tuple[Array, Array, Array]:
     """torch does not refuse a singular matrix here, even with `check_errors`."""
@@ -107,6 +110,7 @@ def _row_order(packed: Array, pivots: Array) -> Array:
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("LU_data"),
     scratch=scratch.permutations,
+    decomposition="factorisations.lu_unpack(*arguments)",
 )
 def lu_unpack(packed: Array, pivots: Array, triangles: bool, permutes: bool) -> tuple[Array, Array, Array]:
     require_matrices("lu_unpack", packed)
@@ -122,6 +126,7 @@ def lu_unpack(packed: Array, pivots: Array, triangles: bool, permutes: bool) -> 
     "linalg_lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)",
     **lapack(),
     shape=matrix_rules.lower_and_upper,
+    decomposition="lu_unpack(*linalg_lu_factor_ex(A, pivot)[:2])",
 )
 def lu(matrix: Array, pivot: bool) -> tuple[Array, Array, Array]:
     return lu_unpack(*lu_with_info(matrix, pivot)[:2], True, True)
@@ -137,6 +142,7 @@ def _permuted(target: Array, order: Array) -> Array:
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("LU", "B"),
     scratch=scratch.batched,
+    decomposition="matrices.lu_solve(*arguments)",
 )
 def lu_solve(packed: Array, pivots: Array, target: Array, left: bool = True, of_adjoint: bool = False) -> Array:
     require_system("linalg.lu_solve", packed, target, left)
@@ -154,6 +160,7 @@ def lu_solve(packed: Array, pivots: Array, target: Array, left: bool = True, of_
     dtypes=FLOATING_AND_COMPLEX,
     result=matching.of("self", "LU_data"),
     scratch=scratch.batched,
+    decomposition="matrices.lu_solve(LU_data, LU_pivots, self)",
 )
 def legacy_lu_solve(target: Array, packed: Array, pivots: Array) -> Array:
     return lu_solve(packed, pivots, target)

@@ -42,7 +42,7 @@ def _of_last_two(matrix: Array, order: float | str) -> Array:
     f'linalg_matrix_norm.str_ord(Tensor self, str ord="fro", int[] dim=[-2, -1], {_OPTIONS}',
     **_NORM,
     shape=reduction_rules.reduced,
-    decomposition="reductions.linalg_norm(self, ord, dim, keepdim, dtype)",
+    decomposition="matrices.norm(*arguments)",
 )
 def matrix_norm(
     tensor: Array, order: float | str, dims: Sequence[int] = (-2, -1), keepdim: bool = False, dtype: int | None = None
@@ -63,7 +63,7 @@ def matrix_norm(
     f"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, {_OPTIONS}",
     **_NORM,
     shape=reduction_rules.reduced,
-    decomposition="reductions.linalg_norm(self, ord, dim, keepdim, dtype)",
+    decomposition="matrices.norm(*arguments)",
 )
 def vector_or_matrix_norm(
     tensor: Array, order: float | str | None, dims: Dims, keepdim: bool, dtype: int | None
@@ -77,13 +77,21 @@ def vector_or_matrix_norm(
 
 
 @operator(
-    "nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor", **_NORM, shape=reduction_rules.reduced
+    "nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor",
+    **_NORM,
+    shape=reduction_rules.reduced,
+    decomposition="matrices.norm(self, 'nuc', dim, keepdim)",
 )
 def nuclear_norm(tensor: Array, dims: Sequence[int], keepdim: bool) -> Array:
     return matrix_norm(tensor, "nuc", dims, keepdim)
 
 
-@operator("nuclear_norm(Tensor self, bool keepdim=False) -> Tensor", **_NORM, shape=reduction_rules.reduced)
+@operator(
+    "nuclear_norm(Tensor self, bool keepdim=False) -> Tensor",
+    **_NORM,
+    shape=reduction_rules.reduced,
+    decomposition="matrices.norm(self, 'nuc', None, keepdim)",
+)
 def nuclear_norm_of_matrix(tensor: Array, keepdim: bool) -> Array:
     return matrix_norm(tensor, "nuc", range(tensor.ndim), keepdim)
 
@@ -93,6 +101,7 @@ def nuclear_norm_of_matrix(tensor: Array, keepdim: bool) -> Array:
     "linalg_cond.p_str(Tensor self, str p) -> Tensor",
     **lapack(real_dtype),
     shape=matrix_rules.per_matrix,
+    decomposition="matrices.condition_number(self, p)",
 )
 def condition_number(matrix: Array, order: float | str | None) -> Array:
     require_matrices("linalg.cond", matrix)

@@ -14,6 +14,7 @@ from ndscript.runtime.shape_rules import linear_algebra as matrix_rules
     'linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)',
     **lapack(),
     shape=matrix_rules.orthogonal_and_triangular,
+    derivative="factorisations.qr(grad, *result)",
 )
 def qr(matrix: Array, mode: str) -> tuple[Array, Array]:
     require_matrices("linalg.qr", matrix)
@@ -29,6 +30,7 @@ def qr(matrix: Array, mode: str) -> tuple[Array, Array]:
     "qr(Tensor self, bool some=True) -> (Tensor Q, Tensor R)",
     **lapack(),
     shape=matrix_rules.legacy_orthogonal_and_triangular,
+    derivative="factorisations.qr(grad, *result)",
 )
 def legacy_qr(matrix: Array, reduced: bool) -> tuple[Array, Array]:
     return qr(matrix, "reduced" if reduced else "complete")
@@ -59,6 +61,7 @@ def _reflect(reflectors: Array, scales: Array, target: Array, of_adjoint: bool) 
     "orgqr(Tensor self, Tensor input2) -> Tensor",
     **lapack(),
     shape=elementwise_rules.unchanged,
+    decomposition="factorisations.householder_product(*arguments)",
 )
 def householder_product(reflectors: Array, scales: Array) -> Array:
     require_matrices("linalg.householder_product", reflectors)
@@ -75,6 +78,7 @@ def householder_product(reflectors: Array, scales: Array) -> Array:
     "ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor",
     **lapack(),
     scratch=scratch.batched,
+    decomposition="factorisations.reflected(*arguments)",
 )
 def multiply_by_reflectors(reflectors: Array, scales: Array, target: Array, left: bool, of_adjoint: bool) -> Array:
     require_matrices("ormqr", reflectors, target)

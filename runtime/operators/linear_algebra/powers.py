@@ -32,6 +32,7 @@ _TAYLOR_TERMS = 18
     dtypes=EVERY,
     result=same,
     shape=matrix_rules.square,
+    decomposition="matrices.power(self, n)",
 )
 def matrix_power(matrix: Array, exponent: int) -> Array:
     require_square("linalg.matrix_power", matrix)
@@ -53,6 +54,7 @@ def matrix_power(matrix: Array, exponent: int) -> Array:
     dtypes=INEXACT,
     result=computed,
     shape=matrix_rules.square,
+    derivative="matrices.exponential(grad, self)",
 )
 def matrix_exp(matrix: Array) -> Array:
     """Halves each matrix until Taylor's series converges quickly, and then squares the sum as often."""
@@ -82,6 +84,7 @@ def _powers(tensor: Array, count: int) -> Array:
     dtypes=ALL_AND_COMPLEX,
     result=accumulating._replace(converts=False),
     shape=matrix_rules.vandermonde,
+    decomposition="matrices.vandermonde(x, N)",
 )
 def vandermonde(tensor: Array, count: int | None) -> Array:
     if tensor.dtype == BOOL:
@@ -98,6 +101,7 @@ def vandermonde(tensor: Array, count: int | None) -> Array:
     dtypes=EVERY,
     result=accumulating,
     shape=matrix_rules.vandermonde,
+    decomposition="matrices.vandermonde(*arguments)",
 )
 def legacy_vandermonde(tensor: Array, count: int | None, increasing: bool) -> Array:
     if tensor.ndim != 1 or (count or 0) < 0:

@@ -326,7 +326,13 @@ def vecdot(left: Array, right: Array, dim: int) -> Array:
     return total(products, reduced_axes(products, [dim]))
 
 
-@operator("kron(Tensor self, Tensor other) -> Tensor", dtypes=EVERY, result=irregular, shape=product_rules.kronecker)
+@operator(
+    "kron(Tensor self, Tensor other) -> Tensor",
+    dtypes=EVERY,
+    result=irregular,
+    shape=product_rules.kronecker,
+    decomposition="matrices.kronecker(self, other)",
+)
 def kron(left: Array, right: Array) -> Array:
     rank = max(left.ndim, right.ndim)
     outside, inside = ((1,) * (rank - tensor.ndim) + tensor.shape for tensor in (left, right))
@@ -388,6 +394,11 @@ def multi_dot(tensors: Sequence[Array]) -> Array:
     return _chained("multi_dot", tensors, 2, (1, 2))
 
 
-@operator("chain_matmul(Tensor[] matrices) -> Tensor", **_PRODUCT, shape=product_rules.chained)
+@operator(
+    "chain_matmul(Tensor[] matrices) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.chained,
+    decomposition="products.chained(matrices)",
+)
 def chain_matmul(tensors: Sequence[Array]) -> Array:
     return _chained("chain_matmul", tensors, 1, (2,))

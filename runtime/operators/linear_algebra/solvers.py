@@ -40,6 +40,7 @@ def _solve_singular(name: str, matrix: Array, target: Array, check: bool) -> tup
     "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)",
     **lapack(common, INT32),
     shape=matrix_rules.square_with_status,
+    derivative="-(mT(result[0]) @ grad[0] @ mT(result[0]))",
 )
 def inverse_with_info(matrix: Array, check: bool) -> tuple[Array, Array]:
     require_square("linalg.inv", matrix)
@@ -66,6 +67,10 @@ def inverse(matrix: Array) -> Array:
     "linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)",
     **lapack(common, INT32),
     scratch=scratch.batched,
+    derivative={
+        "A": "products.solve(grad[0], A, B, result[0], left, True)",
+        "B": "products.solve(grad[0], A, B, result[0], left, False)",
+    },
 )
 def solve_with_info(matrix: Array, target: Array, left: bool, check: bool) -> tuple[Array, Array]:
     vectors = is_vector_target(matrix, target)
@@ -103,14 +108,20 @@ def _as_square(name: str, tensor: Array, split: int) -> Array:
     return tensor.reshape(prod(rows), prod(rows))
 
 
-@operator("linalg_tensorinv(Tensor self, int ind=2) -> Tensor", **lapack())
+@operator(
+    "linalg_tensorinv(Tensor self, int ind=2) -> Tensor", **lapack(), decomposition="matrices.tensor_inverse(self, ind)"
+)
 def tensor_inverse(tensor: Array, split: int) -> Array:
     if not 0 < split <= tensor.ndim:
         raise RuntimeError(f"linalg.tensorinv: ind must be from 1 to {tensor.ndim}, but got {split}")
     return inverse(_as_square("linalg.tensorinv", tensor, split)).reshape(tensor.shape[split:] + tensor.shape[:split])
 
 
-@operator("linalg_tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor", **lapack())
+@operator(
+    "linalg_tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor",
+    **lapack(),
+    decomposition="matrices.tensor_solve(*arguments)",
+)
 def tensor_solve(tensor: Array, target: Array, dims: Sequence[int] | None) -> Array:
     last = axes_of(tensor, dims or [])
     tensor = np.moveaxis(tensor, last, range(-len(last), 0))
@@ -128,7 +139,7 @@ def _keeping_nans(result: Array, matrix: Array) -> Array:
     "det(Tensor self) -> Tensor",
     **lapack(),
     shape=matrix_rules.per_square,
-    derivative={name: f"products.determinant(grad, {name}, result)" for name in ("A", "self")},
+    derivative={name: f"matrices.determinant(grad, {name}, result)" for name in ("A", "self")},
 )
 def determinant(matrix: Array) -> Array:
     require_square("linalg.det", matrix)
@@ -141,6 +152,7 @@ def determinant(matrix: Array) -> Array:
     "slogdet(Tensor self) -> (Tensor sign, Tensor logabsdet)",
     **lapack(common, real_dtype),
     shape=matrix_rules.per_square,
+    derivative={name: f"matrices.log_determinant(grad[1], {name})" for name in ("A", "self")},
 )
 def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     require_square("linalg.slogdet", matrix)
@@ -152,7 +164,7 @@ def sign_and_log_determinant(matrix: Array) -> tuple[Array, Array]:
     "logdet(Tensor self) -> Tensor",
     **lapack(),
     shape=matrix_rules.per_square,
-    derivative="grad[..., None, None] * mT(linalg_inv(self))",
+    derivative="matrices.log_determinant(grad, self)",
 )
 def log_determinant(matrix: Array) -> Array:
     sign, logarithm = sign_and_log_determinant(matrix)

@@ -6,7 +6,7 @@ As in torch, the sign or phase of a vector is whatever LAPACK gives.
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.linear_algebra.matrices import (
@@ -45,6 +45,7 @@ def _lower_triangle(name: str, matrix: Array, triangle: str) -> Array:
     'linalg_eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)',
     **lapack(real_dtype, common),
     shape=matrix_rules.eigenvectors,
+    derivative="factorisations.eigh(grad, *result)",
 )
 def eigh(matrix: Array, triangle: str) -> tuple[Array, Array]:
     lower = _lower_triangle("linalg.eigh", matrix, triangle)
@@ -52,7 +53,12 @@ def eigh(matrix: Array, triangle: str) -> tuple[Array, Array]:
     return values, vectors
 
 
-@operator('linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor', **lapack(real_dtype), shape=matrix_rules.eigenvalues)
+@operator(
+    'linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor',
+    **lapack(real_dtype),
+    shape=matrix_rules.eigenvalues,
+    decomposition="linalg_eigh(self, UPLO)[0]",
+)
 def eigvalsh(matrix: Array, triangle: str) -> Array:
     return in_rows(
         converging("linalg.eigvalsh", np.linalg.eigvalsh, _lower_triangle("linalg.eigvalsh", matrix, triangle))
@@ -63,6 +69,7 @@ def eigvalsh(matrix: Array, triangle: str) -> Array:
     "linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)",
     **lapack(complex_dtype),
     shape=matrix_rules.eigenvectors,
+    derivative="factorisations.eig(grad, *result)",
 )
 def eig(matrix: Array) -> tuple[Array, Array]:
     require_square("linalg.eig", matrix)
@@ -70,7 +77,12 @@ def eig(matrix: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-@operator("linalg_eigvals(Tensor self) -> Tensor", **lapack(complex_dtype), shape=matrix_rules.eigenvalues)
+@operator(
+    "linalg_eigvals(Tensor self) -> Tensor",
+    **lapack(complex_dtype),
+    shape=matrix_rules.eigenvalues,
+    decomposition="linalg_eig(self)[0]",
+)
 def eigvals(matrix: Array) -> Array:
     require_square("linalg.eigvals", matrix)
     return in_rows(converging("linalg.eigvals", np.linalg.eigvals, matrix))
@@ -89,6 +101,7 @@ def _require_decomposable(matrix: Array, driver: str | None) -> None:
     "linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
     **lapack(common, real_dtype, common),
     shape=matrix_rules.singular_vectors,
+    derivative="factorisations.svd(grad, *result)",
 )
 def svd(matrix: Array, full: bool, driver: str | None = None) -> tuple[Array, Array, Array]:
     _require_decomposable(matrix, driver)
@@ -98,7 +111,10 @@ def svd(matrix: Array, full: bool, driver: str | None = None) -> tuple[Array, Ar
 
 
 @operator(
-    "linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor", **lapack(real_dtype), shape=matrix_rules.singular_values
+    "linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor",
+    **lapack(real_dtype),
+    shape=matrix_rules.singular_values,
+    decomposition="linalg_svd(A, False, driver)[1]",
 )
 def singular_values(matrix: Array, driver: str | None = None) -> Array:
     _require_decomposable(matrix, driver)
@@ -109,6 +125,7 @@ def singular_values(matrix: Array, driver: str | None = None) -> Array:
     "svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)",
     **lapack(common, real_dtype, common),
     shape=matrix_rules.legacy_singular_vectors,
+    decomposition="factorisations.legacy_svd(*arguments)",
 )
 def legacy_svd(matrix: Array, reduced: bool, with_vectors: bool) -> tuple[Array, Array, Array]:
     if with_vectors:
@@ -132,7 +149,14 @@ def _significant(matrix: Array, sizes: Array, absolute: Tolerance, relative: Tol
     return in_rows(sizes > cutoff[..., None])
 
 
-_PINV = {"dtypes": FLOATING_AND_COMPLEX, "result": computed}
+_PINV = {
+    "dtypes": FLOATING_AND_COMPLEX,
+    "result": computed,
+    "derivative": {
+        "self": "matrices.pseudo_inverse(grad, self, result)",
+        **dict.fromkeys(("atol", "rtol", "rcond"), CONSTANT),
+    },
+}
 _RANK = {"dtypes": FLOATING_AND_COMPLEX, "result": computed.giving(INT64)}
 
 
@@ -196,6 +220,7 @@ def matrix_rank_by_floor(matrix: Array, absolute: Tolerance, hermitian: bool) ->
     " -> (Tensor solution, Tensor residuals, Tensor rank, Tensor singular_values)",
     **lapack(common, real_dtype, INT64, real_dtype),
     scratch=scratch.batched,
+    decomposition="matrices.least_squares(*arguments)",
 )
 def least_squares(
     matrix: Array, target: Array, relative: float | None, driver: str | None

@@ -87,6 +87,10 @@ def substituted(matrix: Array, target: Array, upper: bool, unit: bool = False) -
     **lapack(),
     shape=matrix_rules.solved_for_matrices,
     scratch=scratch.batched,
+    derivative={
+        "self": "matrices.by_triangle(grad, self, result, upper, left, unitriangular)",
+        "B": "linalg_solve_triangular(mT(self), grad, not upper, left, unitriangular)",
+    },
 )
 def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit: bool) -> Array:
     require_system("linalg.solve_triangular", matrix, target, left)
@@ -100,6 +104,7 @@ def solve_triangular(matrix: Array, target: Array, upper: bool, left: bool, unit
     " -> (Tensor solution, Tensor cloned_coefficient)",
     **lapack(),
     scratch=scratch.batched,
+    decomposition="matrices.triangular_solve(*arguments)",
 )
 def triangular_solve(target: Array, matrix: Array, upper: bool, transpose: bool, unit: bool) -> tuple[Array, Array]:
     require_system("triangular_solve", matrix, target, True)
@@ -124,6 +129,7 @@ def _partial_cholesky(matrix: Array) -> tuple[Array, Array]:
     "linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)",
     **lapack(common, INT32),
     shape=matrix_rules.square_with_status,
+    derivative="factorisations.cholesky(grad[0], result[0], upper)",
 )
 def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, Array]:
     require_square("linalg.cholesky", matrix)
@@ -146,6 +152,7 @@ def cholesky_with_info(matrix: Array, upper: bool, check: bool) -> tuple[Array, 
     "cholesky(Tensor self, bool upper=False) -> Tensor",
     **lapack(),
     shape=matrix_rules.square,
+    derivative="factorisations.cholesky(grad, result, upper)",
 )
 def cholesky(matrix: Array, upper: bool) -> Array:
     return cholesky_with_info(matrix, upper, True)[0]
@@ -156,6 +163,7 @@ def cholesky(matrix: Array, upper: bool) -> Array:
     **lapack(),
     shape=matrix_rules.solved_with_factor,
     scratch=scratch.batched,
+    decomposition="matrices.cholesky_solve(*arguments)",
 )
 def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
     require_system("cholesky_solve", factor, target, True)
@@ -163,7 +171,12 @@ def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
     return substituted(adjoint(lower), substituted(lower, target, False), True)
 
 
-@operator("cholesky_inverse(Tensor self, bool upper=False) -> Tensor", **lapack(), shape=matrix_rules.square)
+@operator(
+    "cholesky_inverse(Tensor self, bool upper=False) -> Tensor",
+    **lapack(),
+    shape=matrix_rules.square,
+    decomposition="cholesky_solve(eye(self.shape[-1], dtype=self.dtype), self, upper)",
+)
 def cholesky_inverse(factor: Array, upper: bool) -> Array:
     require_square("cholesky_inverse", factor)
     zeros = first_failure(main_diagonal(factor) == 0)

@@ -40,6 +40,7 @@ def _quantiles(name: str, skips_nan: bool) -> None:
         dtypes=FLOATING,
         result=matching,
         shape=reduction_rules.quantiles,
+        decomposition=f"samples.quantile({name!r}, *arguments)",
     )
     def kernel(tensor: Array, given: Array | float, dim: int | None, keepdim: bool, interpolation: str) -> Array:
         fractions = np.asarray(given, tensor.dtype)

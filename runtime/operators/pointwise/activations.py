@@ -90,6 +90,7 @@ _in_place(
     "_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
     dtypes=FLOATING,
     result=matching,
+    decomposition="relu(add(self, other, alpha))",
 )
 def add_then_relu(left: Array, right: Array | Scalar, alpha: Scalar) -> Array:
     """What torch's optimiser makes of the end of a residual block."""
@@ -243,6 +244,7 @@ def prelu(tensor: Array, weight: Array) -> Any:
     "Generator? generator=None) -> Tensor",
     dtypes=FLOATS,
     needs_context=True,
+    decomposition="where(self > 0, self, self * -rrelu(full_like(self, -1), *arguments[1:]))",
 )
 def randomised_relu(tensor: Array, lower: float, upper: float, training: bool, generator: Any, context: Context) -> Any:
     if lower > upper:

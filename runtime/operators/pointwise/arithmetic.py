@@ -152,9 +152,9 @@ binary(
 )
 floating_unary("reciprocal", np.reciprocal, derivative="-grad * result * result")
 unary("neg negative", np.negative, NUMBERS, derivative="-grad")
-unary("abs absolute", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sign(self)")
+unary("abs absolute", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sgn(self)")
 declare_elementwise(
-    "prim::abs(Tensor x) -> Tensor", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sign(x)"
+    "prim::abs(Tensor x) -> Tensor", np.absolute, NUMBERS, computed.giving(real_dtype), derivative="grad * sgn(x)"
 )
 binary("gcd", np.gcd, INTEGRAL)
 binary("lcm", lambda left, right: abs(left // np.maximum(np.gcd(left, right), 1) * right), INTEGRAL)
@@ -185,7 +185,7 @@ unary(
     _sign,
     ORDERED | COMPLEX,
     bodies={BOOLEAN: copied, INTEGRAL | COMPLEX: np.sign},
-    derivative="zeros_like(grad)",
+    derivative="pointwise.direction(grad, self, result)",
 )
 
 

@@ -83,6 +83,7 @@ def _no_booleans(tensor: Array, dimension: int) -> None:
     dtypes=FLOATS,
     result=floating,
     check=_no_booleans,
+    derivative="grad * pointwise.multivariate_digamma(self, p)",
 )
 def multivariate_log_gamma(tensor: Array, dimension: int) -> Any:
     if dimension < 1:

@@ -97,9 +97,30 @@ def _times_logarithm(logarithm: Kernel) -> Kernel:
     return lambda factor, tensor: np.where((factor == 0) & ~np.isnan(tensor), 0, factor * logarithm(tensor))
 
 
-binary("xlogy", _times_logarithm(np.log), FLOATS, floating, (".Tensor", ".Scalar_Other", ".Scalar_Self"))
-binary("special_xlogy", _times_logarithm(np.log), FLOATS, floating, ("", ".other_scalar", ".self_scalar"))
-binary("special_xlog1py", _times_logarithm(np.log1p), FLOATS, floating, ("", ".other_scalar", ".self_scalar"))
+_XLOGY = {"self": "pointwise.times_logarithm(grad, self, other, 'xlogy', 0)", "other": "grad * self / other"}
+_XLOG1PY = {
+    "self": "pointwise.times_logarithm(grad, self, other, 'special_xlog1py', -1)",
+    "other": "grad * self / (other + 1)",
+}
+binary(
+    "xlogy", _times_logarithm(np.log), FLOATS, floating, (".Tensor", ".Scalar_Other", ".Scalar_Self"), derivative=_XLOGY
+)
+binary(
+    "special_xlogy",
+    _times_logarithm(np.log),
+    FLOATS,
+    floating,
+    ("", ".other_scalar", ".self_scalar"),
+    derivative=_XLOGY,
+)
+binary(
+    "special_xlog1py",
+    _times_logarithm(np.log1p),
+    FLOATS,
+    floating,
+    ("", ".other_scalar", ".self_scalar"),
+    derivative=_XLOG1PY,
+)
 
 
 @elementwise(
@@ -191,6 +212,7 @@ def _double(dtype: DType) -> DType:
     "float_power.Scalar(Scalar self, Tensor exponent) -> Tensor",
     dtypes=EVERY,
     result=_POWER._replace(converts=False).giving(_double),
+    decomposition="pointwise.double_power(self, exponent)",
 )
 def double_power(base: Any, exponent: Any) -> Any:
     dtype = COMPLEX128 if np.iscomplexobj(base) or np.iscomplexobj(exponent) else FLOAT64
@@ -240,4 +262,5 @@ elementwise(
     "frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)",
     dtypes=FLOATS,
     result=computed.giving(common, INT32),
+    derivative="grad[0] / exp2(type_as(result[1], grad[0]))",
 )(np.frexp)

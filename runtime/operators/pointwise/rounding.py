@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import computed, exact, floating, same
 from ndscript.runtime.operators.pointwise.families import FLOATS, REALS, binary, copied, elementwise, unary
@@ -25,7 +25,7 @@ binary(
     (".Tensor", ".Scalar"),
     derivative={"self": "where(self == 0, 0.0, grad * sign(self) * sign(result))", "other": "zeros_like(grad)"},
 )
-binary("nextafter", np.nextafter, FLOATS, exact)
+binary("nextafter", np.nextafter, FLOATS, exact, derivative={"self": "grad", "other": "zeros_like(grad)"})
 
 _LARGEST_BFLOAT16 = 255 * 2.0**120  # numpy's `finfo` does not know the type.
 
@@ -76,6 +76,11 @@ def _fake_quantize(tensor: Array, scale: Any, zero_point: Any, lowest: int, high
     dtypes=FLOATS,
     result=computed,
     shape=elementwise_rules.unchanged,
+    derivative={
+        "self": "pointwise.unclipped(grad, self, scale, zero_point, [quant_min, quant_max])",
+        "scale": CONSTANT,
+        "zero_point": CONSTANT,
+    },
 )
 def fake_quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, lowest: int, highest: int) -> Any:
     if np.size(scale) != 1 or np.size(zero_point) != 1:
@@ -89,6 +94,11 @@ def fake_quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, lowest:
     dtypes=FLOATS,
     result=computed,
     shape=elementwise_rules.unchanged,
+    derivative={
+        "self": "pointwise.unclipped(grad, self, scale, zero_point, [quant_min, quant_max], axis)",
+        "scale": CONSTANT,
+        "zero_point": CONSTANT,
+    },
 )
 def fake_quantize_per_channel(tensor: Array, scale: Array, zero_point: Array, axis: int, *limits: int) -> Any:
     if not (0 <= axis < tensor.ndim and scale.shape == zero_point.shape == (tensor.shape[axis],)):

@@ -45,10 +45,14 @@ def _airy(x: Array) -> Any:
 
 
 floating_unary("special_entr", _entropy, FLOATS, derivative="-grad * (1 + log(self))")
-floating_unary("i0 special_i0", in_double(np.i0), FLOATS)
+floating_unary("i0 special_i0", in_double(np.i0), FLOATS, derivative="grad * special_i1(self)")
 floating_unary("special_modified_bessel_i0", in_double(np.i0), FLOATING)
-for _name in ("i0e", "i1", "i1e"):
-    floating_unary(f"special_{_name}", _from_scipy(_name), FLOATS)
+for _name, _slope in {
+    "i0e": "special_i1e(self) - sign(self) * result",
+    "i1": "pointwise.bessel(self, result, i0(self))",
+    "i1e": "pointwise.bessel(self, result, special_i0e(self)) - sign(self) * result",
+}.items():
+    floating_unary(f"special_{_name}", _from_scipy(_name), FLOATS, derivative=f"grad * ({_slope})")
 for _name in (
     "bessel_j0",
     "bessel_j1",
@@ -80,9 +84,26 @@ def _zeta(power: Array, start: Array) -> Array:
     return np.where((start == np.inf) & (power != 1), np.nan, _from_scipy("zeta")(power, start))
 
 
-binary("igamma special_gammainc", _incomplete_gamma("gammainc", 0), FLOATS)
-binary("igammac special_gammaincc", _incomplete_gamma("gammaincc", 1), FLOATS)
-binary("special_zeta", _zeta, FLOATING, floating, ("", ".other_scalar", ".self_scalar"))
+binary(
+    "igamma special_gammainc",
+    _incomplete_gamma("gammainc", 0),
+    FLOATS,
+    derivative={"other": "grad * pointwise.gamma_density(self, other)"},
+)
+binary(
+    "igammac special_gammaincc",
+    _incomplete_gamma("gammaincc", 1),
+    FLOATS,
+    derivative={"other": "-grad * pointwise.gamma_density(self, other)"},
+)
+binary(
+    "special_zeta",
+    _zeta,
+    FLOATING,
+    floating,
+    ("", ".other_scalar", ".self_scalar"),
+    derivative={"other": "-grad * self * special_zeta(self + 1, other)"},
+)
 
 
 def _polygamma(order: int, tensor: Array) -> Any:
@@ -105,6 +126,6 @@ declare_elementwise(
 )
 
 
-@operator("polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", dtypes=FLOATS)
+@operator("polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", dtypes=FLOATS, derivative="grad * polygamma(n + 1, self)")
 def polygamma_in_place(tensor: Array, order: int) -> Array:
     return write_result(tensor, _POLYGAMMA.call(order, tensor))

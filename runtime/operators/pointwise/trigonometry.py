@@ -42,7 +42,14 @@ def _real_angle(tensor: Array) -> Any:
     return np.where(np.isnan(tensor), tensor, np.multiply(tensor < 0, np.pi, dtype=tensor.dtype))
 
 
-unary("angle", _real_angle, INEXACT, floating.giving(real_dtype), bodies={COMPLEX: np.angle})
+unary(
+    "angle",
+    _real_angle,
+    INEXACT,
+    floating.giving(real_dtype),
+    bodies={COMPLEX: np.angle},
+    derivative="pointwise.angle(grad, self)",
+)
 
 
 @elementwise(
@@ -52,12 +59,23 @@ def real_part(tensor: Array) -> Array:
     return tensor.real
 
 
-@elementwise("imag(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same.giving(real_dtype), kind=Kind.VIEW)
+@elementwise(
+    "imag(Tensor(a) self) -> Tensor(a)",
+    dtypes=COMPLEX,
+    result=same.giving(real_dtype),
+    kind=Kind.VIEW,
+    derivative="grad * 1j",
+)
 def imaginary_part(tensor: Array) -> Array:
     return tensor.imag
 
 
-@elementwise("complex(Tensor real, Tensor imag) -> Tensor", dtypes=FLOATING, result=matching.giving(complex_dtype))
+@elementwise(
+    "complex(Tensor real, Tensor imag) -> Tensor",
+    dtypes=FLOATING,
+    result=matching.giving(complex_dtype),
+    derivative={"real": "real(grad)", "imag": "imag(grad)"},
+)
 def from_parts(real: Array, imaginary: Array) -> Array:
     """Arithmetic would turn an infinite part into nan."""
     result = np.empty(np.broadcast(real, imaginary).shape, complex_dtype(real.dtype))
@@ -65,7 +83,12 @@ def from_parts(real: Array, imaginary: Array) -> Array:
     return result
 
 
-@elementwise("polar(Tensor abs, Tensor angle) -> Tensor", dtypes=FLOATING, result=matching.giving(complex_dtype))
+@elementwise(
+    "polar(Tensor abs, Tensor angle) -> Tensor",
+    dtypes=FLOATING,
+    result=matching.giving(complex_dtype),
+    derivative={"abs": "real(grad) * cos(angle) + imag(grad) * sin(angle)", "angle": "imag(grad * conj(result))"},
+)
 def from_polar(radius: Array, angle: Array) -> Array:
     return from_parts(radius * np.cos(angle), radius * np.sin(angle))
 
@@ -75,14 +98,14 @@ def from_polar(radius: Array, angle: Array) -> Array:
     "_conj_physical(Tensor self) -> Tensor",
     dtypes=EVERY,
     result=same,
-    derivative="grad",
+    derivative="conj_physical(grad)",
 )
 def conjugate(tensor: Array) -> Array:
     return np.conjugate(tensor, out=...) if tensor.dtype.kind == "c" else tensor.copy(order="K")
 
 
-@elementwise("conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same, derivative="grad")
-@elementwise("_conj(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same, derivative="grad")
+@elementwise("conj(Tensor(a) self) -> Tensor(a)", dtypes=EVERY, result=same, derivative="conj(grad)")
+@elementwise("_conj(Tensor(a) self) -> Tensor(a)", dtypes=COMPLEX, result=same, derivative="conj(grad)")
 def conjugate_view(tensor: Array) -> Array:
     """numpy has no conjugated view. The copy is read-only, so that a write which cannot reach `tensor` fails."""
     if tensor.dtype.kind != "c":

@@ -79,10 +79,15 @@ operator(
     "gradient.scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None, int edge_order=1) -> Tensor[]",
     "gradient.scalarrayarray(Tensor self, *, Scalar[] spacing, int[] dim, int edge_order=1) -> Tensor[]",
     **_DIFFERENTIABLE,
+    decomposition="samples.gradient(*arguments)",
 )(_gradient)
 
 
-@operator("gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]", **_DIFFERENTIABLE)
+@operator(
+    "gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]",
+    **_DIFFERENTIABLE,
+    decomposition="samples.gradient(self, None, dim, edge_order)",
+)
 def unit_gradient(tensor: Array, dims: Sequence[int], edge_order: int) -> list[Array]:
     return _gradient(tensor, None, dims, edge_order)
 
@@ -118,6 +123,7 @@ def _integral(gather: Callable[[Array, int], Array], heights: Array, spacing: Ar
     result=irregular,
     shape=reduction_rules.integrated,
     scratch=scratch.broadcast,
+    decomposition="sum(samples.areas(*arguments), [dim % y.ndim])",
 )
 def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     axis = existing_axis(dim, heights.ndim)
@@ -133,6 +139,7 @@ def trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     result=irregular,
     shape=reduction_rules.integrated_stepwise,
     scratch=scratch.broadcast,
+    decomposition="cumsum(samples.areas(*arguments), dim % y.ndim)",
 )
 def cumulative_trapezoid(heights: Array, spacing: Array | Scalar, dim: int) -> Array:
     return _integral(partial(running, np.add), heights, spacing, existing_axis(dim, heights.ndim))

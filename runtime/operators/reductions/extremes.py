@@ -144,6 +144,7 @@ _extremes("min", np.minimum, np.ndarray.argmin)
     dtypes=ORDERED,
     result=computed,
     shape=reduction_rules.reduced,
+    decomposition="reductions.both_extremes(*arguments)",
 )
 def aminmax(tensor: Array, dim: int | None = None, keepdim: bool = False) -> tuple[Array, Array]:
     dims = None if dim is None else [dim]

@@ -106,6 +106,7 @@ def _check_weights(weights: Array, name: str, kind: str, observations: int) -> N
     result=irregular,
     shape=reduction_rules.covariance,
     kind=Kind.OTHER,
+    decomposition="samples.covariance(*arguments)",
 )
 def covariance(tensor: Array, correction: int, frequencies: Array | None, importances: Array | None) -> Array:
     if tensor.ndim > 2:
@@ -133,6 +134,7 @@ def covariance(tensor: Array, correction: int, frequencies: Array | None, import
     result=irregular,
     shape=reduction_rules.covariance,
     kind=Kind.OTHER,
+    decomposition="samples.correlation(self)",
 )
 def correlation(tensor: Array) -> Array:
     dtype = floating.lifted(tensor.dtype)

@@ -140,6 +140,7 @@ def distance(left: Array, right: Array, order: float) -> Array:
     result=computed,
     shape=elementwise_rules.unchanged,
     kind=Kind.OTHER,
+    decomposition="reductions.renorm(*arguments)",
 )
 def renorm(tensor: Array, order: float, dim: int, limit: float) -> Array:
     if isinstance(order, complex) or isinstance(limit, complex) or not (order > 0 and limit >= 0):

@@ -115,6 +115,7 @@ def _scan_in_order(combine: Callable[[Array, Array], Array], tensor: Array, axis
     dtypes=INEXACT,
     result=computed,
     shape=elementwise_rules.along,
+    derivative="reductions.logcumsumexp(grad, self, result, dim)",
 )
 def logcumsumexp(tensor: Array, dim: int) -> Array:
     if tensor.dtype.kind == "c" and tensor.ndim:

@@ -69,7 +69,11 @@ def _declare(transform: _Transform) -> None:
         "shape": signal_rules.transform(transform.from_real, transform.to_real),
     }
 
-    @operator(f"{name}(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor", **traits)
+    @operator(
+        f"{name}(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor",
+        **traits,
+        derivative=f"signals.transform(grad, self.shape, {transform.name!r}, [n], [dim], norm)",
+    )
     def along_one(tensor: Array, size: int | None, dim: int, norm: str | None) -> Array:
         return transform(tensor, [size], [dim], norm)
 
@@ -77,6 +81,7 @@ def _declare(transform: _Transform) -> None:
         f"{name}2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor",
         f"{name}n(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor",
         **traits,
+        derivative=f"signals.transform(grad, self.shape, {transform.name!r}, s, dim, norm)",
     )
     def along_several(tensor: Array, sizes: Sizes, dims: Sizes, norm: str | None) -> Array:
         if dims is None:
@@ -95,7 +100,12 @@ _declare(_Transform("hfft", "fft", to_real=True))
 
 
 def _shift(name: str, direction: int) -> None:
-    @operator(f"fft_{name}(Tensor self, int[1]? dim=None) -> Tensor", dtypes=EVERY, shape=elementwise_rules.unchanged)
+    @operator(
+        f"fft_{name}(Tensor self, int[1]? dim=None) -> Tensor",
+        dtypes=EVERY,
+        shape=elementwise_rules.unchanged,
+        derivative=f"fft_{'i' * (direction > 0)}fftshift(grad, dim)",
+    )
     def kernel(tensor: Array, dims: Sizes) -> Array:
         axes = [existing_axis(dim, tensor.ndim) for dim in (range(tensor.ndim) if dims is None else dims)]
         if not axes:

@@ -37,6 +37,7 @@ def _framing(
     dtypes=FLOATING_AND_COMPLEX,
     result=irregular,
     shape=signal_rules.short_time,
+    decomposition="signals.stft(*arguments)",
 )
 def stft(
     signal: Array,
@@ -83,6 +84,7 @@ def stft(
     dtypes=FLOATING_AND_COMPLEX,
     result=irregular,
     shape=signal_rules.short_time,
+    decomposition="signals.stft(*arguments[:5], False, 'constant', *arguments[5:])",
 )
 def uncentred_stft(
     signal: Array,
@@ -115,6 +117,7 @@ def _overlapped(frames: Array, hop: int) -> Array:
     dtypes=COMPLEX,
     result=irregular,
     shape=signal_rules.from_short_time,
+    decomposition="signals.istft(*arguments)",
 )
 def istft(
     spectra: Array,

@@ -170,6 +170,7 @@ def block_diag(tensors: list[Array]) -> Array:
     " -> Tensor",
     dtypes=EVERY,
     shape=joining_rules.padded_sequences,
+    derivative="recurrent.unpadded(grad, sequences.shapes, batch_first, padding_side)",
 )
 def pad_sequence(sequences: list[Array], batch_first: bool, padding: float, side: str) -> Array:
     if side not in ("left", "right"):
@@ -211,7 +212,12 @@ def meshgrid(tensors: list[Array], indexing: str = "ij") -> list[Array]:
     return [expanded(line, shape) for line in lines]
 
 
-@operator("cartesian_prod(Tensor(a)[] tensors) -> Tensor(a)", dtypes=EVERY, shape=joining_rules.cartesian_product)
+@operator(
+    "cartesian_prod(Tensor(a)[] tensors) -> Tensor(a)",
+    dtypes=EVERY,
+    shape=joining_rules.cartesian_product,
+    decomposition="views.cartesian_product(tensors)",
+)
 def cartesian_prod(tensors: list[Array]) -> Array:
     if any(tensor.ndim != 1 for tensor in tensors):
         raise RuntimeError(f"cartesian_prod needs vectors, but the shapes are {_shapes(tensors)}")
@@ -222,6 +228,7 @@ def cartesian_prod(tensors: list[Array]) -> Array:
     "combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor",
     dtypes=EVERY,
     shape=joining_rules.combinations,
+    derivative="views.returned(grad, self.shape, 'combinations', r, with_replacement)",
 )
 def combinations(vector: Array, count: int, with_replacement: bool) -> Array:
     if vector.ndim != 1 or not 0 <= count <= 64:

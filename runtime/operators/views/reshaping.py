@@ -110,7 +110,11 @@ def view_as(tensor: Array, other: Array) -> Array:
     return view(tensor, other.shape)
 
 
-@operator("_reshape_from_tensor(Tensor(a) self, Tensor shape) -> Tensor(a)", dtypes=EVERY)
+@operator(
+    "_reshape_from_tensor(Tensor(a) self, Tensor shape) -> Tensor(a)",
+    dtypes=EVERY,
+    derivative="reshape(grad, self.shape)",
+)
 def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
     if shape.ndim != 1 or shape.dtype.kind != "i":
         raise RuntimeError(f"a shape is a vector of integers, not {shape.dtype}{list(shape.shape)}")
@@ -301,7 +305,7 @@ def transpose_matrices(tensor: Array) -> Array:
     *(f"{name}(Tensor(a) self) -> Tensor(a)" for name in ("mH", "mH.a", "adjoint")),
     dtypes=EVERY,
     shape=view_rules.matrix_transposed,
-    derivative="mT(grad) if grad.ndim else grad",
+    derivative="mH(grad)",
 )
 def adjoint(tensor: Array) -> Array:
     transposed = transpose_matrices(tensor)
@@ -318,7 +322,7 @@ def adjoint(tensor: Array) -> Array:
     "matrix_H.a(Tensor(a) self) -> Tensor(a)",
     dtypes=EVERY,
     shape=view_rules.at_most_matrix_transposed,
-    derivative="mT(grad) if grad.ndim else grad",
+    derivative="mH(grad)",
 )
 def matrix_adjoint(tensor: Array) -> Array:
     if tensor.ndim not in (0, 2):
@@ -443,6 +447,7 @@ def view_dtype(tensor: Array, dtype: int) -> Array:
     dtypes=COMPLEX,
     result=same.giving(real_dtype),
     shape=view_rules.as_real,
+    derivative="complex(grad[..., 0], grad[..., 1])",
 )
 def view_as_real(tensor: Array) -> Array:
     return tensor[..., None].view(real_dtype(tensor.dtype))
@@ -453,6 +458,7 @@ def view_as_real(tensor: Array) -> Array:
     dtypes=FLOATING_AND_HALF,
     result=same.giving(complex_dtype),
     shape=view_rules.as_complex,
+    derivative="view_as_real(grad)",
 )
 def view_as_complex(tensor: Array) -> Array:
     if tensor.shape[-1:] != (2,):

@@ -62,6 +62,7 @@ def storage_offset(tensor: Array) -> int:
     "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
     shape=creation_rules.of_size,
     sees_layout=True,
+    derivative="views.strided(grad, self.shape, self.strides, size, stride, storage_offset)",
 )
 def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int | None) -> Array:
     if offset is not None and storage_offset(tensor):
@@ -91,6 +92,7 @@ def as_strided(tensor: Array, shape: list[int], strides: list[int], offset: int 
     dtypes=EVERY,
     shape=creation_rules.of_size,
     sees_layout=True,
+    derivative="views.strided(grad, self.shape, self.strides, size, stride)",
 )
 def reshape_alias(tensor: Array, shape: list[int], strides: list[int]) -> Array:
     return as_strided(tensor, shape, strides, None)
@@ -145,6 +147,7 @@ _scattering(
     " -> Tensor",
     _as_strided_if_dense,
     sees_layout=True,
+    decomposition="views.strided_scatter(*arguments)",
 )
 
 
