@@ -51,7 +51,7 @@ def derive(wanted: Operator, functionals: Sequence[Operator]) -> Operator | None
     outputs = len(parameters) - len(inputs)
     if not (outputs or (parameters and parameters[0].written)):
         return None
-    for functional in functionals:
+    for functional in (found for found in functionals if not found.stated.get("gives_sealed")):
         offered = functional.schema.parameters
         if functional.schema.returns and not any(given.written for given in offered) and _inputs(offered) == inputs:
             return _with_outputs(wanted, functional, len(inputs), outputs) if outputs else _in_place(wanted, functional)

@@ -148,7 +148,8 @@ def test_a_view_never_copies():
 
 def test_rows_are_given_however_the_operands_lie():
     def holds(operator, sample):
-        return all(tensor.flags.c_contiguous for _, result in _runs(operator, sample) for tensor in tensors_in(result))
+        tensors = [tensor for _, result in _runs(operator, sample) for tensor in tensors_in(result)]
+        return all(tensor.flags.c_contiguous or isinstance(tensor, Sealed) for tensor in tensors)
 
     _require(lambda traits: traits.gives_rows, holds)
 

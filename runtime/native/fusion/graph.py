@@ -6,15 +6,14 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndscript.runtime.native.kernels.launching import Fixed, Launches
 from ndscript.runtime.native.kernels.maps import Epilogue, same
 from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of
-from ndscript.runtime.native.kernels.strided import Order, Strided, picked, with_item
-from ndscript.runtime.native.kinds import ELEMENTS
+from ndscript.runtime.native.kernels.strided import STORED_ELEMENTS, Order, Strided, picked, with_item
 from ndscript.runtime.native.machine.assembly import Value
 from ndscript.runtime.native.rules import Declined
 
@@ -90,6 +89,15 @@ class Layer(Node):
     launch: Callable[[Launches, list[Strided], Strided, Epilogue], None]
     order: Order | None
     may_fail: bool = False
+    is_converted: bool = False  # Its epilogue may give another dtype, and then has a target of its own.
+
+
+class Scaled(NamedTuple):
+    """A quantised tensor, which stands for `(node - zero_point) * scale`."""
+
+    node: Node
+    scale: float
+    zero_point: int
 
 
 def need(condition: object) -> None:
@@ -133,7 +141,7 @@ def mapped(function: Callable[..., Value], *arguments: Any, dtype: str = "", wor
     for item, wanted in zip(given, working):  # A float may not fit an int.
         need(not (isinstance(item, Node) and item.dtype.startswith("float") and wanted.startswith("int")))
     shape = broadcast(*(operand.shape for operand in operands))
-    return Map(dtype, shape, operands, function, given, tuple(ELEMENTS[name] for name in working))
+    return Map(dtype, shape, operands, function, given, tuple(STORED_ELEMENTS[name] for name in working))
 
 
 def converted(node: Node, dtype: str) -> Node:

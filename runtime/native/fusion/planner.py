@@ -25,7 +25,7 @@ from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.facts import has_tensors
 from ndscript.runtime.mir.nodes import Block, Constant, Operation, Value
 from ndscript.runtime.native.fusion import rules
-from ndscript.runtime.native.fusion.graph import Node, Source, View, filled, need
+from ndscript.runtime.native.fusion.graph import Node, Scaled, Source, View, filled, need
 from ndscript.runtime.native.fusion.program import Program
 from ndscript.runtime.native.fusion.proxies import (
     IMMUTABLE,
@@ -35,6 +35,7 @@ from ndscript.runtime.native.fusion.proxies import (
     Replay,
     Tensor,
     held,
+    is_scaled,
     is_supported,
     proxy_of,
 )
@@ -44,6 +45,7 @@ from ndscript.runtime.native.fusion.scheduling import schedule
 from ndscript.runtime.native.kernels.sizes import Symbol, example_of
 from ndscript.runtime.native.rules import Declined
 from ndscript.runtime.native.tensors.writing import functional_of
+from ndscript.runtime.operators.quantized.tensors import quantized
 from ndscript.runtime.operators.subscripts import get_item
 from ndscript.typesys import types
 from ndscript.typesys.shapes.facts import Items
@@ -224,6 +226,9 @@ class Planner:
 
         `sharing` are the operands whose memory that may have.
         """
+        if has_scale := isinstance(result, Scaled):
+            need(is_scaled(example) and (example.scale, example.zero_point) == result[1:])
+            result = result.node
         if isinstance(result, list | tuple):
             need(len(result) == len(example))
             items = enumerate(zip(result, example))
@@ -237,13 +242,13 @@ class Planner:
                 type(example) is (int if isinstance(result, Symbol) else type(result)) and example_of(result) == example
             )
             return result
-        need(type(example) is np.ndarray and is_supported(example.dtype))
+        need(has_scale or (type(example) is np.ndarray and is_supported(example.dtype)))
         tensor = Tensor.like(example)
         if isinstance(result, Number):
             need(not example.ndim and example.dtype == np.int64 and example_of(result.value) == example)
             tensor.number, tensor.replay = result.value, (Replay(partial(_as_element, "int64"), [result.value]), "")
             return tensor
-        need(result.dtype == example.dtype.name and tuple(map(example_of, result.shape)) == example.shape)
+        need(result.dtype == tensor.dtype.name and tuple(map(example_of, result.shape)) == example.shape)
         # numpy lays a result out by which sizes are 1.
         need(all(size == 1 or size > 1 for size in result.shape))
         if sharing and owns_any(owner_of(example), sharing):
@@ -277,6 +282,8 @@ class Planner:
             return self._step(function, proxies, example, operation.result)
         if not (isinstance(proxies[0], Tensor) and proxies[0].order is not None and example.shape == proxies[0].shape):
             raise UnplannableError
+        if proxies[0].scaling:
+            raise UnplannableError
         # Kernels that have yet to run may read what it writes to.
         found = self._step(lambda target, *rest: function(target.copy("K"), *rest), proxies, example, operation.result)
         vars(proxies[0]).update(vars(found))
@@ -309,6 +316,8 @@ class Planner:
             node = self._added(View(node.dtype, node.shape, [node], lambda layout: layout))
         node.exports.append(array := self._program.array(node.dtype, node.shape, order))
         proxy.text = array.buffer.variable
+        if proxy.scaling:
+            proxy.text = f"{self._program.known(quantized)}({proxy.text}, *{self._program.known(proxy.scaling)}, None)"
         return node.segment == len(self._program.segments) - 1
 
     def _text(self, proxy: Any) -> str:

@@ -7,7 +7,7 @@ made.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -19,6 +19,7 @@ from ndscript.runtime.native.fusion.program import Program
 from ndscript.runtime.native.kernels.sizes import Prologue, Size, Symbol
 from ndscript.runtime.native.kernels.strided import Buffer, Order, Strided
 from ndscript.runtime.native.kinds import ELEMENTS
+from ndscript.runtime.operators.quantized.tensors import Quantized
 
 IMMUTABLE = (int, float, bool, str, type(None), Device, range)
 History = dict[Hashable, list[Any]]  # What each place has held, whenever the run was planned.
@@ -56,9 +57,12 @@ class Tensor:
     text: str = ""
     foreign: Foreign | None = None
     replay: tuple[Replay, str] | None = None  # With the subscripts that lead to it.
+    scaling: tuple[float, int] | None = None  # Of a quantised one. Its dtype, strides and node are its integers'.
 
     @staticmethod
     def like(example: Any) -> Tensor:
+        if type(example) is Quantized:
+            return replace(Tensor.like(example.integers), scaling=(example.scale, example.zero_point))
         return Tensor(example.dtype, example.shape, example.strides)
 
     @property
@@ -77,8 +81,12 @@ def is_supported(dtype: np.dtype[Any]) -> bool:
     return dtype.name in ELEMENTS and dtype.isnative
 
 
+def is_scaled(example: Any) -> bool:
+    return type(example) is Quantized and example.axis is None and example.integers.dtype == np.uint8
+
+
 def proxy_of(example: Any, text: str, prologue: Prologue, key: Hashable, depth: int = 0) -> Any:
-    if type(example) is np.ndarray:
+    if type(example) is np.ndarray or is_scaled(example):
         result = Tensor.like(example)
         number = int(example) if not example.ndim and example.dtype == np.int64 else None
         result.text, result.foreign = text, Foreign(text, prologue, key, number)
@@ -148,7 +156,29 @@ class Guards:
             tensor.number = self._int(f"int({tensor.text})", foreign.example, foreign.prologue, (foreign.key, "number"))
         return tensor.number
 
+    def pinned(self, foreign: Foreign, example: Any) -> Any:
+        """An object that never changes."""
+        if foreign not in self._known:
+            foreign.prologue.guard(f"{foreign.text} is {self._program.known(example)}")
+            self._known[foreign] = foreign
+        return example
+
+    def constant(self, array: Any) -> Node:
+        self._program.known(array)  # The plan keeps it alive.
+        return _source_at(array)
+
+    def integers_of(self, tensor: Tensor) -> Node:
+        if tensor.node is None:
+            assert tensor.foreign and tensor.scaling
+            text, prologue, known = tensor.text, tensor.foreign.prologue, self._program.known
+            prologue.guard(f"type({text}) is {known(Quantized)} and {text}.axis is None")
+            prologue.guard(f"({text}.scale, {text}.zero_point) == {known(tensor.scaling)}")
+            layout = self._layout(replace(tensor, text=f"{text}.integers"), prologue, tensor.foreign.key)
+            tensor.node = Source(layout.dtype, layout.shape, [], layout)
+        return tensor.node
+
     def node_of(self, tensor: Tensor) -> Node:
+        need(tensor.scaling is None)
         if tensor.node is None:
             need(
                 is_supported(tensor.dtype)
@@ -184,6 +214,10 @@ def held(array: Any, text: str, prologue: Prologue) -> Tensor:
     """For a constant, which stays where it is while the plan refers to it."""
     result: Tensor = proxy_of(array, text, prologue, id(array))
     if is_supported(array.dtype) and not any(step % array.itemsize for step in array.strides):
-        layout = Strided(Buffer(array.nbytes, address=array.ctypes.data), array.dtype.name, array.shape, array.strides)
-        result.node = Source(layout.dtype, layout.shape, [], layout)
+        result.node = _source_at(array)
     return result
+
+
+def _source_at(array: Any) -> Node:
+    layout = Strided(Buffer(array.nbytes, address=array.ctypes.data), array.dtype.name, array.shape, array.strides)
+    return Source(layout.dtype, layout.shape, [], layout)

@@ -136,7 +136,7 @@ class _Scan:
         operator, traits, first = call.operator, call.operator.traits, call.operands[:1]
         if is_step(call):
             return True
-        if not operator.implemented or effects.runs_code(call) or operator.reshapes or traits.gives_sealed:
+        if not operator.implemented or effects.runs_code(call) or operator.reshapes:
             return False
         on_tensors = TENSOR in (value.type for value in (*call.operands, *call.results)) and operator.inline is None
         is_quick = traits.kind in _QUICK or traits.role in (*_ON_LISTS, Role.RANGE) or traits.constant_bytes is not None

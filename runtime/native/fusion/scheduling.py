@@ -36,7 +36,7 @@ class _Group:
             return False
         if isinstance(node, Layer):
             is_free = isinstance(root, Map) and self.layer is None and node.order is not None
-            return is_free and node.dtype == root.dtype and node.shape == shape
+            return is_free and (node.dtype == root.dtype or node.is_converted) and node.shape == shape
         is_cheap = isinstance(root, Map) and not node.operands
         return isinstance(node, Map) and len(self.members) < _MOST_FUSED and (is_cheap or node.shape == shape)
 
@@ -123,8 +123,9 @@ def _computed(group: _Group, layouts: dict[Node, Strided], launches: Launches) -
     if layer:
         given = [layouts[operand] for operand in layer.operands]
         target = _place_for(root, layer.order or _order_after(given, root.rank), is_free=layer.order is None)
-        epilogue = Epilogue(formula, [target if leaf is layer else layouts[leaf] for leaf in leaves], target)
-        layer.launch(launches, given, target, epilogue)
+        own = target if layer.dtype == root.dtype else dense(layer.dtype, layer.shape, layer.order)
+        epilogue = Epilogue(formula, [own if leaf is layer else layouts[leaf] for leaf in leaves], target)
+        layer.launch(launches, given, own, epilogue)
         if formula.steps and not epilogue.is_fused:
             maps.evaluate(launches, formula, epilogue.operands, target)
         return target

@@ -28,6 +28,7 @@ from ndscript.runtime.native.kernels.vectors import (
     quad_of,
 )
 from ndscript.runtime.native.machine.assembly import (
+    BYTE,
     DOUBLE,
     INT,
     NULL,
@@ -264,7 +265,7 @@ def _transpose(task: Value, _: Value, shape: tuple[Value, ...], height: Value, t
 
 def _counts(walks: Sequence[_Walk], first: int = 2) -> list[int]:
     """Two vectors at a time keep a long formula from waiting for itself."""
-    lanes = lanes_of(DOUBLE if all(walk.element != SINGLE for walk in walks) else SINGLE)
+    lanes = lanes_of(DOUBLE if all(walk.element not in (SINGLE, BYTE) for walk in walks) else SINGLE)
     return [lanes] if any(walk.along == "strided" for walk in walks) else [first * lanes, lanes]
 
 

@@ -51,7 +51,7 @@ class _Batch(NamedTuple):
     columns: Any
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     start: Any
     sizes: tuple[Any, ...]
     strides: tuple[Any, ...]
@@ -69,7 +69,7 @@ def matrices(launches: Launches, left: Strided, right: Strided, target: Strided,
         return matrices(launches, maps.rearranged(launches, left), right, target, epilogue)
     strides_of = (padded(steps, MOST_BATCH_AXES, 0) for steps in strides)
     batch = _Batch(padded(sizes, MOST_BATCH_AXES, 1), *strides_of, count_of(heights), 0)  # type: ignore[call-arg]
-    rows = _Rows(left.address, padded(heights, _ROW_AXES, 1), padded(steps, _ROW_AXES, 0), Table([0]), 1)
+    rows = Rows(left.address, padded(heights, _ROW_AXES, 1), padded(steps, _ROW_AXES, 0), Table([0]), 1)
     columns = right.address, *right.strides[-2:], right.shape[-2], 1
     finishing = epilogue.call() if epilogue else maps.NO_EPILOGUE
     return _launch(launches, batch, rows, columns, target, target.shape[-1], target.shape[-1], finishing)
@@ -90,7 +90,7 @@ def convolution(
     runs = [sum((index * step for index, step in zip(place, steps)), 0) for place in places]
     moves = (source.strides[0], *(step * stride for step, stride in zip(source.strides[2:], geometry.stride)))
     heights, (strides,) = merged((target.shape[0], *target.shape[2:]), [moves])
-    rows = _Rows(source.address, padded(heights, _ROW_AXES, 1), padded(strides, _ROW_AXES, 0), Table(runs), len(runs))
+    rows = Rows(source.address, padded(heights, _ROW_AXES, 1), padded(strides, _ROW_AXES, 0), Table(runs), len(runs))
     each = outputs // groups
     apart = (padded([step], MOST_BATCH_AXES, 0) for step in (channels * width, each * weight.strides[0], each * width))
     batch = _Batch(padded([groups], MOST_BATCH_AXES, 1), *apart, 0, each)  # type: ignore[call-arg]
@@ -115,7 +115,7 @@ def _padded(launches: Launches, source: Strided, padding: Sequence[int]) -> Stri
 def _launch(
     launches: Launches,
     batch: _Batch,
-    left: _Rows,
+    left: Rows,
     right: tuple[Any, ...],
     target: Strided,
     columns: Size,
@@ -144,13 +144,13 @@ def _product(task: Value, memory: Value, element: str, record: Value, epilogue: 
     place, top, first = coordinates(index, batch.sizes), row * height, column * width
     start = moved(whole.start, [*place, top], [*batch.result, whole.stride]).at(first, WIDTHS[element])
     result = Result(start, whole.stride, least(height, whole.rows - top), least(width, whole.columns - first))
-    rows = Left(moved(left.start, place, batch.left), _offsets(left, top, result.rows), left.runs, left.run_count)
+    rows = Left(moved(left.start, place, batch.left), row_offsets(left, top, result.rows), left.runs, left.run_count)
     right = right._replace(start=moved(right.start, [*place, first], [*batch.right, right.onward]))
     multiply(record, rows, right, result, memory)
     finish(epilogue, index * batch.rows + top, result.rows, index * batch.columns + first, result.columns)
 
 
-def _offsets(rows: _Rows, top: Value, count: Value) -> Value:
+def row_offsets(rows: Rows, top: Value, count: Value) -> Value:
     """It divides only at the start of each run of the last axis."""
     table, offset, left_in_run = scratch(8 * MOST_ROWS), cell(0), cell(0)
     with loop(count) as row:

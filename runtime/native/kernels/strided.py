@@ -10,7 +10,10 @@ import numpy as np
 
 from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, example_of
 from ndscript.runtime.native.kinds import ELEMENTS
+from ndscript.runtime.native.machine.assembly import BYTE, I16
 
+# Only the rules for quantised tensors use the small ones. They know that a byte is always read as signed.
+STORED_ELEMENTS = {**ELEMENTS, "uint8": BYTE, "int8": BYTE, "int16": I16}
 Order = tuple[int, ...]  # The axes, from the one with the longest stride to the one with the shortest.
 
 
@@ -44,7 +47,7 @@ class Strided:
 
     @property
     def element(self) -> str:
-        return ELEMENTS[self.dtype]
+        return STORED_ELEMENTS[self.dtype]
 
     @property
     def width(self) -> int:

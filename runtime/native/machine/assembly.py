@@ -15,7 +15,8 @@ from functools import reduce
 from typing import Any
 
 BIT, BYTE, I32, INT, SINGLE, DOUBLE, POINTER = "i1", "i8", "i32", "i64", "float", "double", "ptr"
-WIDTHS = {BIT: 1, BYTE: 1, I32: 4, INT: 8, SINGLE: 4, DOUBLE: 8, POINTER: 8}
+I16 = "i16"
+WIDTHS = {BIT: 1, BYTE: 1, I16: 2, I32: 4, INT: 8, SINGLE: 4, DOUBLE: 8, POINTER: 8}
 GIVE_UP = "give_up"
 _Binary = Callable[["Value", "Value | float"], "Value"]
 _MANGLED = {SINGLE: "f32", DOUBLE: "f64", POINTER: "p0"}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.operators.quantized.packed import Packed, checked_bias, checked_weight, rescaling
 from ndscript.runtime.operators.quantized.tensors import Quantized, activations, floating, from_steps, require_quantized
@@ -17,6 +17,8 @@ from ndscript.typesys import types
 from ndscript.typesys.types import TENSOR, ListType
 
 _MOST = 2**15 - 1  # torch saves the settings as int16.
+
+family(inspects=())  # Packed weights have no methods that a script could define.
 
 
 class PackedConvolution(Packed):

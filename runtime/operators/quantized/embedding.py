@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.operators.quantized.packed import Packed, checked_weight
 from ndscript.runtime.operators.quantized.tensors import floating
 from ndscript.typesys import types
 from ndscript.typesys.types import ListType
+
+family(inspects=())  # Packed weights have no methods that a script could define.
 
 
 class PackedEmbedding(Packed):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.operators.quantized.packed import Packed, checked_bias, checked_weight, require_stored, rescaling
 from ndscript.runtime.operators.quantized.tensors import Quantized, activations, from_steps
@@ -14,6 +14,8 @@ from ndscript.typesys import types
 
 _BLOCK = 1 << 18  # How many weights are widened at a time: they fit the cache, and never exist as floats all at once.
 SMALLEST_SCALE, _LARGEST_HALF = 6.1e-5, 65504.0
+
+family(inspects=())  # Packed weights have no methods that a script could define.
 
 
 class PackedLinear(Packed):

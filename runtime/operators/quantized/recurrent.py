@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.values import Array
-from ndscript.runtime.dispatch.declaration import operator
+from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.traits import Aliasing
 from ndscript.runtime.operators.quantized.linear import PackedLinear, linear
 from ndscript.runtime.operators.quantized.packed import Packed, checked_bias
@@ -15,6 +15,8 @@ from ndscript.runtime.operators.quantized.tensors import Quantized
 from ndscript.typesys import types
 from ndscript.typesys.schema import foreign_type
 from ndscript.typesys.types import ListType
+
+family(inspects=())  # Packed weights have no methods that a script could define.
 
 
 class PackedCell(Packed):

@@ -18,7 +18,7 @@ from ndscript.typesys.dtypes import CODES, DType
 STORED = {CODES["qint8"]: "int8", CODES["quint8"]: "uint8", CODES["qint32"]: "int32"}
 # The results of these have a scale of their own, and a zero point that is so far above the lowest integer.
 _FIXED_RANGES = {"aten::sigmoid": (1 / 256, 0), "aten::hardsigmoid": (1 / 256, 0), "aten::tanh": (1 / 128, 128)}
-_TIES_TO_EVEN_INTEGERS = ("aten::mean", "aten::upsample_bilinear2d")  # The others round ties to even steps.
+TIES_TO_EVEN_INTEGERS = ("aten::mean", "aten::upsample_bilinear2d")  # The others round ties to even steps.
 _NAN = np.array(np.nan, np.float32)
 
 
@@ -79,7 +79,7 @@ class Quantized(Sealed):
                 return [*map(self.like, moved)]
             return self if moved is self.integers else self.like(moved)
         scale, zero_point = result_range(name, self.scale, self.zero_point, dtype)
-        if name in _TIES_TO_EVEN_INTEGERS:
+        if name in TIES_TO_EVEN_INTEGERS:
             result = from_steps(
                 np.rint(kernel(self.steps(), *rest) + zero_point) - zero_point, scale, zero_point, dtype
             )

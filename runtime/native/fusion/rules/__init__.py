@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import Any
-
 from ndscript.runtime.native.fusion.rules import numbers  # isort: skip  # Its rules come first.
 from ndscript.runtime.native.fusion.rules import (
     elementwise,
     normalising,
     products,
+    quantised,
     sequences,
     transformers,
     views,
     windows,
 )
-from ndscript.runtime.native.fusion.rules.table import RULES, Call
+from ndscript.runtime.native.fusion.rules.table import applied
 from ndscript.runtime.native.fusion.rules.views import subscript_items
-from ndscript.runtime.native.rules import Declined
 
 __all__ = [
     "applied",
@@ -25,16 +22,10 @@ __all__ = [
     "normalising",
     "numbers",
     "products",
+    "quantised",
     "sequences",
     "subscript_items",
     "transformers",
     "views",
     "windows",
 ]
-
-
-def applied(call: Call) -> Any:
-    for apply in RULES.get(call.name, {}).values():
-        with suppress(Declined):
-            return apply(call)
-    raise Declined

@@ -134,14 +134,14 @@ def _convolution(call: Call, source: Node, weight: Node, bias: Node | None, *set
     if call.named("transposed", "transpose" in call.name):
         result = _transposed(source, weight, geometry, groups, per_axis(call.named("output_padding"), rank))
     else:
-        result = _convolved(source, weight, geometry, groups)
+        result = convolved(source, weight, geometry, groups)
     if bias is None:
         return result
     need(bias.shape == result.shape[1:2])
     return result + reshaped(bias, (*bias.shape, *[1] * rank))
 
 
-def _convolved(source: Node, weight: Node, geometry: Geometry, groups: int) -> Node:
+def convolved(source: Node, weight: Node, geometry: Geometry, groups: int) -> Node:
     outputs, channels, *window = map(int, weight.shape)
     need(source.shape[1] == channels * groups and not outputs % groups)
     shape = (source.shape[0], outputs, *map(slid, source.shape[2:], window, *geometry))

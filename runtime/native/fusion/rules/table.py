@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from ndscript.runtime.mir.nodes import Operation
 from ndscript.runtime.native.fusion.graph import Node, need
 from ndscript.runtime.native.fusion.proxies import Foreign, Guards, Tensor
 from ndscript.runtime.native.kernels.sizes import Size
+from ndscript.runtime.native.rules import Declined
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 RULES: dict[str, dict[object, Callable[..., Any]]] = {}
@@ -36,7 +38,7 @@ class Call:
 
     @property
     def name(self) -> str:
-        return self.operator.name.partition("::")[2] if self.operator else "[]"
+        return self.operator.name.removeprefix("aten::").removeprefix("prim::") if self.operator else "[]"
 
     @property
     def dtype(self) -> str:
@@ -72,3 +74,10 @@ def rule(names: str, takes_proxies: bool = False) -> Callable[[_F], _F]:
         return function
 
     return register
+
+
+def applied(call: Call) -> Any:
+    for apply in RULES.get(call.name, {}).values():
+        with suppress(Declined):
+            return apply(call)
+    raise Declined
