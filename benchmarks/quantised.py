@@ -1,4 +1,4 @@
-"""Quantised models beside torch.jit, and beside the float32 models that they came from: `python -m benchmarks.quantised`.
+"""Quantised models beside torch.jit and their float32 originals: `python -m benchmarks.quantised`.
 
 ResNet-18 is quantised statically for the x86 engine, and MiniLM dynamically. ndscript has the `native` extra.
 """
