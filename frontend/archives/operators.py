@@ -6,9 +6,10 @@ import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from ndscript.frontend import ir, vocabulary
-from ndscript.frontend.archives import upgraders
+from ndscript.frontend.archives import mkldnn, upgraders
 from ndscript.frontend.archives.forms import lacking, session_of
 from ndscript.frontend.checker import arithmetic, conditions, conversion, overloads, subscripts, tensors
 from ndscript.frontend.checker.arguments import Arguments, check_arguments
@@ -48,6 +49,7 @@ _FORMER_NAMES |= {"prim::ndim": "aten::dim", "prim::T": "aten::numpy_T", "prim::
 _FORMER_NAMES |= {"prim::mT": "aten::mT", "prim::mH": "aten::mH", "aten::data": "prim::data"}
 _FORMER_NAMES |= {"prim::StringIndex": "aten::__getitem__"}
 _FORMER_NAMES |= {"aten::cuda": "aten::cpu"}  # A model that was saved on a GPU runs on the CPU.
+_FORMER_NAMES |= mkldnn.USUAL_NAMES
 
 
 def _operator_name(written: str) -> str:
@@ -169,6 +171,10 @@ _SPECIAL["aten::__is__"] = _comparing(ast.Is, lambda type_: True)
 _SPECIAL["aten::__isnot__"] = _comparing(ast.IsNot, lambda type_: True)
 _SPECIAL["aten::eq"] = _comparing(ast.Eq, _is_compound)
 _SPECIAL["aten::ne"] = _comparing(ast.NotEq, _is_compound)
+_SPECIAL["aten::mkldnn_convolution"] = partial(mkldnn.convolution, 3)
+_SPECIAL["prim::mkldnn_convolution"] = partial(mkldnn.convolution, 4)
+_SPECIAL["aten::mkldnn_reorder_conv2d_weight"] = _SPECIAL["aten::mkldnn_reorder_conv3d_weight"] = mkldnn.reordered
+_SPECIAL["aten::to_mkldnn"] = mkldnn.converted
 
 
 @rule(_SPECIAL, "aten::__not__")

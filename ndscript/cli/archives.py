@@ -118,7 +118,7 @@ def code(model: Module, paths: list[str] | None) -> dict[str, str]:
 
 def description(model: Module, paths: list[str] | None, file: str) -> dict[str, Any]:
     """All that `inspect` shows, as JSON has it."""
-    from ndscript.runtime.archives.modules import Module, tensors_of, tree_of
+    from ndscript.runtime.archives.modules import distinct_tensors, tensors_of, tree_of
 
     session = model.__archive__.session
     chosen = [method_at(model, path) for path in paths or ()]
@@ -155,8 +155,8 @@ def description(model: Module, paths: list[str] | None, file: str) -> dict[str, 
     pool = {} if is_built else session.pool
     constants = [_tensor(*pair) for name, (_, value) in pool.items() for pair in _weights(name, value)]
     totals = {
-        "parameters": _total([_tensor(*pair) for pair in Module.named_parameters(model)]),
-        "buffers": _total([_tensor(*pair) for pair in Module.named_buffers(model)]),
+        "parameters": _total([_tensor(*pair) for pair in distinct_tensors(model, "__parameters__")]),
+        "buffers": _total([_tensor(*pair) for pair in distinct_tensors(model, "__buffers__")]),
         "other_tensors": _total([item for module in modules for item in module["other_tensors"]]),
         "constants": _total(constants),
     }

@@ -20,6 +20,7 @@ from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.switches import Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
+from ndscript.runtime.host.conversion import readable
 from ndscript.runtime.host.functions import ScriptFunction
 from ndscript.runtime.host.host import SPECIAL, Host
 from ndscript.runtime.host.shapes import MemberCheck
@@ -82,7 +83,7 @@ class ArchiveCode(Host):
 
     @cached_property
     def _mentions_gradients(self) -> bool:
-        words = "autograd.grad(", "torch.grad(", "backward(", "requires_grad"
+        words = "autograd.grad(", "torch.grad(", "backward(", "requires_grad", "sparse_c", "to_sparse"
         return any(word in text for text in self.session.catalogue.texts.values() for word in words)
 
     def _check_behind_interfaces(self, function: ir.Function) -> None:
@@ -140,7 +141,7 @@ class _Absent:
 
 
 def _get(key: str, owner: Any) -> Any:
-    return getattr(owner, key)
+    return readable(getattr(owner, key))
 
 
 class Method:

@@ -80,8 +80,6 @@ class ArchiveUnpickler(Unpickler):
             return Function(lambda unpickler, items: self._objects.tagged(items, listed), full)
         if full in _FUNCTIONS:
             return Function(_FUNCTIONS[full], full)
-        if full == "torch._utils _rebuild_sparse_tensor":
-            raise ArchiveError("it holds a sparse tensor, which ndscript does not support; save it with to_dense()")
         if full in ("torch QUInt4x2Storage", "torch QUInt2x4Storage"):
             raise ArchiveError("it holds a tensor that is quantised to fewer than 8 bits, which ndscript does not load")
         raise ArchiveError(
@@ -108,6 +106,10 @@ class ArchiveUnpickler(Unpickler):
             self._objects.trained[id(tensor)] = tensor
         return tensor
 
+    def _sparse(self, layout: Any, sizes: Any, needs_gradient: Any, *parts: Any) -> Array:
+        self._objects.meet_sparse()
+        return tensors.sparse_of(layout, sizes, parts[:-1], self._allowance)
+
     def _tagged(self, value: Any, tag: Any) -> Any:
         if type(tag) is not str:
             raise TypeError
@@ -118,6 +120,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "torch._utils _rebuild_tensor": ArchiveUnpickler._tensor,
     "torch._utils _rebuild_tensor_v2": ArchiveUnpickler._tensor,
     "torch._utils _rebuild_qtensor": lambda unpickler, *given: tensors.quantized_view(*given[:5]),
+    "torch._utils _rebuild_sparse_tensor": ArchiveUnpickler._sparse,
     "torch.jit._pickle restore_type_tag": ArchiveUnpickler._tagged,
     "collections OrderedDict": lambda unpickler: {},
     "torch device": lambda unpickler, name: Device(name),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ndscript.frontend.archives import mkldnn
 from ndscript.frontend.archives.catalogue import Catalogue
 from ndscript.frontend.archives.session import ArchiveSession
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.runtime.archives.container import NEWEST_VERSION, Allowance, Container, measured
-from ndscript.runtime.archives.errors import DamageError
+from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.host import ArchiveHost
 from ndscript.runtime.archives.jit_unpickler import ArchiveUnpickler
 from ndscript.runtime.archives.modules import Module
@@ -40,6 +41,11 @@ def load(
             name: container.read(name) for name in container.records if name.startswith("code/") and name[-3:] == ".py"
         }
         texts = {name.removeprefix("code/"): text.decode(errors="surrogateescape") for name, text in code.items()}
+        if any(f" = {call}\n" in text for text in texts.values() for call in mkldnn.UNSAVED):
+            raise ArchiveError(
+                "it was saved after `torch.jit.optimize_for_inference`, which leaves the convolutions' weights out of "
+                "the file, so torch cannot load it either; save the model after `torch.jit.freeze` instead"
+            )
         host = ArchiveHost(
             ArchiveSession(Catalogue(title, texts), container.version(), table, prelude), limits, switches
         )

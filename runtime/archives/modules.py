@@ -16,6 +16,7 @@ from ndscript.runtime.archives.states import IncompatibleKeys, copy_state
 from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.errors import ArgumentError
+from ndscript.runtime.host.conversion import readable
 
 
 class Module(ScriptObject):
@@ -69,30 +70,29 @@ class Module(ScriptObject):
 
     def named_parameters(self, recurse: bool = True) -> Iterator[tuple[str, Array]]:
         """The arrays themselves, not copies. One that several modules share comes once."""
-        return _distinct(tensors_of(self, "__parameters__", recurse=recurse))
+        return _readable(distinct_tensors(self, "__parameters__", recurse))
 
     def parameters(self, recurse: bool = True) -> Iterator[Array]:
         return (tensor for _, tensor in Module.named_parameters(self, recurse))
 
     def named_buffers(self, recurse: bool = True) -> Iterator[tuple[str, Array]]:
-        return _distinct(tensors_of(self, "__buffers__", recurse=recurse))
+        return _readable(distinct_tensors(self, "__buffers__", recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Array]:
         return (tensor for _, tensor in Module.named_buffers(self, recurse))
 
     def state_dict(self) -> dict[str, Array]:
         """Every parameter and buffer by its dotted name. The arrays are the module's own."""
-        transient = {name for name, _ in tensors_of(self, "__transient__")}
-        return {
-            name: tensor for name, tensor in tensors_of(self, "__parameters__", "__buffers__") if name not in transient
-        }
+        return dict(_readable(_state_of(self)))
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copies values into the parameters and buffers. If anything does not fit, nothing is changed."""
-        passed_over = copy_state(state, Module.state_dict(self), strict)
+        passed_over, replaced = copy_state(state, dict(_state_of(self)), strict)
         for _, module in _distinct(tree_of(self)):  # Code that was specialised on the old values learns of it.
             for name, tensor in tensors_of(module, "__parameters__", "__buffers__", recurse=False):
-                self.__archive__._set(name, module.__declared__.attributes[name], module, tensor)
+                self.__archive__._set(
+                    name, module.__declared__.attributes[name], module, replaced.get(id(tensor), tensor)
+                )
         return passed_over
 
     def train(self, mode: bool = True) -> Self:
@@ -184,6 +184,19 @@ def tensors_of(root: Module, *lists: str, recurse: bool = True) -> Iterator[tupl
         for name in (name for listed in lists for name in module.__declared__.lists.get(listed, ())):
             if isinstance(tensor := getattr(module, attribute_key(name), None), np.ndarray):
                 yield f"{path}.{name}" if path else name, tensor
+
+
+def distinct_tensors(root: Module, listed: str, recurse: bool = True) -> Iterator[tuple[str, Array]]:
+    return _distinct(tensors_of(root, listed, recurse=recurse))
+
+
+def _state_of(root: Module) -> Iterator[tuple[str, Array]]:
+    transient = {name for name, _ in tensors_of(root, "__transient__")}
+    return (pair for pair in tensors_of(root, "__parameters__", "__buffers__") if pair[0] not in transient)
+
+
+def _readable(named: Iterator[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
+    return ((name, readable(tensor)) for name, tensor in named)
 
 
 def _distinct(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

@@ -26,6 +26,7 @@ class Objects:
     def __init__(self, host: ArchiveCode) -> None:
         self._host, self.session = host, host.session
         self.trained: weakref.WeakValueDictionary[int, Array] = host.linker.trained  # `requires_grad` is set.
+        self.meet_sparse = host.linker.meet_sparse
         self.tags: dict[int, tuple[Type, Any]] = {}  # The lists and dicts of the pickle in hand.
         self.inferred: dict[int, tuple[Type, Any]] | None = None  # While it is read, the types of those without a tag.
 

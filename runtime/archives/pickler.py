@@ -17,6 +17,7 @@ from ndscript.runtime.archives.storing import Layout
 from ndscript.runtime.archives.unpickler import MAX_DEPTH
 from ndscript.runtime.core.values import Array, Device, Sealed
 from ndscript.runtime.operators.quantized.tensors import Quantized
+from ndscript.runtime.operators.sparse.tensors import COO, CSC, Sparse
 from ndscript.typesys import types
 from ndscript.typesys.dtypes import ATEN_NAMES, code_of
 from ndscript.typesys.relations import FIXED_TUPLES
@@ -125,7 +126,9 @@ class Pickler:
         self._open.add(id(value))
         if isinstance(type_, types.UnionType):
             type_ = next((member for member in type_.members if self._vocabulary.fits(value, member)), ANY)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, Sparse):
+            self._sparse(value)
+        elif isinstance(value, np.ndarray):
             self._tensor(value)
         elif isinstance(type_, types.VariadicTupleType):  # The code has it as a list.
             self._container(list(value), ListType(type_.element))
@@ -169,6 +172,17 @@ class Pickler:
                 self._path.pop()
             self._out += b"u"
         self._out += b"b"
+
+    def _sparse(self, tensor: Sparse) -> None:
+        if tensor.layout == CSC:
+            raise self._refuse("a sparse tensor in the CSC layout")
+        indices = [tensor.indices] if tensor.layout == COO else tensor.compressed()
+        self._global("torch._utils", "_rebuild_sparse_tensor")
+        self._out += b"("
+        for item in (tensor.layout, tensor.shape, False, *indices, tensor.values):
+            self._value(item, ANY)
+        self._call("collections", "OrderedDict")
+        self._out += b"tR"
 
     def _tensor(self, tensor: Array) -> None:
         if isinstance(tensor, Sealed) and not isinstance(tensor, Quantized):

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndscript.runtime.core.footprint import owner_of
-from ndscript.runtime.core.values import Array
+from ndscript.runtime.core.values import Array, is_sparse
 from ndscript.runtime.errors import ArgumentError
+from ndscript.runtime.host.conversion import is_scipy_sparse
+from ndscript.runtime.host.sparse import from_scipy
 from ndscript.typesys.dtypes import DtypeError, category
 
 # As in torch, the parametrised `weight_norm` takes the keys of the older one.
@@ -23,7 +25,10 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-def copy_state(state: Mapping[str, Any], own: dict[str, Array], strict: bool) -> IncompatibleKeys:
+def copy_state(
+    state: Mapping[str, Any], own: dict[str, Array], strict: bool
+) -> tuple[IncompatibleKeys, dict[int, Array]]:
+    """Also gives what is to replace each sparse tensor, by its id: those are never written to."""
     if not isinstance(state, Mapping):
         raise ArgumentError(f"`load_state_dict` takes a dict of arrays, not `{type(state).__name__}`")
     keys = {name: key for name in own if (key := _key_for(name, state)) is not None}
@@ -39,12 +44,13 @@ def copy_state(state: Mapping[str, Any], own: dict[str, Array], strict: bool) ->
         raise ArgumentError(f"the state does not fit{_advice(state, own)}: {', '.join(faults)}")
     # A value that is another of the model's own arrays could be overwritten before it is read.
     owners = {id(owner_of(target)) for target in own.values()}
-    changed = {name: value for name, value in given.items() if value is not own[name]}
+    replaced = {id(own[name]): value for name, value in given.items() if is_sparse(value)}
+    changed = {name: value for name, value in given.items() if value is not own[name] and not is_sparse(value)}
     changed |= {name: value.copy() for name, value in changed.items() if id(owner_of(value)) in owners}
     with np.errstate(all="ignore"):
         for name, value in changed.items():
             np.copyto(own[name], value, casting="unsafe")
-    return IncompatibleKeys(missing, unexpected)
+    return IncompatibleKeys(missing, unexpected), replaced
 
 
 def _key_for(name: str, state: Mapping[str, Any]) -> str | None:
@@ -54,8 +60,10 @@ def _key_for(name: str, state: Mapping[str, Any]) -> str | None:
 
 def _as_array(value: Any, target: Array) -> Array:
     try:
+        if is_scipy_sparse(value):
+            return from_scipy(value.astype(target.dtype) if category(value.dtype) <= category(target.dtype) else value)
         array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
+    except (ValueError, TypeError, RuntimeError, DtypeError):
         return np.empty((), object)
     return array.reshape(()) if array.shape == (1,) and not target.ndim else array  # Old files have no scalars.
 
@@ -65,9 +73,11 @@ def _misfit(value: Array, target: Array) -> str | None:
         is_narrowed = category(value.dtype.newbyteorder("=")) > category(target.dtype)
     except DtypeError:
         return "is no array of numbers"
-    if value.shape != target.shape or (is_narrowed and not _survives(value, target)):
+    if is_sparse(value) != is_sparse(target):
+        return "is sparse, not dense" if is_sparse(value) else "is dense, not a scipy.sparse array"
+    if value.shape != target.shape or (is_narrowed and (is_sparse(value) or not _survives(value, target))):
         return f"is {value.dtype}{list(value.shape)}, not {target.dtype}{list(target.shape)}"
-    return None if target.flags.writeable else "is read-only"
+    return None if target.flags.writeable or is_sparse(target) else "is read-only"
 
 
 def _survives(value: Array, target: Array) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 
 from ndscript.runtime.archives.container import Allowance, Container
 from ndscript.runtime.archives.encodings import Encoding
-from ndscript.runtime.archives.errors import DamageError
+from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.operators.quantized.tensors import STORED, Quantized, quantized
+from ndscript.runtime.operators.sparse.tensors import COO, CSR, Sparse, from_compressed, from_coordinates
 from ndscript.typesys.dtypes import ATEN_NAMES, dtype_of
 
 MAX_RANK = 64  # numpy's.
@@ -107,3 +108,19 @@ def quantized_view(storage: Any, offset: Any, sizes: Any, strides: Any, scheme: 
                 if scales.ndim == zero_points.ndim == 1 and scales.dtype.kind == "f" and zero_points.dtype.kind in "if":
                     return quantized(integers, scales, zero_points, axis)
     raise DamageError("a quantised tensor has a scheme that ndscript does not know")
+
+
+def sparse_of(layout: Any, sizes: Any, parts: tuple[Any, ...], allowance: Allowance) -> Sparse:
+    """`parts` are its one or two tensors of indices, and its values."""
+    is_whole = type(layout) is int and (layout, len(parts)) in ((COO, 2), (CSR, 3)) and are_counts(sizes)
+    if not (is_whole and all(type(part) is np.ndarray for part in parts)):
+        raise DamageError("a sparse tensor is not described as it should be")
+    allowance.spend((8 if layout == COO else 32) * sum(part.size for part in parts[:-1]), "a sparse tensor")
+    try:
+        if layout == COO:
+            return from_coordinates(parts[0], parts[1], sizes)
+        return from_compressed(layout, parts[0], parts[1], parts[2], sizes)
+    except NotImplementedError as error:
+        raise ArchiveError(str(error)) from None
+    except RuntimeError as error:
+        raise DamageError(str(error)) from None

@@ -30,6 +30,16 @@ class Linker(Namespace):
         self.trained: WeakValueDictionary[int, Any] = WeakValueDictionary()  # The parameters that require gradients.
         self.recorded: Callable[[ir.Function], ir.Function] = lambda function: function  # `recording` sets this.
         self._marked: dict[ir.Function, ir.Function] = {}
+        self.has_sparse = False  # Whether a sparse tensor has been made here, or has come in.
+        self.on_sparse: list[Callable[[], None]] = []
+
+    def meet_sparse(self) -> None:
+        """From now on, each call runs in the form that knows sparse tensors."""
+        if not self.has_sparse:
+            with self.lock:
+                for switch in self.on_sparse:
+                    switch()
+                self.has_sparse = True
 
     def source_of(self, function: ir.Function) -> ir.Function:
         """A checked function as every pass must read it: with its steps marked, where there are limits."""

@@ -31,7 +31,7 @@ from ndscript.typesys.types import ANY, BOOL, NONE, Type
 _NODE_BYTES = 512  # With its entry in the tape.
 
 
-def _guarded(operator: Operator) -> Kernel:
+def guarded_on_tape(operator: Operator) -> Kernel:
     from ndscript.runtime.bytecode.metering.checks import guard_of
 
     def call(*arguments: Any) -> Any:
@@ -46,7 +46,7 @@ def with_tape(linker: Linker, run: Callable[..., Any], has_parameters: bool = Tr
     """`run`, with a new tape for each call. The parameters of the unit's model require gradients, or not."""
 
     def call(*arguments: Any) -> Any:
-        tape = Tape(linker.context, None if linker.context.limits is None else _guarded)
+        tape = Tape(linker.context, None if linker.context.limits is None else guarded_on_tape)
         METER.get().follow(tape.entries)
         for parameter in list(linker.trained.values()) if has_parameters else ():
             tape.new_leaf(parameter)
@@ -109,7 +109,7 @@ class Rewriter:
         """Its body is rewritten when it is emitted."""
         if function not in self._twins:
             twin = object.__new__(Recording)
-            vars(twin).update(vars(function))
+            vars(twin).update(vars(function), rewriter=self)
             self._twins[function] = twin
         return self._twins[function]
 
@@ -224,10 +224,10 @@ class Rewriter:
         return SimpleNamespace(**{method_key(name): partial(self._method_call, name, manager) for name in names})
 
 
-def rewriter_of(linker: Linker) -> Rewriter:
+def rewriter_of(linker: Linker, kind: type[Rewriter] = Rewriter) -> Rewriter:
     with linker.lock:
-        found: Rewriter = vars(linker).get("rewriter") or vars(linker).setdefault("rewriter", Rewriter(linker))
-        linker.recorded = found.rewritten
+        found: Rewriter = vars(linker).get(kind.__name__) or vars(linker).setdefault(kind.__name__, kind(linker))
+        linker.recorded = lambda twin: vars(twin)["rewriter"].rewritten(twin)
         return found
 
 

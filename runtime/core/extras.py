@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 # The extra that installs each, and its oldest version that will do. `pyproject.toml` has the same bounds.
-NEEDED = {"llvmlite": ("native", "0.50"), "pygls": ("lsp", "2.0")}
+NEEDED = {"llvmlite": ("native", "0.50"), "pygls": ("lsp", "2.0"), "scipy": ("sparse", "1.15")}
 
 
 def lack_of(package: str, user: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.core.instances import ScriptObject
-from ndscript.runtime.core.values import Array, Future, TensorKeyed
+from ndscript.runtime.core.values import Array, Future, Sealed, TensorKeyed
 from ndscript.runtime.errors import GENERATED
 
 ARRAY_HEADER = 144
@@ -104,6 +104,8 @@ def _measured(value: Any, large: int) -> tuple[int, Iterable[Any]]:
         return sys.getsizeof(value), ()
     if isinstance(value, _SEQUENCES):
         return sys.getsizeof(value), value
+    if isinstance(value, Sealed):
+        return ARRAY_HEADER, vars(value).values()
     if isinstance(value, np.ndarray):
         if value.base is not None and (owner := owner_of(value)) is not value:
             return ARRAY_HEADER, [owner]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ndscript.frontend.constants import CPU, Device
 
-__all__ = ["CPU", "Array", "ClassName", "Device", "Future", "Scalar", "Sealed", "TensorKeyed"]
+__all__ = ["CPU", "Array", "ClassName", "Device", "Future", "Scalar", "Sealed", "TensorKeyed", "is_sparse"]
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Scalar = int | float | bool | complex
@@ -30,6 +30,11 @@ class Sealed(Array):
     def __array_finalize__(self, source: Any) -> None:
         if isinstance(source, Sealed):  # A view or a copy is being made.
             self._refuse()
+
+
+def is_sparse(value: object) -> bool:
+    """For code that need not import their class."""
+    return isinstance(value, Sealed) and hasattr(value, "is_coalesced")
 
 
 class TensorKeyed(MutableMapping[Array, Any]):

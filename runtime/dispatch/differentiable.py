@@ -55,5 +55,5 @@ def lacks_derivative(operator: object) -> bool:
     """Whether a gradient that reached its result would be an error."""
     if not (isinstance(operator, Operator) and operator.implemented and is_on_tensors(operator)):
         return False
-    is_about_gradients = operator.home == "creation.modes"
+    is_about_gradients = operator.home in ("creation.modes", "sparse.schemas")  # These have rules of their own.
     return not (is_about_gradients or has_derivative(operator)) and _may_give_floats(defining(operator))

@@ -83,6 +83,7 @@ class Traits(NamedTuple):
     is_identity: Callable[[Mapping[str, Any]], bool] | None = None
     records: bool = False  # It needs a tape, unless it has a last parameter `requires_grad` and that is False.
     gives_sealed: bool = False  # Its result is no plain array.
+    gives_sparse: bool = False  # From dense tensors. A function that can reach it runs in the form for sparse ones.
     sees_layout: bool = False  # Its result depends on the strides, offset or identity of an argument.
     gives_rows: bool = False  # Its tensor results are new and C-contiguous, however the operands lie.
     drains: bool = False  # It draws all the items of its iterable before it does more than compare them or call a key.

@@ -18,7 +18,7 @@ import numpy as np
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject, attribute_key, method_key
 from ndscript.runtime.core.mirrors import DictMirror, ListMirror, SetMirror, plain_class
-from ndscript.runtime.core.values import Array, Device, Future, Sealed
+from ndscript.runtime.core.values import Array, Device, Future, Sealed, is_sparse
 from ndscript.runtime.host.fitting import USUAL_DTYPES, predicate
 from ndscript.runtime.host.loans import stand_in
 from ndscript.runtime.host.shapes import MemberCheck, member_check
@@ -64,6 +64,19 @@ def admit_tensor(value: Any) -> Array:
     copy.flags.writeable = False  # Outside a call, a write would be lost.
     lent: Array = stand_in(value, types.TENSOR, copy, lambda loans: loans.note_array(array, copy))
     return lent
+
+
+def is_scipy_sparse(value: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
+def readable(value: Any) -> Any:
+    """An attribute or a buffer, as the host gets it."""
+    if not is_sparse(value):
+        return value
+    from ndscript.runtime.host.sparse import to_scipy
+
+    return to_scipy(value)
 
 
 def _as_array(value: Any) -> Array:
@@ -120,7 +133,6 @@ def _admit_number(value: Any) -> Any:
 
 
 _SIMPLE: dict[Type, Admit] = {
-    types.TENSOR: admit_tensor,
     types.INT: lambda value: value if type(value) is int and -(2**63) <= value < 2**63 else _admit_int(value),
     types.FLOAT: _converting(float, (int, float, np.integer, np.floating)),
     types.COMPLEX: _converting(complex, (int, float, complex, np.number)),
@@ -156,7 +168,19 @@ def _with_shapes(admit: Admit, check: MemberCheck) -> Admit:
 class Converters:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
-        self._made: dict[Type, Admit] = dict(_SIMPLE)
+        self._made: dict[Type, Admit] = {**_SIMPLE, types.TENSOR: self._tensor}
+
+    def _tensor(self, value: Any) -> Array:
+        if type(value) is not np.ndarray and is_scipy_sparse(value):
+            from ndscript.runtime.host.sparse import from_scipy
+
+            try:
+                value = from_scipy(value)
+            except (RuntimeError, ValueError, DtypeError) as error:
+                raise MisfitError(f"is no tensor: {error}") from None
+        if is_sparse(value):
+            self._linker.meet_sparse()
+        return admit_tensor(value)
 
     def of(self, type_: Type) -> Admit:
         with unforked(), self._linker.lock:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -94,9 +94,13 @@ class ScriptFunction(_Entry):
     # Python finds the entry and calls it without a frame of ours in between.
     __call__ = property(attrgetter("_enter"))
 
-    def _install(self, run: Callable[..., Any]) -> None:
+    def _install(self, run: Callable[..., Any], is_sparse: bool = False) -> None:
         """`run` takes admitted arguments."""
         linker = self._linker
+        if is_sparse:
+            from ndscript.runtime.host.sparse import for_host
+
+            run = partial(lambda inner, *arguments: for_host(inner(*arguments)), run)
         self._run = run = limited(run, linker)
         if linker.context.limits is not None and holds_code(self._function.result):
             self._run = lambda *arguments: exported(run(*arguments), linker)

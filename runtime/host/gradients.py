@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from types import MethodType
 from typing import Any
 
@@ -14,9 +15,10 @@ from ndscript.runtime.autodiff.windows import history
 from ndscript.runtime.bytecode.recording import recording_code, with_tape
 from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.running import limited
+from ndscript.runtime.core.values import Sealed
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
-from ndscript.runtime.tiers.cost_model import records
+from ndscript.runtime.tiers.cost_model import surveys_of
 
 
 def _resolved(
@@ -47,22 +49,32 @@ def _differentiating(function: ScriptFunction, orders: tuple[tuple[int, ...], ..
     """
     function.link()
     linker, code = function._linker, function._function
-    with uncharged():
-        recording = recording_code(linker, code)
+    surveys = surveys_of(code, linker.program)
+    records, makes_sparse = any(found.records for found in surveys), any(found.makes_sparse for found in surveys)
+
+    @cache
+    @uncharged()
+    def recording(has_sparse: bool) -> Callable[..., Any]:
+        if not has_sparse:
+            return recording_code(linker, code)
+        from ndscript.runtime.bytecode.sparse import sparse_code
+
+        return sparse_code(linker, code)
 
     def run(*admitted: Any, depth: int = 0) -> Any:
         tape, arguments, places = TAPE.get(), list(admitted), orders[depth]
         for place in set(places):
             name, tensor = code.parameters[place].variable.name, arguments[place]
-            if not isinstance(tensor, np.ndarray) or tensor.dtype.kind in "biuc":
-                kind = getattr(tensor, "dtype", type(tensor).__name__)
+            if type(tensor) is not np.ndarray or tensor.dtype.kind in "biuc":
+                kind = tensor if isinstance(tensor, Sealed) else getattr(tensor, "dtype", type(tensor).__name__)
                 raise function._wrong(f"`{name}` has no gradient: it must be a floating point tensor, not {kind}")
             if not any(place in outer for outer in orders[:depth]):
                 arguments[place] = means.require_gradient(tape, tensor.view())  # It may be another argument too.
         inputs, tape.arguments = [arguments[place] for place in places], arguments
         is_innermost = depth == len(orders) - 1
-        value = recording(*arguments) if is_innermost else run(*arguments, depth=depth + 1)[1][0]
-        if not isinstance(value, np.ndarray) or value.size != 1:
+        code_now = recording(makes_sparse or linker.has_sparse)
+        value = code_now(*arguments) if is_innermost else run(*arguments, depth=depth + 1)[1][0]
+        if type(value) is not np.ndarray or value.size != 1:
             found = f"has the shape {[*value.shape]}" if isinstance(value, np.ndarray) else "is no tensor"
             what = "result" if is_innermost else "gradient"
             raise function._wrong(
@@ -75,7 +87,7 @@ def _differentiating(function: ScriptFunction, orders: tuple[tuple[int, ...], ..
 
     result = object.__new__(ScriptFunction)
     vars(result).update(vars(function))
-    result._run = limited(np.errstate(all="ignore")(with_tape(linker, run, records(code, linker.program))), linker)
+    result._run = limited(np.errstate(all="ignore")(with_tape(linker, run, records)), linker)
     return result
 
 

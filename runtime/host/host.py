@@ -17,7 +17,7 @@ from ndscript.runtime.core.limits import Limits
 from ndscript.runtime.core.switches import DEFAULTS, Switches
 from ndscript.runtime.dispatch.table import Table
 from ndscript.runtime.errors import ArgumentError
-from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError
+from ndscript.runtime.host.conversion import ENDLESS, Converters, MisfitError, readable
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.runtime.host.loans import Loans
 from ndscript.runtime.host.shapes import MemberCheck, member_check
@@ -165,7 +165,7 @@ def _held_to(shapes: MemberCheck, initialise: Callable[..., Any]) -> Callable[..
 
 
 def _get(name: str, owner: Any) -> Any:
-    return getattr(owner, attribute_key(name))
+    return readable(getattr(owner, attribute_key(name)))
 
 
 def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
@@ -174,10 +174,12 @@ def _reduced(host: Host | None, code: ir.Class, value: Any) -> tuple[Any, ...]:
         content = value._name_ if isinstance(value, Enum) else tuple(value)
         return _restored, (host, host.key_of(code) if host else replace(code, annotations={}), content)
     arguments = value.args if isinstance(value, BaseException) else ()
-    return _restored, (host, host.key_of(code), arguments), host.state_of(value)
+    return _restored, (host, host.key_of(code), arguments, host.linker.has_sparse), host.state_of(value)
 
 
-def _restored(host: Host | None, key: Any, content: Any) -> Any:
+def _restored(host: Host | None, key: Any, content: Any, has_sparse: bool = False) -> Any:
+    if host and has_sparse:
+        host.linker.meet_sparse()
     python_class: Any = host.class_at(key) if host else value_class(key)
     if issubclass(python_class, Enum):
         return python_class[content]

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import Context
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +22,10 @@ import numpy as np
 from ndscript.frontend import ir
 from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.core.classes import PROTOCOL
+from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import NATIVE, OPTIMIZE, is_forced, is_off
-from ndscript.runtime.tiers.cost_model import Survey, records
+from ndscript.runtime.tiers.cost_model import Survey, surveys_of
 from ndscript.runtime.tiers.worker import WORKER, Task, waiting
 
 if TYPE_CHECKING:
@@ -36,11 +37,20 @@ _MOST_NOTED, _IMPATIENCE = 4, 10
 
 
 class Tiers:
-    """`install` is given what calls should go to, at first and whenever that changes."""
+    """`install` is given what calls should go to, at first and whenever that changes, and True if it knows sparse
+    tensors.
+    """
 
-    def __init__(self, linker: Linker, function: ir.Function, install: Callable[[Code], None]) -> None:
+    def __init__(self, linker: Linker, function: ir.Function, install: Callable[..., None]) -> None:
         self.linker, self.function, self._install = linker, function, install
-        if records(function, linker.program, self.survey):  # Neither the optimiser nor machine code knows of a tape.
+        surveys = surveys_of(function, linker.program, self.survey)
+        self._records, self._is_sparse = any(survey.records for survey in surveys), False
+        if linker.has_sparse or any(survey.makes_sparse for survey in surveys):
+            self._use_sparse_form()
+            return
+        if self.survey.may_have_tensors:
+            linker.on_sparse.append(self._use_sparse_form)
+        if self._records:  # Neither the optimiser nor machine code knows of a tape.
             from ndscript.runtime.bytecode.recording import recording_code, with_tape
 
             install(_quietly(with_tape(linker, recording_code(linker, function))))
@@ -59,6 +69,15 @@ class Tiers:
     @cached_property
     def survey(self) -> Survey:
         return Survey(self.function)
+
+    def _use_sparse_form(self) -> None:
+        """For good. It is compiled when it is first called."""
+        from ndscript.runtime.bytecode.recording import with_tape
+        from ndscript.runtime.bytecode.sparse import sparse_code
+
+        code = cache(uncharged()(partial(sparse_code, self.linker, self.function)))
+        self._is_sparse = True
+        self._install(_quietly(with_tape(self.linker, lambda *arguments: code()(*arguments), self._records)), True)
 
     def _unoptimised(self, *arguments: Any) -> Any:
         """Where a call goes that passes no guard."""
@@ -110,6 +129,8 @@ class Tiers:
             self._install(_quietly(code))
         else:
             self._install(_quietly_apart(code, len(self.function.parameters)) if self.survey.may_have_tensors else code)
+        if self._is_sparse:  # The worker was still compiling when the unit met its first sparse tensor.
+            self._use_sparse_form()
 
 
 def _quietly(code: Code) -> Code:

@@ -82,6 +82,10 @@ class Survey:
         return not self._has_open_calls and all(not one.added and one.schema.result is types.TENSOR for one in acting)
 
     @property
+    def makes_sparse(self) -> bool:
+        return any(operator.traits.gives_sparse for operator in self._operators)
+
+    @property
     def may_have_tensors(self) -> bool:
         return any(contains(type_, lambda part: isinstance(part, _OPEN)) for type_ in self._types)
 
@@ -95,16 +99,14 @@ class Survey:
         return _seconds(self._function.body, known, 0, iter(range(_MOST_NODES))) > _LONG_CALL
 
 
-def records(function: ir.Function, program: ir.Program, survey: Survey | None = None) -> bool:
-    """Whether a call of it needs a tape."""
+def surveys_of(function: ir.Function, program: ir.Program, survey: Survey | None = None) -> list[Survey]:
+    """Its own, and those of the methods that it may call."""
     surveys, seen = [survey or Survey(function)], set[str]()
     for found in surveys:
-        if found.records:
-            return True
         for name in found.methods - seen:
             surveys += [Survey(code.methods[name]) for code in [*program.classes.values()] if name in code.methods]
         seen |= found.methods
-    return False
+    return surveys
 
 
 def _length(value: Any) -> int:

@@ -36,7 +36,6 @@ FILES = {
     "that none can have": with_method(weight=tensor(strides=(-3, 1))),
     "more elements than can be counted": with_method(weight=tensor(sizes=(2**40, 2**40), strides=(0, 0))),
     "float8_e5m2": with_method(weight=tensor(kind="Float8_e5m2")),
-    "sparse tensor": with_method(weight=b"ctorch._utils\n_rebuild_sparse_tensor\n"),
     "`os.getcwd`, which no archive needs": with_method(weight=b"cos\ngetcwd\n)R"),
     "`Model.weight` is not the `Tensor`": with_method(weight=text("a")),
     "is not the `List\\[int\\]`": with_method(weight=b"](" + text("a") + b"e", declared="List[int]"),

@@ -165,7 +165,7 @@ class Features(nn.Module):
 
     @torch.jit.export
     def lacks(self, x: Tensor, sparse: bool) -> Tensor:
-        return x.to_sparse().to_dense() if sparse else x
+        return x.to_sparse_bsr([1, 1]).to_dense() if sparse else x
 
     @torch.jit.export
     def reshaped(self, x: Tensor) -> list[int]:

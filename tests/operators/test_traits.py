@@ -31,6 +31,7 @@ EXTREMES[types.NUMBER] = [number for numbers in EXTREMES.values() for number in 
 ALWAYS_REFUSED = {"backward", "backward.TensorList", "chalf", "cuda", "prim::grad", "ndscript::python_call"}
 ALWAYS_REFUSED |= {"grad", "retain_grad"}  # By their kernels, which run only where there is no tape.
 ALWAYS_REFUSED |= {"_nested_tensor_from_mask.out"}  # A nested tensor cannot be stored in a plain one.
+ALWAYS_REFUSED |= {key_of(found) for found in operators() if found.home == "sparse.schemas"}  # As for `grad`.
 
 
 def _ordered(order):

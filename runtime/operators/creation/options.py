@@ -18,7 +18,7 @@ def chosen(default: DType, dtype: int | None, layout: int | None, device: Device
     if device is not None:
         require_cpu(device)
     if layout:
-        raise NotImplementedError(f"the layout {layout} is not supported: every tensor is strided, none sparse")
+        raise NotImplementedError(f"the layout {layout} is not supported here: for a sparse tensor, call to_sparse()")
     if pinned:
         raise RuntimeError("pin_memory needs an accelerator: ndscript runs on the CPU alone")
     return default if dtype is None else dtype_of(dtype)

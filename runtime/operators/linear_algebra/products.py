@@ -111,6 +111,12 @@ mm = operator(
     gives_rows=True,
     derivative={"self": "grad @ mT(mat2)", "mat2": "mT(self) @ grad"},
 )(_of_ranks("mm", 2, 2))
+operator(
+    "_sparse_mm(Tensor sparse, Tensor dense) -> Tensor",
+    **_PRODUCT,
+    shape=product_rules.mm,
+    decomposition="mm(sparse, dense)",
+)(mm)
 bmm = operator(
     "bmm(Tensor self, Tensor mat2) -> Tensor",
     **_PRODUCT,
@@ -212,6 +218,13 @@ _adding(
     mm,
     product_rules.mm,
     derivative={"self": "grad * beta", "mat1": "grad @ mT(mat2) * alpha", "mat2": "mT(mat1) @ grad * alpha"},
+)
+_adding(
+    "_sparse_addmm",
+    "Tensor mat1, Tensor mat2",
+    mm,
+    product_rules.mm,
+    decomposition="addmm(self, mat1, mat2, beta=beta, alpha=alpha)",
 )
 _adding(
     "addmv",

@@ -15,7 +15,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.instances import ScriptObject
 from ndscript.runtime.core.meter import joined, reserve
 from ndscript.runtime.core.mirrors import plain_class
-from ndscript.runtime.core.values import Array, ClassName, Device, Future, TensorKeyed
+from ndscript.runtime.core.values import Array, ClassName, Device, Future, TensorKeyed, is_sparse
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.primitives import primitive
 from ndscript.runtime.errors import unfolded_beyond
@@ -80,7 +80,7 @@ def _is_hosts(value: Any) -> bool:
 def representation(value: Any) -> str:
     kind: Any = plain_class(value)
     if isinstance(value, np.ndarray):
-        return _tensor_text(value)
+        return repr(value) if is_sparse(value) else _tensor_text(value)
     if kind in (dict, TensorKeyed):
         entries = (f"{representation(key)}: {representation(item)}" for key, item in value.items())
         return "{" + joined(", ", entries) + "}"
