@@ -40,7 +40,7 @@ def eig(grads: Grads, values: Term, vectors: Term) -> Any:
 
 def svd(grads: Grads, left: Term, values: Term, right: Term) -> Any:
     rank, (by_left, by_values, by_right) = values.shape[-1], _filled(grads, [left, values, right])
-    if by_left[..., rank:].any().array or by_right[..., rank:, :].any().array:
+    if rank and (by_left[..., rank:].any() | by_right[..., rank:, :].any()).array:
         raise NotImplementedError("the singular vectors that `full_matrices=True` adds have no gradient")
     left, by_left, right, by_right = (
         left[..., :rank],

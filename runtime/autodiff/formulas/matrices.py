@@ -36,9 +36,11 @@ def triangular_solve(side: Term, matrix: Term, is_upper: bool, transposed: bool,
     return found, matrix.expand([*found.shape[:-2], -1, -1]).clone()
 
 
-def cholesky_solve(side: Term, factor: Term, is_upper: bool) -> Any:
-    lower = factor.mH() if is_upper else factor
-    return ops.linalg_solve_triangular(lower.mH(), ops.linalg_solve_triangular(lower, side, False), True)
+def by_factor(grad: Term, factor: Term, result: Term, is_upper: bool) -> Any:
+    """Of `cholesky_solve`. As in torch, the other triangle has the gradient that it would if its zeros were read."""
+    by_product = -ops.cholesky_solve(grad, factor, is_upper) @ result.mH()
+    both, factor = by_product + by_product.mH(), factor - (factor.tril(-1) if is_upper else factor.triu(1)).detach()
+    return factor @ both if is_upper else both @ factor
 
 
 def lu_solve(packed: Term, pivots: Term, side: Term, is_left: bool = True, of_adjoint: bool = False) -> Any:

@@ -163,7 +163,10 @@ def cholesky(matrix: Array, upper: bool) -> Array:
     **lapack(),
     shape=matrix_rules.solved_with_factor,
     scratch=scratch.batched,
-    decomposition="matrices.cholesky_solve(*arguments)",
+    derivative={
+        "self": "cholesky_solve(grad, input2, upper)",
+        "input2": "matrices.by_factor(grad, input2, result, upper)",
+    },
 )
 def cholesky_solve(target: Array, factor: Array, upper: bool) -> Array:
     require_system("cholesky_solve", factor, target, True)
