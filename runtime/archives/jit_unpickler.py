@@ -80,8 +80,6 @@ class ArchiveUnpickler(Unpickler):
             return Function(lambda unpickler, items: self._objects.tagged(items, listed), full)
         if full in _FUNCTIONS:
             return Function(_FUNCTIONS[full], full)
-        if full in ("torch QUInt4x2Storage", "torch QUInt2x4Storage"):
-            raise ArchiveError("it holds a tensor that is quantised to fewer than 8 bits, which ndscript does not load")
         raise ArchiveError(
             f"{self._title} asks for `{module[:80]}.{name[:80]}`, which no archive needs; nothing was run"
         )

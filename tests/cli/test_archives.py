@@ -31,6 +31,8 @@ def test_inspect_as_json(cli, write):
 
 def test_inspect_counts_quantised_weights(cli):
     assert "_packed_params.weight: qint8[20, 12], 240 B" in cli("inspect", str(DATA / "quantised.pt")).out
+    layers = cli("inspect", str(DATA / "quantised_layers.pt")).out
+    assert all(part in layers for part in ("qint8[4, 3, 3, 3]", "weight_hh: qint8[8, 2]", "quint8[3, 4]"))
 
 
 @pytest.mark.parametrize(

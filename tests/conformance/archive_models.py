@@ -196,6 +196,28 @@ def quantised(qconfig):
     return torch.jit.script(torch.ao.quantization.quantize_dynamic(layers, {nn.Linear: qconfig}))
 
 
+class QuantisedLayers(nn.Module):
+    """One of each class of packed weights."""
+
+    def __init__(self):
+        super().__init__()
+        quantization = torch.ao.quantization
+        self.static = quantization.QuantWrapper(nn.Sequential(nn.Conv2d(3, 4, 3), nn.MaxPool2d(2), nn.Flatten(2)))
+        self.static.qconfig = quantization.get_default_qconfig("x86")
+        self.table, self.lstm = nn.Embedding(3, 4), nn.LSTM(4, 2)
+        self.table.qconfig = quantization.float_qparams_weight_only_qconfig
+
+    def forward(self, x: Tensor):
+        return self.lstm(self.static(x) + self.table(torch.tensor([2])))[0][-1, :2]
+
+
+def quantised_layers(image):
+    torch.manual_seed(0)
+    model = torch.ao.quantization.prepare(QuantisedLayers().eval())
+    model(image)
+    return torch.jit.script(torch.ao.quantization.quantize_dynamic(torch.ao.quantization.convert(model), {nn.LSTM}))
+
+
 def without_sources(archive):
     """torch also stores the author's source text, with the paths of its files."""
     made = io.BytesIO()
@@ -207,7 +229,9 @@ def without_sources(archive):
 
 
 if __name__ == "__main__":
+    image = torch.arange(216.0).sin().view(2, 3, 6, 6)
     models = {
+        "tests/archives/data/quantised_layers.pt": (quantised_layers(image), {}),
         "tests/archives/data/features.pt": (torch.jit.script(Features().eval()), {"notes/labels.txt": "a\nb"}),
         "tests/archives/data/quantised.pt": (quantised(torch.ao.quantization.per_channel_dynamic_qconfig), {}),
         "examples/smoother.pt": (torch.jit.script(Smoother().eval()), {"unit.txt": "volt"}),
@@ -216,3 +240,4 @@ if __name__ == "__main__":
         Path(path).write_bytes(without_sources(model.save_to_buffer(_extra_files=extra)))
     rows = torch.linspace(-2, 3, 24).view(2, 12)
     print("quantised.pt gives", models["tests/archives/data/quantised.pt"][0](rows).tolist())
+    print("quantised_layers.pt gives", models["tests/archives/data/quantised_layers.pt"][0](image).tolist())

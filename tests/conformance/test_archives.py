@@ -75,12 +75,21 @@ def test_quantised_linear_layers(kind, frozen):
         assert torch.equal(again(x), theirs(x))
 
 
-def test_layers_that_are_quantised_otherwise_are_refused_by_name():
-    lstm = quantization.quantize_dynamic(
-        nn.Sequential(nn.Embedding(4, 8)), {nn.Embedding: quantization.float_qparams_weight_only_qconfig}
-    )
-    with pytest.raises(ndscript.ArchiveError, match="EmbeddingPackedParamsBase"):
-        ndscript.load(io.BytesIO(torch.jit.script(lstm).save_to_buffer()))
+@pytest.mark.parametrize("frozen", [False, True])
+def test_every_class_of_packed_weights(frozen):
+    image = torch.arange(216.0).sin().view(2, 3, 6, 6)
+    theirs = archive_models.quantised_layers(image)
+    theirs = torch.jit.freeze(theirs) if frozen else theirs
+    ours = ndscript.load(io.BytesIO(theirs.save_to_buffer()))
+    np.testing.assert_allclose(ours(image.numpy()), theirs(image).numpy(force=True), atol=1e-5, strict=True)
+    assert torch.equal(in_torch(saved(ours))(image), theirs(image))
+
+
+def test_four_bits_are_refused_by_name():
+    config = {nn.Embedding: quantization.float_qparams_weight_only_qconfig_4bit}
+    table = quantization.quantize_dynamic(nn.Sequential(nn.Embedding(4, 8)), config)
+    with pytest.raises(ndscript.ArchiveError, match="quint4x2"):
+        ndscript.load(io.BytesIO(torch.jit.script(table).save_to_buffer()))
 
 
 class Autocasting(nn.Module):

@@ -25,10 +25,13 @@ CASES = [
     ((3, 1, 4, 4), (1, 1, 1, 1), [1, 1, 0, 0, 1, 1, 0, 0, 1], CONVOLVE + "y = ops.quantized.cat([x, y], 1, 0.7, 3)"),
     ((1, 9, 6, 5), (9, 1, 3, 3), [1, 1, 1, 1, 1, 1, 0, 0, 9], CONVOLVE + "y = ops.quantized.mul(x, y, 2.0, 99)"),
     ((1, 6, 6, 5), (4, 3, 2, 2), [1, 1, 0, 0, 1, 1, 0, 0, 2], CONVOLVE + "y = torch.relu_(y)"),
+    ((2, 32, 9, 38), (21, 32, 3, 3), [1, 1, 1, 0, 1, 1, 0, 0, 1], CONVOLVE.replace("0.9", "9.0")),
+    ((1, 96, 8, 7), (96, 96, 3, 3), [1, 1, 1, 1, 1, 1, 0, 0, 1], CONVOLVE.replace("0.9", "30.0")),
     ((2, 5, 17), (7, 5, 1, 3), [1, 2, 0, 1, 1, 1, 0, 0, 1], "y = ops.quantized.conv1d(x, self.weight, 0.9, 99)"),
     ((1, 4, 3, 4, 5), (3, 4, 2, 2, 2), [*[1] * 9, 0, 0, 0, 1], "y = ops.quantized.conv3d(x, self.weight, 0.9, 99)"),
     ((2, 7, 37), (19, 37), None, "y = torch.transpose(ops.quantized.linear(x, self.weight, 0.9, 99), 0, 1)"),
     ((1, 64), (33, 64), None, "y = ops.quantized.linear_relu(x, self.weight, 0.9, 99)"),
+    ((4, 2100), (5, 2100), None, "y = ops.quantized.linear_dynamic(torch.dequantize(x), self.weight, True)"),
     ((2, 9, 48), (21, 48), None, "y = ops.quantized.linear_dynamic(torch.dequantize(x), self.weight, True)"),
     ((5, 3), (2, 3), None, "y = ops.quantized.linear_relu_dynamic(torch.dequantize(x), self.weight, False)"),
 ]

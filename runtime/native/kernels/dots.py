@@ -15,6 +15,7 @@ from ndscript.runtime.native.machine.assembly import BYTE, I16, I32, WIDTHS, Val
 
 _WORDS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 _BYTES = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
+MOST_NARROW_BYTES = 1024  # Of a row, after which sums in words must be widened.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Dot:
     add: Callable[[Value, Value, Value], Value]  # Takes the total, the activations and the weights.
     dtype: str  # Of the activations. The weights are signed, and as wide.
     vector_bytes: int
-    spare_registers: int = 0
+    rows: int = 6  # Of a tile that fits the registers.
+    widened: Callable[[Value], Value] | None = None  # Makes a total of one that `add` keeps in another form.
 
     @property
     def shift(self) -> int:
@@ -30,6 +32,8 @@ class Dot:
         return 128 * (self.dtype == "int8")
 
     def added(self, *vectors: Value) -> Value:
+        if self.widened:
+            return self.add(*vectors)
         lanes = min(self.vector_bytes // 4, vectors[0].lanes)
         return joined([self.add(*parts) for parts in zip(*(pieces(vector, lanes) for vector in vectors))])
 
@@ -45,7 +49,9 @@ def best_dot(pairs_fit: bool) -> Dot:
         return Dot(_vpdpbusd, "uint8", 64)
     if widest >= 32 and "avxvnni" in has:
         return Dot(_vpdpbusd, "uint8", 32)
-    return Dot(_vpmaddubsw, "uint8", widest, 1) if pairs_fit and "ssse3" in has else Dot(_vpmaddwd, "int16", widest)
+    if pairs_fit and widest == target.vector_bytes == 32 and target.name in ("znver1", "znver2"):
+        return Dot(_in_words, "uint8", 32, 2, _from_words)
+    return Dot(_vpmaddubsw, "uint8", widest, 5) if pairs_fit and "ssse3" in has else Dot(_vpmaddwd, "int16", widest)
 
 
 def viewed(vector: Value, element: str) -> Value:
@@ -68,6 +74,18 @@ def _vpmaddwd(total: Value, left: Value, right: Value) -> Value:
 def _vpmaddubsw(total: Value, left: Value, right: Value) -> Value:
     pairs = _called(f"x86.{_BYTES[4 * total.lanes]}", I16, 2 * total.lanes, viewed(left, BYTE), viewed(right, BYTE))
     return _vpmaddwd(total, pairs, constant(1, I16, pairs.lanes))
+
+
+def _in_words(total: Value, left: Value, right: Value) -> Value:
+    """Spares the one multiplier: it keeps the low 16 bits of the sum of pairs, and the sum of their high bytes."""
+    pairs = _called(f"x86.{_BYTES[32]}", I16, 16, viewed(left, BYTE), viewed(right, BYTE))
+    return viewed(viewed(total, I16) + joined([pairs, pairs >> 8]), I32)
+
+
+def _from_words(total: Value) -> Value:
+    wrapped, high = pieces(viewed(total, I16), 16)
+    low = viewed(wrapped - (high << 8), I32)
+    return _vpmaddwd((low & 0xFFFF) + (low >> 16 & 0xFFFF), high, constant(256, I16, 16))
 
 
 def _sdot(total: Value, left: Value, right: Value) -> Value:

@@ -7,11 +7,11 @@ block's sums stay in the thread's scratch memory, from where the epilogue makes 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from ndscript.runtime.native.kernels import maps
-from ndscript.runtime.native.kernels.dots import Dot, viewed
+from ndscript.runtime.native.kernels.dots import MOST_NARROW_BYTES, Dot, viewed
 from ndscript.runtime.native.kernels.launching import SCRATCH_BYTES, Call, Launches, Table, invoke
 from ndscript.runtime.native.kernels.maps import Epilogue, Formula, Step
 from ndscript.runtime.native.kernels.products import Geometry, Rows, row_offsets
@@ -25,6 +25,7 @@ from ndscript.runtime.native.machine.assembly import (
     I32,
     INT,
     POINTER,
+    Operand,
     Value,
     constant,
     emit,
@@ -32,7 +33,7 @@ from ndscript.runtime.native.machine.assembly import (
     load,
     store,
 )
-from ndscript.runtime.native.machine.control import cell, loop, subroutine
+from ndscript.runtime.native.machine.control import Cell, cell, loop, subroutine
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 384, 64
 _SUMS_STRIDE = 4 * _BLOCK_COLUMNS
@@ -44,14 +45,18 @@ def _vectors() -> int:
     return processors.target().registers // 8
 
 
+def panel_columns() -> int:
+    return _vectors() * lanes_of(I32)
+
+
 def most_depth() -> int:
     """A panel of words fits the scratch memory, and no sum overflows."""
-    return min((SCRATCH_BYTES - _SUMS_BYTES) // (2 * _vectors() * lanes_of(I32)), 1 << 15)
+    return min((SCRATCH_BYTES - _SUMS_BYTES) // (2 * panel_columns()), 1 << 15)
 
 
 def padded_channels(channels: int, taps: int) -> int:
     """Weights are packed in fours, and four of those at a time."""
-    return max(parts(channels, 4), parts(4, taps)) * 4  # type: ignore[return-value, type-var]
+    return 4 * max(int(parts(channels, 4)), int(parts(4, taps)))
 
 
 def _unsigned(byte: Value) -> Value:
@@ -62,16 +67,18 @@ def _signed(byte: Value) -> Value:
     return byte ^ 128
 
 
-def _framed(launches: Launches, dot: Dot, source: Strided, margins: Any, channels: int, zero_point: int) -> Strided:
+def framed(launches: Launches, dot: Dot, source: Strided, margins: Any, channels: int, zero_point: int) -> Strided:
     """As the instruction takes it. Added channels meet weights of zero, so they may hold anything."""
-    if dot.dtype == source.dtype and not any(margins) and channels == source.shape[-1] and source.is_dense_along(-1):
+    is_whole = channels == source.shape[-1] and source.is_dense_along(-1)
+    if dot.dtype == source.dtype and is_whole and all(pair == (0, 0) for pair in margins):
         return source
-    sizes = (size + 2 * margin for size, margin in zip(source.shape[1:], margins))
+    sizes = (size + before + after for size, (before, after) in zip(source.shape[1:], margins))
     inside = result = dense(dot.dtype, (source.shape[0], *sizes, channels))
-    for axis, margin in enumerate(margins, 1):
-        for start in (0, margin + source.shape[axis]) if margin else ():
-            maps.fill(launches, zero_point - dot.shift, inside.sliced(axis, start, margin))
-        inside = inside.sliced(axis, margin, source.shape[axis])
+    for axis, (before, after) in enumerate(margins, 1):
+        for start, length in ((0, before), (before + source.shape[axis], after)):
+            if length != 0:
+                maps.fill(launches, zero_point - dot.shift, inside.sliced(axis, start, length))
+        inside = inside.sliced(axis, before, source.shape[axis])
     step = Step(_signed if dot.shift else _unsigned, (0,), (result.element,))
     maps.evaluate(launches, Formula((step,)), [source], inside.sliced(len(margins) + 1, 0, source.shape[-1]))
     return result
@@ -94,7 +101,7 @@ def convolution(
     """
     outputs, *window, given = map(int, weight.shape)
     channels = padded_channels(given, taps := int(count_of(window)))
-    source = _framed(launches, dot, source, geometry.padding, channels, zero_point)
+    source = framed(launches, dot, source, [(margin, margin) for margin in geometry.padding], channels, zero_point)
     if channels != given:
         whole = maps.fill(launches, 0, dense(weight.dtype, (outputs, *window, channels)))
         maps.copy(launches, weight, whole.sliced(len(window) + 1, 0, given))
@@ -114,13 +121,13 @@ def convolution(
         Table(runs),
         len(runs),
     )
-    rows, depth, panel = count_of(pixels), taps * channels, _vectors() * lanes_of(I32)
+    rows, depth, panel = count_of(pixels), taps * channels, panel_columns()
     least_width = larger(_LEAST_WORK // (smaller(rows, _BLOCK_ROWS) * depth), panel)
     width: Size = launches.share(outputs, least_width, _BLOCK_COLUMNS, panel, parts(rows, _BLOCK_ROWS))
     height = launches.share(rows, larger(_LEAST_WORK // (depth * width), 96), _BLOCK_ROWS, 6, parts(outputs, width))
     shapes = (rows, outputs, depth), (height, width)
-    tasks, finishing = parts(rows, height) * parts(outputs, width), _finishing(epilogue, sums, order)
-    launches.add(_product, tasks, multiplier(dot), finishing, left, weight.address, weight.strides[0], *shapes)
+    tasks, finish = parts(rows, height) * parts(outputs, width), finishing(epilogue, sums, order, _SUMS_STRIDE)
+    launches.add(_product, tasks, multiplier(dot), finish, left, weight.address, weight.strides[0], *shapes)
 
 
 def multiplier(dot: Dot) -> Call:
@@ -128,7 +135,7 @@ def multiplier(dot: Dot) -> Call:
     return Call(_multiply, (*[POINTER] * 3, INT, POINTER, *[INT] * 4, POINTER), (dot,))
 
 
-def _finishing(epilogue: Epilogue, sums: Strided, order: Order) -> Call:
+def finishing(epilogue: Epilogue, sums: Strided, order: Order, stride: int) -> Call:
     """Only an epilogue that cannot go by blocks needs the sums to be stored."""
     call = epilogue.call(order)
     if not epilogue.is_fused:
@@ -136,13 +143,16 @@ def _finishing(epilogue: Epilogue, sums: Strided, order: Order) -> Call:
     formula, target, walks = call.arguments
     own = [walk._replace(start=None) if given is sums else walk for walk, given in zip(walks, epilogue.operands)]
     return replace(
-        call, kernel=_from_scratch, takes=(POINTER, *call.takes), arguments=(call.kernel, formula, target, tuple(own))
+        call,
+        kernel=_from_scratch,
+        takes=(POINTER, *call.takes),
+        arguments=(call.kernel, stride, formula, target, tuple(own)),
     )
 
 
 def _from_scratch(sums: Value, top: Value, rows: Value, left: Value, columns: Value, block: Any, *given: Any) -> None:
-    formula, target, walks = given
-    place = {"start": sums.at(-top, _SUMS_STRIDE).at(-left, 4), "strides": (constant(_SUMS_STRIDE), constant(4))}
+    stride, formula, target, walks = given
+    place = {"start": sums.at(-top * stride).at(-left, 4), "strides": (stride, constant(4))}
     block(
         top,
         rows,
@@ -166,17 +176,22 @@ def _product(task: Value, memory: Value, record: Value, epilogue: Value, left: R
 
 def _multiply(*given: Any) -> None:
     start, offsets, runs, run_count, weight, onward, depth, rows, columns, sums, dot = given
-    panel, height = sums.at(_SUMS_BYTES), 6 - dot.spare_registers
+    panel = sums.at(_SUMS_BYTES)
     length = depth / run_count * (2 if dot.dtype == "int16" else 1)
-    with loop(columns, 0, _vectors() * lanes_of(I32)) as column:
-        _pack(dot.dtype == "int16", panel, weight.at(column * onward), onward, depth / 4, columns - column)
-        shared, whole = (start, offsets, runs, run_count, length, panel, sums.at(column, 4)), rows - rows % height
-        _tiles(dot, height, constant(0), whole, *shared)
-        _tiles(dot, 1, whole, rows, *shared)
+    with loop(columns, 0, panel_columns()) as column:
+        pack(dot.dtype == "int16", panel, weight.at(column * onward), onward, depth / 4, columns - column)
+        tiles(dot, rows, start, offsets, runs, run_count, length, panel, sums.at(column, 4), constant(_SUMS_STRIDE))
+
+
+def tiles(dot: Dot, rows: Value, *given: Value) -> None:
+    """Multiplies all rows by one panel."""
+    whole = rows - rows % dot.rows
+    _tiles(dot, dot.rows, constant(0), whole, *given)
+    _tiles(dot, 1, whole, rows, *given)
 
 
 @subroutine
-def _pack(widens: bool, panel: Value, source: Value, onward: Value, fours: Value, columns: Value) -> None:
+def pack(widens: bool, panel: Value, source: Value, onward: Value, fours: Value, columns: Value) -> None:
     """A row of the panel has four bytes of each column. Lanes beyond the last column repeat it."""
     lanes, vectors = lanes_of(I32), _vectors()
     row_bytes = 4 * lanes * vectors
@@ -200,7 +215,7 @@ def _pack(widens: bool, panel: Value, source: Value, onward: Value, fours: Value
 @subroutine
 def _tiles(dot: Dot, height: int, first: Value, last: Value, *given: Value) -> None:
     """Each run has `length` bytes."""
-    start, offsets, runs, run_count, length, panel, result = given
+    start, offsets, runs, run_count, length, panel, result, stride = given
     lanes, vectors = lanes_of(I32), _vectors()
     with loop(last, first, height) as top:
         rows = [start.at(load(INT, offsets.at(top + row, 8))) for row in range(height)]
@@ -208,12 +223,25 @@ def _tiles(dot: Dot, height: int, first: Value, last: Value, *given: Value) -> N
         with loop(run_count) as run:
             starts = [row.at(load(INT, runs.at(run, 8))) for row in rows]
             below = panel.at(run * length, vectors * lanes)
-            with loop(length, 0, 4) as index:
-                others = [load(I32, below.at(index, vectors * lanes), 4 * lanes * at, lanes) for at in range(vectors)]
-                for row, totals in zip(starts, sums):
-                    factor = emit(I32, f"load i32, {row.at(index)}, align 1").spread(lanes)
-                    for other, total in zip(others, totals):
-                        total.set(dot.added(total.get(), factor, other))
+
+            def add_products(begin: Operand, end: Value, cells: list[list[Cell]]) -> None:
+                with loop(end, begin, 4) as index:
+                    others = [
+                        load(I32, below.at(index, vectors * lanes), 4 * lanes * at, lanes) for at in range(vectors)
+                    ]
+                    for row, totals in zip(starts, cells):
+                        factor = emit(I32, f"load i32, {row.at(index)}, align 1").spread(lanes)
+                        for other, total in zip(others, totals):
+                            total.set(dot.added(total.get(), factor, other))
+
+            if dot.widened is None:
+                add_products(0, length, sums)
+            else:
+                with loop(length, 0, MOST_NARROW_BYTES) as begin:
+                    narrow = [[cell(constant(0, I32, 2 * lanes)) for _ in totals] for totals in sums]
+                    add_products(begin, least(length, begin + MOST_NARROW_BYTES), narrow)
+                    for total, part in zip(chain(*sums), chain(*narrow)):
+                        total.set(total.get() + dot.widened(part.get()))
         for number, totals in enumerate(sums):
             for at, total in enumerate(totals):
-                store(total.get(), result.at(top + number, _SUMS_STRIDE), 4 * lanes * at)
+                store(total.get(), result.at((top + number) * stride), 4 * lanes * at)

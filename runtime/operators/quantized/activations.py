@@ -90,7 +90,8 @@ def _declare(schema: str, compute: Callable[..., Array], has_relu: bool = False)
     def apply(*arguments: Any) -> Quantized:
         given = [item.dequantize() if isinstance(item, Quantized) else item for item in arguments]
         reals = compute(*given[:place], *given[place + 2 :])
-        return from_reals(reals, *given[place : place + 2], activations(arguments[0]).integers.dtype, has_relu)  # type: ignore[call-arg]
+        dtype = activations(arguments[0]).integers.dtype
+        return from_reals(reals, arguments[place], arguments[place + 1], dtype, has_relu)
 
 
 def _batch_norm(tensor: Array, weight: Any, bias: Any, mean: Array, variance: Array, eps: float) -> Any:

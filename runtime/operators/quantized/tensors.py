@@ -18,7 +18,8 @@ from ndscript.typesys.dtypes import CODES, DType
 STORED = {CODES["qint8"]: "int8", CODES["quint8"]: "uint8", CODES["qint32"]: "int32"}
 # The results of these have a scale of their own, and a zero point that is so far above the lowest integer.
 _FIXED_RANGES = {"aten::sigmoid": (1 / 256, 0), "aten::hardsigmoid": (1 / 256, 0), "aten::tanh": (1 / 128, 128)}
-TIES_TO_EVEN_INTEGERS = ("aten::mean", "aten::upsample_bilinear2d")  # The others round ties to even steps.
+# The others round a tie to an even number of steps.
+TIES_TO_EVEN_INTEGERS = ("aten::mean", "aten::adaptive_avg_pool2d", "aten::upsample_bilinear2d")
 _NAN = np.array(np.nan, np.float32)
 
 
@@ -145,7 +146,8 @@ def _integers(steps: Array, zero_points: Any, dtype: DType, has_relu: bool = Fal
     np.rint(steps, out=steps)
     steps += zero_points
     np.fmin(steps, limits.max, out=steps)
-    return np.maximum(steps, zero_points if has_relu else limits.min, out=steps).astype(dtype)
+    np.maximum(steps, zero_points if has_relu else limits.min, out=steps)
+    return steps.astype(dtype)
 
 
 def from_steps(steps: Array, scale: float, zero_point: int, dtype: DType, has_relu: bool = False) -> Quantized:
@@ -184,8 +186,8 @@ def quantize_per_tensor(tensor: Array, scale: Any, zero_point: Any, code: int) -
 def quantize_per_channel(tensor: Array, scales: Array, zero_points: Array, axis: int, code: int) -> Quantized:
     result = quantized(np.empty(tensor.shape, _stored_dtype(tensor, code)), scales.copy(), zero_points.copy(), axis)
     steps, zeros = tensor * (1 / _along(scales, axis, tensor.ndim)), _along(zero_points, axis, tensor.ndim)
-    given = (steps + zeros, 0) if zero_points.dtype.kind == "f" else (steps, zeros)
-    result.integers[...] = _integers(*given, result.integers.dtype)
+    steps, whole = (steps + zeros, 0) if zero_points.dtype.kind == "f" else (steps, zeros)
+    result.integers[...] = _integers(steps, whole, result.integers.dtype)
     return result
 
 

@@ -19,7 +19,7 @@ from ndscript.runtime.native.fusion.rules.products import convolved
 from ndscript.runtime.native.fusion.rules.table import Call, applied, rule
 from ndscript.runtime.native.fusion.rules.views import joined
 from ndscript.runtime.native.fusion.rules.windows import slid
-from ndscript.runtime.native.kernels import integer_products, maps
+from ndscript.runtime.native.kernels import integer_products, integer_winograd, maps
 from ndscript.runtime.native.kernels.dots import best_dot
 from ndscript.runtime.native.kernels.launching import Launches
 from ndscript.runtime.native.kernels.maps import Epilogue
@@ -161,12 +161,16 @@ def _sums(call: Call, source: Node, zero_point: int | Node, geometry: Geometry, 
         integers = np.ascontiguousarray(integers)
         packed.weight = weight.like(integers.transpose(np.argsort(last)))
     dot = best_dot(pairs_fit=2 * top * int(integers.max()) < 2**15 and 2 * top * int(integers.min()) >= -(2**15))
+    by_winograd = integer_winograd.suits(dot, integers, geometry, shape)
     order = in_rows(len(shape)) if is_matrix else last
 
     def launch(launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue) -> None:
         pixels = maps.as_matrix(launches, given[0]) if is_matrix else given[0].permuted(last)
         padding = zero_point if isinstance(zero_point, int) else 0
-        integer_products.convolution(launches, dot, pixels, padding, given[1], geometry, target, order, epilogue)
+        if by_winograd:
+            integer_winograd.convolution(launches, dot, pixels, padding, given[1], geometry, target, epilogue)
+        else:
+            integer_products.convolution(launches, dot, pixels, padding, given[1], geometry, target, order, epilogue)
 
     sums = Layer(_WHOLE, shape, [source, call.guards.constant(integers)], launch, order, is_converted=True)
     totals = integers.sum(tuple(range(1, weight.ndim)), np.int32).reshape(-1, *[1] * (weight.ndim - 2))
