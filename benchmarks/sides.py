@@ -3,6 +3,7 @@
 import gc
 import sys
 import time
+import zipfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -92,10 +93,16 @@ class TorchJit(Side):
         # Beside a torch for the CPU alone this module fails to import. It serves operators that no model here uses.
         sys.modules.setdefault("torchvision._meta_registrations", type(sys)("unused"))
         self.torch.manual_seed(0)
-        self.torch.jit.save(Workload(workload).names["build"](), archive)
+        built = Workload(workload).names["build"]()
+        with archive.open("wb") as file:
+            (self.torch.jit if isinstance(built, self.torch.nn.Module) else self.torch.export).save(built, file)
 
     def load(self, workload: Path, archive: Path) -> None:
-        self.function = self.torch.jit.load(archive, map_location="cpu")
+        with zipfile.ZipFile(archive) as records, archive.open("rb") as file:
+            if any(name.endswith("/archive_format") for name in records.namelist()):
+                self.function = self.torch.export.load(file).module()
+            else:
+                self.function = self.torch.jit.load(file, map_location="cpu")
 
 
 class Ndscript(Side):

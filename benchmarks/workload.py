@@ -7,7 +7,7 @@ generator `inputs(rng)` of argument tuples and perhaps:
     SCALE        the size against which errors are judged, where a result may be far below it
     source(rng)  writes the script, for the class `check`
     ARCHIVE      an installed package, and the archive in it that is loaded in place of a script
-    build()      makes a torch.jit module, which is saved and then loaded in place of a script
+    build()      makes a torch.jit module or an exported program, which is saved and then loaded in place of a script
     onnx(path)   gives a function that does the same through ONNX Runtime, given the archive's path
 """
 

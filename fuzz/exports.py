@@ -15,7 +15,7 @@ import ndscript
 from fuzz import harness
 from fuzz.archives import CONTENT, LIMITS, RECORD, packed, unpacked
 
-LONGEST = 65536
+LONGEST = 1 << 17
 ODD = [None, True, 0, -1, 2, 7, 2**31, 2**63 - 1, -(2**63), 10**30, 0.5, float("nan"), "", [], {}]
 ODD += [
     "self",

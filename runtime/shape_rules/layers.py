@@ -166,6 +166,10 @@ def with_statistics(shape: Shape, /) -> list[Shape]:
     return [shape, ANY_SHAPE, ANY_SHAPE]
 
 
+def with_running_statistics(shape: Shape, /) -> list[Shape]:
+    return [*with_statistics(shape), ANY_SHAPE, ANY_SHAPE]
+
+
 def unpacked_sequences(data: Shape, /) -> list[Shape]:
     return [replaced(data, 0, UNKNOWN, UNKNOWN), (UNKNOWN,)]
 

@@ -42,6 +42,16 @@ def transform(from_real: bool, to_real: bool) -> Callable[..., Shape]:
     return rule
 
 
+def real_to_complex(shape: Shape, /, dim: list[int], onesided: bool) -> Shape:
+    return transform(onesided, False)(shape, dim)
+
+
+def complex_to_real(shape: Shape, /, dim: list[int], last_dim_size: Size) -> Shape:
+    given(dim)
+    axes(shape, dim)
+    return replaced(shape, dim[-1], last_dim_size)
+
+
 def window_of(length: Size, /) -> TensorFact:
     return TensorFact("float32", (length,))
 

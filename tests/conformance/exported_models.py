@@ -7,7 +7,9 @@ import zipfile
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import nn
+from torch._higher_order_ops.scan import scan
 from torch.export import Dim, export
 
 Extremes = collections.namedtuple("Extremes", "low high")
@@ -25,6 +27,13 @@ class Layers(nn.Module):
         with torch.no_grad():
             scale = x.abs().amax()
         return self.steps(x) * scale
+
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        with torch.no_grad():
+            scale = x.abs().amax()
+        return x.sum() * scale
 
 
 class Stateful(nn.Module):
@@ -55,12 +64,24 @@ class Branching(nn.Module):
         return x.view(2, -1), torch.ones(count)
 
 
+class Core(nn.Module):
+    """Of each kind of node that is read in a way of its own."""
+
+    def forward(self, x):
+        rows = x[None, None]
+        attended = F.scaled_dot_product_attention(rows, rows, rows, torch.ones(3, 3).tril(-1) > 0)[0, 0]
+        total, before = scan(lambda total, row: (total + row, total.clone()), torch.zeros(2), x)
+        return attended, F.layer_norm(x, [2]), total, before, torch.linalg.inv(x[:2])
+
+
 def programs():
     count, ones = Dim("count", min=3, max=9), torch.ones
     parts = {"pair": (ones(4), ones(9)), "tail": ones(1)}
     free = {"parts": {"pair": ({0: count}, {0: 2 * count + 1}), "tail": None}, "repeats": Dim.DYNAMIC, "mode": None}
     return {
         "layers": export(Layers(), (ones(3, 2),), dynamic_shapes=({0: Dim("batch", max=8)},)),
+        "scaled": export(Scaled(), (ones(2),)),
+        "core": export(Core(), (ones(3, 2),)).run_decompositions(),
         "stateful": export(Stateful(), (ones(2),)).run_decompositions(),
         "nested": export(Nested(), (parts,), {"repeats": 3, "mode": 'é"\n'}, dynamic_shapes=free),
         "branching": export(Branching(), (ones(6),), dynamic_shapes=({0: Dim.AUTO},)),

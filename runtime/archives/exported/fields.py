@@ -15,7 +15,7 @@ _DTYPES = {**{number: number - 1 for number in range(1, 13)}, 13: 15, 28: 27, 29
 
 
 def typed(value: Any, kind: type[_T], what: str = "a value") -> _T:
-    if type(value) is not kind or (type(value) is int and not -(2**63) <= value < 2**63):
+    if type(value) is not kind or (isinstance(value, int) and not -(2**63) <= value < 2**63):
         raise DamageError(f"{what} in its JSON is missing, or no `{kind.__name__}`")
     return value
 

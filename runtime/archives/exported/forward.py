@@ -16,6 +16,7 @@ from ndscript.runtime.archives.exported.operands import Scope, operand, referenc
 from ndscript.runtime.archives.exported.ranges import Ranges
 from ndscript.runtime.archives.exported.text import Body, Value
 
+ARGUMENTS = ("user_input", "constant_input")
 _WRITES = {"buffer_mutation": "buffer_name", "parameter_mutation": "parameter_name"}
 _RESULTS = ("user_output", "loss_output", "gradient_to_parameter", "gradient_to_user_input")
 
@@ -35,7 +36,7 @@ class Forward:
         if len(inputs) != len(specs):
             raise DamageError("its signature does not list the inputs of its graph")
         described = [(argument, *variant(spec)) for argument, spec in zip(inputs, specs)]
-        parameters = self._arguments([argument for argument, kind, _ in described if kind not in STATE])
+        parameters = self._arguments([argument for argument, kind, _ in described if kind in ARGUMENTS])
         used = names_used(self._graph)
         for argument, kind, spec in described:
             if kind in STATE and (named := reference(argument)) and named.text in used:
@@ -87,6 +88,8 @@ class Forward:
             raise DamageError("its signature does not list the outputs of its graph")
         written: dict[str, str] = {}
         for output, (kind, spec) in zip(outputs, map(variant, specs)):
+            if kind == "token":
+                continue
             value = operand(output, self._scope)
             if kind in _RESULTS:
                 yield value._replace(text=written.get(value.text, value.text))

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.exported.fields import Record, dtype_code, field, typed, variant
-from ndscript.runtime.archives.exported.operands import Scope, flattened, items_of, operand, reference
-from ndscript.runtime.archives.exported.spellings import COPIED_VIEWS, USUAL, Usual, on_numbers
+from ndscript.runtime.archives.exported.operands import (
+    Input,
+    Scope,
+    flattened,
+    inputs_of,
+    items_of,
+    names_in,
+    operand,
+    reference,
+)
+from ndscript.runtime.archives.exported.recomposing import recomposed
+from ndscript.runtime.archives.exported.spellings import COPIED_VIEWS, RESHAPES, USUAL, Usual, on_numbers
 from ndscript.runtime.archives.exported.text import Body, listed, quoted, word
 from ndscript.typesys.dtypes import NAMES
 
 _OPERATOR = re.compile(r"torch\.ops\.(\w+)\.(\w+)(?:\.(\w+))?", re.ASCII)
 _FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d{1,9})')
-_POSITIONAL = 1
 # As ints, these could fit another overload, unless they are given by name.
 _ENUMS = ("as_scalar_type", "as_layout", "as_memory_format")
 # What a call on the CPU means anyway.
@@ -23,26 +32,10 @@ _IMPLIED = ('device=torch.device("cpu")', "layout=0", "pin_memory=False")
 _PRODUCTS = re.compile(r"_?conv.*|linear|matmul|.*mm|einsum|prelu|.*attention.*|linalg_vecdot")
 
 
-class Input(NamedTuple):
-    name: str
-    argument: Any
-    is_positional: bool
-
-
-def _inputs_of(node: Any) -> list[Input]:
-    """Early files do not say which are positional."""
-    return [
-        Input(
-            field(given, "name", str), field(given, "arg", dict), field(given, "kind", int, int(not at)) == _POSITIONAL
-        )
-        for at, given in enumerate(field(node, "inputs", list))
-    ]
-
-
 def nodes_within(graph: Any) -> Iterator[Record]:
     for node in field(graph, "nodes", list):
         yield node
-        for given in _inputs_of(node):
+        for given in inputs_of(node):
             if "as_graph" in given.argument:
                 yield from nodes_within(field(given.argument["as_graph"], "graph", dict))
 
@@ -59,15 +52,15 @@ def has_writes(graph: Any) -> bool:
 
 
 def names_used(graph: Any) -> set[str]:
-    given = [given.argument for node in field(graph, "nodes", list) for given in _inputs_of(node)]
-    return {named.text for leaf in flattened([*given, *field(graph, "outputs", list)]) if (named := reference(leaf))}
+    given = [given.argument for node in field(graph, "nodes", list) for given in inputs_of(node)]
+    return set(names_in([*given, *field(graph, "outputs", list)]))
 
 
 def _place_of(node: Any) -> str:
-    """The innermost line of the model's source, outside torch's own layers if there is one."""
+    """The innermost line of the model's source, outside torch's own code."""
     trace = field(field(node, "metadata", dict, {}), "stack_trace", str, "")
     frames = [(path.replace("\\", "/"), line) for path, line in _FRAME.findall(trace)]
-    own = [(path, line) for path, line in frames if "/torch/" not in f"/{path}"] or frames
+    own = [(path, line) for path, line in frames if "/torch/" not in f"/{path}" and not path.startswith("<")]
     return f"{own[-1][0].rpartition('/')[2]}:{own[-1][1]}" if own else ""
 
 
@@ -75,15 +68,16 @@ class GraphWriter:
     """`scope` has a variable for each input that the graph uses."""
 
     def __init__(self, body: Body, graph: Any, scope: Scope, is_functional: bool, autocasts: bool = False) -> None:
-        self._body, self._graph, self._scope = body, graph, scope
+        self._body, self._scope = body, scope
+        self._graph = recomposed(graph) if is_functional and not autocasts else graph
         self._is_functional, self._autocasts = is_functional, autocasts
-        self._used = names_used(graph)
+        self._used, self._given = names_used(self._graph), set(scope)
 
     def write(self) -> None:
         around = self._body.place
         for node in field(self._graph, "nodes", list):
-            self._body.place = _place_of(node)
-            self._node(field(node, "target", str), _inputs_of(node), field(node, "outputs", list))
+            self._body.place = _place_of(node) or around
+            self._node(field(node, "target", str), inputs_of(node), field(node, "outputs", list))
         self._body.place = around
 
     def _text(self, argument: Any) -> str:
@@ -95,11 +89,14 @@ class GraphWriter:
             if call is None:
                 raise ArchiveError(f"its graph calls the Python function {target[:100]!r}, which ndscript lacks")
             self._assign(outputs, call, converts=target.endswith("pow"))
+        elif found[2] == "with_effects" and inputs[1:]:  # Its token only keeps calls in their order.
+            results = [output for output in outputs[1:] if output != {"as_none": True}]
+            self._node(field(inputs[1].argument, "as_operator", str), inputs[2:], results)
         elif found[1] == "higher_order":
             self._higher_order(found[2], [given.argument for given in inputs], flattened(outputs))
         elif found[1] != "aten":
             self._assign(outputs, self._call(f"ops.{word(found[1])}.{word(found[2])}", inputs), converts=True)
-        elif not self._assertion(found[2], {given.name: self._text(given.argument) for given in inputs}):
+        elif not self._assertion(found[2], [(given.name, self._text(given.argument)) for given in inputs]):
             self._aten(word(found[2]), found[3], inputs, outputs)
 
     def _assign(self, outputs: list[Any], text: str, converts: bool = False) -> None:
@@ -128,15 +125,19 @@ class GraphWriter:
         usual = USUAL.get(name) or USUAL.get(f"{name}.{overload}")
         if self._autocasts and outputs:
             inputs = self._autocast(name, inputs, outputs[0])
-        if usual and not any(named.text in self._used for named in map(reference, flattened(outputs[1:])) if named):
-            self._assign(outputs[:1], self._usual_call(usual, inputs))
+        others = [output for at, output in enumerate(outputs) if usual and at not in usual.results]
+        if usual and self._used.isdisjoint(names_in(others)):
+            given = [output for at, output in enumerate(outputs) if at in usual.results]
+            self._assign(given, self._usual_call(usual, inputs))
             return
+        if name in RESHAPES and self._given.isdisjoint(names_in([given.argument for given in inputs])):
+            name = name.removesuffix("_")
         is_copy = name.endswith("_copy") and name.removesuffix("_copy") in COPIED_VIEWS
         name = name.removesuffix("_copy") if is_copy else name
         # The export took a view for possible by torch's strides. Where nothing writes, a copy serves as well.
         if name in ("view", "_unsafe_view") and overload != "dtype" and (self._is_functional or is_copy):
             name, inputs = "reshape", [given._replace(is_positional=True) for given in inputs]
-        call = self._call(f"torch.{name}", inputs, _IMPLIED)
+        call = self._call("ops.prim.Print" if name == "_print" else f"torch.{name}", inputs, _IMPLIED)
         self._assign(outputs, f"torch.clone({call}, memory_format=0)" if is_copy else call, converts=True)
 
     def _call(self, function: str, inputs: list[Input], implied: tuple[str, ...] = (), *more: str) -> str:
@@ -157,11 +158,16 @@ class GraphWriter:
         ]
         return self._call(f"torch.{usual.name}", renamed, (), *usual.added.split())
 
-    def _assertion(self, name: str, given: dict[str, str]) -> bool:
-        """As branches, these can be folded, and end no plan."""
+    def _assertion(self, name: str, operands: list[tuple[str, str]]) -> bool:
+        """As branches, these can be folded, and end no plan. Under `with_effects`, operands have only places."""
+        given = {key or str(at): text for at, (key, text) in enumerate(operands)}
         if name == "_assert_scalar":
             test = f"torch.__not__(bool({field(given, 'self', str)}))"
             self._body.fail_if(test, field(given, "assert_msg", str), kind="RuntimeError")
+        elif name == "_linalg_check_errors":
+            status, caller = (given.get(key) or field(given, at, str) for key, at in (("info", "0"), ("api_name", "1")))
+            cause = caller, quoted(": the input matrix is singular, or cannot be factorised")
+            self._body.fail_if(f"bool(torch.any({status}))", *cause, kind="RuntimeError")
         elif name in ("sym_constrain_range", "sym_constrain_range_for_size"):
             size, least = field(given, "size", str), "0" if name.endswith("size") else "None"
             for test, side, bound in (
@@ -219,6 +225,10 @@ class GraphWriter:
                     with body.block(f"if torch.__not__(bool({', '.join(self._inlined(test, operands))}))"):
                         body.line("break")
                     self._move(carried, self._inlined(step, operands))
+            case "map_impl", [step, rows, *rest]:
+                self._scan(step, [], self._variables([rows]), self._variables(rest), outputs)
+            case "scan", [step, first, rows, *rest]:
+                self._scan(step, self._variables([first]), self._variables([rows]), self._variables(rest), outputs)
             case "wrap_with_set_grad_enabled", [{"as_bool": bool(is_enabled)}, graph, *rest]:
                 with body.block(f"with set_grad_enabled({is_enabled})"):
                     self._take(outputs, self._inlined(graph, self._variables(rest)))
@@ -226,6 +236,22 @@ class GraphWriter:
                 self._take(outputs, self._inlined(graph, self._variables(rest), autocasts=is_enabled))
             case _:
                 raise ArchiveError(f"its graph uses torch.ops.higher_order.{name[:80]}, which ndscript lacks")
+
+    def _scan(self, step: Any, first: list[str], tensors: list[str], others: list[str], outputs: list[Any]) -> None:
+        """A step gives what is carried, and then a row of each other result."""
+        body, results = self._body, [self._result(output) for output in outputs]
+        carried, stacked = results[: len(first)], results[len(first) :]
+        if not tensors:
+            raise DamageError("a loop has nothing to go through")
+        self._move(carried, first)
+        lists = [body.assigned("rows", "annotate(List[Tensor], [])") for _ in stacked]
+        with body.block(f"for {(index := body.variable('index'))} in range(torch.size({tensors[0]}, 0))"):
+            rows = [body.assigned("row", f"torch.select({tensor}, 0, {index})") for tensor in tensors]
+            found = self._inlined(step, [*carried, *rows, *others])
+            for collected, row in zip(lists, found[len(first) :]):
+                body.line(f"torch.append({collected}, {row})")
+            self._move(carried, found[: len(first)])
+        self._move(stacked, [f"torch.stack({collected})" for collected in lists])
 
     def _variables(self, arguments: list[Any]) -> list[str]:
         return [

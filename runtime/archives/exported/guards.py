@@ -24,6 +24,8 @@ _SIGNS: dict[type, str] = {
 # An array's place in memory is no part of its value here, and a constant has been compared already.
 _IRRELEVANT = re.compile(r"\.(stride|storage_offset)\(\)|math\.isnan\(|\._base\b")
 
+_MOST_OPERANDS = 64
+
 
 class _UnreadableError(Exception):
     pass
@@ -71,7 +73,7 @@ class _Guard:
                 return _applied("ite", *map(self.text, (test, then, otherwise)))
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("math" | "torch"), name), [_, *_] as given, []):
                 texts = list(map(self.text, given))
-                is_variadic = name.endswith(("min", "max"))
+                is_variadic = name.endswith(("min", "max")) and len(texts) <= _MOST_OPERANDS
                 return reduce(lambda *pair: _applied(name, *pair), texts) if is_variadic else _applied(name, *texts)
         raise _UnreadableError
 

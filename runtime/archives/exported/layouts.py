@@ -104,8 +104,8 @@ def unpacked(body: Body, parameter: Parameter, variable: str, path: Path) -> Ite
         body.fail_if(f"torch.ne(torch.len({variable}), {len(keys)})", complaint)
     is_mixed = len({part.type for part in parameter.parts}) > 1
     for index, part in enumerate(parameter.parts):
-        key = keys[index] if kind == "dict" else index
-        item = f"{variable}[{_key(key).text}]"
+        key = keys[index] if keys else index
+        item = f"{variable}[{_key(key).text if kind == 'dict' else index}]"
         if kind == "dict":
             complaint = quoted(f"`{shown(path)}` lacks the key {key!r:.80}")
             body.fail_if(f"torch.__not__(torch.__contains__({variable}, {_key(key).text}))", complaint)

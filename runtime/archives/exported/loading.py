@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ndscript.runtime.archives.container import Container
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.exported.fields import Record, field, variant
-from ndscript.runtime.archives.exported.forward import Forward
+from ndscript.runtime.archives.exported.forward import ARGUMENTS, Forward
 from ndscript.runtime.archives.exported.modules import STATE, Tree
 from ndscript.runtime.archives.exported.package import Package
 from ndscript.runtime.archives.host import ArchiveHost
@@ -56,7 +56,7 @@ def _translated(package: Package, program: Record, schema: str) -> Translation:
     described = field(field(module, "graph", dict), "tensor_values", dict)
     specs = [variant(spec) for spec in field(field(module, "signature", dict), "input_specs", list)]
     for kind, spec in specs:
-        if kind in ("user_input", "constant_input"):
+        if kind in (*ARGUMENTS, "token"):
             continue
         if kind not in STATE:
             raise ArchiveError(f"its graph has an input of the kind {kind[:80]!r}, which ndscript does not read")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ndscript.runtime.archives.errors import ArchiveError, DamageError
 from ndscript.runtime.archives.exported.fields import dtype_code, field, typed, variant
@@ -11,6 +11,7 @@ from ndscript.runtime.archives.exported.text import Value, quoted
 
 Scope = dict[str, str]  # The variable for each name in one graph.
 NONE = Value("None", "NoneType")
+_POSITIONAL = 1
 _SYMBOLIC = {"as_sym_int": "int", "as_sym_float": "float", "as_sym_bool": "bool"}
 _LISTS = {
     **{f"as_{kind}s": f"as_{kind}" for kind in ("tensor", "int", "float", "bool", "string", "optional_tensor")},
@@ -20,6 +21,22 @@ _LISTS = {
 # From the schema's numbers to torch's.
 _LAYOUTS = {7: 0, 1: 1, 2: 2, 6: 3, 3: 4, 4: 5, 5: 6}
 _MEMORY_FORMATS = {1: 0, 4: 1, 2: 2, 3: 3}
+
+
+class Input(NamedTuple):
+    name: str
+    argument: Any
+    is_positional: bool
+
+
+def inputs_of(node: Any) -> list[Input]:
+    """Early files do not say which are positional."""
+    return [
+        Input(
+            field(given, "name", str), field(given, "arg", dict), field(given, "kind", int, int(not at)) == _POSITIONAL
+        )
+        for at, given in enumerate(field(node, "inputs", list))
+    ]
 
 
 def _float(number: Any) -> str:
@@ -68,6 +85,10 @@ def items_of(argument: Any) -> list[Any] | None:
 def flattened(arguments: list[Any]) -> list[Any]:
     pairs = zip(arguments, map(items_of, arguments))
     return [leaf for argument, items in pairs for leaf in ([argument] if items is None else flattened(items))]
+
+
+def names_in(arguments: list[Any]) -> list[str]:
+    return [named.text for named in map(reference, flattened(arguments)) if named]
 
 
 def operand(argument: Any, scope: Scope) -> Value:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 
 class Usual(NamedTuple):
-    """An operator that gives the first result of another. It stands in where the other results are unused."""
+    """An operator that gives some results of another. It stands in where the rest are unused."""
 
     name: str
     renamed: str = ""  # Parameters, as `old:new`. One without a new name is left out.
     added: str = ""
+    results: tuple[int, ...] = (0,)
 
 
 _ATTENTION = "scaled_dot_product_attention"
@@ -36,6 +37,11 @@ USUAL = {
     "_native_batch_norm_legit.no_stats": Usual(
         "batch_norm", added="running_mean=None running_var=None cudnn_enabled=False"
     ),
+    "_linalg_det": Usual("linalg_det"),
+    "_linalg_slogdet": Usual("linalg_slogdet", results=(0, 1)),
+    "_linalg_eigh": Usual("linalg_eigh", "compute_v:", results=(0, 1)),
+    "_linalg_svd": Usual("linalg_svd", "compute_uv:", results=(0, 1, 2)),
+    "_linalg_solve_ex": Usual("linalg_solve_ex", results=(0, 3)),
     "_weight_norm_interface": Usual("_weight_norm"),
     "_scaled_dot_product_flash_attention_for_cpu": Usual(_ATTENTION),
     "_scaled_dot_product_flash_attention": Usual(_ATTENTION, _ON_A_GPU),
@@ -43,6 +49,8 @@ USUAL = {
     "_scaled_dot_product_cudnn_attention": Usual(_ATTENTION, _ON_A_GPU),
     "_scaled_dot_product_fused_attention_overrideable": Usual(_ATTENTION, _ON_A_GPU),
 }
+# These change a shape in place. Later nodes use the result, so a view serves.
+RESHAPES = {"as_strided_", "squeeze_", "swapaxes_", "swapdims_", "t_", "transpose_", "unsqueeze_"}
 # `NAME_copy` is a copy of each of these views.
 COPIED_VIEWS = {"alias", "detach", "expand", "narrow", "permute", "select", "slice", "squeeze", "t", "transpose"}
 COPIED_VIEWS |= {"unsqueeze", "view"}

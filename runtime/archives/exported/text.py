@@ -15,7 +15,7 @@ from ndscript.runtime.archives.errors import ArchiveError, DamageError
 MAX_DEPTH = 50
 _RESERVED = (
     "self torch ops __torch__ CONSTANTS inf nan infj nanj annotate unchecked_cast getattr set_grad_enabled"
-    " bool int float complex str NoneType Tensor List Tuple Dict Optional Union"
+    " range bool int float complex str NoneType Tensor List Tuple Dict Optional Union"
 )
 # With a colon, the declaration of an attribute could be taken for that of a constant.
 _ESCAPED = re.compile(rb'[^ -~]|["\\:]')

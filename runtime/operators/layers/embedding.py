@@ -1,5 +1,7 @@
 """Looking up rows of a table, alone or in bags. The flags that concern gradients change no result."""
 
+from typing import Any
+
 import numpy as np
 
 from ndscript.runtime.core.values import Array
@@ -142,3 +144,17 @@ def embedding_bag(
         sources[filled] = indices[np.minimum.reduceat(winners, starts)]
     index_dtype = np.promote_types(indices.dtype, offsets.dtype)
     return bags.astype(weight.dtype, copy=False), *(each.astype(index_dtype) for each in (owners, sizes, sources))
+
+
+@operator(
+    f"_embedding_bag{_BAG}, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)",
+    f"_embedding_bag_forward_only{_BAG}, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)",
+    dtypes=FLOATS,
+    result=same.giving(common, None),
+    shape=layer_rules.bags,
+    scratch=scratch.bags,
+)
+def core_embedding_bag(weight: Array, *rest: Any) -> tuple[Array, ...]:
+    """Here a negative index of padding means that there is none."""
+    settings: list[Any] = [*rest[:-1], None if rest[-1] < 0 else rest[-1]]
+    return embedding_bag(weight, *settings)

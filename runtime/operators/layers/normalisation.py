@@ -291,6 +291,22 @@ operator(
 
 
 @operator(
+    "_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean,"
+    " Tensor running_var, bool training, float momentum, float eps)"
+    " -> (Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)",
+    dtypes=FLOATS,
+    result=computed,
+    shape=layer_rules.with_running_statistics,
+)
+def functional_batch_norm(
+    tensor: Array, weight: Array | None, bias: Array | None, mean: Array, variance: Array, *settings: Any
+) -> tuple[Array, ...]:
+    """It gives the new running statistics, and leaves the old."""
+    mean, variance = mean.copy(), variance.copy()
+    return *_batch_norm(tensor, weight, bias, mean, variance, *settings), mean, variance
+
+
+@operator(
     f"batch_norm{_STATISTICS}, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
     dtypes=FLOATS,
     result=computed,

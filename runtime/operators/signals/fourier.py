@@ -16,7 +16,7 @@ from ndscript.runtime.operators.views.axes import existing_axis
 from ndscript.runtime.operators.views.memory import in_rows
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.runtime.shape_rules import signals as signal_rules
-from ndscript.typesys.dtypes import EVERY, FLOAT32, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
+from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOAT32, FLOATING, FLOATING_AND_COMPLEX, complex_dtype, real_dtype
 
 Sizes = Sequence[int] | None
 _LARGE = 4096
@@ -97,6 +97,48 @@ _declare(_Transform("rfft", "fft", from_real=True))
 _declare(_Transform("ihfft", "ifft", from_real=True))
 _declare(_Transform("irfft", "ifft", to_real=True))
 _declare(_Transform("hfft", "fft", to_real=True))
+
+
+# The three that core ATen graphs have. They scale by 1, by the root of the count, or by the count.
+_FORWARD, _INVERSE = ("backward", "ortho", "forward"), ("forward", "ortho", "backward")
+
+
+def _norm(names: tuple[str, ...], normalization: int) -> str:
+    if not 0 <= normalization < len(names):
+        raise RuntimeError(f"fft: the normalization is 0, 1 or 2, not {normalization}")
+    return names[normalization]
+
+
+@operator(
+    "_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor",
+    dtypes=COMPLEX,
+    shape=elementwise_rules.unchanged,
+)
+def complex_to_complex(tensor: Array, dims: list[int], normalization: int, is_forward: bool) -> Array:
+    name, norms = ("fft", _FORWARD) if is_forward else ("ifft", _INVERSE)
+    return _Transform(name, name)(tensor, [None] * len(dims), dims, _norm(norms, normalization))
+
+
+@operator(
+    "_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor",
+    dtypes=FLOATING,
+    result=floating.giving(complex_dtype),
+    shape=signal_rules.real_to_complex,
+)
+def real_to_complex(tensor: Array, dims: list[int], normalization: int, is_one_sided: bool) -> Array:
+    transform = _Transform("rfft" if is_one_sided else "fft", "fft", from_real=True)
+    return transform(tensor, [None] * len(dims), dims, _norm(_FORWARD, normalization))
+
+
+@operator(
+    "_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor",
+    dtypes=COMPLEX,
+    result=floating.giving(real_dtype),
+    shape=signal_rules.complex_to_real,
+)
+def complex_to_real(tensor: Array, dims: list[int], normalization: int, size: int) -> Array:
+    sizes = [*[None] * (len(dims) - 1), size]
+    return _Transform("irfft", "ifft", to_real=True)(tensor, sizes, dims, _norm(_INVERSE, normalization))
 
 
 def _shift(name: str, direction: int) -> None:

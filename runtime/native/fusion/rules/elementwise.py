@@ -90,19 +90,19 @@ def _pin(arguments: tuple[Any, ...]) -> None:
             int(argument)
 
 
-@rule("to type_as contiguous clone detach alias data resolve_conj resolve_neg")
+@rule("to _to_copy type_as contiguous clone detach alias data resolve_conj resolve_neg")
 def _convert(call: Call, tensor: Node, *others: Any) -> Node:
     need(isinstance(tensor, Node) and call.dtype in ELEMENTS)
     _pin(others)
     return converted(tensor, call.dtype)
 
 
-@rule("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+@rule("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like scalar_tensor")
 def _fill(call: Call, *arguments: Any) -> Node:
     need(call.dtype in ELEMENTS)
     _pin((call.named("dtype"), call.named("memory_format")))
-    shape = arguments[0].shape if call.name.endswith("like") else tuple(call.named("size"))
-    return filled(call.named("fill_value", int("ones" in call.name)), call.dtype, shape)
+    shape = arguments[0].shape if call.name.endswith("like") else tuple(call.named("size", ()))
+    return filled(call.named("fill_value", call.named("s", int("ones" in call.name))), call.dtype, shape)
 
 
 @rule("dropout feature_dropout alpha_dropout feature_alpha_dropout")

@@ -71,6 +71,15 @@ def _reduce(call: Call, tensor: Node, *others: Any) -> Node:
     )
 
 
+@rule("any all")
+def _quantify(call: Call, tensor: Node, dims: Any = None, keeps: bool = False) -> Node:
+    need(isinstance(tensor, Node) and tensor.rank and tensor.dtype == "bool" and dims != [])
+    listed = range(tensor.rank) if dims is None else dims if isinstance(dims, list) else [dims]
+    axes = sorted(axis_of(dim, tensor.rank) for dim in listed)
+    result = converted(reduced("max" if call.name == "any" else "min", converted(tensor, "float32"), axes), "bool")
+    return result if keeps else reshaped(result, [n for at, n in enumerate(result.shape) if at not in axes])
+
+
 def _along_rows(body: Callable[..., None], tensor: Node, *more: Any) -> Node:
     def launch(launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue) -> None:
         rows.each_row(launches, body, given[0], target, epilogue, *more)

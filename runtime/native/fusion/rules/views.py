@@ -267,8 +267,9 @@ def _embedding(call: Call, table: Node, indices: Node, *settings: Any) -> Node:
 
 @rule("index_select")
 def _index_select(call: Call, table: Node, dim: Size, indices: Node) -> Node:
-    need(axis_of(dim, table.rank) == 0 and indices.rank == 1)
-    return _gathered(table, indices)
+    need(indices.rank == 1)
+    axis = axis_of(dim, table.rank)
+    return transposed(_gathered(transposed(table, 0, axis), indices), 0, axis) if axis else _gathered(table, indices)
 
 
 @rule("index")

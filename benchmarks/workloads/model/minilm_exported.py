@@ -1,0 +1,19 @@
+"""The model of `minilm`, as a `.pt2` file from torch.export."""
+
+# ---- inputs ----
+import numpy as np
+
+
+def build():
+    import torch
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
+    model = BertModel(BertConfig(**sizes, torchscript=True)).eval()
+    return torch.export.export(model, tuple(map(torch.from_numpy, next(inputs(np.random.default_rng(0))))))
+
+
+def inputs(rng):
+    while True:
+        lengths = np.array([32, *rng.integers(8, 32, 3)])
+        yield rng.integers(1000, 30000, (4, 32)), (np.arange(32) < lengths[:, None]).astype("int64")
