@@ -235,15 +235,16 @@ def _reduce_last(launches: Launches, how: str, formula: Formula, operands: Seque
 
 def _transposes(launches: Launches, shape: tuple[Size, ...], target: _Walk, source: _Walk) -> bool:
     """Adds a quicker copy, where the source is dense along another axis than the target."""
-    if source.along != "strided" or source.element not in (SINGLE, DOUBLE) or shape[-1] < lanes_of(source.element):
+    if source.along != "strided" or source.element not in (SINGLE, DOUBLE):
         return False
     for axis, size in enumerate(shape[:-1]):
         if source.strides[axis] == WIDTHS[source.element] and size >= quad_of(source.element):
+            kernel = _interleave if shape[-1] < lanes_of(source.element) else _transpose
             order = [*(other for other in range(len(shape) - 1) if other != axis), axis, -1]
             shape, *strides = (tuple(sizes[at] for at in order) for sizes in (shape, target.strides, source.strides))
             height = launches.share(size, _FEWEST // shape[-1], 256, 16, count_of(shape[:-2]))
             walks = target._replace(strides=strides[0]), source._replace(strides=strides[1])
-            launches.add(_transpose, count_of(shape[:-2]) * parts(size, height), shape, height, *walks)
+            launches.add(kernel, count_of(shape[:-2]) * parts(size, height), shape, height, *walks)
             return True
     return False
 
@@ -261,6 +262,20 @@ def _transpose(task: Value, _: Value, shape: tuple[Value, ...], height: Value, t
             row = least(row, rows - quad)
             for index, vector in enumerate(columns_at(element, lines, row)):
                 store(vector, end.at((row + index) * target.strides[-2]).at(column, WIDTHS[element]))
+
+
+def _interleave(task: Value, _: Value, shape: tuple[Value, ...], height: Value, target: _Walk, source: _Walk) -> None:
+    """For rows that are shorter than a vector, as the pixels of a picture are."""
+    *outer, rows, columns = shape
+    *place, block = coordinates(task, [*outer, covering(rows, height)])
+    element, quad = source.element, quad_of(source.element)
+    with loop(columns) as column:
+        start = moved(source.start, place, source.strides).at(column * source.strides[-1])
+        end = moved(target.start, place, target.strides).at(column, WIDTHS[element])
+        with loop(least(rows, (block + 1) * height), block * height, quad) as row:
+            for offset in range(quad):
+                index = least(row, rows - quad) + offset
+                store(load(element, start.at(index, WIDTHS[element])), end.at(index * target.strides[-2]))
 
 
 def _counts(walks: Sequence[_Walk], first: int = 2) -> list[int]:

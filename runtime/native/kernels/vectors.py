@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from ndscript.runtime.native.machine import processors
@@ -90,8 +90,13 @@ def across(length: Value, counts: Sequence[int], visit: Callable[[Lanes], None])
             visit(Lanes(index, count))
         start = stop
     with when(start < length):
-        numbers = Value(I32, f"<{', '.join(f'i32 {lane}' for lane in range(counts[-1]))}>", counts[-1])
-        visit(Lanes(start, counts[-1], numbers < (length - start).to(I32)))
+        visit(replace(first_lanes(length - start, counts[-1]), index=start))
+
+
+def first_lanes(length: Value, count: int) -> Lanes:
+    """Of a row that is shorter than `count`."""
+    numbers = Value(I32, f"<{', '.join(f'i32 {lane}' for lane in range(count))}>", count)
+    return Lanes(constant(0), count, numbers < length.to(I32))
 
 
 @subroutine

@@ -1,6 +1,6 @@
 """Kernels in which each channel of an output pixel combines the same channel of some input pixels.
 
-That is depthwise convolution, pooling, resizing, and the sums that end a transposed convolution. They differ in which
+That is pooling, resizing, and the sums that end a transposed convolution. They differ in which
 pixels count, as an `Axis` says for each of two axes, and in how those are combined. Channels are last.
 """
 
@@ -19,12 +19,9 @@ from ndscript.runtime.native.machine.assembly import (
     DOUBLE,
     INT,
     WIDTHS,
-    Operand,
     Value,
-    alike,
     constant,
     least,
-    lifted,
     load,
     most,
     select,
@@ -36,7 +33,7 @@ from ndscript.runtime.native.tensors.functions import multiply_add
 
 MOST_TAPS = 256  # Along one axis.
 _MOST_PIXELS = 256  # Of a row, in one task.
-_ENTRY = 16  # Bytes: an offset in the source, and an offset in the weights or a factor.
+_ENTRY = 16  # Bytes: an offset in the source, and a factor.
 _LEAST, _MOST = 1 << 12, 1 << 13  # Elements of the result in one task.
 Take = Callable[[Value, Value], None]
 
@@ -51,11 +48,9 @@ class Axis(NamedTuple):
     settings: tuple[Any, ...]
 
 
-def sliding(take: Take, element: str, index: Value, axis: Axis, *settings: Value) -> None:
-    """`apart` is the stride of the weights."""
-    step, padding, dilation, apart = settings
+def sliding(take: Take, element: str, index: Value, axis: Axis, step: Value, padding: Value, dilation: Value) -> None:
     with loop(axis.most) as tap, when((place := index * step - padding + tap * dilation).below(axis.size)):
-        take(place * axis.stride, tap * apart)
+        take(place * axis.stride, constant(1, element))
 
 
 def averaging(take: Take, element: str, index: Value, axis: Axis, step: Value, padding: Value, counted: Value) -> None:
@@ -110,15 +105,14 @@ def combine(
     axes: tuple[Axis, Axis],
     target: Strided,
     epilogue: Epilogue,
-    weight: Strided | None = None,
 ) -> None:
-    """`how` is "max", "scaled" or "weighted". `target` has one or two spatial axes."""
+    """`how` is "max" or "scaled". `target` has one or two spatial axes."""
     images, channels, *_, columns = target.shape
     rows: Size = target.shape[2] if len(target.shape) == 4 else 1
     width = launches.share(columns, larger(_LEAST // channels, 16), _MOST_PIXELS, 1, images * rows)
     each, others = smaller(width, columns) * channels, images * parts(columns, width)
     height = launches.share(rows, _LEAST // each, larger(_MOST // each, 4), 1, others)
-    given = source.address, source.strides[0], (weight or source).address, target.address
+    given = source.address, source.strides[0], target.address
     finishing = epilogue.call(channels_last(len(target.shape)))
     shape = rows, columns, channels
     launches.add(
@@ -130,9 +124,9 @@ def _list_taps(element: str, axis: Axis, index: Value, table: Value) -> None:
     """The table begins with the number of its bytes."""
     used = cell(_ENTRY)
 
-    def take(offset: Value, other: Operand) -> None:
+    def take(offset: Value, factor: Value) -> None:
         store(offset, table.at(used.get()))
-        store(lifted(other), table.at(used.get()), 8)
+        store(factor, table.at(used.get()), 8)
         used.set(used.get() + _ENTRY)
 
     axis.taps(take, element, index, axis, *axis.settings)
@@ -140,7 +134,7 @@ def _list_taps(element: str, axis: Axis, index: Value, table: Value) -> None:
 
 
 def _combine(task: Value, memory: Value, how: str, element: str, axes: tuple[Axis, Axis], *given: Any) -> None:
-    (rows, columns, channels), height, width, epilogue, source, image_stride, weight, target = given
+    (rows, columns, channels), height, width, epilogue, source, image_stride, target = given
     image, row, column = coordinates(task, [task, covering(rows, height), covering(columns, width)])
     top, left, lanes = row * height, column * width, lanes_of(element)
     pixels, source = least(width, columns - left), moved(source, [image], [image_stride])
@@ -152,25 +146,21 @@ def _combine(task: Value, memory: Value, how: str, element: str, axes: tuple[Axi
         first = (image * rows + y) * columns + left
         with loop(pixels) as x:
             tables, place = (down, onward.at(x * spacing)), target.at((first + x) * channels, WIDTHS[element])
-            counts = [lanes * count for count in (8, 4, 2, 1)]
-            across(channels, counts, lambda some: some.store(_pixel(how, element, some, source, weight, tables), place))
+            counts = [lanes * count for count in (4, 2, 1)]
+            across(channels, counts, lambda some: some.store(_pixel(how, element, some, source, tables), place))
         finish(epilogue, first, pixels, 0, channels)
 
 
-def _pixel(how: str, element: str, lanes: Lanes, source: Value, weight: Value, tables: tuple[Value, Value]) -> Value:
-    total, other = (
-        cell(constant(-math.inf if how == "max" else 0, element, lanes.count)),
-        element if how == "scaled" else INT,
-    )
+def _pixel(how: str, element: str, lanes: Lanes, source: Value, tables: tuple[Value, Value]) -> Value:
+    total = cell(constant(-math.inf if how == "max" else 0, element, lanes.count))
     down, onward = tables
     stop = load(INT, onward)
     with loop(load(INT, down), _ENTRY, _ENTRY) as y:
-        row, first = source.at(load(INT, down.at(y))), load(other, down.at(y), 8)
+        row, factor = source.at(load(INT, down.at(y))), load(element, down.at(y), 8)
         with loop(stop, _ENTRY, _ENTRY) as x:
-            value, second = lanes.load(element, row.at(load(INT, onward.at(x)))), load(other, onward.at(x), 8)
+            value = lanes.load(element, row.at(load(INT, onward.at(x))))
             if how == "max":
                 total.set(greater(value, total.get()))
             else:
-                factor = first * second if how == "scaled" else lanes.load(element, weight.at(first).at(second))
-                total.set(multiply_add(*alike(value, factor), total.get()))
+                total.set(multiply_add(value, factor * load(element, onward.at(x), 8), total.get()))
     return total.get()

@@ -94,7 +94,7 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     "relu": lambda x: greater(x, 0),
     "relu6": lambda x: _clamp(x, 0, 6),
     "leaky_relu": lambda x, slope: select(x > 0, x, x * slope),
-    "silu": lambda x: x / (functions.exp(-x) + 1),
+    "silu": lambda x: x / functions.exp_plus_one(-x),
     "hardsigmoid": lambda x: _clamp(x + 3, 0, 6) / 6,
     "hardswish": lambda x: x * (_clamp(x + 3, 0, 6) / 6),
     "softplus": _softplus,

@@ -102,8 +102,16 @@ def tanh(x: Value) -> Value:
     return intrinsic("copysign", grown / (grown + 2), x)
 
 
+def exp_plus_one(x: Value) -> Value:
+    """Quicker, since it need not be exact where it vanishes, and may overflow a little early."""
+    limit = _FORMATS[x.type].bias * math.log(2)
+    x = select(x < -limit / 2, -limit / 2, x)
+    exponent, rest = _split(select(x > limit + 0.6, limit + 0.6, x))
+    return multiply_add(rest + 1, _power_of_two(exponent, x.type), 1)
+
+
 def sigmoid(x: Value) -> Value:
-    return 1 / (exp(-x) + 1)
+    return 1 / exp_plus_one(-x)
 
 
 def log(x: Value) -> Value:
@@ -153,7 +161,7 @@ def erf(x: Value) -> Value:
 def gelu(x: Value, approximate: str) -> Value:
     if approximate == "none" and x.type == DOUBLE:
         return x * 0.5 * (erf(x * math.sqrt(0.5)) + 1)
-    return x / (exp(x * _polynomial(x * x, GELU_FITS[approximate])) + 1)
+    return x / exp_plus_one(x * _polynomial(x * x, GELU_FITS[approximate]))
 
 
 @subroutine

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ndscript.runtime.native.fusion.graph import (
@@ -21,7 +20,7 @@ from ndscript.runtime.native.fusion.graph import (
 )
 from ndscript.runtime.native.fusion.rules.table import Call, rule
 from ndscript.runtime.native.fusion.rules.windows import per_axis, slid, windowed
-from ndscript.runtime.native.kernels import maps, products, windows, winograd
+from ndscript.runtime.native.kernels import depthwise, maps, products, windows, winograd
 from ndscript.runtime.native.kernels.launching import Launches
 from ndscript.runtime.native.kernels.maps import Epilogue
 from ndscript.runtime.native.kernels.multiplying import MOST_DEPTH, MOST_TAPS
@@ -145,28 +144,20 @@ def convolved(source: Node, weight: Node, geometry: Geometry, groups: int) -> No
     outputs, channels, *window = map(int, weight.shape)
     need(source.shape[1] == channels * groups and not outputs % groups)
     shape = (source.shape[0], outputs, *map(slid, source.shape[2:], window, *geometry))
-    if channels == 1 and outputs == groups > 1 and len(window) <= 2:
-        need(max(window) <= windows.MOST_TAPS)
-        return Layer(source.dtype, shape, [source, weight], partial(_depthwise, geometry), channels_last(len(shape)))
     taps = count_of(window)
-    need(taps <= MOST_TAPS or channels * taps <= MOST_DEPTH)
-    kernel = (
-        winograd if winograd.suits(source.dtype, (outputs, channels, *window), geometry, groups, shape) else products
-    )
+    if channels == 1 and outputs == groups > 1 and depthwise.suits(window, geometry):
+        convolve = depthwise.convolution
+    elif winograd.suits(source.dtype, (outputs, channels, *window), geometry, groups, shape):
+        convolve = winograd.convolution
+    else:
+        need(taps <= MOST_TAPS or channels * taps <= MOST_DEPTH)
+        convolve = products.convolution
 
     def launch(launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue) -> None:
         sizes = (outputs, channels, *window)
-        kernel.convolution(launches, given[0], replace(given[1], shape=sizes), geometry, target, epilogue)
+        convolve(launches, given[0], replace(given[1], shape=sizes), geometry, target, epilogue)
 
     return Layer(source.dtype, shape, [source, weight], launch, channels_last(len(shape)))
-
-
-def _depthwise(
-    geometry: Geometry, launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue
-) -> None:
-    weight = maps.rearranged(launches, given[1], (1, *range(2, len(target.shape)), 0))
-    settings = zip(*geometry, weight.strides[2:])
-    windowed(launches, "weighted", windows.sliding, weight.shape[2:], settings, given[0], target, epilogue, weight)
 
 
 def _transposed(source: Node, weight: Node, geometry: Geometry, groups: int, extra: Sequence[int]) -> Node:

@@ -39,14 +39,13 @@ def windowed(
     source: Strided,
     target: Strided,
     epilogue: Epilogue,
-    weight: Strided | None = None,
 ) -> None:
     if not source.is_dense_along(1):
         source = maps.rearranged(launches, source, channels_last(len(source.shape)))
     axes = [Axis(taps, *given) for given in zip(most, source.shape[2:], source.strides[2:], settings)]
-    single = Axis(windows.adapting, 1, 1, 0, (1,)) if how == "scaled" else Axis(windows.sliding, 1, 1, 0, (1, 0, 1, 0))
+    single = Axis(windows.adapting, 1, 1, 0, (1,))
     windows.combine(
-        launches, how, source, (single, axes[0]) if len(axes) == 1 else (axes[0], axes[1]), target, epilogue, weight
+        launches, how, source, (single, axes[0]) if len(axes) == 1 else (axes[0], axes[1]), target, epilogue
     )
 
 
@@ -72,7 +71,7 @@ def _pool(call: Call, source: Node, window: list[Size], stride: list[Size], padd
     most, steps, margins, dilation = (per_axis(sizes, rank) for sizes in given)
     sizes = [slid(*each, call.named("ceil_mode")) for each in zip(source.shape[2:], most, steps, margins, dilation)]
     if call.name.startswith("max"):
-        return _layer("max", windows.sliding, most, zip(steps, margins, dilation, [0] * rank), source, sizes)
+        return _layer("max", windows.sliding, most, zip(steps, margins, dilation), source, sizes)
     counted = margins if call.named("count_include_pad") else [0] * rank
     return _layer("scaled", windows.averaging, most, zip(steps, margins, counted), source, sizes)
 
