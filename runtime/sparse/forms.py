@@ -157,6 +157,15 @@ rule("prim::is_sparse_csr")(lambda tensor: tensor.layout == CSR)
 rule("prim::is_nested prim::is_quantized")(lambda tensor: False)
 
 
+@rule("_coalesced_")
+def _marked(tensor: Sparse, is_coalesced: bool) -> Any:
+    """torch takes the script's word for it."""
+    if tensor.layout != COO:
+        return NotImplemented
+    tensor.is_coalesced = is_coalesced and ascends(keys_of(tensor.indices, tensor.shape))
+    return tensor
+
+
 @rule("transpose")
 def transposed(tensor: Sparse, first: int = 0, second: int = 1) -> Any:
     one, other = (existing_axis(dim, tensor.ndim) for dim in (first, second))

@@ -37,15 +37,18 @@ _MOST_NOTED, _IMPATIENCE = 4, 10
 
 
 class Tiers:
-    """`install` is given what calls should go to, at first and whenever that changes, and True if it knows sparse
-    tensors.
+    """`install` is given what calls should go to, at first and whenever that changes, and `is_sparse` if that may give
+    sparse tensors.
     """
 
     def __init__(self, linker: Linker, function: ir.Function, install: Callable[..., None]) -> None:
         self.linker, self.function, self._install = linker, function, install
         surveys = surveys_of(function, linker.program, self.survey)
         self._records, self._is_sparse = any(survey.records for survey in surveys), False
-        if linker.has_sparse or any(survey.makes_sparse for survey in surveys):
+        self.makes_sparse = any(survey.makes_sparse for survey in surveys)
+        if self.makes_sparse:
+            self._install = install = partial(install, is_sparse=True)
+        if linker.has_sparse or (self.makes_sparse and self._records):
             self._use_sparse_form()
             return
         if self.survey.may_have_tensors:
@@ -55,7 +58,7 @@ class Tiers:
 
             install(_quietly(with_tape(linker, recording_code(linker, function))))
             return
-        self.plain = linker.compiled(function)
+        self.plain = self._sparse_form() if self.makes_sparse else linker.compiled(function)
         self.optimises = linker.switches.optimize and not is_off(OPTIMIZE)
         may_be_native = linker.switches.native is not False and not is_off(NATIVE)
         self.must_be_native = may_be_native and bool(linker.switches.native or is_forced(NATIVE))
@@ -70,14 +73,17 @@ class Tiers:
     def survey(self) -> Survey:
         return Survey(self.function)
 
-    def _use_sparse_form(self) -> None:
-        """For good. It is compiled when it is first called."""
+    def _sparse_form(self) -> Code:
+        """It is compiled when it is first called."""
         from ndscript.runtime.bytecode.recording import with_tape
         from ndscript.runtime.bytecode.sparse import sparse_code
 
         code = cache(uncharged()(partial(sparse_code, self.linker, self.function)))
+        return with_tape(self.linker, lambda *arguments: code()(*arguments), self._records)
+
+    def _use_sparse_form(self) -> None:
         self._is_sparse = True
-        self._install(_quietly(with_tape(self.linker, lambda *arguments: code()(*arguments), self._records)), True)
+        self._install(_quietly(self._sparse_form()), is_sparse=True)
 
     def _unoptimised(self, *arguments: Any) -> Any:
         """Where a call goes that passes no guard."""

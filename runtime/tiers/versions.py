@@ -15,10 +15,12 @@ from ndscript.runtime.bytecode.linker import Linker
 from ndscript.runtime.bytecode.pipeline import BytecodeCompiler
 from ndscript.runtime.core.pacing import PACE
 from ndscript.runtime.core.switches import OPTIMIZE, fuses_all, is_forced, native_obstacle
+from ndscript.runtime.mir import nodes
+from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
 from ndscript.runtime.passes.profile import Profile, largest_tensor
-from ndscript.runtime.tiers.cost_model import FUSED, HOT, HOT_FOR_KERNELS, Survey
+from ndscript.runtime.tiers.cost_model import FUSED, HOT, HOT_FOR_KERNELS, Survey, surveys_of
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
 from ndscript.runtime.tiers.worker import CALLER, Task, waiting
@@ -39,6 +41,7 @@ class Settings(Protocol):
     linker: Linker
     function: ir.Function
     plain: Code
+    makes_sparse: bool
     optimises: bool
     may_be_native: bool
     must_be_native: bool
@@ -84,6 +87,25 @@ class Versions:
         self._chain[place] = code
 
 
+def _may_make_sparse(call: nodes.Operation, program: ir.Program) -> bool:
+    if type(call) is nodes.Call:
+        return any(found.makes_sparse for found in surveys_of(call.callee, program))
+    if type(call) is nodes.Apply:
+        return call.operator.traits.gives_sparse
+    return type(call) in (nodes.MethodCall, nodes.Closure, nodes.With)
+
+
+def _require_dense(function: Function, program: ir.Program) -> None:
+    """A version stands only if every branch that makes a sparse tensor has been folded away, as for dense arguments."""
+    functions = [function]
+    for known in functions:
+        for call in nodes.walk(known.body.operations):
+            if type(call) is nodes.Call and call.version:
+                functions += [call.version] * (call.version not in functions)
+            elif _may_make_sparse(call, program):
+                raise UnsuitableError("it may make a sparse tensor")
+
+
 class _Version:
     """A call that fails its guard goes to `otherwise`."""
 
@@ -94,6 +116,8 @@ class _Version:
         spares_memory = profile.has_large_tensors or linker.context.limits is not None
         self._optimiser = Optimiser(linker.classes, linker.source_of, spares_memory, is_forced(OPTIMIZE))
         self._mir = self._optimiser.optimised(function, facts, assumptions)
+        if settings.makes_sparse:
+            _require_dense(self._mir, linker.program)
         self._guard = guard(linker.classes, function, facts, assumptions, otherwise)
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
         self._least = 1 if fuses_all() else FUSED

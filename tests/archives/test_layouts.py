@@ -73,6 +73,20 @@ def test_a_hot_function_takes_and_gives_scipy_arrays(kind):
     assert_array_equal(unit.f([LINKS], X)[0], product)
 
 
+@pytest.mark.parametrize("call", ["x.to_sparse()", "helper(x, 2)"])
+def test_a_hot_function_may_first_make_one_in_a_rare_branch(call):
+    source = f"""
+def helper(x: Tensor, depth: int) -> Tensor:
+    return helper(x, depth - 1) if depth else x.to_sparse()
+def f(x: Tensor, is_rare: bool):
+    return ({call} if is_rare else x) * 2
+"""
+    unit = ndscript.compile(source)
+    ndscript.warm_up(unit.f, LINKS, False)
+    assert_array_equal(unit.f(LINKS, True).toarray(), 2 * LINKS)
+    assert_array_equal(unit.f(LINKS, False), 2 * LINKS)
+
+
 def test_only_the_boundary_needs_scipy(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
     graph = ndscript.load(DATA / "sparse.pt")

@@ -205,6 +205,7 @@ for _code, _name in enumerate(("Byte", "Char", "Short", "Int", "Long", "Half", "
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     derivative="grad",
+    is_identity=lambda facts: facts["dtype"] is None,
 )
 def to_dense(tensor: Array, dtype: int | None, masked_grad: bool | None) -> Array:
     return to_optional_dtype(tensor, dtype, False, False)
