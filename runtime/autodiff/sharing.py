@@ -13,7 +13,7 @@ import numpy as np
 
 from ndscript.runtime.autodiff.tape import Tape
 from ndscript.runtime.autodiff.windows import history
-from ndscript.runtime.core.values import Array
+from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.errors import ATTRIBUTE_PREFIX
 
 _MOST_WORK: Any = 10_000  # For numpy's exact test, which may otherwise take exponential time.
@@ -22,7 +22,9 @@ _MOST_WORK: Any = 10_000  # For numpy's exact test, which may otherwise take exp
 def _held(values: Iterable[Any], in_models: bool) -> Iterator[Array]:
     waiting, seen = list(values), set[int]()
     for value in waiting:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, Sealed):
+            waiting += vars(value).values()
+        elif isinstance(value, np.ndarray):
             yield value
         elif not isinstance(value, int | float | str) and id(value) not in seen:
             seen.add(id(value))

@@ -73,6 +73,11 @@ def test_a_hot_function_takes_and_gives_scipy_arrays(kind):
     assert_array_equal(unit.f([LINKS], X)[0], product)
 
 
+def test_an_argument_is_made_dense():
+    unit = ndscript.compile("def f(a: Tensor):\n    return a.to_dense()")
+    assert_array_equal(unit.f(sparse.coo_array(LINKS)), LINKS)
+
+
 @pytest.mark.parametrize("call", ["x.to_sparse()", "helper(x, 2)"])
 def test_a_hot_function_may_first_make_one_in_a_rare_branch(call):
     source = f"""

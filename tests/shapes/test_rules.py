@@ -174,9 +174,13 @@ def findings():
             valid += [(arguments, result) for result in results if not is_empty(arguments[:1])]
         else:
             title = f"{operator.name}.{operator.overload}".rstrip(".")
-            if not valid:
+            if not valid and operator.home != "sparse.schemas":  # Those kernels refuse every tensor.
                 found.never_run.append(title)
-            elif predicts_a_shape(operator) and not any(would_show_a_wrong_shape(operator, *one) for one in valid):
+            elif (
+                valid
+                and predicts_a_shape(operator)
+                and not any(would_show_a_wrong_shape(operator, *one) for one in valid)
+            ):
                 found.never_telling.append(title)
     return found
 
