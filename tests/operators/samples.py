@@ -103,7 +103,7 @@ def copied(value, change=np.copy):
     """A copy of `value`, with `change` applied to each tensor."""
     if type(value) is np.ndarray:
         return change(value)
-    if type(value) is Quantized:
+    if type(value) is Quantized and value.axis is None:
         return value.like(change(value.integers))
     if type(value) in (list, tuple):
         return type(value)(copied(part, change) for part in value)
