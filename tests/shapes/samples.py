@@ -128,6 +128,18 @@ SAMPLES = [
     (r"stft", {"self": floats(2, 40), "n_fft": 8, "return_complex": True}),
     (r"tensor_split\.tensor", {"self": floats(5, 2), "tensor_indices_or_sections": np.int64([1, 3])}),
     (r"tensordot", {"self": floats(2, 3, 4), "other": floats(5, 3), "dims_self": [1], "dims_other": [1]}),
+    (r"nms", {"dets": floats(3, 4), "scores": floats(3), "iou_threshold": 0.5}),
+    (
+        r"(ps_)?roi_(align|pool)",
+        {"input": floats(2, 24, 7, 6), "rois": floats(5, 5), "spatial_scale": 4.0, "sampling_ratio": 2}
+        | {"pooled_height": 2, "pooled_width": 3},
+    ),
+    (
+        r"deform_conv2d",
+        {"input": images(2), "weight": floats(6, 2, 3, 2), "offset": floats(2, 12, 3, 7), "mask": floats(2, 1)}
+        | {"bias": floats(6), "stride_h": 2, "stride_w": 1, "pad_h": 0, "pad_w": 1, "dilation_h": 1, "dilation_w": 1}
+        | {"groups": 2, "offset_groups": 1},
+    ),
 ]
 
 
