@@ -202,7 +202,7 @@ MARKERS = {
     *_within("builtins", "property staticmethod classmethod"),
     *_within("dataclasses", "dataclass field InitVar KW_ONLY"),
     *_within("enum", "Enum IntEnum StrEnum auto"),
-    *_within("typing", "NamedTuple Protocol overload TypeAlias"),
+    *_within("typing", "NamedTuple TypedDict Required NotRequired Protocol overload TypeAlias"),
     "collections.namedtuple",
     "torch.nn.Module",
     "torch.autograd.Function",

@@ -10,6 +10,7 @@ from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
 from ndscript.runtime.core.switches import checked_switches
 from ndscript.runtime.dispatch.table import Table
+from ndscript.runtime.host.devices import require_cpu_location
 
 if TYPE_CHECKING:
     from ndscript.runtime.archives.opening import File
@@ -20,6 +21,7 @@ def load(
     file: File,
     limits: Limits | None = None,
     *,
+    map_location: object = None,
     libraries: Iterable[Library] = (),
     optimize: bool = True,
     native: bool | None = None,
@@ -28,8 +30,9 @@ def load(
     """The model in an archive, from a path or a binary file. Raises `ArchiveError` if there is none to be had.
 
     Its methods, attributes and submodules are attributes of the result, and calling it calls `forward`. `limits` hold
-    for each call, and their `memory` also bounds what the file may inflate to.
+    for each call, and their `memory` also bounds what the file may inflate to. `map_location` can only name the CPU.
     """
+    require_cpu_location(map_location)
     with unforked():
         from ndscript.runtime.archives import loading
 
@@ -38,12 +41,13 @@ def load(
         )
 
 
-def load_weights(file: File, limits: Limits | None = None) -> Any:
+def load_weights(file: File, limits: Limits | None = None, *, map_location: object = None) -> Any:
     """What `torch.save` wrote, or the dict in a safetensors file, with arrays for tensors. No code is run.
 
     `file` is a path or a binary file; an index of shards, or a folder, gives all the shards as one dict. Raises
     `ArchiveError` with the cause if it cannot be read. The `memory` of `limits` bounds the result.
     """
+    require_cpu_location(map_location)
     with unforked():
         from ndscript.runtime.archives.weights import loading
 

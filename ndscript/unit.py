@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +17,7 @@ from ndscript.frontend.diagnostics import CheckError, Diagnostic
 from ndscript.frontend.modules.index import Module
 from ndscript.frontend.modules.loader import Loader, real_path
 from ndscript.frontend.shapes import check_shapes
-from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span
+from ndscript.frontend.source import MAX_SOURCE_BYTES, Source, Span, read_source
 from ndscript.runtime import PRELUDE
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.limits import Limits, require_limits
@@ -28,12 +28,14 @@ from ndscript.typesys.errors import Error
 
 if TYPE_CHECKING:
     from ndscript.frontend.checker.editing import Editing
+    from ndscript.frontend.checker.requirements import Requirement
     from ndscript.frontend.evaluator.protocols import Evaluating
     from ndscript.runtime.extension.library import Library
 
 Filename = str | os.PathLike[str]
 _PROGRAM = re.compile(r"__name__ *==|\bargparse\b|\boptim\.|\bDataLoader\b")
 _SCRIPTS = re.compile(r"script(?<![a-zA-Z]script)")  # Not in "description".
+_FILE_NAME = re.compile(r"(?!import |from |def |class )[^\n#=\"']{1,4096}\.(py[iw]?|script|txt|pt[2h]?)")
 _CERTAIN = {"annotation-mismatch", "dtype-mismatch", "shape-mismatch", "revealed-type"}
 _HOST, _TEXT = "<host>", "<text>"  # No function of a script can have these names.
 
@@ -98,6 +100,48 @@ def module_of(source: str, filename: Filename) -> Module:
     return Module(Source(name, source), real_path(name))
 
 
+def _text_and_name(source: str | os.PathLike[str], filename: Filename) -> tuple[str, Filename]:
+    if isinstance(source, os.PathLike):
+        return read_source(source).text, source if filename == "<script>" else filename
+    if isinstance(source, str) and _FILE_NAME.fullmatch(name := source.strip()):
+        message = f"this is the name of a file, not the text of a script: pass `pathlib.Path({name!r})` to read it"
+        raise CheckError(
+            [Diagnostic("invalid-use", message, Span(Source(os.fsdecode(filename), name), 1, 0, 1, len(name)))]
+        )
+    return source, filename
+
+
+def _required(signatures: Iterable[str]) -> list[Requirement]:
+    if not (listed := [signatures] if isinstance(signatures, str) else list(signatures)):
+        return []
+    with unforked():
+        from ndscript.frontend.checker import requirements
+
+        return [*map(requirements.parse, listed)]
+
+
+def _checked(
+    session: Session,
+    chosen: list[str] | None,
+    decorated_only: bool,
+    editing: Editing | None,
+    required: Sequence[Requirement],
+    first: Callable[[], object] = lambda: None,
+) -> list[Diagnostic]:
+    if not required:
+        return check_module(session, chosen, decorated_only, editing, first)
+    from ndscript.frontend.checker import requirements
+
+    headers: list[tuple[str, ir.Function]] = []
+
+    def begin() -> None:
+        headers.extend((each.text, requirements.header_of(session, each)) for each in required)
+        first()
+
+    names = dict.fromkeys([*(chosen or ()), *(each.node.name for each in required)])
+    return requirements.with_unmet(session, headers, check_module(session, names, decorated_only, editing, begin))
+
+
 def _evaluator(table: Table, loader: Loader) -> Evaluating:
     from ndscript.runtime.models.evaluation import evaluator_for
 
@@ -122,6 +166,7 @@ def analyse(
     ignored: Collection[str] = (),
     instances: Sequence[str] = (),
     checks_constructors: bool = True,
+    required: Sequence[Requirement] = (),
 ) -> tuple[Session, list[Diagnostic]]:
     chosen = [functions] if isinstance(functions, str) else None if functions is None else list(functions)
     table = Table.of(libraries)
@@ -129,13 +174,13 @@ def analyse(
     with unforked(), collecting_seldom():
         session = Session(*setting)
         has_models = instances or (editing and editing.expects_models)
-        found = [] if has_models else check_module(session, chosen, decorated_only, editing)
+        found = [] if has_models else _checked(session, chosen, decorated_only, editing, required)
         if has_models or (session.program.constructors and checks_constructors) or _builds_models(session, found):
             from ndscript.frontend.models.session import ModelSession
 
             session = models = ModelSession(*setting, checks_constructors=checks_constructors)
-            found = check_module(
-                models, chosen, decorated_only, editing, lambda: [*map(models.enter_instance, instances)]
+            found = _checked(
+                models, chosen, decorated_only, editing, required, lambda: [*map(models.enter_instance, instances)]
             )
         if any(item.span.source is not module.source for item in found):
             from ndscript.frontend.checker.blame import in_users_code
@@ -177,10 +222,11 @@ def analyse_eagerly(
 
 
 def check(
-    source: str,
+    source: str | os.PathLike[str],
     filename: Filename = "<script>",
     *,
     functions: Iterable[str] | None = None,
+    requires: Iterable[str] = (),
     decorated_only: bool = False,
     libraries: Iterable[Library] = (),
     instances: Iterable[str] = (),
@@ -194,8 +240,14 @@ def check(
     host's own operators and classes. The codes in `ignore` are not reported. Each of `instances` is an expression such
     as `Net(64)`, whose model is checked with its sizes; `functions` is then empty by default. With `eager`, the file is
     ordinary Python: what is not decorated for scripting gets an error only where it is certain to fail under PyTorch.
+    `requires` has signatures such as `score(x: Tensor) -> float`, of functions that the script must have; they count
+    among `functions`.
     """
-    return examine(source, filename, functions, decorated_only, libraries, instances, ignore, eager).diagnostics
+    try:
+        text, name = _text_and_name(source, filename)
+    except CheckError as error:
+        return error.diagnostics
+    return examine(text, name, functions, decorated_only, libraries, instances, ignore, eager, requires).diagnostics
 
 
 class Findings(NamedTuple):
@@ -215,7 +267,10 @@ def examine(
     instances: Iterable[str],
     ignore: Iterable[str],
     eager: bool,
+    requires: Iterable[str] = (),
 ) -> Findings:
+    if (required := _required(requires)) and eager:
+        raise Error("`eager` checks ordinary Python, of which no signature can be required")
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     listed = [instances] if isinstance(instances, str) else list(instances)
     try:
@@ -223,7 +278,9 @@ def examine(
         if eager:
             session, found = analyse_eagerly(module, libraries, None, ignored, listed)
         else:
-            session, found = analyse(module, functions, decorated_only, libraries, ignored=ignored, instances=listed)
+            session, found = analyse(
+                module, functions, decorated_only, libraries, ignored=ignored, instances=listed, required=required
+            )
     except CheckError as error:
         return Findings(error.diagnostics)
     found = [item for item in tidy(found) if item.code not in ignored]
@@ -232,15 +289,16 @@ def examine(
     reached = {*session.program.constructors, *(span.text for span in own if span.source is module.source)}
     checked = len(defined if eager else defined & reached)
     has_errors = any(item.severity == "error" for item in found)
-    is_program = has_errors and not (eager or functions or listed) and bool(_PROGRAM.search(source))
+    is_program = has_errors and not (eager or functions or listed or required) and bool(_PROGRAM.search(source))
     return Findings(found, checked, len(defined) - checked, is_program and "@torch.jit" not in source)
 
 
 def compile(
-    source: str,
+    source: str | os.PathLike[str],
     filename: Filename = "<script>",
     *,
     functions: Iterable[str] | None = None,
+    requires: Iterable[str] = (),
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
     optimize: bool = True,
@@ -248,10 +306,11 @@ def compile(
     threads: int | None = None,
 ) -> Unit:
     """A script's functions, ready to be called, each call within `limits`. Raises `CheckError` if it has errors."""
-    module = module_of(source, filename)
+    text, name = _text_and_name(source, filename)
+    module = module_of(text, name)
     return Unit(
-        host_of(module, functions, limits, libraries, checked_switches(optimize, native, threads)),
-        source,
+        host_of(module, functions, limits, libraries, checked_switches(optimize, native, threads), _required(requires)),
+        text,
         module.source.name,
     )
 
@@ -273,9 +332,10 @@ def host_of(
     limits: Limits | None = None,
     libraries: Iterable[Library] = (),
     switches: Switches = DEFAULTS,
+    required: Sequence[Requirement] = (),
 ) -> Host:
     table = Table.of(libraries)
-    session, found = analyse(module, functions, libraries=table, checks_constructors=False)
+    session, found = analyse(module, functions, libraries=table, checks_constructors=False, required=required)
     # A comment can silence an error, but there is no code to run for what failed to check.
     if any(item.severity == "error" for item in found):
         raise CheckError(tidy(found, honour_comments=False))

@@ -15,8 +15,28 @@ GENERATED = "<ndscript>"  # The file name of generated code.
 ATTRIBUTE_PREFIX = "_a_"  # Of the key under which an object holds a script's attribute.
 
 
+class ScriptFrame(NamedTuple):
+    """One of the script's calls that led to a failure."""
+
+    file: str
+    line: int
+    function: str
+
+
 class RunError(Error):
-    """A call failed: a wrong argument, a `raise`, or a failed operator."""
+    """A call failed: a wrong argument, a `raise`, or a failed operator.
+
+    `kind` names the class of what the script raised, or else this error's own. `reason` is the message without that
+    name and without places. `frames` are the script's calls, innermost last.
+    """
+
+    def __init__(
+        self, *message: object, kind: str = "", reason: str | None = None, frames: Iterable[ScriptFrame] = ()
+    ) -> None:
+        super().__init__(*message)
+        self.kind = kind or type(self).__name__
+        self.reason = str(self) if reason is None else reason
+        self.frames = list(frames)
 
 
 class ArgumentError(RunError):
@@ -66,16 +86,26 @@ class Frame(NamedTuple):
 
 def failure(error: BaseException, stack: Sequence[Frame]) -> RunError:
     """What the host gets in place of `error`."""
+    frames = [ScriptFrame(span.source.name, span.line, name) for span, name in stack if not span.source.built_in]
     if isinstance(error, Stopped):
-        return error.kind(_with_calls(str(error), stack))
-    if isinstance(error, RecursionError):
-        return LimitError(_with_calls("RecursionError: the limit on the depth of calls was reached", stack))
-    return RunError(_with_calls(cause_of(error), stack))
+        return error.kind(_with_calls(str(error), stack), reason=str(error), frames=frames)
+    is_limit = isinstance(error, RecursionError)
+    kind, reason = ("RecursionError", "the limit on the depth of calls was reached") if is_limit else _named(error)
+    message = _with_calls(_joined(kind, reason), stack)
+    return (LimitError if is_limit else RunError)(message, kind=kind, reason=reason, frames=frames)
 
 
 def cause_of(error: BaseException) -> str:
+    return _joined(*_named(error))
+
+
+def _joined(kind: str, reason: str) -> str:
+    return harmless(f"{kind}: {reason}" if reason else kind, keep="\n")
+
+
+def _named(error: BaseException) -> tuple[str, str]:
     name = next(
-        kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript"))
+        kind.__name__ for kind in type(error).__mro__ if not kind.__module__.startswith(("numpy._", "ndscript."))
     )
     try:
         is_vast = not hasattr(type(error).__str__, "__code__") and unfolded_beyond(error.args, MAX_CAUSE)
@@ -85,7 +115,7 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, AttributeError) and (error.name or "").startswith(ATTRIBUTE_PREFIX):
         attribute = str(error.name).removeprefix(ATTRIBUTE_PREFIX)
         detail = f"`{attribute}` of this `{type(error.obj).__name__}` has not been set"
-    return harmless(f"{name}: {detail}" if detail else name, keep="\n")
+    return name, detail
 
 
 def unfolded_beyond(values: Iterable[object], most: int) -> bool:

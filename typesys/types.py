@@ -306,6 +306,33 @@ class DictType(Type):
         return DictType, self.parts
 
 
+class TypedDictType(DictType):
+    """A dict whose known keys each have a type. It may have others too, so all but the checker see `Dict[str, Any]`.
+
+    Each definition is a type of its own. It may mention itself, so whoever makes it fills in the tables afterwards.
+    """
+
+    name: str
+    fields: dict[str, Type]
+    required: set[str]
+    bases: list[TypedDictType]  # At any distance.
+
+    def __new__(cls, name: str) -> Self:
+        return _new(cls, (STR, ANY), key=STR, value=ANY, name=name, fields={}, required=set(), bases=[])
+
+    def with_parts(self, parts: Sequence[Type]) -> Type:
+        return self if tuple(parts) == self.parts else DictType(*parts)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TypedDictType, (self.name,), vars(self)
+
+    def __setstate__(self, tables: dict[str, Any]) -> None:
+        vars(self).update(tables)
+
+
 class TupleType(Type):
     """A fixed number of elements. Covariant, since a tuple cannot be written to."""
 
@@ -587,7 +614,7 @@ def is_same(one: Type, other: Type) -> bool:
     if isinstance(one, UnionType) and isinstance(other, UnionType):  # The order of members goes by their names.
         return len(one.parts) == len(other.parts) and all(any(is_same(a, b) for b in other.parts) for a in one.parts)
     return (
-        type(one) is type(other)
+        type(one) is type(other) is not TypedDictType
         and 0 < len(one.parts) == len(other.parts)
         and all(map(is_same, one.parts, other.parts))
     )
@@ -634,6 +661,7 @@ _RULES: dict[type[Type], Callable[[Type, Type, _Assumed], bool]] = {
     ClassType: lambda narrow, wide, assumed: isinstance(narrow, ClassType) and wide in narrow.lineage,
     **dict.fromkeys([UnionType, *UnionType.__subclasses__()], _within_union),
     **dict.fromkeys([ListType, SetType, DictType], _invariant),
+    TypedDictType: lambda narrow, wide, assumed: isinstance(narrow, TypedDictType) and wide in narrow.bases,
     TensorType: _within_tensor,
     TupleType: _within_tuple,
     VariadicTupleType: _covariant(VariadicTupleType, *FIXED_TUPLES),

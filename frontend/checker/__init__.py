@@ -148,6 +148,8 @@ def enter(session: Session, name: str) -> None:
         if classes.is_module_class(session.top_level(entity.module, entity.position), entity.node):
             session.program.constructors.append(name)
             return
+    if session.typed_dict_named(entity):
+        return  # It has no code: the host passes plain dicts.
     if info := session.class_named(entity):
         session.program.entries[name] = info.code
         for method, node in list(info.unread.items()):

@@ -132,6 +132,8 @@ def _hint(cx: Context, target: ast.expr, node: ast.expr) -> Type | None:
     del cx.diagnostics[reported:]
     if isinstance(target, ast.Attribute) and owner and (info := cx.session.infos.get(owner)):
         return objects.attribute_type(cx, info, target.attr)
+    if isinstance(target, ast.Subscript) and isinstance(owner, types.TypedDictType):
+        return owner.fields.get(getattr(target.slice, "value", ""))
     if isinstance(target, ast.Subscript) and isinstance(owner, ListType | types.DictType):
         return owner if isinstance(target.slice, ast.Slice) else owner.parts[-1]
     return None

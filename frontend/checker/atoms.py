@@ -33,7 +33,7 @@ PROPERTIES: dict[Type, dict[str, str]] = {
 PYTHON_CLASSES: dict[type[Type], type] = {
     types.StringType: str,
     types.ListType: list,
-    types.DictType: dict,
+    **dict.fromkeys([types.DictType, types.TypedDictType], dict),
     types.SetType: set,
     **dict.fromkeys([types.IntType, types.DtypeType], int),
     types.FloatType: float,
@@ -187,6 +187,8 @@ def method_operator(cx: Context, type_: Type, name: str) -> str | None:
         hasattr(python, name) if python else type_ in (TENSOR, types.GENERATOR) or isinstance(type_, types.FutureType)
     ):
         return None
+    if isinstance(type_, types.TypedDictType) and name in ("keys", "values", "items"):
+        type_ = types.DictType(*type_.parts)
     return f"aten::{name}" if overloads.accepts_receiver(cx, f"aten::{name}", type_) else None
 
 

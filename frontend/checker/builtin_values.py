@@ -15,6 +15,7 @@ from ndscript.frontend.checker import (  # noqa: F401  # Importing a module of r
     names,
     objects,
     overloads,
+    prelude,
     totals,
 )
 from ndscript.frontend.checker.arguments import Arguments, arrange, check_arguments
@@ -63,6 +64,8 @@ def _simple(cx: Context, node: ast.Call, expected: Type | None) -> ir.Expression
             or (isinstance(value.type, types.UnionType) and all(map(_is_sized, value.type.members)))
         ):
             return conversion.primitive(cx, "aten::len.t", INT, span, value)
+        if value.type is ANY and title in ("int", "float", "len"):
+            return prelude.call(cx, f"{title}_of_any", span, value)
         if value.type is vocabulary.ARRAY and result:
             values = [ir.Cast(types.TENSOR, value.span, value)]
         if title == "abs":

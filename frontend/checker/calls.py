@@ -19,6 +19,7 @@ from ndscript.frontend.checker import (
     overloads,
     tensors,
     totals,
+    typed_dicts,
     unpacking,
 )
 from ndscript.frontend.checker.arguments import Arguments, abandon, arrange, check_arguments, hints
@@ -88,6 +89,8 @@ def call_entity(cx: Context, entity: Any, node: ast.Call, expected: Type | None)
         return _call_method(cx, entity.receiver, entity.node, node, expected)
     elif info := cx.session.class_named(entity):
         return objects.construct(cx, info, node)
+    elif typed_dict := cx.session.typed_dict_named(entity):
+        return typed_dicts.construct(cx, typed_dict, node)
     elif isinstance(entity, Definition) and isinstance(entity.node, ast.FunctionDef):
         return _call_function(cx, entity, node)
     elif isinstance(entity, Definition):

@@ -129,7 +129,9 @@ def _matches(member: Type, tested: Type) -> bool:
     if isinstance(tested, types.ListType | types.SetType | types.DictType) and all(
         part is ANY for part in tested.parts
     ):
-        return type(member) is type(tested)
+        return isinstance(member, type(tested))
+    if isinstance(member, types.TypedDictType):
+        member = types.DictType(*member.parts)
     return is_subtype(member, tested)
 
 

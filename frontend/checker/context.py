@@ -40,6 +40,7 @@ from ndscript.typesys.types import (
     ClassType,
     InterfaceType,
     Type,
+    TypedDictType,
 )
 
 if TYPE_CHECKING:
@@ -118,6 +119,8 @@ class BaseSession(ABC):
         self.routines: dict[Hashable, Routine] = {}
         self.classes: dict[Hashable, ClassInfo] = {}
         self.infos: dict[Type, ClassInfo] = {}
+        self.typed_dicts: dict[Hashable, TypedDictType | None] = {}
+        self.open_typed_dicts: set[TypedDictType] = set()  # Whose keys are being read.
         self.interfaces: list[InterfaceType] = []
         self.reassigned: set[str] = set()  # Attributes that a method other than `__init__` assigns.
         self.shared_constants: dict[str, list[tuple[ClassInfo, ir.Expression]]] = {}  # Read through an object.
@@ -188,6 +191,9 @@ class BaseSession(ABC):
     @abstractmethod
     def class_named(self, entity: Any) -> ClassInfo | None:
         """The class that an entity stands for, if it does."""
+
+    @abstractmethod
+    def typed_dict_named(self, entity: Any) -> TypedDictType | None: ...
 
     @abstractmethod
     def infer_interface_methods(self, type_: ClassType) -> None:

@@ -177,6 +177,17 @@ def _retyped(cx: Context, value: ir.Expression, target: Type, implicit: bool) ->
         ):
             converted = convert_each(cx, items, target.parts, implicit) if len(items) == len(target.parts) else None
             return None if converted is None else ir.Collection(target, value.span, converted)
+        case ir.Dictionary(items=items) if isinstance(target, types.TypedDictType):
+            keys = [key.value if isinstance(key, ir.Constant) and key.type is STR else None for key in items[::2]]
+            if not target.required <= set(keys) <= target.fields.keys():
+                return None
+            converted = convert_items(
+                cx, items, [part for key in keys for part in (STR, target.fields[str(key)])], implicit
+            )
+            plain = types.DictType(*target.parts)
+            return (
+                None if converted is None else ir.Cast(target, value.span, ir.Dictionary(plain, value.span, converted))
+            )
         case ir.Dictionary(items=items) if isinstance(target, types.DictType):
             converted = convert_items(cx, items, target.parts * len(items), implicit)
             return None if converted is None else ir.Dictionary(target, value.span, converted)

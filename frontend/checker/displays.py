@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import conversion, objects, variables
+from ndscript.frontend.checker import conversion, objects, typed_dicts, variables
 from ndscript.frontend.checker.arguments import spread
 from ndscript.frontend.checker.context import EXPRESSIONS, Context, after, held, literal, rule
 from ndscript.frontend.checker.typing_forms import dict_key, hashable
@@ -80,8 +80,13 @@ def dictionary(
 @rule(EXPRESSIONS, ast.Dict)
 def _dict(cx: Context, node: ast.Dict, expected: Type | None) -> ir.Expression:
     span, (key_hint, value_hint) = cx.span(node), expected_parts(expected, DictType, 2)
+    typed_dict = typed_dicts.expected_one(expected)
     if None in node.keys:
-        return _merged_dicts(cx, node, expected)
+        return _merged_dicts(cx, node, None if typed_dict else expected)
+    if typed_dict:
+        return typed_dicts.display(
+            cx, typed_dict, [(key, value) for key, value in zip(node.keys, node.values) if key], span
+        )
     pairs = [
         (cx.expression(key, key_hint), cx.expression(value, value_hint))
         for key, value in zip(node.keys, node.values)

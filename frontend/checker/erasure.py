@@ -56,12 +56,16 @@ def erase(session: BaseSession) -> list[Diagnostic]:
         node.arguments = [_shown(cx, value) for value in node.arguments]
     for kind, listed in nodes.items():
         eraser.nodes(kind, listed)
-    for named in session.program.classes:
+    for named in [*session.program.classes, *filter(None, session.typed_dicts.values())]:
         eraser.members(named)
     for node, type_ in revealed:
         if node.value.type is not type_:
             node.value = ir.Cast(type_, node.value.span, node.value)
     return cx.diagnostics
+
+
+def at_run_time(type_: Type) -> Type:
+    return _Eraser()._type(type_)
 
 
 @cache

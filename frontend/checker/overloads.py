@@ -71,6 +71,8 @@ def _fit(
         return value
     if isinstance(value, ir.Spread):
         return None
+    if isinstance(value.type, types.TypedDictType) and type(wanted) is types.DictType and not parameter.written:
+        value = ir.Cast(types.DictType(*value.type.parts), value.span, value)
     if _is_generic(wanted):
         trial = dict(bindings)
         if isinstance(wanted, types.IteratorType) and implicit:

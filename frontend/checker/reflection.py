@@ -55,7 +55,8 @@ def tested_type(cx: Context, node: ast.expr) -> Type:
     if vocabulary.PLAIN_TYPES.get(path) is types.TENSOR and path != "torch.Tensor":
         return cx.unsupported(f"testing for `{path}`", node, help="compare `dtype` instead").type
     found = _BARE.get(vocabulary.GENERIC_TYPES.get(path, "")) or typing_forms.plain_type(cx, node)
-    if isinstance(found, types.InterfaceType | types.FunctionType | types.IteratorType):
+    has_typed_dict = relations.contains(found, lambda part: isinstance(part, types.TypedDictType))
+    if has_typed_dict or isinstance(found, types.InterfaceType | types.FunctionType | types.IteratorType):
         return cx.unsupported(f"testing for `{types.describe(found)}`", node).type
     return found
 

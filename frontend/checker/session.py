@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ndscript.frontend import ir
-from ndscript.frontend.checker import bodies, classes, headers, names
+from ndscript.frontend.checker import bodies, classes, headers, names, typed_dict_classes
 from ndscript.frontend.checker.context import BaseSession, Context, MakeEvaluator
 from ndscript.frontend.checker.definitions import ClassInfo, Role, Routine, name_span, type_of
 from ndscript.frontend.checker.entities import Entity
@@ -22,7 +22,7 @@ from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.modules.index import Assigned, Definition, Module
 from ndscript.frontend.signatures import OperatorTable
 from ndscript.frontend.source import Span
-from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType, Type
+from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, InterfaceType, Type, TypedDictType
 
 # A script that calls into a library which is not TorchScript would otherwise have all of that library reported.
 MAX_FOREIGN_FAULTS = 50
@@ -110,13 +110,25 @@ class Session(BaseSession):
     def class_named(self, entity: Any) -> ClassInfo | None:
         if isinstance(entity, ClassInfo):
             return entity
-        if isinstance(entity, Definition) and isinstance(entity.node, ast.ClassDef):
+        if (
+            isinstance(entity, Definition)
+            and isinstance(entity.node, ast.ClassDef)
+            and not self.typed_dict_named(entity)
+        ):
             return self.classes.get(entity) or self._declare(entity, classes.declare)
         if isinstance(entity, Assigned) and isinstance(entity.value, ast.Call):
             path = names.path_of(self.top_level(entity.module, entity.position), entity.value.func)
             if path in ("typing.NamedTuple", "collections.namedtuple"):
                 return self.classes.get(entity) or self._declare(entity, classes.declare_functional)
         return None
+
+    def typed_dict_named(self, entity: Any) -> TypedDictType | None:
+        if not isinstance(entity, Definition | Assigned):
+            return None
+        if entity not in self.typed_dicts:
+            self.typed_dicts[entity] = None
+            self.typed_dicts[entity] = typed_dict_classes.declared(self, entity)
+        return self.typed_dicts[entity]
 
     def _declare(self, entity: Definition | Assigned, declare: Any) -> ClassInfo:
         def register(info: ClassInfo) -> None:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from ndscript.frontend import ir, vocabulary
-from ndscript.frontend.checker import conversion, names, objects, powers, prelude, totals, variables
+from ndscript.frontend.checker import conversion, names, objects, powers, prelude, totals, typed_dicts, variables
 from ndscript.frontend.checker.arithmetic import as_int
 from ndscript.frontend.checker.context import EXPRESSIONS, FORMS, Context, after, failed, held, literal, rule
 from ndscript.frontend.checker.inference import with_holes
@@ -249,6 +249,8 @@ def get_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], span
     (index,) = items
     if by_method := _special(cx, owner, "__getitem__", items, span):
         return by_method
+    if isinstance(type_, types.TypedDictType):
+        return typed_dicts.get_item(cx, owner, type_, index, span)
     if isinstance(type_, DictType):
         return conversion.primitive(cx, "aten::__getitem__.dict", type_.value, span, owner, _key(cx, owner, index))
     if not all(isinstance(member, _SEQUENCES) for member in types.members_of(type_)):
@@ -296,6 +298,9 @@ def set_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], valu
         _refuse(cx, owner, "assigned", span)
         return
     (index,) = items
+    if isinstance(type_, types.TypedDictType):
+        typed_dicts.set_item(cx, owner, type_, index, value, span)
+        return
 
     def stored(wanted: Type) -> ir.Expression:
         fitted = conversion.coerce(cx, value, wanted, "assignment-type", f"an item of `{describe(type_)}`")
@@ -331,6 +336,9 @@ def delete_item(cx: Context, owner: ir.Expression, items: list[ir.Expression], s
         _refuse(cx, owner, "deleted", span)
         return
     (index,) = items
+    if isinstance(owner.type, types.TypedDictType):
+        typed_dicts.delete_item(cx, owner, owner.type, index, span)
+        return
     if isinstance(owner.type, ListType) and isinstance(index, ir.Slice):
         deletion = conversion.primitive(
             cx, "ndscript::delete_slice", NONE, span, owner, index.start, index.stop, index.step

@@ -146,6 +146,8 @@ def _named(cx: Context, node: ast.expr, depth: int) -> Type:
             return _invalid(cx, f"`{name}` needs the types of what it holds, as in `{example}`", node)
     if info := cx.session.class_named(entity):
         return info.type
+    if typed_dict := cx.session.typed_dict_named(entity):
+        return typed_dict
     if isinstance(entity, Assigned) and entity.parameters:
         return _instance(cx, node, entity, [], depth)
     if isinstance(entity, Assigned):

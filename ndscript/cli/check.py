@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="a script, an archive, a folder, or - (default: this folder)")
     add("--function", action="append", metavar="NAME", help="check only this function and what it reaches; repeatable")
+    add("--require", action="append", default=[], metavar="SIGNATURE", help="a function it must have; repeatable")
     add("--instance", action="append", default=[], metavar="EXPR", help="check this model, such as Net(64); repeatable")
     add("--decorated-only", action="store_true", help="skip files that decorate nothing for scripting")
     add("--eager", action="store_true", help="take files as ordinary Python, and report only what is certain to fail")
@@ -43,8 +44,10 @@ def _positive(text: str) -> int:
 
 def execute(options: argparse.Namespace) -> Status:
     libraries.imported(options.library)  # So that one which is unusable is named once, and not for each file.
-    if options.eager and options.function:
-        raise UsageError("--eager checks whole files, so it takes no --function")
+    if options.eager and (options.function or options.require):
+        raise UsageError(
+            f"--eager checks whole files, so it takes no --{'function' if options.function else 'require'}"
+        )
     failures: list[str] = []
     jobs = _jobs(options, failures)
     if options.instance and len(jobs) > 1:
@@ -56,13 +59,15 @@ def execute(options: argparse.Namespace) -> Status:
 
     sys.stdout.write(FORMATS[options.output_format](Report(diagnostics, failures, console.wants_colour(sys.stdout))))
     sys.stdout.flush()
-    for cause in failures:
+    for cause in dict.fromkeys(failures):
         console.complain(cause)
     severities = Counter(diagnostic.severity for diagnostic in diagnostics)
     if checked or not failures:
         print(_summary(len(checked), severities["error"], severities["warning"], len(failures)), file=sys.stderr)
         looked_at, passed_over = (sum(counts) for counts in zip((0, 0), *(outcome[2:4] for outcome in outcomes)))
-        if (passed_over and not (options.function or options.instance)) or any(job.eager for job in jobs):
+        if (passed_over and not (options.function or options.require or options.instance)) or any(
+            job.eager for job in jobs
+        ):
             print(f"Functions and classes: {looked_at:,} checked, {passed_over:,} passed over.", file=sys.stderr)
         if any(outcome.is_program for outcome in outcomes):
             print("This looks like ordinary Python rather than TorchScript: try `--eager`.", file=sys.stderr)
@@ -88,9 +93,10 @@ def _jobs(options: argparse.Namespace, failures: list[str]) -> list[Job]:
                 options.function,
                 options.instance,
                 decorated_only,
-                options.eager or bool(settings.eager and not options.function),
+                options.eager or bool(settings.eager and not (options.function or options.require)),
                 ignored,
                 options.library,
+                options.require,
             )
             jobs.setdefault(os.path.realpath(path), job)
     return list(jobs.values())

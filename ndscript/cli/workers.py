@@ -9,6 +9,7 @@ from typing import NamedTuple
 import ndscript
 from ndscript.cli import archives, libraries, models
 from ndscript.cli.console import STANDARD_INPUT, UsageError, read_script
+from ndscript.frontend.checker.requirements import SignatureError
 from ndscript.frontend.diagnostics import Diagnostic
 from ndscript.frontend.source import SourceError
 from ndscript.unit import Findings, examine
@@ -25,6 +26,7 @@ class Job(NamedTuple):
     eager: bool
     ignored_codes: frozenset[str]
     libraries: list[str]  # As the command line names them: each process imports them for itself.
+    requires: list[str]
 
 
 class Outcome(NamedTuple):
@@ -39,17 +41,19 @@ def _findings(job: Job) -> Findings:
     added = libraries.imported(job.libraries)
     if archives.is_archive(job.path):
         models.require_no_instance(job.path, job.instances)
+        if job.requires:
+            raise UsageError(f"--require is for scripts, and {job.path} is an archive")
         found = archives.diagnostics(ndscript.load(job.path, libraries=added), job.functions)
         return Findings([diagnostic for diagnostic in found if diagnostic.code not in job.ignored_codes])
     source = read_script(job.path, job.input_name)
     chosen = job.functions, job.decorated_only
-    return examine(source.text, source.name, *chosen, added, job.instances, job.ignored_codes, job.eager)
+    return examine(source.text, source.name, *chosen, added, job.instances, job.ignored_codes, job.eager, job.requires)
 
 
 def check_file(job: Job) -> Outcome:
     try:
         found = _findings(job)
-    except (SourceError, UsageError, ndscript.ArchiveError) as error:
+    except (SourceError, UsageError, SignatureError, ndscript.ArchiveError) as error:
         return Outcome([], str(error))
     except Exception as error:  # A fault of ours in one file must not hide what is wrong in the others.
         return Outcome([], f"cannot check {job.path}: internal error in ndscript ({type(error).__name__}: {error})")

@@ -17,6 +17,7 @@ from ndscript.runtime.core.instances import ScriptObject, attribute_key
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.conversion import readable
+from ndscript.runtime.host.devices import require_cpu
 
 
 class Module(ScriptObject):
@@ -105,9 +106,25 @@ class Module(ScriptObject):
     def eval(self) -> Self:
         return Module.train(self, False)
 
+    def to(self, device: object = None, dtype: object = None, non_blocking: bool = False) -> Self:
+        """Only to the CPU, where it is already."""
+        if dtype is not None or isinstance(device, type | np.dtype) or type(device).__name__ == "dtype":
+            raise ArgumentError("`to` cannot change a model's dtype: convert the model before it is saved or built")
+        require_cpu(device, "`to`")
+        return self
+
+    def cpu(self) -> Self:
+        return self
+
+    def cuda(self, device: object = None) -> Self:
+        return Module.to(self, "cuda")
+
     def __repr__(self) -> str:
-        inner = "".join(f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in children_of(self).items())
-        return f"{self.__declared__.type.name}({inner}{chr(10) * bool(inner)})"
+        from ndscript.runtime.archives import printing
+
+        declared, children = self.__declared__, {name: repr(child) for name, child in children_of(self).items()}
+        settings = printing.settings_of(declared.type.name, attributes_of(self), declared.text)
+        return printing.tree(declared.type.name, settings, children)
 
 
 class Sequence(Module):

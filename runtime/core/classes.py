@@ -153,6 +153,12 @@ class Classes:
                 and len(value) == len(parts)
                 and all(part(item) for part, item in zip(parts, value))
             )
+        if isinstance(type_, types.TypedDictType):
+            return lambda value: (
+                isinstance(value, dict)
+                and all(key in value for key in type_.required)
+                and all(self.tester(field)(value[key]) for key, field in type_.fields.items() if key in value)
+            )
         if isinstance(type_, types.DictType):
             return lambda value: (
                 isinstance(value, dict | TensorKeyed)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from operator import is_
 from typing import Any, Self
 
+import numpy as np
+
 Convert = Callable[[Any], Any]
 _ABSENT: Any = object()
 
@@ -82,6 +84,47 @@ class ListMirror(Mirror, list[Any]):
     sort = _then(list, "sort", _replace_all)
 
 
+class ArrayMirror(Mirror, list[Any]):
+    """For an array of one dimension. A write that the array cannot take is refused, and changes neither."""
+
+    def __init__(self, origin: Any, items: Iterable[Any]) -> None:
+        list.__init__(self, items)
+        self.origin = origin
+
+    def __setitem__(self, place: Any, value: Any) -> None:
+        if isinstance(place, slice):
+            _through_array("__setitem__")(self, place, value)
+        else:
+            list.__getitem__(self, place)  # For the list's own IndexError.
+            self.write({place: value})
+
+    def write(self, changes: dict[int, Any]) -> None:
+        if changes and not self.origin.flags.writeable:
+            raise ValueError("this list is a read-only array of the host's")
+        with np.errstate(all="ignore"):
+            stored = np.array(items := list(changes.values())).astype(self.origin.dtype)
+        if stored.dtype.kind in "iu" and stored.tolist() != items:
+            raise ValueError(f"this list is an array of the host's, and {stored.dtype} cannot hold what is written")
+        self.origin[list(changes)] = stored
+        for place, item in changes.items():
+            list.__setitem__(self, place, item)
+
+
+def _through_array(name: str) -> Callable[..., Any]:
+    def method(self: ArrayMirror, *arguments: Any, **named: Any) -> Any:
+        result = getattr(changed := self.copy(), name)(*arguments, **named)
+        if len(changed) != len(self):
+            raise ValueError("this list is an array of the host's, so its length cannot change")
+        self.write({place: new for place, (old, new) in enumerate(zip(self, changed)) if new is not old})
+        return self if result is changed else result
+
+    return method
+
+
+for _name in "append extend insert pop remove clear reverse sort __delitem__ __iadd__ __imul__".split():
+    setattr(ArrayMirror, _name, _through_array(_name))
+
+
 class SetMirror(Mirror, set[Any]):
     def __init__(self, origin: set[Any], originals: dict[Any, Any]) -> None:
         self.origin, self._originals = origin, originals
@@ -115,10 +158,13 @@ for _name in ("__ior__", "__iand__", "__isub__", "__ixor__"):
 
 
 class DictMirror(Mirror, dict[Any, Any]):
-    """It reads from its origin too, since threads share counters and flags through a dict."""
+    """It reads from its origin too, since threads share counters and flags through a dict.
+
+    The origin is any mapping. It is written first, so one that is read-only refuses the write.
+    """
 
     def __init__(
-        self, origin: dict[Any, Any], entries: list[Any], converted: dict[Any, Any], key: Convert, item: Convert
+        self, origin: Any, entries: list[Any], converted: dict[Any, Any], key: Convert, item: Callable[[Any, Any], Any]
     ) -> None:
         dict.__init__(self, converted)
         self.origin, self._key, self._item = origin, key, item
@@ -141,7 +187,7 @@ class DictMirror(Mirror, dict[Any, Any]):
             dict.pop(self, key, None)
             self._seen.pop(key, None)
         elif key not in self._seen or self._seen[key][1] is not value:
-            dict.__setitem__(self, key, self._item(value))
+            dict.__setitem__(self, key, self._item(key, value))
             self._seen[key] = own_key, value
 
     def _own_key(self, key: Any) -> Any:
@@ -194,7 +240,8 @@ class DictMirror(Mirror, dict[Any, Any]):
         return self
 
     def clear(self) -> None:
-        self.origin.clear()
+        for own_key in list(self.origin):
+            del self.origin[own_key]
         self.refresh()
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import ScriptObject, attribute_key, method_key
-from ndscript.runtime.core.mirrors import DictMirror, ListMirror, SetMirror, plain_class
+from ndscript.runtime.core.mirrors import ArrayMirror, DictMirror, ListMirror, SetMirror, plain_class
 from ndscript.runtime.core.values import Array, Device, Future, Sealed, is_sparse
 from ndscript.runtime.host.fitting import USUAL_DTYPES, predicate
 from ndscript.runtime.host.loans import stand_in
@@ -144,6 +144,18 @@ _SIMPLE: dict[Type, Admit] = {
 }
 
 
+_FLAGS = (types.ListType(types.BOOL), types.SequenceType(types.BOOL))
+
+
+def _admit_flag(value: Any) -> Any:
+    return bool(value) if isinstance(value, int | np.integer) and value in (0, 1) else _SIMPLE[types.BOOL](value)
+
+
+def _is_vector(value: Any) -> bool:
+    is_plain = isinstance(value, np.ndarray) and not isinstance(value, Sealed | np.ma.MaskedArray)
+    return is_plain and value.ndim == 1 and value.dtype.kind in "biufV"
+
+
 def _within(place: object, admit: Admit, value: Any) -> Any:
     try:
         return admit(value)
@@ -247,7 +259,7 @@ class Converters:
         if isinstance(value, tuple):
             items = self.of(types.VariadicTupleType(anything))(value)
             return tuple.__new__(type(value), items) if hasattr(value, "_fields") else items
-        if isinstance(value, dict):
+        if isinstance(value, dict | Mapping):
             return self.of(types.DictType(anything, anything))(value)
         if isinstance(value, list | set):
             return self.of((types.ListType if isinstance(value, list) else types.SetType)(anything))(value)
@@ -258,7 +270,8 @@ class Converters:
         return admit_tensor(value)
 
     def _union(self, type_: types.UnionType) -> Admit:
-        options = [self.of(member) for member in type_.members]
+        # Ints stay ints where a member takes them so, though a list of bools takes 0 and 1 too.
+        options = [self.of(member) for member in sorted(type_.members, key=_FLAGS.__contains__)]
 
         def admit(value: Any) -> Any:
             if value is None and types.NONE in type_.members:
@@ -285,9 +298,15 @@ class Converters:
         kind: type = {"VariadicTupleType": tuple, "SetType": set}.get(type_.kind.name, list)
         accepted = (set, frozenset) if kind is set else (list, tuple, range)
         kept = (list, tuple) if isinstance(type_, types.SequenceType | types.IteratorType) else (kind,)
+        item = _admit_flag if type_ in _FLAGS else item
+        takes_arrays = kind is list and type_.parts[0] in (types.INT, types.FLOAT, types.BOOL)
 
         def admit(value: Any) -> Any:
             if not isinstance(value, accepted):
+                if takes_arrays and _is_vector(value):
+                    if not fits(listed := value.tolist()):
+                        listed = [_within(index, item, part) for index, part in enumerate(listed)]
+                    return stand_in(value, type_, listed, lambda loans: ArrayMirror(value, listed))
                 raise _misfit(describe(type_), value)
             if type(value) in kept and fits(value if type(value) is list else [*value]):
                 return value
@@ -319,19 +338,29 @@ class Converters:
 
     def _dict(self, type_: types.DictType) -> Admit:
         key, item, fits = self.of(type_.key), self.of(type_.value), self._fitting(type_)
+        typed = type_ if isinstance(type_, types.TypedDictType) else None
+        fields, linked = typed.fields if typed else {}, cache(self.linked)  # On first use: it may contain itself.
+
+        def item_of(name: Any, part: Any) -> Any:
+            return (linked(fields[name]) if typed and name in fields else item)(part)
 
         def admit(value: Any) -> Any:
-            if not isinstance(value, dict):
+            if not isinstance(value, dict | Mapping):
                 raise _misfit(describe(type_), value)
             if fits(value):
                 return value
             entries = list(value.items())  # At once, since another thread may be adding its own.
-            result = {_within(name, key, name): _within(name, item, part) for name, part in entries}
+            result = {
+                _within(name, key, name): _within(name, partial(item_of, name) if typed else item, part)
+                for name, part in entries
+            }
+            if typed and (missing := typed.required - result.keys()):
+                raise MisfitError(f"lacks the key {min(missing)!r}, which `{typed}` requires")
             if plain_class(value) is dict and all(
                 a is b and result[a] is part for a, (b, part) in zip(result, entries)
             ):
                 return value
-            return stand_in(value, type_, result, lambda loans: DictMirror(value, entries, result, key, item))
+            return stand_in(value, type_, result, lambda loans: DictMirror(value, entries, result, key, item_of))
 
         return admit
 

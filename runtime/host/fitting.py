@@ -115,7 +115,7 @@ class Tests:
             case types.ListType():
                 items = self._items(type_.element, name, name, depth, is_list=True)
                 return self.refusing(f"type({name}) is not list") + items
-            case types.DictType() if type_.key is not types.TENSOR:
+            case types.DictType() if type_.key is not types.TENSOR and type(type_) is types.DictType:
                 keys = self._items(type_.key, name, name, depth)
                 values = self._items(type_.value, name, f"{name}.values()", depth)
                 return self.refusing(f"type({name}) is not dict") + keys + values

@@ -154,7 +154,7 @@ class ScriptFunction(_Entry):
 
     def _wrong(self, message: str) -> ArgumentError:
         span = self._function.span
-        return ArgumentError(f"{message}\n  defined at {harmless(span.source.name)}:{span.line}")
+        return ArgumentError(f"{message}\n  defined at {harmless(span.source.name)}:{span.line}", reason=message)
 
     def _arranged(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         title, given, left = self._function.name, list[Any](), dict(named)

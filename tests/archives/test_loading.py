@@ -100,7 +100,8 @@ def test_what_users_of_torch_expect(model):
     assert (len(model.listed), list(model.named), model.named["three"].amount) == (2, ["three", "one-half"], 3)
     assert model.train().dropout.training and not model.eval().dropout.training
     assert model.extra_files == {"notes/labels.txt": b"a\nb"}
-    assert repr(model).startswith("Features(\n  (linear): Linear()\n") and "def forward" in model.code
+    assert repr(model).startswith("Features(\n  (linear): Linear(in_features=2, out_features=2, bias=True)\n")
+    assert "def forward" in model.code
 
 
 def test_a_state_that_does_not_fit_changes_nothing(model):

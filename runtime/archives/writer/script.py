@@ -148,6 +148,8 @@ class Script:
             return f"Optional[{self.spelled(type_.element, span)}]"
         if isinstance(type_, types.UnionType) and (merged := _with_tuples_merged(type_)) is not type_:
             return self.spelled(merged, span)
+        if isinstance(type_, types.TypedDictType):
+            refuse(f"`{type_}`, a `TypedDict`", span)
         if isinstance(type_, types.DictType) and type_.key not in _KEYS:
             refuse(f"a dict with keys of `{types.describe(type_.key)}`", span)
         if type(type_) not in _GENERIC or (isinstance(type_, types.UnionType) and has_open_tuple(type_)):
