@@ -209,6 +209,10 @@ def type_of(value: Any, hint: Type | None = None) -> Type:
         raise NotConstantError("it does not fit the 64 bits of an int")
     if kind in LITERAL_TYPES or kind is np.ndarray:
         return LITERAL_TYPES.get(kind, types.TENSOR)
+    for member in types.members_of(hint) if kind is dict and hint else ():
+        if isinstance(member, types.TypedDictType) and member.required <= value.keys() <= member.fields.keys():
+            if all(is_subtype(type_of(item, member.fields[key]), member.fields[key]) for key, item in value.items()):
+                return member
     shapes: dict[type, Any] = {tuple: types.TupleType, list: types.ListType, set: types.SetType, dict: types.DictType}
     parts: Any = next((m.parts for m in types.members_of(hint or types.NEVER) if type(m) is shapes.get(kind)), ())
     if kind is tuple:
@@ -232,6 +236,9 @@ def _floated(value: Any, hint: Type | None) -> Any:
         return float(value)
     if type(value) is list and wanted is types.ListType(types.FLOAT) and int in map(type, value):
         return [_floated(item, types.FLOAT) for item in value]
+    if type(value) is dict and isinstance(wanted, types.TypedDictType):
+        floated = {key: _floated(item, wanted.fields.get(key)) for key, item in value.items()}
+        return value if all(floated[key] is item for key, item in value.items()) else floated
     if type(value) is dict and isinstance(wanted, types.DictType) and wanted.value is types.FLOAT:
         return {key: _floated(item, types.FLOAT) for key, item in value.items()}
     return value

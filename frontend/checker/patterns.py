@@ -84,6 +84,8 @@ def _entry(cx: Context, key: ast.expr, pattern: ast.pattern, subject: Subject) -
 def _others(cx: Context, keys: list[ast.expr], subject: Subject) -> ir.Expression:
     body: ir.Body = []
     value = subject()
+    if isinstance(value.type, types.TypedDictType):
+        value = ir.Cast(DictType(*value.type.parts), value.span, value)
     copy = held(conversion.primitive(cx, "aten::copy.dict", value.type, value.span, value), body)
     for key in keys:
         body += cx.collect(partial(subscripts.delete_item, cx, copy, [cx.expression(key)], value.span))

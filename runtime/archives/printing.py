@@ -76,7 +76,8 @@ def _told_by_weights(name: str, attributes: Mapping[str, Any]) -> dict[str, Any]
     if not isinstance(weight, np.ndarray) or not (shape := weight.shape):
         return {}
     if name.startswith("Conv"):
-        return {"in_channels" if "Transpose" in name else "out_channels": shape[0], "kernel_size": shape[2:]}
+        channels = "in_channels" if "Transpose" in name else "out_channels"
+        return {channels: shape[0], "kernel_size": shape[2:], "bias": None}
     rows = "out_features num_features num_channels num_embeddings num_parameters".split()
     columns = ["in_features", "embedding_dim"]
     return {"normalized_shape": shape, "bias": None} | dict.fromkeys(rows, shape[0]) | dict.fromkeys(columns, shape[-1])

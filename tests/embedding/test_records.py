@@ -46,6 +46,12 @@ def survey(row: Optional[Place]):
     if not row or not isinstance(row, dict):
         return ""
     return f"{'town' in row} {[key for key in row]} {list(row.items())} {row.get('town')} {dict(row)} {row == row}"
+HOME: Place = {"zip code": 1}
+def defaults(row: Row = {"name": "d", "amounts": [1], "place": {"zip code": 2}}):
+    match row:
+        case {"name": name, **rest}:
+            return name, len(rest), row["amounts"][0], HOME["zip code"]
+    return "", 0, 0.0, 0
 def of_any(entries: Dict[str, Any]): return float(entries["f"]), int(entries["i"]), len(entries["n"])
 def put(entries: Dict[str, int]): entries["b"] = entries["a"] + 1
 def scale(xs: List[float], by: float):
@@ -79,6 +85,7 @@ def test_writes_to_a_typed_dict_arrive(unit):
 
 def test_a_script_makes_and_reads_typed_dicts(unit):
     assert unit.make(3) == [{"name": "a", "amounts": [3.0], "place": {"zip code": 5, "town": "a2.0"}}]
+    assert repr(unit.defaults()) == "('d', 2, 1.0, 1)"
     assert unit.survey({"zip code": 1}) == "False ['zip code'] [('zip code', 1)] None {'zip code': 1} True"
 
 

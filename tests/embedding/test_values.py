@@ -126,7 +126,7 @@ def test_a_wrong_argument_is_named(annotation, given, named):
         ("float", 0.5, 1, [True, "1"]),
         ("Optional[str]", None, np.str_("a"), [1]),
         ("Tuple[int, float]", (1, 0.5), [1, 0.5], [(1,), (1, 0.5, 2), (0.5, 0.5)]),
-        ("Dict[str, List[bool]]", {"a": [True]}, {"a": (True,)}, [{1: [True]}, {"a": [1]}]),
+        ("Dict[str, List[bool]]", {"a": [True]}, {"a": (True,)}, [{1: [True]}, {"a": [2]}]),
         ("Tensor", np.ones(1), np.float32(1), [np.array(["a"]), [1.0]]),
     ],
 )
