@@ -10,22 +10,25 @@ from collections.abc import Callable
 from typing import Any, TextIO
 
 import ndscript
-from ndscript.cli import archives, console, libraries, models, values
+from ndscript.cli import adapting, archives, arguments, console, libraries, models, saving
 from ndscript.cli.console import Status, UsageError
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.frontend.rendering import harmless
 from ndscript.unit import Constructor
 
+_ARGUMENT = "a Python literal or a .npy or .json file, perhaps after NAME=; a .npz or .safetensors file of arguments"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a script, an archive, or - for standard input")
-    add("arguments", nargs="*", default=[], metavar="ARG", help="a Python literal or a .npy file, or NAME= and either")
+    add("arguments", nargs="*", default=[], metavar="ARG", help=_ARGUMENT)
     add("--function", metavar="NAME", help="the function to call (default: main, or a model's forward)")
     add("--instance", metavar="EXPR", help="build this model, such as Net(64), and call it in eval mode")
     add("--weights", metavar="PATH", help="the model's weights: from torch.save, safetensors, or a folder")
     add("--weights-key", metavar="KEY", help="the item of a checkpoint that holds them, if several could")
     add("--out", metavar="FILE.npz", help="save the result rather than print it")
+    add("--output-format", choices=["text", "json"], default="text", help="how to print the result (default: text)")
     add("--seconds", type=_not_negative, metavar="S", help="stop the call after so many seconds")
     add("--memory", type=_not_negative, metavar="BYTES", help="stop the call if it would hold more bytes")
     add("--steps", type=_not_negative, metavar="N", help="stop the call after so many loop turns and calls")
@@ -47,27 +50,41 @@ def _limits(options: argparse.Namespace) -> ndscript.Limits | None:
 
 
 def execute(options: argparse.Namespace) -> Status:
-    model, name, function = _callee(options)
-    positional, named = values.parse_arguments(options.arguments)
-    signature = inspect.signature(function)
-    try:
-        signature.bind(*positional, **named)
-    except TypeError as error:
-        raise UsageError(f"cannot call `{name}({', '.join(signature.parameters)})`: {error}") from None
+    is_json = options.output_format == "json"
     if options.out is not None:
-        values.check_destination(options.out)
-
-    with contextlib.redirect_stdout(_Terminal(sys.stdout) if sys.stdout.isatty() else sys.stdout):
+        if is_json:
+            raise UsageError("--out saves the result and --output-format json prints it: choose one")
+        saving.check_destination(options.out)
+    output, printed = sys.stdout, sys.stderr if is_json else sys.stdout
+    with contextlib.redirect_stdout(_Terminal(printed) if printed.isatty() else printed):
+        model, name, function = _callee(options)
+        positional, named = arguments.parse(options.arguments)
+        signature = inspect.signature(function)
         try:
+            call = _bound(signature, positional, named)
+            adapting.adapt(call, getattr(inspect.unwrap(function), "parameter_types", {}))
             with _profiling(model, function) if options.profile else contextlib.nullcontext():
-                result = function(*positional, **named)
+                result = function(*call.args, **call.kwargs)
         except ndscript.ArgumentError as error:
-            raise UsageError(str(error).partition("\n")[0]) from None
-        if options.out is not None:
-            values.save(result, options.out)
+            cause = str(error).partition("\n")[0]
+            raise UsageError(f"cannot call `{name}{signature}`: {cause}") from None
+        if is_json:
+            from ndscript.cli.json_result import as_json
+
+            print(as_json(result), file=output)
+        elif options.out is not None:
+            saving.save(result, options.out)
         elif result is not None:
             print(result)
     return Status.FINE
+
+
+def _bound(signature: inspect.Signature, positional: list[Any], named: dict[str, Any]) -> inspect.BoundArguments:
+    try:
+        signature.bind_partial(*positional, **named)  # A misspelt name says more than the one that it leaves missing.
+        return signature.bind(*positional, **named)
+    except TypeError as error:
+        raise ndscript.ArgumentError(str(error)) from None
 
 
 def _profiling(model: Any, function: Any) -> contextlib.AbstractContextManager[None]:

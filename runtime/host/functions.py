@@ -24,7 +24,7 @@ from ndscript.runtime.host.shapes import ShapeCheck
 from ndscript.runtime.tiers.controller import Tiers
 from ndscript.typesys.relations import without
 from ndscript.typesys.shapes.annotated import has_shapes
-from ndscript.typesys.types import NONE, ListType
+from ndscript.typesys.types import NONE, ListType, Type
 
 if TYPE_CHECKING:
     import inspect
@@ -188,6 +188,10 @@ class ScriptFunction(_Entry):
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    @property
+    def parameter_types(self) -> dict[str, Type]:
+        return {parameter.variable.name: parameter.type for parameter in self._function.parameters}
 
     @cached_property
     def __signature__(self) -> inspect.Signature:

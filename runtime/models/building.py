@@ -92,6 +92,10 @@ class _ByTypes:
     def __signature__(self) -> Any:
         return self._usual().__signature__
 
+    @property
+    def parameter_types(self) -> Any:
+        return self._usual().parameter_types
+
 
 class BuiltHost(Host):
     """While it has its session, a method that `forward` does not call is checked when the host first does."""

@@ -62,7 +62,7 @@ def test_run_another_method(cli):
         ("run net.py x.npy --instance Net(3) --weights two.pt", "under model, average; choose with --weights-key"),
         ("run net.py x.npy --instance Net(3) --weights net.py", "neither from torch.save nor safetensors"),
         ("run net.py x.npy --instance Net(3) --function sise", "`Net` has no method `sise`"),
-        ("run net.py --instance Net(3)", "cannot call `forward(x)`"),
+        ("run net.py --instance Net(3)", "cannot call `forward(x: Tensor) -> Tensor`"),
         ("run net.py x.npy --weights plain.pt", "--weights needs a model"),
         ("run net.py 3 --function Net", "give --instance"),
         ("run plain.pt --instance Net(3)", "plain.pt is no script"),

@@ -1,9 +1,7 @@
-"""Values on their way in from the command line, and out to a file. Nothing here evaluates code or unpickles."""
+"""`--out`: a result as an .npz file."""
 
-import ast
 import enum
 import os
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,42 +9,6 @@ import numpy as np
 
 from ndscript.cli.console import UsageError
 from ndscript.runtime.files import replacing
-
-
-def parse_arguments(texts: list[str]) -> tuple[list[Any], dict[str, Any]]:
-    positional: list[Any] = []
-    named: dict[str, Any] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        is_file = text.lower().endswith(".npy") and os.path.exists(text)  # such as lr=0.1.npy
-        if is_file or not (equals and name.isidentifier()):
-            positional.append(_value(text))
-        elif name in named:
-            raise UsageError(f"the argument `{name}` is given twice")
-        else:
-            named[name] = _value(value)
-    return positional, named
-
-
-def _value(text: str) -> Any:
-    if text.lower().endswith(".npy"):
-        return _array(text)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(text.strip())
-    except (SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError):
-        cause = f"the argument `{text[:80]}` is neither a Python literal nor a .npy file"
-        raise UsageError(f"{cause} (a string needs quotes that the shell leaves: \"'text'\")") from None
-
-
-def _array(path: str) -> Any:
-    try:
-        with open(os.path.expanduser(path), "rb") as file:  # The shell leaves the ~ in `x=~/x.npy`.
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
-    except Exception as error:  # What numpy raises for a damaged header depends on the damage.
-        raise UsageError(f"cannot read {path} as an array: {str(error)[:300]}") from None
 
 
 def check_destination(path: str) -> None:
