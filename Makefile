@@ -36,6 +36,7 @@ tables: $(ENVIRONMENT)/.installed
 	$(BIN)/python -m ndscript.grammar.generate
 	$(BIN)/python -m tools.operator_index
 	$(BIN)/python -m tools.operator_reference
+	$(BIN)/python -m tools.type_stubs
 
 # Compares ndscript with PyTorch, which has an environment of its own: no other test can come to depend on it.
 conformance: $(TORCH_ENVIRONMENT)/.installed

@@ -37,7 +37,8 @@ def read_wav(path):
 def find_speech(model, sound):
     """The start and the end of each stretch of speech, in seconds."""
     model.reset_states()
-    spans, speaking = [], False
+    spans: list[tuple[float, float]] = []
+    speaking = False
     for start in range(0, len(sound), CHUNK):
         chunk = sound[start : start + CHUNK]
         probability = model(
@@ -62,7 +63,7 @@ def main():
         sys.exit("error: the model is missing; run `pip install --no-deps silero-vad`")
     except (OSError, EOFError, wave.Error) as error:
         sys.exit(f"error: cannot read {path} as a WAV file of integer samples: {str(error) or 'it ends early'}")
-    spans = find_speech(ndscript.load(archive), sound)
+    spans = find_speech(ndscript.load(str(archive)), sound)
     print("\n".join(f"speech from {start:.2f} s to {end:.2f} s" for start, end in spans) or "no speech")
 
 

@@ -32,11 +32,12 @@ def own_archive() -> io.BytesIO:
 def main() -> None:
     field = ndscript.value_and_grad(ndscript.load(sys.argv[1] if sys.argv[1:] else own_archive()))
     positions = np.array([[0.0, 0.0, 0.0], [1.2, 0.0, 0.0], [0.1, 0.8, 0.2]])
+    energy, gradient = field(positions)
     for _ in range(2000):
-        energy, gradient = field(positions)
         if np.abs(gradient).max() < 1e-4:
             break
         positions -= 5e-4 * gradient
+        energy, gradient = field(positions)
     bonds = positions[1:] - positions[0]
     lengths = np.linalg.norm(bonds, axis=1)
     angle = np.degrees(np.arccos(bonds[0] @ bonds[1] / lengths.prod()))

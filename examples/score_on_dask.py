@@ -9,6 +9,7 @@ function travels with the tasks, limits and all, and each worker builds its code
 
 import sys
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 from dask.distributed import Client, LocalCluster
@@ -36,12 +37,11 @@ def dataset(count=20_000):
 
 
 def local_cluster():
-    return LocalCluster(
-        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None, worker_dashboard_address=None
-    )
+    no_dashboards: dict[str, Any] = {"dashboard_address": None, "worker_dashboard_address": None}
+    return LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", **no_dashboards)
 
 
-def score_in_chunks(client, function, chunks, centres):
+def score_in_chunks(client, function, chunks, centres) -> list[Any]:
     """One result for each chunk. A chunk that fails or reaches a limit raises its `RunError` here."""
     # With keys from hashes, sending the same data again could race with the release of its last copy.
     [shared] = client.scatter([centres], broadcast=True, hash=False)

@@ -1,9 +1,14 @@
 """TorchScript without PyTorch: check scripts, and run them on numpy."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy
+
+# In a checkout the four layers are links in this folder. Where git makes no links, they are found beside it.
+if os.path.isfile(os.path.join(__path__[0], "runtime")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 from ndscript import dtypes
 from ndscript.archive import load, load_weights, save
@@ -61,7 +66,10 @@ __all__ = [
     "warm_up",
 ]
 
-Tensor = numpy.ndarray
+if TYPE_CHECKING:
+    from ndscript.tensor import Tensor
+else:
+    Tensor = numpy.ndarray
 
 # Few hosts need these names, so they are imported on first use, from these modules of `ndscript.runtime`.
 _ON_FIRST_USE = {
