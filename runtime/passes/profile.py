@@ -9,7 +9,7 @@ from ndscript.frontend import ir
 from ndscript.runtime.core.classes import Classes
 from ndscript.runtime.dispatch.traits import Kind
 from ndscript.runtime.mir.facts import NOTHING, Held, Lent, as_tensor, count_in, has_tensors, joined, outline
-from ndscript.runtime.mir.nodes import Apply, Call, Function, Operation, walk
+from ndscript.runtime.mir.nodes import Apply, Call, Function, Loop, Operation, walk
 from ndscript.runtime.passes.specialising.assumptions import Assumptions, described, testable
 from ndscript.runtime.passes.subexpressions import LARGE
 from ndscript.typesys.shapes.facts import Fact, Items
@@ -24,13 +24,30 @@ def tensor_sizes(operations: Sequence[Operation]) -> Iterator[int | None]:
                 yield from (count_in(as_tensor(item)) for item in items or () if item is not None)
 
 
-def largest_tensor(function: Function) -> int:
-    """As far as that is known, and with the versions that it calls."""
+def _with_callees(function: Function) -> list[Function]:
     functions = [function]
     for known in functions:
         called = (call.version for call in walk(known.body.operations) if type(call) is Call and call.version)
         functions += dict.fromkeys(version for version in called if version not in functions)
-    return max((size or 0 for known in functions for size in tensor_sizes(known.body.operations)), default=0)
+    return functions
+
+
+def largest_tensor(function: Function) -> int:
+    """As far as that is known."""
+    return max(
+        (size or 0 for known in _with_callees(function) for size in tensor_sizes(known.body.operations)), default=0
+    )
+
+
+def has_fine_loop(function: Function, large: int) -> bool:
+    """Whether one of its loops is certain to compute on no `large` tensor, and none is certain to."""
+    loops = [
+        loop for known in _with_callees(function) for loop in walk(known.body.operations) if isinstance(loop, Loop)
+    ]
+    sizes = [[*tensor_sizes([loop])] for loop in loops]
+    return not any((size or 0) >= large for listed in sizes for size in listed) and any(
+        None not in listed for listed in sizes
+    )
 
 
 class Profile:

@@ -19,7 +19,7 @@ from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
-from ndscript.runtime.passes.profile import Profile, largest_tensor
+from ndscript.runtime.passes.profile import Profile, has_fine_loop, largest_tensor
 from ndscript.runtime.tiers.cost_model import FUSED, HOT, HOT_FOR_KERNELS, Survey, surveys_of
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
@@ -121,8 +121,14 @@ class _Version:
         self._guard = guard(linker.classes, function, facts, assumptions, otherwise)
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
         self._least = 1 if fuses_all() else FUSED
-        self._is_large = fuses_all() or max(profile.largest_tensor, largest_tensor(self._mir)) >= FUSED
-        self._hot = HOT_FOR_KERNELS if self._is_large else HOT
+        is_large = fuses_all() or max(profile.largest_tensor, largest_tensor(self._mir)) >= FUSED
+        self._hot = HOT_FOR_KERNELS if is_large else HOT
+        self._best = self._bytecode
+        # Each is tried against the best so far. The first is all that a call gets which cannot be spent on trials.
+        self._ways = [self._with_plans, self._as_machine_code] if is_large else [self._as_machine_code]
+        if not fuses_all() and has_fine_loop(self._mir, FUSED):
+            self._ways.reverse()
+            self._hot = HOT
         self._task, self._spent, self._recent = Task(), 0.0, deque[float](maxlen=_RECENT)
         self._stage: list[Code] = [self._watched]  # Where a call goes that has passed the guard.
         self._regions: Regions | None = None
@@ -152,7 +158,7 @@ class _Version:
         if self._spent > self._hot:
             self._task.start(partial(self._compile, arguments), at_once=False)
         began = perf_counter()
-        result = self._bytecode(*arguments)
+        result = self._best(*arguments)
         seconds, recent = perf_counter() - began, self._recent
         self._spent += max(min(seconds, recent[-1] if recent else 0), seconds - _ONE_OFF)
         recent.append(seconds)
@@ -165,11 +171,14 @@ class _Version:
         if self._stage[0] != self._watched:
             return
         candidate = None
-        with or_as_it_is(self._settings.function):
-            candidate = (self._is_large and self._with_plans()) or self._as_machine_code(arguments)
+        while self._ways and candidate is None:
+            with or_as_it_is(self._settings.function):
+                candidate = self._ways.pop(0)(arguments)
+        if not self._settings.survey.repeats:  # Only loops give machine code for the whole function an edge over plans.
+            self._ways.clear()
         self._try(candidate)
 
-    def _with_plans(self) -> Code | None:
+    def _with_plans(self, arguments: Sequence[Any]) -> Code | None:
         from ndscript.runtime.tiers.plans import Plans
 
         plans = Plans(self._settings.linker, self._mir, self._least, self._settings.must_be_native)
@@ -208,18 +217,28 @@ class _Version:
         with waiting():
             return self._stage[0](*arguments)
 
+    def _settle(self) -> None:
+        if self._ways:
+            self._spent, self._stage[0] = 0.0, self._watched
+        elif self._best is self._bytecode:
+            self._stay_on_bytecode()
+        else:
+            self._stage[0] = self._best
+
     def _try(self, candidate: Code | None) -> None:
         def decide(has_won: bool) -> None:
-            if self._stage[0] is trial and candidate and has_won:
-                self._stage[0] = candidate
-            elif self._stage[0] is trial:
-                LOG.info("%s goes back to bytecode, which is as quick", title_of(self._settings.function))
-                self._stay_on_bytecode()
+            if self._stage[0] is trial:
+                if candidate and has_won:
+                    self._best = candidate
+                elif self._best is self._bytecode and not self._ways:
+                    LOG.info("%s goes back to bytecode, which is as quick", title_of(self._settings.function))
+                self._settle()
 
         if candidate is None:
-            self._stay_on_bytecode()
+            self._settle()
         elif self._settings.must_be_native or not (self._recent or PACE.is_warming_up):
             self._stage[0] = candidate  # No call that has promised to be long is spent on bytecode, to compare.
         else:
-            trial = Trial(self._bytecode, candidate, min(self._recent, default=0.0), self._is_compiling, decide)
+            earlier = min(self._recent, default=0.0) if self._best is self._bytecode else 0.0
+            trial = Trial(self._best, candidate, earlier, self._is_compiling, decide)
             self._stage[0] = trial

@@ -161,3 +161,11 @@ def test_ctrl_c_stops_a_plan():
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         function(normal(2000, 2000))
     assert np.isfinite(function(normal(150, 150))).all()
+
+
+def test_a_loop_over_the_elements_of_a_large_tensor_is_compiled_whole():
+    source = (
+        "def main(x):\n    total = 0.0\n    for i in range(len(x)):\n        total += float(x[i])\n    return total\n"
+    )
+    lines, _ = compare(source, (np.ones(20_000, "float32"),))
+    assert len(lines) == 1 and "is native" in lines[0]
