@@ -21,3 +21,13 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(usual)
+
+
+@contextmanager
+def making_what_lasts() -> Iterator[None]:
+    """For what happens once in a process, such as an import. Its objects go straight to the oldest generation."""
+    with collecting_seldom():
+        yield
+        if not gc.get_freeze_count():  # What the host has frozen must stay so.
+            gc.freeze()
+            gc.unfreeze()

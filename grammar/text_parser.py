@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lark import Token, Tree
-from lark.exceptions import ParseError
-from lark.grammar import NonTerminal, Rule, RuleOptions, Terminal
-from lark.parse_tree_builder import ParseTreeBuilder
-
 from ndscript.grammar.files import StoredRule
 from ndscript.grammar.tables import END, Builder, Parser, Tables, UnexpectedTokenError
+
+
+class Token(str):
+    type = END
 
 
 class TextParser:
@@ -26,7 +25,7 @@ class TextParser:
         try:
             parser.feed(self._tokens(text, parser))
         except UnexpectedTokenError:
-            raise ParseError("the text ends too soon, or has a part that does not fit") from None
+            raise ValueError("the text ends too soon, or has a part that does not fit") from None
         return parser.values[0]
 
     def _tokens(self, text: str, parser: Parser) -> Iterator[Token]:
@@ -34,20 +33,35 @@ class TextParser:
         while (position := self._ignored(text, position).end()) < len(text):  # type: ignore[union-attr]
             for kind, match in self._candidates[id(parser.stack[-1])]:
                 if found := match(text, position):
-                    yield Token(kind, found[0], position, 1, position + 1)
+                    token = Token(found[0])
+                    token.type = kind
+                    yield token
                     position = found.end()
                     break
             else:
-                raise ParseError(f"did not expect {text[position : position + 20]!r} at column {position + 1}")
-        yield Token(END, "")
+                raise ValueError(f"did not expect {text[position : position + 20]!r} at column {position + 1}")
+        yield Token()
 
 
-def _builder(stored: StoredRule, transformer: Any) -> Builder:
-    """Lark's own callback for the rule: it drops punctuation, splices `_rules` and fills in absent [parts]."""
-    symbols = [Terminal("", True) if role == "-" else NonTerminal(role) for role in stored.roles]
-    absent = tuple(index in stored.absent for index in range(len(symbols) + len(stored.absent)))
-    options = RuleOptions(expand1=stored.unwraps, empty_indices=absent if stored.absent else ())
-    rule = Rule(NonTerminal(stored.origin), symbols, alias=stored.alias, options=options)
-    builder: Any = ParseTreeBuilder
-    callback: Builder = builder([rule], Tree, maybe_placeholders=True).create_callback(transformer)[rule]
-    return callback
+def _builder(rule: StoredRule, transformer: object) -> Builder:
+    """As lark's callback for the rule: it drops punctuation, splices `_rules` and fills in absent [parts]."""
+    build: Builder = list if rule.origin.startswith("_") else getattr(transformer, rule.alias or rule.origin)
+    roles, absent = rule.roles, rule.absent
+    if not absent and not roles.strip("+"):
+        return build
+    if absent:
+        places = iter(roles)
+        roles = "".join("+" if index in absent else next(places) for index in range(len(roles) + len(absent)))
+
+    def filtered(children: list[Any]) -> Any:
+        for index in absent:
+            children.insert(index, None)
+        kept = []
+        for role, child in zip(roles, children):
+            if role == "+":
+                kept.append(child)
+            elif role == "_":
+                kept += child
+        return build(kept)
+
+    return filtered

@@ -10,17 +10,20 @@ import numpy
 if os.path.isfile(os.path.join(__path__[0], "runtime")):
     __path__.append(os.path.dirname(__path__[0]))
 
-from ndscript import dtypes
-from ndscript.archive import load, load_weights, save
-from ndscript.decorator import script
-from ndscript.frontend.diagnostics import CheckError, Diagnostic
-from ndscript.runtime.archives.errors import ArchiveError
-from ndscript.runtime.core.context import Context, redirect_print
-from ndscript.runtime.core.limits import Limits
-from ndscript.runtime.core.meter import Cancellation
-from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
-from ndscript.typesys.errors import Error
-from ndscript.unit import Unit, check, compile
+from ndscript.frontend.collecting import making_what_lasts
+
+with making_what_lasts():
+    from ndscript import dtypes
+    from ndscript.archive import load, load_weights, save
+    from ndscript.decorator import script
+    from ndscript.frontend.diagnostics import CheckError, Diagnostic
+    from ndscript.runtime.archives.errors import ArchiveError
+    from ndscript.runtime.core.context import Context, redirect_print
+    from ndscript.runtime.core.limits import Limits
+    from ndscript.runtime.core.meter import Cancellation
+    from ndscript.runtime.errors import ArgumentError, CancelledError, LimitError, RunError
+    from ndscript.typesys.errors import Error
+    from ndscript.unit import Unit, check, compile
 
 if TYPE_CHECKING:
     from ndscript import opaque

@@ -182,11 +182,9 @@ _BUILDER = _Builder()
 
 def parse_schema(text: str, namespace: str = "aten") -> Schema:
     """`namespace` is that of a name which has none of its own."""
-    from lark import LarkError
-
     try:
         schema: Any = grammar.load("schema", _BUILDER).parse(text)
-    except (LarkError, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise SchemaError(f"cannot parse the schema {text!r}: {str(error).splitlines()[0]}") from None
     named: Schema = schema if "::" in schema.name else schema._replace(name=f"{namespace}::{schema.name}")
     return named

@@ -14,7 +14,7 @@ from ndscript.frontend.checker.definitions import ClassInfo, Routine
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, EnumType, InterfaceType, NamedTupleType, NamedType, Type
 
-_ATTRIBUTE = re.compile(r"\s+(\w+) *: *(.+)")
+_ATTRIBUTE = re.compile(r'\s+(?:(\w+) *: *|__annotations__\["([0-9]+)"\] = (?=__torch__[\w.]+$))(.+)')
 CONSTANT = re.compile(r"\s+(\S+) *: *Final\[(.+?)\] *= *(.+)")
 _LISTS = ("__parameters__", "__buffers__", "__forward_pre_hooks__", "__forward_hooks__", "__annotations__")
 _TRANSIENT = "__transient__"  # The buffers that a state dict leaves out. Only an exported program has any.
@@ -102,8 +102,8 @@ def read_members(session: BaseArchiveSession, cx: Context, info: ArchivedClass) 
 def _declaration(session: BaseArchiveSession, cx: Context, info: ArchivedClass, number: int) -> Declaration | None:
     file = info.entry.file
     if found := _ATTRIBUTE.fullmatch(file.source.line(number)):  # Its name may be a keyword.
-        written = session.parsed_text(found[2], file.line_span(number))
-        return Declaration(found[1], typing_forms.plain_type(cx, written)) if written else None
+        written = session.parsed_text(found[3], file.line_span(number))
+        return Declaration(found[1] or found[2], typing_forms.plain_type(cx, written)) if written else None
     match session.parsed_line(file, number):
         case ast.Assign([ast.Subscript(ast.Name("__annotations__"), ast.Constant(str(name)))], written):
             return Declaration(name, typing_forms.plain_type(cx, written))

@@ -103,7 +103,7 @@ class ArchiveSession(BaseArchiveSession):
             if name in info.method_lines:
                 node = self._function(info.entry.file, info.method_lines[name], name)
                 if name == "__enter__" and info.entry.name.endswith(".amp.autocast_mode.autocast"):
-                    node.body.insert(0, _refusal_of_autocast(info.entry.file.line_span(node.lineno)))
+                    node.body = [_refusal_of_autocast(info.entry.file.line_span(node.lineno)), *node.body]
             elif name.startswith("get ") and name[4:] in info.constant_lines:
                 node = self._getter(info, name[4:])
             else:
@@ -161,7 +161,7 @@ class ArchiveSession(BaseArchiveSession):
     def _function(self, file: CodeFile, lines: Lines, name: str) -> ast.FunctionDef:
         """One that cannot be parsed is an empty function with that fault."""
         try:
-            node = self._parsed(file, lines)
+            node = self._parsed_function(file, lines)
             assert isinstance(node, ast.FunctionDef)
         except ParseError as error:
             node = _method_node(name, [], None, file.line_span(lines.first))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ndscript.frontend import ir
 from ndscript.frontend.archives.declarations import ArchivedClass
 from ndscript.frontend.archives.session import ArchiveSession
+from ndscript.frontend.collecting import collecting_seldom
 from ndscript.frontend.diagnostics import CheckError
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.instances import attribute_key, method_key
@@ -65,7 +66,7 @@ class ArchiveCode(Host):
 
     def function(self, info: ArchivedClass, name: str) -> ir.Function:
         """The IR of a method. Raises `CheckError`."""
-        with unforked(), self.linker.lock:
+        with unforked(), self.linker.lock, collecting_seldom():
             function = self.session.checked(info, name)
             self._provide_foreign_classes()
             return function

@@ -10,7 +10,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import NAMES, DtypeError, dtype_of
 
-_CHUNK = 1 << 18  # In elements.
+_CHUNK = 1 << 16  # In elements: few enough to stay in the cache while they are summed and copied.
 
 
 class Encoding(NamedTuple):

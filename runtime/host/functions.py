@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndscript.frontend import ir
+from ndscript.frontend.collecting import collecting_seldom
 from ndscript.frontend.rendering import harmless
 from ndscript.runtime.core.forking import unforked
 from ndscript.runtime.core.meter import uncharged
@@ -72,7 +73,7 @@ class ScriptFunction(_Entry):
 
     def link(self) -> None:
         """Generates the code. That waits for the first call, since most functions of a large script get none."""
-        with uncharged(), unforked(), self._linker.lock:
+        with uncharged(), unforked(), self._linker.lock, collecting_seldom():
             if not self._is_linked:
                 self._prepare(self._linker, self._function)
                 self._is_linked = True
