@@ -251,7 +251,8 @@ class ModelSession(BaseModelSession):
             message = f"this model cannot be known, since {model.reason}"
             self.diagnostics.append(Diagnostic("not-constant", message, span, severity=severity, related=related))
         elif is_exact:
-            self.diagnostics.append(Diagnostic("invalid-use", "this builds no `nn.Module`", span))
+            advice = "an instance is a call of the module's class, with its arguments, as in `Net(64)`"
+            self.diagnostics.append(Diagnostic("invalid-use", "this builds no `nn.Module`", span, help=advice))
         return None
 
     def _enter(self, info: ConcreteClass) -> None:

@@ -18,7 +18,10 @@ MAX_TEXT_BYTES = 256 << 20  # Of the code and the pickles together.
 FREE_INFLATION = 1 << 30
 _RESAVE = "load it in PyTorch, and save the model with torch.jit.save(torch.jit.script(model), path)"
 _REEXPORT = "save the program that it was made from with torch.export.save instead"
-_LOAD_WEIGHTS = "build the model from its source, and give it ndscript.load_weights(path)"
+_LOAD_WEIGHTS = (
+    "build the model from its source, and give it ndscript.load_weights(path), "
+    'or use `ndscript run model.py --instance "Net()" --weights PATH`'
+)
 _CHECKPOINT = f"it is a checkpoint from torch.save, such as a state_dict, and holds no code; {_LOAD_WEIGHTS}"
 _OPENINGS = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
