@@ -57,6 +57,9 @@ def test_the_installed_wheel_does_the_main_job(tmp_path, has_links):
     assert run(programs / "ndscript", "run", "script.py", "4") == "2.0\n"
     assert "script.py:8:12" in run(programs / "ndscript", "check", "script.py", status=1)
 
+    (tmp_path / "newcomer").mkdir()
+    run(programs / "python", ROOT / "tests" / "docs" / "ways_in.py", folder=tmp_path / "newcomer")
+
     (installed,) = tmp_path.glob("environment/**/site-packages/ndscript")
     for layer in ("grammar", "typesys", "frontend", "runtime"):
         sources = [path for path in (ROOT / layer).rglob("*.*") if "__pycache__" not in path.parts]
