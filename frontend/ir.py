@@ -10,7 +10,7 @@ changed once a function is checked, and may be shared; a pass makes new ones.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 from ndscript.frontend.signatures import Signature
@@ -22,9 +22,29 @@ _T = TypeVar("_T")
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def _node(cls: type[_T]) -> type[_T]:
-    """Only `__init__` is generated, as each generated method costs time at every start. So does a docstring."""
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    return dataclass(eq=False, repr=False)(cls)
+    """Each generated method or docstring costs time at every start. So only `__init__` is, when it is first called."""
+
+    def first(self: _T, *positional: Any, **named: Any) -> None:
+        cls.__init__ = _initialiser(cls)  # type: ignore[method-assign]
+        cls.__init__(self, *positional, **named)
+
+    cls.__doc__, cls.__init__ = cls.__doc__ or cls.__name__, first  # type: ignore[assignment, method-assign]
+    return dataclass(init=False, eq=False, repr=False)(cls)
+
+
+def _initialiser(cls: Any) -> Any:
+    """What `dataclass` would write, in a third of the time."""
+    taken = {found.name: found for found in fields(cls) if found.init}
+    lines = [f"def __init__(self, {', '.join(taken)}):"]
+    for name, found in taken.items():
+        fresh = (
+            "" if found.default_factory is MISSING else f"taken[{name!r}].default_factory() if {name} is MISSING else "
+        )
+        lines.append(f" self.{name} = {fresh}{name}")
+    exec("\n".join(lines), scope := dict[str, Any](taken=taken, MISSING=MISSING))
+    optional = [found for found in taken.values() if not (found.default is found.default_factory is MISSING)]
+    scope["__init__"].__defaults__ = tuple(found.default for found in optional)
+    return scope["__init__"]
 
 
 @_node

@@ -15,9 +15,9 @@ def children(node: Node) -> list[Node]:
     """The nodes directly below `node`, in the order of their evaluation. A nested function is not entered."""
     found: list[Node] = []
     for value in () if type(node) is ir.Constant else vars(node).values():
-        if type(value) is list:
+        if (kind := type(value)) is list:
             found += [item for item in value if isinstance(item, _NODES)]
-        elif isinstance(value, _NODES):
+        elif issubclass(kind, _NODES):  # Quicker than `isinstance` where the answer is no.
             found.append(value)
     return found
 

@@ -109,7 +109,7 @@ class _Builder:
         parameters, keyword_only = [], False
         for item in listed or ():
             if isinstance(item, Parameter):
-                parameters.append(item._replace(keyword_only=keyword_only))
+                parameters.append(item._replace(keyword_only=True) if keyword_only else item)
             keyword_only |= item == "*"
         return Schema(name, overload, tuple(parameters), tuple(returns), result_of(returns), "..." in (listed or ()))
 

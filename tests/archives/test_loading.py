@@ -254,3 +254,21 @@ def test_custom_operators_and_classes_come_from_libraries():
     assert ndscript.load(saved(model), libraries=[audio])(X).tolist() == [20, 20]
     with pytest.raises(ndscript.ArchiveError, match=r"torch\.classes\.audio\.Counter.*libraries="):
         ndscript.load(saved(model))
+
+
+def test_methods_with_the_same_text_each_keep_their_class_and_their_file():
+    part = "class Part(Module):\n  held : {}\n  def forward(self: __torch__.{}.Part,\n    at: int) -> str:\n"
+    part += "    return str(self.held[at])\n"
+    root = 'class Model(Module):\n  __annotations__["0"] = __torch__.a.Part\n  b : __torch__.longer.Part\n'
+    first = b"c__torch__.a\nPart\n)\x81}(" + text("held") + b"](K\x07eub"
+    second = b"c__torch__.longer\nPart\n)\x81}(" + text("held") + b"](" + text("x") + b"eub"
+    records = {
+        "code/__torch__.py": root,
+        "code/__torch__/a.py": part.format("List[int]", "a"),
+        "code/__torch__/longer.py": part.format("List[str]", "longer"),
+        "data.pkl": b"\x80\x02c__torch__\nModel\n)\x81}(" + text("0") + first + text("b") + second + b"ub.",
+    }
+    model = ndscript.load(with_method(records=records))
+    assert (getattr(model, "0")(0), model.b(0)) == ("7", "x")
+    with pytest.raises(ndscript.RunError, match=r"longer\.py\D+5"):
+        model.b(1)
