@@ -29,6 +29,8 @@ _MEASURES: dict[str, Callable[[Any], Any]] = {
     "shapes": lambda tensors: [[*tensor.shape] for tensor in tensors],
 }
 _GIVEN = "grad", "wanted"  # `wanted` says for which tensors of a list a gradient is needed.
+# Those that gain by a kernel, as do their derivatives. These take no decision by a size or by an element.
+FUSED = frozenset(f"aten::{name}" for name in "elu gelu linear matmul mish mm silu softplus".split())
 Use = tuple[str, str]  # A name, and the measure of it that is needed, if that is all.
 
 
@@ -110,6 +112,9 @@ class Derivative(Step):
         self.saves_result, self.saves_first = ("result", "") in uses, (names[0], "") in uses
         self._is_spent_by_use = ("other", "") in uses  # torch makes a tensor of an operand that is a number.
         self._is_the_hosts, self._name = operator.added, operator.name
+        self._fusible = None
+        if self._name in FUSED and not operator.added and len(formulas) == 1 and formulas[0]:
+            self._fusible = formulas[0].function([("grad", ""), *uses])
 
     def save(self, tape: Tape, node: Node, values: Sequence[Any]) -> None:
         """`values` are the arguments, and then the result."""
@@ -152,7 +157,10 @@ class Derivative(Step):
         return values
 
     def backward(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
-        if not node.is_complex or self._name in AS_WRITTEN:
+        if self._name in AS_WRITTEN or not node.is_complex:
+            if self._fusible and tape.fused and tape.is_bypassed:
+                if (gradient := tape.fused(self._fusible, (grad, *node.saved))) is not None:
+                    return [gradient]
             return self._evaluated(tape, node, grad, wanted)
         if self._name not in HOLOMORPHIC:
             return super().backward(tape, node, grad, wanted)
@@ -160,7 +168,8 @@ class Derivative(Step):
 
     def _evaluated(self, tape: Tape, node: Node, grad: Any, wanted: list[bool]) -> list[Any]:
         values = [*map(wrapped, self._with_history(tape, node) if tape.is_enabled else node.saved)]
-        grad, gradients = wrapped(grad), list[Any]()
+        grad = wrapped(grad)
+        gradients: list[Any] = []
         for place, function, is_wanted in zip(self._places, self._functions, wanted if self._places[1:] else [True]):
             if is_wanted and function is None:
                 by = f"{self.title} by its `{self._names[place]}`"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ndscript.runtime.autodiff import terms
 from ndscript.runtime.autodiff.complex_numbers import AS_WRITTEN, HOLOMORPHIC
-from ndscript.runtime.autodiff.derivatives import Derivative, Formula
+from ndscript.runtime.autodiff.derivatives import FUSED, Derivative, Formula
 from ndscript.runtime.autodiff.sharing import note_write
 from ndscript.runtime.autodiff.tape import Node, Step, Tape
 from ndscript.runtime.autodiff.terms import Term, ops, unwrapped, wrapped
@@ -62,8 +63,12 @@ class Recorder:
         self._stores_result = self._has_outputs or 0 in self._written
         self._takes_complex = source.name in AS_WRITTEN or source.name in HOLOMORPHIC
         self._may_alias = operator.traits.aliasing is not Aliasing.NONE and bool(tensors)
+        self._is_new = operator.traits.aliasing is Aliasing.NONE
+        is_first = operator.traits.aliasing in (Aliasing.VIEW, Aliasing.FIRST)
+        self._aliases_first = is_first and bool(parameters) and parameters[0].type is TENSOR
         self._is_view, self._is_constant = source.traits.kind is Kind.VIEW, stated == CONSTANT
         self._title = f"`{operator.name.removeprefix('aten::')}`"
+        self._fusible = partial(terms.call, (operator,)) if operator.name in FUSED and not operator.added else None
         self._derivatives: dict[tuple[int, ...], Step] = {}
 
     @cached_property
@@ -111,10 +116,13 @@ class Recorder:
                 raise
         if self._written:
             return self._write(tape, call, arguments, places, edges)
-        result = call(*arguments)
+        if not (self._fusible and tape.fused) or (result := tape.fused(self._fusible, arguments)) is None:
+            result = call(*arguments)
+        if self._is_new and type(result) is ndarray:
+            tape.made.add(id(result))
         if not places:
             if self._may_alias:
-                for tensor in tensors_in(result):
+                for tensor in (result,) if type(result) is ndarray else tensors_in(result):
                     self._note(tape, tensor, None, arguments)
             return result
         step = self._derivatives.get(places) or self.step(places)
@@ -144,7 +152,7 @@ class Recorder:
 
     def _note(self, tape: Tape, result: Array, node: Node | None, arguments: Sequence[Any]) -> None:
         if self._may_alias:
-            for tensor in tensors_in(arguments):
+            for tensor in arguments[:1] if self._aliases_first else tensors_in(arguments):
                 if result is tensor:
                     return
                 if self._is_view or (result.base is not None and np.may_share_memory(result, tensor)):

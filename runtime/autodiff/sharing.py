@@ -1,4 +1,4 @@
-"""Tensors that share memory before a call begins: arguments, with each other or with a model's weights.
+"""Tensors that share memory before a call begins: arguments and a model's weights.
 
 The tape has not seen how one came from the other, so it cannot pass a history between them. A write through one
 counts as a write to the others, and is refused where it would change what they are in the graph.
@@ -19,7 +19,7 @@ from ndscript.runtime.errors import ATTRIBUTE_PREFIX
 _MOST_WORK: Any = 10_000  # For numpy's exact test, which may otherwise take exponential time.
 
 
-def _held(values: Iterable[Any], in_models: bool) -> Iterator[Array]:
+def _held(values: Iterable[Any]) -> Iterator[Array]:
     waiting, seen = list(values), set[int]()
     for value in waiting:
         if isinstance(value, Sealed):
@@ -30,7 +30,7 @@ def _held(values: Iterable[Any], in_models: bool) -> Iterator[Array]:
             seen.add(id(value))
             if isinstance(value, list | tuple | dict):
                 waiting += value.values() if isinstance(value, dict) else value
-            elif in_models or not hasattr(value, "forward"):
+            else:
                 waiting += [
                     item for name, item in getattr(value, "__dict__", {}).items() if name.startswith(ATTRIBUTE_PREFIX)
                 ]
@@ -44,13 +44,11 @@ def _overlap(one: Array, other: Array) -> bool:
 
 
 def note_write(tape: Tape, target: Array, is_recorded: bool) -> None:
-    """Comes before the write. Models are searched only once an argument's memory is written."""
-    if tape.passed is None:
-        tape.passed = list(_held(tape.arguments, False))
-    if not any(np.may_share_memory(target, tensor) for tensor in tape.passed):
+    """Comes before the write. Nothing is searched for memory that the call is known to have made."""
+    if id(target) in tape.made or id(target.base) in tape.made:
         return
     if tape.lent is None:
-        tape.lent = list(_held(tape.arguments, True))
+        tape.lent = list(_held(tape.arguments))
     own = tape.entry(target).version
     sharing = [(tensor, tape.entry(tensor).version) for tensor in tape.lent if _overlap(target, tensor)]
     if not any(version is own for _, version in sharing):  # It came from `.data`, which hides its writes.

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from ndscript.runtime.autodiff.tape import Node, Tape
-from ndscript.runtime.autodiff.terms import Term, call
+from ndscript.runtime.autodiff.terms import Patch, Term, call
 from ndscript.runtime.core.values import Array
 from ndscript.typesys.dtypes import code_of
 
@@ -58,6 +60,16 @@ def _sum(one: Array | None, other: Array) -> Array:
     return other if one is None else call("add", Term(one), Term(other)).array
 
 
+def _patched(total: Array | None, is_own: bool, patch: Patch, edge: Node) -> Array:
+    if total is None:
+        total = np.zeros(edge.shape, edge.dtype)
+        total[patch.items] = patch.part
+    else:
+        total = total if is_own else total.copy()
+        total[patch.items] += patch.part
+    return total
+
+
 def sweep(
     tape: Tape, seeds: Sequence[tuple[Node, Array]], targets: Collection[Node], retain: bool, record: bool
 ) -> dict[Node, Array]:
@@ -70,6 +82,7 @@ def sweep(
             running.add(node)
     pending: dict[Node, Any] = {}
     found: dict[Node, Array] = {}
+    own: set[Node] = set()  # Those whose pending gradient was made here, and so may be added to in place.
     was_enabled, site, tape.is_enabled = tape.is_enabled, tape.site, record
     tape.is_bypassed = not record and tape.guarded is None
     try:
@@ -95,10 +108,22 @@ def sweep(
             if node.versions is not None and not retain:
                 node.saved = None
             for edge, gradient, is_wanted in zip(node.edges, gradients, wanted):
-                if is_wanted and gradient is not None and edge is not None:
-                    if gradient.shape != edge.shape or gradient.dtype is not edge.dtype:
-                        gradient = _fitted(gradient, edge, node)
-                    pending[edge] = _sum(pending[edge], gradient) if edge in pending else gradient
+                if not is_wanted or gradient is None or edge is None:
+                    continue
+                if type(gradient) is Patch:
+                    pending[edge] = _patched(pending.get(edge), edge in own, gradient, edge)
+                    own.add(edge)
+                    continue
+                if gradient.shape != edge.shape or gradient.dtype is not edge.dtype:
+                    gradient = _fitted(gradient, edge, node)
+                if edge not in pending:
+                    pending[edge] = gradient
+                elif edge in own:
+                    pending[edge] += gradient
+                else:
+                    pending[edge] = _sum(pending[edge], gradient)
+                    if tape.is_bypassed and gradient.dtype.char in "fd":
+                        own.add(edge)
     finally:
         tape.is_enabled, tape.site, tape.is_bypassed = was_enabled, site, False
     return found

@@ -22,6 +22,8 @@ from ndscript.typesys.dtypes import DType
 
 Version = list[int]  # One cell, which counts the writes to a tensor and to all its views.
 _NUMBERS = count()
+# Gives the result of a formula for its arguments by a kernel, or None.
+Fused = Callable[[Callable[..., Any], Sequence[Any]], Array | None]
 
 
 class Step:
@@ -86,13 +88,14 @@ class Tape:
     def __init__(self, context: Context, guarded: Callable[[Operator], Kernel] | None = None) -> None:
         self.context, self.guarded = context, guarded
         self.is_enabled = True
+        self.fused: Fused | None = None
         self.is_bypassed = False  # In a sweep that is neither recorded nor limited, whose tensors no script sees.
         self.site: Span | None = None  # The latest place in the script's own code.
         self.absent: Span | None = None  # Where the script last read a `.grad` that was not there.
-        # The call's arguments, and the tensors in them without and with those of models, once `sharing` has asked.
+        # The call's arguments, and the tensors in them and in their models, once `sharing` has asked.
         self.arguments: Sequence[Any] = ()
-        self.passed: list[Array] | None = None
         self.lent: list[Array] | None = None
+        self.made: set[int] = set()  # Ids that new tensors have had, and so none that is older than the call.
         self.entries: dict[int, Entry] = {}
         entries = self.entries
         self._forget = lambda entry: entries.pop(entry.key, None)

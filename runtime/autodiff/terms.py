@@ -95,16 +95,31 @@ class Term:
     __and__, __or__ = _method("logical_and"), _method("logical_or")
 
 
+class Patch(NamedTuple):
+    """A gradient that is zero outside `items`. Only a bypassed sweep takes one, and adds it without making the zeros."""
+
+    part: Array
+    items: tuple[Any, ...]
+
+
+def takes_patch(grad: Term) -> bool:
+    return TAPE.get().is_bypassed and grad.array.dtype.char in "fd"
+
+
 def wrapped(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return Term(value)
-    return type(value)(map(wrapped, value)) if type(value) in _NESTING else value
+    if (kind := type(value)) not in _NESTING:
+        return value
+    return kind([item if type(item) is int else wrapped(item) for item in value])
 
 
 def unwrapped(value: Any) -> Any:
     if type(value) is Term:
         return value.array
-    return type(value)(map(unwrapped, value)) if type(value) in _NESTING else value
+    if (kind := type(value)) not in _NESTING:
+        return value
+    return kind([item if type(item) is int else unwrapped(item) for item in value])
 
 
 def _takes(type_: types.Type, kind: type) -> bool:

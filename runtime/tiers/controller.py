@@ -55,8 +55,9 @@ class Tiers:
             linker.on_sparse.append(self._use_sparse_form)
         if self._records:  # Neither the optimiser nor machine code knows of a tape.
             from ndscript.runtime.bytecode.recording import recording_code, with_tape
+            from ndscript.runtime.tiers.taped import with_kernels
 
-            install(_quietly(with_tape(linker, recording_code(linker, function))))
+            install(_quietly(with_tape(linker, with_kernels(linker, function, recording_code(linker, function)))))
             return
         self.plain = self._sparse_form() if self.makes_sparse else linker.compiled(function)
         self.optimises = linker.switches.optimize and not is_off(OPTIMIZE)

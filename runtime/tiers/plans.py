@@ -38,13 +38,13 @@ class Plans:
 
     def outlined(self) -> Function | None:
         """None if it has no such run."""
-        outlined = Outliner(self._attempt_for, self._linker.context.limits is not None).outlined(self._function)
+        outlined = Outliner(self.attempt_for, self._linker.context.limits is not None).outlined(self._function)
         return outlined if self._tasks else None
 
     def is_compiling(self) -> bool:
         return any(task.is_pending for task in self._tasks)
 
-    def _attempt_for(self, run: Run) -> Attempt | None:
+    def attempt_for(self, run: Run) -> Attempt | None:
         if not any(size is None or size >= self._least for size in tensor_sizes(run.operations)):
             return None
         self._tasks.append(task := Task())

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ndscript.runtime.autodiff.formulas.views import positions
-from ndscript.runtime.autodiff.terms import Term, ops
+from ndscript.runtime.autodiff.terms import Patch, Term, ops, takes_patch
 from ndscript.typesys.dtypes import CODES
 
 _MEAN, _MAX = 1, 2  # Modes of `embedding_bag`.
@@ -25,6 +25,19 @@ def _in_corner(found: Term, shape: list[int]) -> Any:
 
 def slabs(grad: Term, dim: int, index: Term, shape: list[int]) -> Any:
     return grad.index_select(dim, index).reshape(shape)
+
+
+def selected(grad: Term, shape: list[int], dim: int, index: Term) -> Any:
+    """Of `index_select`. Places that ascend, as those from `nonzero` do, are all different."""
+    if shape and index.ndim == 1 and takes_patch(grad) and ((places := index.array)[1:] > places[:-1]).all():
+        return Patch(grad.array, (*[slice(None)] * (dim % len(shape)), places))
+    return grad.new_zeros(shape).index_add_(dim, index, grad)
+
+
+def indexed(grad: Term, shape: list[int], indices: list[Term | None]) -> Any:
+    if len(indices) == 1 and (rows := indices[0]) and rows.ndim == 1 and rows.array.dtype.kind == "i" and shape[0]:
+        return selected(grad, shape, 0, rows.remainder(shape[0]))
+    return grad.new_zeros(shape).index_put_(indices, grad, True)
 
 
 def put_values(grad: Term, indices: list[Term | None], rank: int) -> Any:

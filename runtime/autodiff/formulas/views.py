@@ -4,7 +4,7 @@ import math
 from itertools import accumulate
 from typing import Any
 
-from ndscript.runtime.autodiff.terms import Term, ops
+from ndscript.runtime.autodiff.terms import Patch, Term, ops, takes_patch
 from ndscript.typesys.dtypes import CODES
 
 
@@ -13,7 +13,10 @@ def unpermuted(grad: Term, dims: list[int]) -> Any:
 
 
 def along(grad: Term, shape: list[int], dim: int, item: int | slice) -> Any:
-    return ops.embedded(grad, shape, (*[slice(None)] * (dim % len(shape)), item, ...))
+    if grad.shape == shape:
+        return grad
+    items = (*[slice(None)] * (dim % len(shape)), item, ...)
+    return Patch(grad.array, items) if takes_patch(grad) else ops.embedded(grad, shape, items)
 
 
 def narrowed(grad: Term, shape: list[int], dim: int, start: int, length: int) -> Any:

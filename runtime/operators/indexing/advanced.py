@@ -50,7 +50,7 @@ def _key(tensor: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:
     dtypes=EVERY,
     shape=indexing_rules.indexed,
     role=Role.SUBSCRIPT,
-    derivative="index_put_(new_zeros(grad, self.shape), indices, grad, True)",
+    derivative="indexing.indexed(grad, self.shape, indices)",
 )
 def index(tensor: Array, indices: Sequence[Array | None]) -> Array:
     key = _key(tensor, indices)

@@ -27,7 +27,7 @@ def _vector(name: str, index: Array, allow_int32: bool = True) -> Array:
     dtypes=EVERY,
     shape=indexing_rules.slabs_selected,
     gives_rows=True,
-    derivative="index_add_(new_zeros(grad, self.shape), dim, index, grad)",
+    derivative="indexing.selected(grad, self.shape, dim, index)",
 )
 def index_select(tensor: Array, dim: int, index: Array) -> Array:
     dim, index = axis(dim, tensor.ndim), _vector("index_select", index)
