@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ndscript.runtime.autodiff.complex_numbers import AS_WRITTEN, HOLOMORPHIC
+from ndscript.runtime.autodiff.fusing import FUSED
 from ndscript.runtime.autodiff.tape import Node, Step, Tape
 from ndscript.runtime.autodiff.terms import Term, call, overloads_of, unwrapped, wrapped
 from ndscript.runtime.core.values import Array
@@ -29,8 +30,6 @@ _MEASURES: dict[str, Callable[[Any], Any]] = {
     "shapes": lambda tensors: [[*tensor.shape] for tensor in tensors],
 }
 _GIVEN = "grad", "wanted"  # `wanted` says for which tensors of a list a gradient is needed.
-# Those that gain by a kernel, as do their derivatives. These take no decision by a size or by an element.
-FUSED = frozenset(f"aten::{name}" for name in "elu gelu linear matmul mish mm silu softplus".split())
 Use = tuple[str, str]  # A name, and the measure of it that is needed, if that is all.
 
 

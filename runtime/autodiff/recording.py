@@ -11,7 +11,8 @@ from numpy import ndarray
 
 from ndscript.runtime.autodiff import terms
 from ndscript.runtime.autodiff.complex_numbers import AS_WRITTEN, HOLOMORPHIC
-from ndscript.runtime.autodiff.derivatives import FUSED, Derivative, Formula
+from ndscript.runtime.autodiff.derivatives import Derivative, Formula
+from ndscript.runtime.autodiff.fusing import FUSED, added_rows
 from ndscript.runtime.autodiff.sharing import note_write
 from ndscript.runtime.autodiff.tape import Node, Step, Tape
 from ndscript.runtime.autodiff.terms import Term, ops, unwrapped, wrapped
@@ -69,6 +70,7 @@ class Recorder:
         self._is_view, self._is_constant = source.traits.kind is Kind.VIEW, stated == CONSTANT
         self._title = f"`{operator.name.removeprefix('aten::')}`"
         self._fusible = partial(terms.call, (operator,)) if operator.name in FUSED and not operator.added else None
+        self._adds_rows = operator.name == "aten::index_add_"
         self._derivatives: dict[tuple[int, ...], Step] = {}
 
     @cached_property
@@ -118,7 +120,7 @@ class Recorder:
             return self._write(tape, call, arguments, places, edges)
         if not (self._fusible and tape.fused) or (result := tape.fused(self._fusible, arguments)) is None:
             result = call(*arguments)
-        if self._is_new and type(result) is ndarray:
+        if self._is_new and tape.arguments:
             tape.made.add(id(result))
         if not places:
             if self._may_alias:
@@ -203,7 +205,15 @@ class Recorder:
             before = _copy(tape, arguments[0])
             values = [before if value is arguments[0] else value for value in values]
         nodes = [Node(step, edges, target, tape.site) for target in recorded]
-        result = call(*arguments)
+        if (
+            is_usual
+            and self._adds_rows
+            and targets[0].flags.carray
+            and (total := added_rows(tape, *arguments)) is not None
+        ):
+            (result := targets[0])[...] = total
+        else:
+            result = call(*arguments)
         if isinstance(step, Derivative):
             after = _copy(tape, arguments[0]) if step.saves_result else arguments[0]
             step.save(tape, nodes[0], (*values[: self._count], after))

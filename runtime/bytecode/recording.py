@@ -26,6 +26,7 @@ from ndscript.runtime.core.meter import METER, uncharged
 from ndscript.runtime.dispatch.declaration import Operator
 from ndscript.runtime.dispatch.differentiable import is_on_tensors
 from ndscript.runtime.dispatch.dispatcher import Kernel
+from ndscript.runtime.dispatch.traits import Kind
 from ndscript.typesys.types import ANY, BOOL, NONE, Type
 
 _NODE_BYTES = 512  # With its entry in the tape.
@@ -91,6 +92,12 @@ def _switch(tape: Tape, enabled: bool) -> bool:
     before = tape.is_enabled
     means.set_mode(tape, enabled)
     return before
+
+
+def _made(tensor: Any) -> Any:
+    if (tape := TAPE.get()).arguments:
+        tape.made.add(id(tensor))
+    return tensor
 
 
 def _last(tape: Tape, value: Any) -> Any:
@@ -196,7 +203,7 @@ class Rewriter:
             node.arguments = [*given[:-1], ir.Constant(BOOL, span, False)]
             return _on_tape(means.require_gradient, type_, span, node, given[-1])
         if not is_on_tensors(operator):
-            return node
+            return _known(_made, type_, span, node) if operator.traits.kind is Kind.FACTORY else node
         apply, site = recorder_of(operator).apply, None if span.source.built_in else span
 
         def recorded(*arguments: Any) -> Any:

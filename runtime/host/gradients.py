@@ -13,13 +13,13 @@ from ndscript.runtime.autodiff import means
 from ndscript.runtime.autodiff.tape import TAPE
 from ndscript.runtime.autodiff.windows import history
 from ndscript.runtime.bytecode.recording import recording_code, with_tape
-from ndscript.runtime.tiers.taped import with_kernels
 from ndscript.runtime.core.meter import uncharged
 from ndscript.runtime.core.running import limited
 from ndscript.runtime.core.values import Sealed
 from ndscript.runtime.errors import ArgumentError
 from ndscript.runtime.host.functions import Overloaded, ScriptFunction
 from ndscript.runtime.tiers.cost_model import surveys_of
+from ndscript.runtime.tiers.taped import with_kernels
 
 
 def _resolved(
@@ -88,7 +88,9 @@ def _differentiating(function: ScriptFunction, orders: tuple[tuple[int, ...], ..
 
     result = object.__new__(ScriptFunction)
     vars(result).update(vars(function))
-    result._run = limited(np.errstate(all="ignore")(with_tape(linker, with_kernels(linker, code, run), records)), linker)
+    result._run = limited(
+        np.errstate(all="ignore")(with_tape(linker, with_kernels(linker, code, run), records)), linker
+    )
     return result
 
 

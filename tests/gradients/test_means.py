@@ -216,6 +216,17 @@ class Scale(torch.nn.Module):
         y = x * (a if own else self.factor)
         (self.factor if own else a).zero_()
         return y.sum()
+
+class Tied(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("whole", torch.ones(4, dtype=torch.float64))
+        self.register_buffer("part", self.whole[1:])
+
+    def forward(self, x: Tensor, by_part: bool):
+        y = x * (self.whole[:3] if by_part else self.part)
+        (self.part if by_part else self.whole).zero_()
+        return y.sum()
 """
 
 
@@ -232,6 +243,8 @@ def test_a_write_to_memory_that_arguments_share():
         model = unit.Scale()
         with pytest.raises(ndscript.RunError, match="modified in place"):
             ndscript.grad(model)(X, model.factor[:], own)
+        with pytest.raises(ndscript.RunError, match="modified in place"):
+            ndscript.grad(unit.Tied())(X, own)
 
 
 MODEL = """

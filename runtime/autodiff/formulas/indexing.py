@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from ndscript.runtime.autodiff.formulas.views import positions
+from ndscript.runtime.autodiff.fusing import added_rows
+from ndscript.runtime.autodiff.tape import TAPE
 from ndscript.runtime.autodiff.terms import Patch, Term, ops, takes_patch
 from ndscript.typesys.dtypes import CODES
 
@@ -31,7 +33,10 @@ def selected(grad: Term, shape: list[int], dim: int, index: Term) -> Any:
     """Of `index_select`. Places that ascend, as those from `nonzero` do, are all different."""
     if shape and index.ndim == 1 and takes_patch(grad) and ((places := index.array)[1:] > places[:-1]).all():
         return Patch(grad.array, (*[slice(None)] * (dim % len(shape)), places))
-    return grad.new_zeros(shape).index_add_(dim, index, grad)
+    zeros, tape = grad.new_zeros(shape), TAPE.get()
+    if tape.is_bypassed and (total := added_rows(tape, zeros.array, dim, index.array, grad.array)) is not None:
+        return Term(total)
+    return zeros.index_add_(dim, index, grad)
 
 
 def indexed(grad: Term, shape: list[int], indices: list[Term | None]) -> Any:

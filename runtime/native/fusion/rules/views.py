@@ -15,6 +15,7 @@ from ndscript.runtime.native.fusion.graph import (
     filled,
     need,
     permuted,
+    require_real,
     reshaped,
     selected,
     sliced,
@@ -22,7 +23,7 @@ from ndscript.runtime.native.fusion.graph import (
     unsqueezed,
 )
 from ndscript.runtime.native.fusion.rules.table import Call, rule
-from ndscript.runtime.native.kernels import maps, rows
+from ndscript.runtime.native.kernels import maps, rows, scattering
 from ndscript.runtime.native.kernels.launching import Launches
 from ndscript.runtime.native.kernels.maps import Epilogue
 from ndscript.runtime.native.kernels.sizes import Size, Symbol, count_of, parts
@@ -270,6 +271,19 @@ def _index_select(call: Call, table: Node, dim: Size, indices: Node) -> Node:
     need(indices.rank == 1)
     axis = axis_of(dim, table.rank)
     return transposed(_gathered(transposed(table, 0, axis), indices), 0, axis) if axis else _gathered(table, indices)
+
+
+@rule("index_add")
+def _index_add(call: Call, tensor: Node, dim: Size, indices: Node, source: Node, alpha: Any) -> Node:
+    need(tensor.rank and not axis_of(dim, tensor.rank) and type(alpha) in (int, float) and alpha == 1)
+    need(indices.rank == 1 and indices.dtype in ("int32", "int64"))
+    need(source.shape == (*indices.shape, *tensor.shape[1:]))
+
+    def launch(launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue) -> None:
+        scattering.add_rows(launches, given[1], given[2], maps.copy(launches, given[0], target))
+
+    operands = [tensor, source, indices]
+    return Layer(require_real(tensor, source), tensor.shape, operands, launch, in_rows(tensor.rank), may_fail=True)
 
 
 @rule("index")
