@@ -24,6 +24,8 @@ from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.typesys.relations import without
 from ndscript.typesys.types import NONE, TENSOR
 
+_SINGLE = frozenset([ndarray, type(None), int, float])
+
 
 def tensors_in(value: Any) -> Iterator[Array]:
     if isinstance(value, ndarray):
@@ -101,7 +103,7 @@ class Recorder:
                 if (node := entry.node if entry.base is None else history(tape, value)) is not None:
                     places += (place,)
                     edges.append(node)
-            elif type(value) is not ndarray and any(found := [history(tape, part) for part in tensors_in(value)]):
+            elif type(value) not in _SINGLE and any(found := [history(tape, part) for part in tensors_in(value)]):
                 places += (place,)
                 edges += found
         return places, edges
@@ -120,7 +122,7 @@ class Recorder:
             return self._write(tape, call, arguments, places, edges)
         if not (self._fusible and tape.fused) or (result := tape.fused(self._fusible, arguments)) is None:
             result = call(*arguments)
-        if self._is_new and tape.arguments:
+        if self._is_new and tape.arguments and type(result) is ndarray:
             tape.made.add(id(result))
         if not places:
             if self._may_alias:
@@ -205,12 +207,8 @@ class Recorder:
             before = _copy(tape, arguments[0])
             values = [before if value is arguments[0] else value for value in values]
         nodes = [Node(step, edges, target, tape.site) for target in recorded]
-        if (
-            is_usual
-            and self._adds_rows
-            and targets[0].flags.carray
-            and (total := added_rows(tape, *arguments)) is not None
-        ):
+        may_fuse = is_usual and self._adds_rows and targets[0].flags.carray
+        if may_fuse and (total := added_rows(tape, *arguments)) is not None:
             (result := targets[0])[...] = total
         else:
             result = call(*arguments)

@@ -96,7 +96,7 @@ class Term:
 
 
 class Patch(NamedTuple):
-    """A gradient that is zero outside `items`. Only a bypassed sweep takes one, and adds it without making the zeros."""
+    """A gradient that is zero outside `items`. A bypassed sweep adds it without making the zeros."""
 
     part: Array
     items: tuple[Any, ...]

@@ -88,9 +88,8 @@ def _differentiating(function: ScriptFunction, orders: tuple[tuple[int, ...], ..
 
     result = object.__new__(ScriptFunction)
     vars(result).update(vars(function))
-    result._run = limited(
-        np.errstate(all="ignore")(with_tape(linker, with_kernels(linker, code, run), records)), linker
-    )
+    taped = with_tape(linker, with_kernels(linker, code, run), records)
+    result._run = limited(np.errstate(all="ignore")(taped), linker)
     return result
 
 

@@ -36,7 +36,7 @@ class Formulas:
         """None while there is no plan. What `formula` calls may depend on dtypes and ranks, but not on sizes."""
         if type(arguments[0]) is not np.ndarray or arguments[0].size < self._least:
             return None
-        parts: list[Hashable] = [formula]
+        parts: list[object] = [formula]
         tensors = []
         for value in arguments:
             if (kind := type(value)) is np.ndarray:
@@ -46,11 +46,11 @@ class Formulas:
                 parts += kind, value
             else:
                 return None
-        if (form := tuple(parts)) not in self._attempts:
+        if (attempt := self._attempts.get(form := tuple(parts))) is None:
             if len(self._attempts) >= _MOST_FORMS:
                 return None
-            self._attempts[form] = self._plans.attempt_for(self._traced(formula, arguments))
-        outcome = (attempt := self._attempts[form]) and attempt(*tensors)
+            attempt = self._attempts[form] = self._plans.attempt_for(self._traced(formula, arguments))
+        outcome = attempt and attempt(*tensors)
         return outcome[0] if outcome else None
 
     def _traced(self, formula: Callable[..., Any], arguments: Sequence[Any]) -> Run:

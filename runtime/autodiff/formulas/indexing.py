@@ -26,7 +26,8 @@ def _in_corner(found: Term, shape: list[int]) -> Any:
 
 
 def slabs(grad: Term, dim: int, index: Term, shape: list[int]) -> Any:
-    return grad.index_select(dim, index).reshape(shape)
+    found = grad.index_select(dim, index)
+    return found if found.shape == shape else found.reshape(shape)
 
 
 def selected(grad: Term, shape: list[int], dim: int, index: Term) -> Any:

@@ -1,6 +1,6 @@
 """Products of matrices and vectors."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from string import ascii_letters
 from typing import Any
 
@@ -31,8 +31,10 @@ def scaled(grad: Term, factor: float) -> Any:
     return grad if factor == 1 else grad * factor
 
 
-def _spelled_out(equation: str, ranks: list[int], spare: list[str]) -> tuple[list[str], str]:
-    """The letters of each operand and of the result, with letters from `spare` for the dots."""
+@lru_cache(256)
+def _spelled_out(equation: str, *ranks: int) -> tuple[list[str], str, str]:
+    """The letters of each operand and of the result, with new ones for the dots, and then those that are left."""
+    spare = [letter for letter in ascii_letters if letter not in equation]
     given, arrow, output = equation.replace(" ", "").partition("->")
     terms = given.split(",")
     widths = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks)]
@@ -40,12 +42,12 @@ def _spelled_out(equation: str, ranks: list[int], spare: list[str]) -> tuple[lis
     if not arrow:
         output = "..." + "".join(sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1))
     terms = [term.replace("...", dots[len(dots) - width :]) for term, width in zip(terms, widths)]
-    return terms, output.replace("...", dots)
+    return terms, output.replace("...", dots), "".join(spare)
 
 
 def einsum(grad: Term, equation: str, tensors: list[Term], wanted: list[bool]) -> list[Any]:
-    spare = [letter for letter in ascii_letters if letter not in equation]
-    terms, output = _spelled_out(equation, [tensor.ndim for tensor in tensors], spare)
+    terms, output, left = _spelled_out(equation, *[tensor.ndim for tensor in tensors])
+    spare = [*left]
 
     def gradient(place: int) -> Any:
         others = [(output, grad), *(pair for at, pair in enumerate(zip(terms, tensors)) if at != place)]
@@ -54,8 +56,9 @@ def einsum(grad: Term, equation: str, tensors: list[Term], wanted: list[bool]) -
             if letter in letters:  # A diagonal.
                 others.append((letter + (letter := spare.pop()), ops.eye(size, dtype=grad.dtype)))
             letters += letter
-        present = "".join(letter for letter in letters if any(letter in term for term, _ in others))
-        found = ops.einsum(f"{','.join(term for term, _ in others)}->{present}", [tensor for _, tensor in others])
+        given = ",".join([term for term, _ in others])
+        present = "".join([letter for letter in letters if letter in given])
+        found = ops.einsum(f"{given}->{present}", [tensor for _, tensor in others])
         sizes = dict(zip(present, found.shape))
         found = found if present == letters else found.reshape([sizes.get(letter, 1) for letter in letters])
         return found if found.shape == shape else found.expand([-1 if size == 1 else size for size in shape])

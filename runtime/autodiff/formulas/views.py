@@ -4,6 +4,8 @@ import math
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from ndscript.runtime.autodiff.terms import Patch, Term, ops, takes_patch
 from ndscript.typesys.dtypes import CODES
 
@@ -83,7 +85,7 @@ def column_stack(tensors: list[Term]) -> Any:
 
 
 def broadcast(tensors: list[Term]) -> list[Any]:
-    shape = ops.broadcast_tensors([tensor.detach() for tensor in tensors])[0].shape
+    shape = [*np.broadcast_shapes(*[tensor.array.shape for tensor in tensors])]
     return [tensor.expand(shape) for tensor in tensors]
 
 
