@@ -100,7 +100,7 @@ SAMPLES = [
     (r"einsum\.sublist", {"a": floats(2, 3), "...": [[0, 1], [1]]}),
     (r"diagonal_scatter", {"self": floats(3, 4), "src": floats(3)}),
     (
-        r"embedding_bag",
+        r"_?embedding_bag",
         {"weight": floats(6, 4), "indices": np.int64([1, 5, 0]), "offsets": np.int64([0, 2]), "mode": 0},
     ),
     (

@@ -16,7 +16,7 @@ import numpy as np
 from ndscript.runtime.core.values import Device
 from ndscript.runtime.native.fusion.graph import Node, Source, need
 from ndscript.runtime.native.fusion.program import Program
-from ndscript.runtime.native.kernels.sizes import Prologue, Size, Symbol
+from ndscript.runtime.native.kernels.sizes import Prologue, Shape, Size, Symbol, example_of
 from ndscript.runtime.native.kernels.strided import Buffer, Order, Strided
 from ndscript.runtime.native.kinds import ELEMENTS
 from ndscript.runtime.operators.quantized.tensors import Quantized
@@ -207,7 +207,18 @@ class Guards:
             self._int(f"{text}.strides[{axis}]", step, prologue, (key, "stride", rank, axis)) if size > 1 else 0
             for axis, (size, step) in enumerate(zip(tensor.shape, tensor.strides))
         )
+        _guard_arrangement(shape, strides, tensor.dtype.itemsize)
         return Strided(Buffer(prod(tensor.shape) * tensor.dtype.itemsize, text), tensor.dtype.name, shape, strides)
+
+
+def _guard_arrangement(shape: Shape, strides: Shape, width: int) -> None:
+    """Strides may vary, but not their signs, their order or where they leave gaps, which plain results follow."""
+    axes = [(-step if step < 0 else step, size) for step, size in zip(strides, shape) if size > 1 and step != 0]
+    inner: Size = 0
+    extent: Size = width
+    for step, size in sorted(axes, key=lambda axis: example_of(axis[0])):
+        _ = step == extent or (step > extent, step > inner or step == inner)  # Each comparison writes its guard.
+        inner, extent = step, step * size
 
 
 def held(array: Any, text: str, prologue: Prologue) -> Tensor:

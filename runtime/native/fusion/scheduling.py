@@ -37,8 +37,9 @@ class _Group:
         if isinstance(node, Layer):
             is_free = isinstance(root, Map) and self.layer is None and node.order is not None
             return is_free and (node.dtype == root.dtype or node.is_converted) and node.shape == shape
-        is_cheap = isinstance(root, Map) and not node.operands
-        return isinstance(node, Map) and len(self.members) < _MOST_FUSED and (is_cheap or node.shape == shape)
+        if not (isinstance(node, Map) and len(self.members) < _MOST_FUSED):
+            return False
+        return node.shape == shape if node.operands else isinstance(root, Map)  # A reduction needs an operand to walk.
 
 
 def _groups(nodes: Sequence[Node]) -> list[_Group]:

@@ -51,6 +51,7 @@ SCRATCH_USED = 768 << 10  # A caller has the rest of the thread's scratch memory
 FEW_ROWS = 24  # Up to here, packing costs more than it gains.
 _DEPTH = 384  # Of a panel that stays in the first cache.
 _UNROLLED = 4
+_LONGEST_SUM = 1 << 14  # Terms that one lane adds up in a row. Deeper products go by panels, which keep more digits.
 
 
 def tile_vectors() -> int:
@@ -126,9 +127,9 @@ def _multiply(*given: Value) -> None:
     left, right, result = Left(*given[:4]), Right(*given[4:9]), Result(*given[9:13])
     memory, element = given[13], str(given[14])
     width, is_plain = WIDTHS[element], right.taps.equals(1)
-    is_deep = right.channels >= 4 * lanes_of(element)
+    is_deep = (right.channels >= 4 * lanes_of(element)) & (right.channels <= _LONGEST_SUM * lanes_of(element))
     by_dots = is_plain & right.down.equals(width) & (result.rows <= FEW_ROWS) & (result.columns >= 4) & is_deep
-    by_rows = is_plain & right.onward.equals(width) & (result.rows <= 4) & ~by_dots
+    by_rows = is_plain & right.onward.equals(width) & (result.rows <= 4) & (right.channels <= _LONGEST_SUM) & ~by_dots
     with when(by_dots):
         _by_dots(element, left, right, result)
     with when(by_rows):

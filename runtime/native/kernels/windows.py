@@ -18,6 +18,7 @@ from ndscript.runtime.native.kernels.vectors import Lanes, across, coordinates, 
 from ndscript.runtime.native.machine.assembly import (
     DOUBLE,
     INT,
+    SINGLE,
     WIDTHS,
     Value,
     constant,
@@ -32,6 +33,7 @@ from ndscript.runtime.native.tensors.formulas import greater
 from ndscript.runtime.native.tensors.functions import multiply_add
 
 MOST_TAPS = 256  # Along one axis.
+SMALL_SPAN = 128  # The height and the width of a result together.
 _MOST_PIXELS = 256  # Of a row, in one task.
 _ENTRY = 16  # Bytes: an offset in the source, and a factor.
 _LEAST, _MOST = 1 << 12, 1 << 13  # Elements of the result in one task.
@@ -80,9 +82,12 @@ def _scale(element: str, given: Value, inputs: Value, outputs: Value) -> Value:
     return select(given > 0, (1 / given).to(element), inputs.to(element) / outputs.to(element))
 
 
-def nearest(take: Take, element: str, index: Value, axis: Axis, outputs: Value, factor: Value) -> None:
-    place = (index.to("float") * _scale("float", factor, axis.size, outputs)).to(INT)
-    place = select(outputs.equals(axis.size), index, select(outputs.equals(axis.size * 2), index >> 1, place))
+def nearest(take: Take, element: str, index: Value, axis: Axis, outputs: Value, factor: Value, span: Value) -> None:
+    """As in torch, a picture of a small `span` is worked out in float32, and without a factor if kept or doubled."""
+    is_small = span <= SMALL_SPAN
+    factor = select(is_small & (outputs.equals(axis.size) | outputs.equals(axis.size * 2)), 0, factor)
+    coarse, fine = (_scale(kind, factor, axis.size, outputs).to(DOUBLE) for kind in (SINGLE, element))
+    place = (index.to(DOUBLE) * select(is_small, coarse, fine)).to(SINGLE).to(INT)
     take(least(most(place, 0), axis.size - 1) * axis.stride, constant(1, element))
 
 
@@ -95,7 +100,8 @@ def linear(take: Take, element: str, index: Value, axis: Axis, outputs: Value, f
     before = least(most(place.to(INT), 0), axis.size - 1)
     share = least(place - before.to(element), 1)
     take(before * axis.stride, 1 - share)
-    take(least(before + 1, axis.size - 1) * axis.stride, share)
+    with when(~outputs.equals(axis.size)):  # A share of zero would still spread an infinity.
+        take(least(before + 1, axis.size - 1) * axis.stride, share)
 
 
 def combine(

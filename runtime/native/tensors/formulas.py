@@ -24,8 +24,8 @@ def greater(one: Operand, other: Operand) -> Value:
 
 
 def _clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
-    x = x if low is None else greater(x, low)
-    return x if high is None else lesser(x, high)
+    x = x if low is None else greater(low, x)  # In this order, -0.0 stays itself at a bound of 0.
+    return x if high is None else lesser(high, x)
 
 
 def _divide(left: Value, right: Value, mode: str | None = None) -> Value:
@@ -90,8 +90,8 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     },
     **{name: partial(functions.from_c, name) for name in IN_C},
     **dict.fromkeys(("clamp", "clip", "clamp_min", "hardtanh"), _clamp),
-    "clamp_max": lesser,
-    "relu": lambda x: greater(x, 0),
+    "clamp_max": lambda x, high: _clamp(x, None, high),
+    "relu": lambda x: _clamp(x, 0),
     "relu6": lambda x: _clamp(x, 0, 6),
     "leaky_relu": lambda x, slope: select(x > 0, x, x * slope),
     "silu": lambda x: x / functions.exp_plus_one(-x),

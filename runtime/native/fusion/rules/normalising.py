@@ -56,7 +56,9 @@ def _reduce(call: Call, tensor: Node, *others: Any) -> Node:
         correction = call.named("correction", call.named("unbiased"))
         count = count_of(picked(tensor.shape, axes)) - (1 if correction is None else int(correction))
         need(type(correction) is not float and count > 0)
-        result = _divided(call, reduced("sum", _square(tensor - mean(call, tensor, axes)), axes), count)
+        # Squares may be beyond float32 where their root is not. Each use converts anew, so that nothing is stored.
+        centred = converted(tensor, "float64") - mean(call, converted(tensor, "float64"), axes)
+        result = _divided(call, reduced("sum", _square(centred), axes), count)
     elif call.name.endswith("norm"):
         need(call.named("p", call.named("ord")) == 2)
         result = reduced("sum", _square(tensor), axes)
@@ -64,6 +66,7 @@ def _reduce(call: Call, tensor: Node, *others: Any) -> Node:
         result = mean(call, tensor, axes) if call.name == "mean" else reduced(call.name[-3:], tensor, axes)
     if call.name.endswith(("std", "norm")):
         result = mapped(ARITHMETIC["sqrt"], result)
+    result = converted(result, tensor.dtype)
     return (
         result
         if call.named("keepdim")

@@ -98,5 +98,7 @@ def _resize(call: Call, source: Node, sizes: list[Size] | None, *others: Any) ->
         ]
     settings = [(size, factor or 0.0) for size, factor in zip(sizes, factors)]
     if "nearest" in call.name:
-        return _layer("scaled", windows.nearest, [1] * rank, settings, source, sizes)
+        span = sum(sizes) if rank == 2 else windows.SMALL_SPAN + 1
+        # The greatest of one element is that element. A sum would lose the sign of a zero.
+        return _layer("max", windows.nearest, [1] * rank, [(*each, span) for each in settings], source, sizes)
     return _layer("scaled", windows.linear, [2] * rank, [(*each, others[0]) for each in settings], source, sizes)
