@@ -102,6 +102,7 @@ def picture(*shape, dtype="float32", scale=1.0, spoiler=None):
     ("expression", "arguments"),
     [
         ("x + 1", [picture(6 + n, 7 + n, 8 + n).swapaxes(0, n // 3)[:3, :4, :5] for n in range(4)]),
+        ("F.max_pool2d(x, 1)[:, :, ::2, 0].view(-1) * 2", [picture(2, 3, size, 4) for size in (6, 8, 10, 7)]),
         ("x.std(1) * 1e-25", [picture(4, 5, scale=1e25)]),
         ("x.std(1) * 1e25", [picture(4, 5, scale=1e-25)]),
         ("torch.ones(x.size(0), 3).sum(0) + x.sum()", [picture(4, 5)]),

@@ -94,7 +94,7 @@ def _expand(call: Call, tensor: Node, sizes: Any, *_: Any) -> Node:
 
 
 def _part(tensor: Node, axis: int, start: Size | None, stop: Size | None, step: Size | None) -> Node:
-    size, step = tensor.shape[axis], 1 if step is None else step
+    size, step = tensor.shape[axis], 1 if step is None else int(step)
 
     def clamped(index: Size) -> Size:
         index = index + size if index < 0 else index
@@ -102,7 +102,9 @@ def _part(tensor: Node, axis: int, start: Size | None, stop: Size | None, step: 
 
     need(step > 0)
     first = clamped(0 if start is None else start)
-    return sliced(tensor, axis, first, parts(clamped(size if stop is None else stop) - first, step), step)
+    length = parts(clamped(size if stop is None else stop) - first, step)
+    _ = step > 1 and length * step == size  # A guard: only then can a view join this axis to the one outside it.
+    return sliced(tensor, axis, first, length, step)
 
 
 @rule("slice")
