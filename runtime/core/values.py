@@ -23,8 +23,8 @@ class Sealed(Array):
 
     __array_ufunc__ = __array_function__ = __getitem__ = _refuse
 
-    def through(self, name: str, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        """Calls one of the operators of `dispatch/quantised.py`, whose first argument it is, or is the first in."""
+    def through(self, name: str, form: Any, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Calls an operator whose trait `quantised` is `form`, whose first argument it is, or is the first in."""
         return kernel(*arguments)
 
     def __array_finalize__(self, source: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ndscript.runtime.dispatch.dispatcher import Kernel, dispatching
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, same
-from ndscript.runtime.dispatch.quantised import FORMS, taking_quantised
+from ndscript.runtime.dispatch.quantised import taking_quantised
 from ndscript.runtime.dispatch.shortcuts import straight_to_ufunc
 from ndscript.runtime.dispatch.traits import Aliasing, Kind, Traits, inherited, traits_of
 from ndscript.typesys.dtypes import HALVES, DType, DtypeSet
@@ -122,7 +122,7 @@ class Operator:
         if self.ufunc is not None:
             call = straight_to_ufunc(self.schema, self.ufunc, self.ufunc_dtypes, call)
         call = call if self.shortcut is None else self.shortcut(call)
-        return taking_quantised(self.name, call) if self.name in FORMS and self.inline is None else call
+        return taking_quantised(self.name, form, call) if (form := self.traits.quantised) else call
 
     def predict(self, facts: Sequence[Any], types: Sequence[Type | None]) -> Any:
         """The fact of the result, from the facts and static types of the arguments. Raises `ShapeError` if it fails."""

@@ -61,6 +61,14 @@ class Role(Enum):
     SUBSCRIPT = auto()  # It reads `self[indices]`, or writes `values` there.
 
 
+class Quantised(Enum):
+    """What an ordinary operator does with a quantised tensor that is its first argument, or the first in that."""
+
+    INTEGERS = auto()  # It only moves elements.
+    STEPS = auto()  # It commutes with scaling, so it works on the distances from the zero point, and is rounded.
+    REALS = auto()  # Its result is quantised again.
+
+
 def _always(facts: Sequence[Any]) -> bool:
     return True
 
@@ -83,6 +91,7 @@ class Traits(NamedTuple):
     is_identity: Callable[[Mapping[str, Any]], bool] | None = None
     records: bool = False  # It needs a tape, unless it has a last parameter `requires_grad` and that is False.
     gives_sealed: bool = False  # Its result is no plain array.
+    quantised: Quantised | None = None  # Without it, it refuses a quantised tensor.
     gives_sparse: bool = False  # From dense tensors. A function that can reach it runs in the form for sparse ones.
     sees_layout: bool = False  # Its result depends on the strides, offset or identity of an argument.
     gives_rows: bool = False  # Its tensor results are new and C-contiguous, however the operands lie.
@@ -101,7 +110,7 @@ class Traits(NamedTuple):
     sized_by_data: bool = False  # What it needs depends on the elements of a tensor.
 
 
-_INHERITED = "has_effects role sees_layout streams is_bounded result_bytes scratch sized_by_data".split()
+_INHERITED = "has_effects role quantised sees_layout streams is_bounded result_bytes scratch sized_by_data".split()
 _OPAQUE = (types.AnyType, types.VarType, types.NamedType, types.FunctionType, types.IteratorType, types.FutureType)
 _MOST_VARIADIC = 255
 

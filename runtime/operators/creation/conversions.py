@@ -7,6 +7,7 @@ from ndscript.runtime.core.values import Array, Device
 from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import same
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators.creation.filling import write
 from ndscript.runtime.operators.creation.options import OPTIONS, chosen, require_cpu
 from ndscript.runtime.operators.views.memory import (
@@ -30,6 +31,7 @@ operator(
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     derivative="grad",
+    quantised=Quantised.INTEGERS,
 )(copied)
 
 
@@ -38,6 +40,7 @@ operator(
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     derivative="grad",
+    quantised=Quantised.INTEGERS,
 )
 def contiguous(tensor: Array, memory_format: int) -> Array:
     if has_format(tensor, memory_format):

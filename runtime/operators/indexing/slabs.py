@@ -5,6 +5,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.derived import require_writable
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators.indexing.advanced import taken
 from ndscript.runtime.operators.indexing.checks import require_indices, require_same_dtype, require_within
 from ndscript.runtime.operators.indexing.declaring import updating
@@ -28,6 +29,7 @@ def _vector(name: str, index: Array, allow_int32: bool = True) -> Array:
     shape=indexing_rules.slabs_selected,
     gives_rows=True,
     derivative="indexing.selected(grad, self.shape, dim, index)",
+    quantised=Quantised.INTEGERS,
 )
 def index_select(tensor: Array, dim: int, index: Array) -> Array:
     dim, index = axis(dim, tensor.ndim), _vector("index_select", index)

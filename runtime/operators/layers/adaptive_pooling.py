@@ -8,6 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
@@ -114,6 +115,7 @@ for _rank in (1, 2, 3):
         result=computed,
         shape=window_rules.to_output_size(_rank),
         derivative=f"resampling.adaptive_average(grad, self.shape, {_rank})",
+        quantised=Quantised.STEPS,
     )(partial(adaptive_average, _rank))
     operator(
         f"adaptive_max_pool{_rank}d(Tensor self, int[{_rank}] output_size) -> (Tensor, Tensor)",

@@ -9,7 +9,7 @@ from ndscript.runtime.core.context import Context
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
-from ndscript.runtime.dispatch.traits import Aliasing
+from ndscript.runtime.dispatch.traits import Aliasing, Quantised
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.shape_rules import elementwise as elementwise_rules
 from ndscript.typesys.dtypes import BOOL, EVERY, category, widened
@@ -62,6 +62,8 @@ def drop(
 
 
 def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_channel: bool) -> None:
+    quantised = Quantised.INTEGERS if replace is _zeroing else None
+
     @operator(
         f"{name}(Tensor input, float p, bool train) -> Tensor",
         dtypes=EVERY,
@@ -69,6 +71,7 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         shape=elementwise_rules.unchanged,
         aliasing=Aliasing.FIRST,
         is_identity=_drops_nothing,
+        quantised=quantised,
         decomposition=f"layers.alpha_dropout({name!r}, input, p, train, {_SELU_FLOOR})"
         if replace is _self_normalising
         else f"layers.dropout({name!r}, input, p, train)",
@@ -82,6 +85,7 @@ def _declare(name: str, replace: Callable[[Array, Array, float], Array], by_chan
         needs_context=True,
         shape=elementwise_rules.unchanged,
         is_identity=_drops_nothing,
+        quantised=quantised,
     )
     def in_place(tensor: Array, rate: float, training: bool, context: Context) -> Array:
         if _is_active(rate, training):

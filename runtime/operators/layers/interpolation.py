@@ -14,6 +14,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import computed
 from ndscript.runtime.dispatch.shortcuts import multiples, remembered
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.bands import blend_by_bands, suits_bands
 from ndscript.runtime.operators.layers.common import FLOATS, require_rank
@@ -217,7 +218,14 @@ def _declare(name: str, rank: int, resize: Callable[..., Array], has_corners: bo
 
 
 for _rank in (1, 2, 3):
-    _declare(f"upsample_nearest{_rank}d", _rank, partial(_nearest, False), False, dtypes=FLOATS | UINT8)
+    _declare(
+        f"upsample_nearest{_rank}d",
+        _rank,
+        partial(_nearest, False),
+        False,
+        dtypes=FLOATS | UINT8,
+        quantised=Quantised.STEPS,
+    )
     _declare(f"_upsample_nearest_exact{_rank}d", _rank, partial(_nearest, True), False, dtypes=FLOATS | UINT8)
 
 for _name, _rank, _filter in (
@@ -230,4 +238,5 @@ for _name, _rank, _filter in (
     ("_upsample_lanczos2d_aa", 2, _Filter(_lanczos, 3, antialiased=True)),
 ):
     _dtypes = FLOATS | UINT8 if _rank == 2 else FLOATS
-    _declare(_name, _rank, partial(_filtered, _filter), True, dtypes=_dtypes, result=computed)
+    _form = Quantised.STEPS if _name == "upsample_bilinear2d" else None
+    _declare(_name, _rank, partial(_filtered, _filter), True, dtypes=_dtypes, result=computed, quantised=_form)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.declaration import family, operator
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.layers.common import NUMBERS, require_rank
 from ndscript.runtime.operators.layers.windows import padded
@@ -42,6 +43,7 @@ def _cropped(tensor: Array, margins: list[tuple[int, int]]) -> tuple[Array, list
     dtypes=EVERY,
     shape=window_rules.padded,
     derivative="views.unpadded(grad, pad)",
+    quantised=Quantised.REALS,
 )
 def constant_pad(tensor: Array, amounts: list[int], value: Scalar) -> Array:
     margins = _margins(tensor, amounts)
@@ -107,6 +109,7 @@ def _extend(mode: str, tensor: Array, amounts: list[int]) -> Array:
     dtypes=EVERY,
     shape=window_rules.padded,
     derivative="views.padded(grad, self.shape, pad, mode)",
+    quantised=Quantised.REALS,
 )
 def pad(tensor: Array, amounts: list[int], mode: str, value: float | None) -> Array:
     if mode == "constant":
@@ -137,4 +140,5 @@ for _name, _mode in (("reflection", "reflect"), ("replication", "replicate")):
             dtypes=NUMBERS,
             shape=window_rules.padded,
             derivative=f"views.padded(grad, self.shape, padding, {_mode!r})",
+            quantised=Quantised.REALS if _mode == "reflect" and _rank < 3 else None,
         )(partial(_extend_exactly, _mode, _rank))

@@ -10,6 +10,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import family, operator
 from ndscript.runtime.dispatch.dtype_rules import common, computed
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.indexing.checks import require_within
 from ndscript.runtime.operators.layers.common import FLOATS, require_shape
@@ -146,6 +147,7 @@ def _declare(rank: int) -> None:
         shape=window_rules.pooling(rank),
         scratch=scratch.windows(rank),
         decomposition=f"{max_name}_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[0]",
+        quantised=Quantised.STEPS,
     )
     def max_pool(tensor: Array, *window: Any) -> Array:
         return _maxima(tensor, max_slides(tensor, *window))
@@ -174,6 +176,7 @@ def _declare(rank: int) -> None:
         scratch=scratch.windows(rank),
         derivative=f"resampling.average(grad, self.shape, {rank}, [kernel_size, stride, padding],"
         f" [ceil_mode, count_include_pad], {'divisor_override' if rank > 1 else None})",
+        quantised=Quantised.STEPS,
     )
     def avg_pool(
         tensor: Array,

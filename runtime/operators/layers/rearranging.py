@@ -8,6 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import computed
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.layers.common import FLOATS
 from ndscript.runtime.operators.layers.pooling import check_input
@@ -76,6 +77,7 @@ def _image_sizes(name: str, tensor: Array, factor: int) -> tuple[int, ...]:
     dtypes=EVERY,
     shape=window_rules.shuffled_up,
     derivative="pixel_unshuffle(grad, upscale_factor)",
+    quantised=Quantised.INTEGERS,
 )
 def pixel_shuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_shuffle", tensor, factor)
@@ -94,6 +96,7 @@ def pixel_shuffle(tensor: Array, factor: int) -> Array:
     dtypes=EVERY,
     shape=window_rules.shuffled_down,
     derivative="pixel_shuffle(grad, downscale_factor)",
+    quantised=Quantised.INTEGERS,
 )
 def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     batch, channels, height, width = _image_sizes("pixel_unshuffle", tensor, factor)
@@ -110,6 +113,7 @@ def pixel_unshuffle(tensor: Array, factor: int) -> Array:
     dtypes=EVERY,
     shape=elementwise_rules.unchanged,
     derivative="channel_shuffle(grad, grad.shape[1] // groups)",
+    quantised=Quantised.INTEGERS,
 )
 def channel_shuffle(tensor: Array, groups: int) -> Array:
     if tensor.ndim < 3 or groups < 1 or tensor.shape[1] % groups:

@@ -12,6 +12,7 @@ from ndscript.runtime.dispatch.derived import require_writable
 from ndscript.runtime.dispatch.dispatcher import Kernel, converted
 from ndscript.runtime.dispatch.dtype_rules import computed, matching
 from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators import scratch
 from ndscript.runtime.operators.pointwise.arithmetic import add
 from ndscript.runtime.operators.pointwise.error_function import ERF_FIT, erf, odd_polynomial
@@ -58,6 +59,7 @@ def relu6(tensor: Array, out: Any = ...) -> Array:
     dtypes=REALS,
     result=_UNROUNDED,
     derivative="where((self > min_val) & (self < max_val), grad, 0.0)",
+    quantised=Quantised.REALS,
 )
 def hardtanh(tensor: Array, low: float, high: float, out: Any = ...) -> Array:
     if tensor.dtype.kind == "u" and min(low, high) <= -1:
@@ -74,14 +76,24 @@ def _in_place(schema: str, kernel: Any, **traits: Any) -> None:
         return kernel(tensor, *limits, tensor)
 
 
-unary("relu", relu, REALS, _UNROUNDED, derivative="where(result <= 0, 0.0, grad)")
-unary("relu6", relu6, REALS, _UNROUNDED, derivative="where((self > 0) & (self < 6), grad, 0.0)")
-_in_place("relu_(Tensor(a!) self) -> Tensor(a!)", relu, derivative="where(result <= 0, 0.0, grad)")
-_in_place("relu6_(Tensor(a!) self) -> Tensor(a!)", relu6, derivative="where((self > 0) & (self < 6), grad, 0.0)")
+unary("relu", relu, REALS, _UNROUNDED, derivative="where(result <= 0, 0.0, grad)", quantised=Quantised.STEPS)
+unary(
+    "relu6", relu6, REALS, _UNROUNDED, derivative="where((self > 0) & (self < 6), grad, 0.0)", quantised=Quantised.REALS
+)
+_in_place(
+    "relu_(Tensor(a!) self) -> Tensor(a!)", relu, derivative="where(result <= 0, 0.0, grad)", quantised=Quantised.STEPS
+)
+_in_place(
+    "relu6_(Tensor(a!) self) -> Tensor(a!)",
+    relu6,
+    derivative="where((self > 0) & (self < 6), grad, 0.0)",
+    quantised=Quantised.REALS,
+)
 _in_place(
     "hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)",
     hardtanh,
     derivative="where((self > min_val) & (self < max_val), grad, 0.0)",
+    quantised=Quantised.REALS,
 )
 
 
@@ -167,14 +179,21 @@ def log_sigmoid(tensor: Array) -> Any:
     return _negative_part(tensor) - _log1p_of_decay(tensor)
 
 
-floating_unary("sigmoid special_expit", sigmoid, shortcut=_small_sigmoid, derivative="grad * result * (1 - result)")
+for _name, _form in (("sigmoid", Quantised.REALS), ("special_expit", None)):
+    floating_unary(_name, sigmoid, shortcut=_small_sigmoid, derivative="grad * result * (1 - result)", quantised=_form)
 unary(
     "silu",
     into_blocks(lambda tensor, out=...: _over_one_plus_exp(tensor, np.negative(tensor, out=out))),
     INEXACT,
     derivative="pointwise.sigmoid_weighted(grad, self)",
 )
-unary("hardsigmoid", into_blocks(_hardsigmoid), FLOATS, derivative="where(abs(self) < 3, grad / 6, 0.0)")
+unary(
+    "hardsigmoid",
+    into_blocks(_hardsigmoid),
+    FLOATS,
+    derivative="where(abs(self) < 3, grad / 6, 0.0)",
+    quantised=Quantised.REALS,
+)
 unary(
     "hardswish",
     into_blocks(_hardswish),
@@ -189,6 +208,7 @@ unary("log_sigmoid", in_blocks(log_sigmoid), FLOATS, derivative="grad * sigmoid(
     'gelu(Tensor self, *, str approximate="none") -> Tensor',
     dtypes=FLOATS,
     derivative="pointwise.gelu(grad, self, approximate)",
+    quantised=Quantised.REALS,
 )
 @into_blocks
 def gelu(tensor: Array, approximate: str, out: Any = ...) -> Array:
@@ -214,6 +234,7 @@ def _leak(tensor: Array, slope: Any) -> Any:
     "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor",
     dtypes=FLOATS,
     derivative="where(self > 0, grad, grad * negative_slope)",
+    quantised=Quantised.REALS,
 )
 @into_blocks
 def leaky_relu(tensor: Array, slope: float, out: Any = ...) -> Any:
@@ -325,6 +346,7 @@ def softshrink(tensor: Array, limit: float) -> Any:
     "threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
     dtypes=REALS,
     derivative="where(self <= threshold, 0.0, grad)",
+    quantised=Quantised.REALS,
 )
 def threshold(tensor: Array, limit: Scalar, value: Scalar) -> Array:
     return np.where(tensor <= fitted(limit, tensor.dtype), fitted(value, tensor.dtype), tensor)

@@ -9,6 +9,7 @@ from ndscript.runtime.core.values import Array, Scalar
 from ndscript.runtime.dispatch.dispatcher import Kernel
 from ndscript.runtime.dispatch.dtype_rules import exact, matching
 from ndscript.runtime.dispatch.shortcuts import constant
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators.pointwise.families import (
     LARGEST_FLOAT32,
     ORDERED,
@@ -145,6 +146,7 @@ def _holds(dtype: DType, number: Any) -> bool:
         "min": "where(self < min if max is None else (self < min) & (min < max), grad, 0.0)",
         "max": "where(self > max if min is None else (self > max) | (max < min), grad, 0.0)",
     },
+    quantised=Quantised.REALS,
 )
 @elementwise(
     "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
@@ -154,6 +156,7 @@ def _holds(dtype: DType, number: Any) -> bool:
     check=_bounds_fit,
     shortcut=_between_numbers,
     derivative="pointwise.within(grad, self, min, max)",
+    quantised=Quantised.REALS,
 )
 def clamp(tensor: Array, low: Array | None, high: Array | None) -> Array:
     if low is None and high is None:

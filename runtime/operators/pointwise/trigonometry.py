@@ -7,7 +7,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import floating, matching, same
-from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.dispatch.traits import Kind, Quantised
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, binary, elementwise, floating_unary, unary
 from ndscript.typesys.dtypes import COMPLEX, EVERY, FLOATING, complex_dtype, real_dtype
 
@@ -19,7 +19,7 @@ floating_unary("acos arccos", np.arccos, derivative="-grad * rsqrt(1 - self * se
 floating_unary("atan arctan", np.arctan, derivative="grad / (1 + self * self)")
 floating_unary("sinh", np.sinh, derivative="grad * cosh(self)")
 floating_unary("cosh", np.cosh, derivative="grad * sinh(self)")
-floating_unary("tanh", np.tanh, derivative="grad * (1 - result * result)")
+floating_unary("tanh", np.tanh, derivative="grad * (1 - result * result)", quantised=Quantised.REALS)
 floating_unary("asinh arcsinh", np.arcsinh, derivative="grad * rsqrt(self * self + 1)")
 floating_unary("acosh arccosh", np.arccosh, derivative="grad * rsqrt(self * self - 1)")
 floating_unary("atanh arctanh", np.arctanh, derivative="grad / (1 - self * self)")

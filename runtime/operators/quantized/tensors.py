@@ -9,9 +9,8 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array, Sealed
 from ndscript.runtime.dispatch.declaration import operator
-from ndscript.runtime.dispatch.quantised import FORMS, Form
 from ndscript.runtime.dispatch.table import Table
-from ndscript.runtime.dispatch.traits import Aliasing
+from ndscript.runtime.dispatch.traits import Aliasing, Quantised
 from ndscript.typesys.dtypes import CODES, DType
 
 # The dtype of the stored integers, by the code of the quantised dtype.
@@ -19,7 +18,12 @@ STORED = {CODES["qint8"]: "int8", CODES["quint8"]: "uint8", CODES["qint32"]: "in
 # The results of these have a scale of their own, and a zero point that is so far above the lowest integer.
 _FIXED_RANGES = {"aten::sigmoid": (1 / 256, 0), "aten::hardsigmoid": (1 / 256, 0), "aten::tanh": (1 / 128, 128)}
 # The others round a tie to an even number of steps.
-TIES_TO_EVEN_INTEGERS = ("aten::mean", "aten::adaptive_avg_pool2d", "aten::upsample_bilinear2d")
+TIES_TO_EVEN_INTEGERS = (
+    "aten::mean",
+    "aten::adaptive_avg_pool2d",
+    "aten::_adaptive_avg_pool2d",
+    "aten::upsample_bilinear2d",
+)
 _NAN = np.array(np.nan, np.float32)
 
 
@@ -72,9 +76,9 @@ class Quantized(Sealed):
         result *= _along(self.scales, self.axis, self.ndim)
         return result
 
-    def through(self, name: str, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        (first, *rest), form, dtype = arguments, FORMS[name], self.integers.dtype
-        if form is Form.INTEGERS:
+    def through(self, name: str, form: Quantised, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        (first, *rest), dtype = arguments, self.integers.dtype
+        if form is Quantised.INTEGERS:
             moved = kernel((self if name in ("aten::clone", "aten::detach") else activations(self)).integers, *rest)
             if isinstance(moved, list):
                 return [*map(self.like, moved)]
@@ -84,7 +88,7 @@ class Quantized(Sealed):
             result = from_steps(
                 np.rint(kernel(self.steps(), *rest) + zero_point) - zero_point, scale, zero_point, dtype
             )
-        elif form is Form.STEPS:
+        elif form is Quantised.STEPS:
             result = from_steps(kernel(self.steps(), *rest), scale, zero_point, dtype)
         else:
             reals = self.dequantize() if first is self else [activations(item).dequantize() for item in first]

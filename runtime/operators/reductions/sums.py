@@ -8,7 +8,7 @@ from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import CONSTANT, family, operator
 from ndscript.runtime.dispatch.dispatcher import converted
 from ndscript.runtime.dispatch.dtype_rules import accumulating, computed, floating, irregular, same
-from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.dispatch.traits import Kind, Quantised
 from ndscript.runtime.operators.pointwise.families import FLOATS, INEXACT, NUMBERS, ORDERED
 from ndscript.runtime.operators.reductions.axes import (
     MANY,
@@ -70,6 +70,7 @@ def sum_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: i
     shape=reduction_rules.reduced,
     streams=True,
     derivative="reductions.mean(grad, self.shape, None)",
+    quantised=Quantised.STEPS,
 )
 def mean_all(tensor: Array, dtype: int | None) -> Array:
     return np.asarray(mean_of_all(tensor))
@@ -82,6 +83,7 @@ def mean_all(tensor: Array, dtype: int | None) -> Array:
     shape=reduction_rules.reduced,
     streams=True,
     derivative="reductions.mean(grad, self.shape, dim)",
+    quantised=Quantised.STEPS,
 )
 def mean_along(tensor: Array, dims: Sequence[int] | None, keepdim: bool, dtype: int | None) -> Array:
     return average(tensor, reduced_axes(tensor, dims), keepdim)

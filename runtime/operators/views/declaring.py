@@ -10,7 +10,7 @@ from ndscript.runtime.dispatch.traits import Aliasing, Kind
 from ndscript.typesys.dtypes import EVERY, DtypeSet
 
 _K = TypeVar("_K", bound=Kernel)
-_COPYING = {"kind": Kind.OTHER, "aliasing": Aliasing.NONE, "gives_rows": True}
+_COPYING = {"kind": Kind.OTHER, "aliasing": Aliasing.NONE, "gives_rows": True, "quantised": None}
 
 
 def view_and_copy(schema: str, dtypes: DtypeSet = EVERY, **traits: Any) -> Callable[[_K], _K]:

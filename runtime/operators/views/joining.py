@@ -8,7 +8,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import operator
 from ndscript.runtime.dispatch.dtype_rules import DtypeRule, irregular
-from ndscript.runtime.dispatch.traits import Kind
+from ndscript.runtime.dispatch.traits import Kind, Quantised
 from ndscript.runtime.operators.creation.filling import write
 from ndscript.runtime.operators.creation.numbers import fitted
 from ndscript.runtime.operators.views.axes import axis, resized
@@ -49,6 +49,7 @@ def _shapes(tensors: list[Array]) -> str:
     shape=joining_rules.concatenated,
     kind=Kind.JOIN,
     derivative="views.pieces(grad, tensors.shapes, dim, wanted)",
+    quantised=Quantised.REALS,
 )
 def cat(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)
@@ -86,6 +87,7 @@ def _cat_without_placeholders(tensors: list[Array], dim: int, dtype: DType) -> A
     shape=joining_rules.stacked,
     kind=Kind.JOIN,
     derivative="unbind(grad, dim)",
+    quantised=Quantised.REALS,
 )
 def stack(tensors: list[Array], dim: int) -> Array:
     dtype = _common_dtype(tensors)

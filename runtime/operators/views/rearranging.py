@@ -6,6 +6,7 @@ import numpy as np
 
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import CONSTANT, operator
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.operators.reductions.summation import sum_of_all
 from ndscript.runtime.operators.views.axes import distinct_axes, existing_axis
 from ndscript.runtime.operators.views.joining import cat
@@ -21,6 +22,7 @@ from ndscript.typesys.dtypes import EVERY, DtypeSet
     dtypes=EVERY,
     shape=joining_rules.repeated,
     derivative="views.repeated(grad, self.shape, repeats)",
+    quantised=Quantised.INTEGERS,
 )
 def repeat(tensor: Array, repeats: list[int]) -> Array:
     if len(repeats) < tensor.ndim or min(repeats, default=0) < 0:
@@ -96,6 +98,7 @@ def repeated_indices(repeats: Array, output_size: int | None) -> Array:
     dtypes=EVERY,
     shape=elementwise_rules.along_each,
     derivative="flip(grad, dims)",
+    quantised=Quantised.INTEGERS,
 )
 def flip(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)

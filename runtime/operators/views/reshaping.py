@@ -11,7 +11,7 @@ import numpy as np
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import CONSTANT, operator
 from ndscript.runtime.dispatch.dtype_rules import irregular, same
-from ndscript.runtime.dispatch.traits import Aliasing, Kind
+from ndscript.runtime.dispatch.traits import Aliasing, Kind, Quantised
 from ndscript.runtime.operators.views.axes import axis, broadcast_shape, distinct_axes, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import element_strides, expanded, impossible_shape
@@ -53,6 +53,7 @@ def _unfit(tensor: Array, shape: Sequence[int]) -> RuntimeError:
     dtypes=EVERY,
     shape=view_rules.reshaped,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     try:
@@ -69,6 +70,7 @@ def reshape(tensor: Array, shape: Sequence[int]) -> Array:
     shape=view_rules.reshaped,
     kind=Kind.VIEW,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def view(tensor: Array, shape: Sequence[int]) -> Array:
     try:
@@ -121,8 +123,18 @@ def reshape_from_tensor(tensor: Array, shape: Array) -> Array:
     return reshape(tensor, shape.tolist())
 
 
-@view_and_copy("alias(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
-@view_and_copy("detach(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative=CONSTANT)
+@view_and_copy(
+    "alias(Tensor(a) self) -> Tensor(a)",
+    shape=elementwise_rules.unchanged,
+    derivative="grad",
+    quantised=Quantised.INTEGERS,
+)
+@view_and_copy(
+    "detach(Tensor(a) self) -> Tensor(a)",
+    shape=elementwise_rules.unchanged,
+    derivative=CONSTANT,
+    quantised=Quantised.INTEGERS,
+)
 @view_and_copy("lift_fresh(Tensor(a) self) -> Tensor(a)", shape=elementwise_rules.unchanged, derivative="grad")
 @operator(
     "prim::data(Tensor(a) a) -> Tensor(a)",
@@ -140,6 +152,7 @@ def alias(tensor: Array) -> Array:
     dtypes=EVERY,
     shape=view_rules.flattened,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def flatten(tensor: Array, start_dim: int, end_dim: int) -> Array:
     shape = tensor.shape
@@ -165,6 +178,7 @@ def ravel(tensor: Array) -> Array:
     shape=view_rules.unflattened,
     kind=Kind.VIEW,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
     dim = existing_axis(dim, tensor.ndim)
@@ -176,7 +190,10 @@ def unflatten(tensor: Array, dim: int, sizes: list[int]) -> Array:
 
 
 @view_and_copy(
-    "squeeze(Tensor(a) self) -> Tensor(a)", shape=view_rules.squeezed, derivative="reshape(grad, self.shape)"
+    "squeeze(Tensor(a) self) -> Tensor(a)",
+    shape=view_rules.squeezed,
+    derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def squeeze(tensor: Array) -> Array:
     return tensor.squeeze()
@@ -186,6 +203,7 @@ def squeeze(tensor: Array) -> Array:
     "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)",
     shape=view_rules.squeezed,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def squeeze_dim(tensor: Array, dim: int) -> Array:
     dim = axis(dim, tensor.ndim)
@@ -196,6 +214,7 @@ def squeeze_dim(tensor: Array, dim: int) -> Array:
     "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)",
     shape=view_rules.squeezed,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def squeeze_dims(tensor: Array, dims: list[int]) -> Array:
     chosen = distinct_axes(dims, tensor.ndim)
@@ -207,6 +226,7 @@ def squeeze_dims(tensor: Array, dims: list[int]) -> Array:
     shape=view_rules.unsqueezed,
     aliasing=Aliasing.VIEW,
     derivative="reshape(grad, self.shape)",
+    quantised=Quantised.INTEGERS,
 )
 def unsqueeze(tensor: Array, dim: int) -> Array:
     if dim == 0:
@@ -243,6 +263,7 @@ _at_least(3, np.atleast_3d)
     shape=view_rules.transposed,
     aliasing=Aliasing.VIEW,
     derivative="transpose(grad, dim0, dim1)",
+    quantised=Quantised.INTEGERS,
 )
 @operator(
     "swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
@@ -267,7 +288,12 @@ def transpose(tensor: Array, one: int, other: int) -> Array:
     return tensor.view()
 
 
-@view_and_copy("t(Tensor(a) self) -> Tensor(a)", shape=view_rules.at_most_matrix_transposed, derivative="t(grad)")
+@view_and_copy(
+    "t(Tensor(a) self) -> Tensor(a)",
+    shape=view_rules.at_most_matrix_transposed,
+    derivative="t(grad)",
+    quantised=Quantised.INTEGERS,
+)
 def transpose_matrix(tensor: Array) -> Array:
     if tensor.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with at most 2 dimensions, but the shape is {list(tensor.shape)}")
@@ -335,6 +361,7 @@ def matrix_adjoint(tensor: Array) -> Array:
     shape=view_rules.permuted,
     aliasing=Aliasing.VIEW,
     derivative="views.unpermuted(grad, dims)",
+    quantised=Quantised.INTEGERS,
 )
 def permute(tensor: Array, dims: list[int]) -> Array:
     if len(dims) != tensor.ndim:
@@ -380,6 +407,7 @@ def move_dimension(tensor: Array, source: int, destination: int) -> Array:
     "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
     shape=view_rules.expanded,
     derivative="grad",
+    quantised=Quantised.INTEGERS,
 )
 @operator(
     "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)",
@@ -437,7 +465,11 @@ def _reinterpreted(tensor: Array, dtype: DType) -> Array:
     )
 
 
-@view_and_copy("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", shape=view_rules.reinterpreted)
+@view_and_copy(
+    "view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)",
+    shape=view_rules.reinterpreted,
+    quantised=Quantised.INTEGERS,
+)
 def view_dtype(tensor: Array, dtype: int) -> Array:
     return _reinterpreted(tensor, dtype_of(dtype))
 

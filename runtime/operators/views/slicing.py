@@ -6,7 +6,7 @@ from typing import Any
 
 from ndscript.runtime.core.values import Array
 from ndscript.runtime.dispatch.declaration import family, operator
-from ndscript.runtime.dispatch.traits import Aliasing, Kind
+from ndscript.runtime.dispatch.traits import Aliasing, Kind, Quantised
 from ndscript.runtime.operators.views.axes import axis, existing_axis, resized
 from ndscript.runtime.operators.views.declaring import view_and_copy
 from ndscript.runtime.operators.views.memory import restrided
@@ -26,6 +26,7 @@ _MOST_PIECES = 10_000_000
     shape=view_rules.selected,
     aliasing=Aliasing.VIEW,
     derivative="views.along(grad, self.shape, dim, index)",
+    quantised=Quantised.INTEGERS,
 )
 def select(tensor: Array, dim: int, index: int) -> Array:
     dim = existing_axis(dim, tensor.ndim)
@@ -40,6 +41,7 @@ def select(tensor: Array, dim: int, index: int) -> Array:
     shape=view_rules.slice_of,
     aliasing=Aliasing.VIEW,
     derivative="views.sliced(grad, self.shape, dim, start, end, step)",
+    quantised=Quantised.INTEGERS,
 )
 def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: int) -> Array:
     if step <= 0:
@@ -51,6 +53,7 @@ def sliced(tensor: Array, dim: int, start: int | None, end: int | None, step: in
     "narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
     shape=view_rules.narrowed,
     derivative="views.narrowed(grad, self.shape, dim, start, length)",
+    quantised=Quantised.INTEGERS,
 )
 def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     if not tensor.ndim:
@@ -72,6 +75,7 @@ def narrow(tensor: Array, dim: int, start: int, length: int) -> Array:
     dtypes=EVERY,
     shape=view_rules.narrowed,
     decomposition="narrow(self, dim, item(start), length)",
+    quantised=Quantised.INTEGERS,
 )
 def narrow_from_tensor(tensor: Array, dim: int, start: Array, length: int) -> Array:
     if start.ndim or start.dtype.kind not in "iu":
@@ -101,6 +105,7 @@ def _pieces(tensor: Array, dim: int, starts: Iterable[int]) -> list[Array]:
     "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]",
     shape=joining_rules.unbound,
     derivative="views.joined(grad, result.shapes, dim, True)",
+    quantised=Quantised.INTEGERS,
 )
 def unbind(tensor: Array, dim: int) -> list[Array]:
     dim = existing_axis(dim, tensor.ndim)
@@ -112,6 +117,7 @@ def unbind(tensor: Array, dim: int) -> list[Array]:
     "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
     shape=joining_rules.split,
     derivative="views.joined(grad, result.shapes, dim)",
+    quantised=Quantised.INTEGERS,
 )
 @operator(
     "unsafe_split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
@@ -133,6 +139,7 @@ def split(tensor: Array, length: int, dim: int) -> list[Array]:
     "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
     shape=joining_rules.split_by_sizes,
     derivative="views.joined(grad, result.shapes, dim)",
+    quantised=Quantised.INTEGERS,
 )
 @operator(
     "split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
@@ -141,6 +148,7 @@ def split(tensor: Array, length: int, dim: int) -> list[Array]:
     dtypes=EVERY,
     shape=joining_rules.split_by_sizes,
     derivative="views.joined(grad, result.shapes, dim)",
+    quantised=Quantised.INTEGERS,
 )
 def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     dim = _split_axis(tensor, dim)
@@ -155,6 +163,7 @@ def split_with_sizes(tensor: Array, sizes: list[int], dim: int) -> list[Array]:
     dtypes=EVERY,
     shape=joining_rules.chunked,
     derivative="views.joined(grad, result.shapes, dim)",
+    quantised=Quantised.INTEGERS,
 )
 def chunk(tensor: Array, chunks: int, dim: int) -> list[Array]:
     size = tensor.shape[_split_axis(tensor, dim)]

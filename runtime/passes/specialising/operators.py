@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndscript.runtime.core.values import CPU
-from ndscript.runtime.dispatch.quantised import FORMS
 from ndscript.runtime.dispatch.traits import Kind, Role
 from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
@@ -178,7 +177,7 @@ def _of_tensors(walker: Walker, call: Apply) -> Sequence[Value]:
         fact = _from_shapes(walker, operator.predict(facts, [operand.type for operand in operands]), type_)
     except (ShapeError, DtypeError):
         return walker.emit(call)
-    if operator.name in FORMS and as_tensor(fact if type(fact) is TensorFact else operands[0].fact).dtype is None:
+    if operator.traits.quantised and as_tensor(fact if type(fact) is TensorFact else operands[0].fact).dtype is None:
         fact = UNKNOWN  # It may be quantised.
     if type(fact) in LITERALS:
         is_answered = operator.traits.kind is Kind.QUERY and as_tensor(operands[0].fact).rank is not None

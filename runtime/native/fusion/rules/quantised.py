@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ndscript.runtime.dispatch.quantised import FORMS, Form
+from ndscript.runtime.dispatch.traits import Quantised
 from ndscript.runtime.native.fusion.graph import Layer, Node, Scaled, axis_of, mapped, need, reduced, reshaped
 from ndscript.runtime.native.fusion.proxies import Tensor
 from ndscript.runtime.native.fusion.rules.products import convolved
-from ndscript.runtime.native.fusion.rules.table import Call, applied, rule
+from ndscript.runtime.native.fusion.rules.table import TAKING_QUANTISED, Call, applied, rule
 from ndscript.runtime.native.fusion.rules.views import joined
 from ndscript.runtime.native.fusion.rules.windows import slid
 from ndscript.runtime.native.kernels import integer_products, integer_winograd, maps
@@ -89,9 +89,10 @@ def _query(call: Call, first: Any, *rest: Any) -> Any:
     return applied(replace(call, proxies=[_as_proxy(_scaled(call, first).node, first), *rest]))
 
 
-@rule(" ".join(name.partition("::")[2] for name in FORMS), takes_proxies=True)
+@rule(TAKING_QUANTISED, takes_proxies=True)
 def _ordinary(call: Call, first: Any, *rest: Any) -> Any:
-    name = f"aten::{call.name}"
+    assert call.operator
+    name, form = call.operator.name, call.operator.traits.quantised
     tensor = _scaled(call, first[0] if isinstance(first, list) and first else first)
 
     def on(operand: Any) -> Any:
@@ -99,11 +100,11 @@ def _ordinary(call: Call, first: Any, *rest: Any) -> Any:
 
     if call.name in ("contiguous", "clone", "detach", "alias"):
         return tensor._replace(node=mapped(maps.same, tensor.node))
-    if FORMS[name] is Form.INTEGERS:
+    if form is Quantised.INTEGERS:
         moved = on(_as_proxy(tensor.node, first))
         return [tensor._replace(node=node) for node in moved] if type(moved) is list else tensor._replace(node=moved)
     scale, zero_point = result_range(name, tensor.scale, tensor.zero_point, np.dtype(np.uint8))
-    if FORMS[name] is Form.STEPS:
+    if form is Quantised.STEPS:
         steps = on(_as_proxy(_steps(call, tensor), first))
         if name in TIES_TO_EVEN_INTEGERS:
             steps = mapped(_rounded, steps + (zero := _number(call, zero_point))) - zero

@@ -16,6 +16,7 @@ from ndscript.runtime.native.rules import Declined
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 RULES: dict[str, dict[object, Callable[..., Any]]] = {}
+TAKING_QUANTISED = "*"  # In place of a name, all operators with the trait `quantised`.
 
 
 @dataclass
@@ -77,7 +78,8 @@ def rule(names: str, takes_proxies: bool = False) -> Callable[[_F], _F]:
 
 
 def applied(call: Call) -> Any:
-    for apply in RULES.get(call.name, {}).values():
+    names = [call.name, TAKING_QUANTISED] if call.operator and call.operator.traits.quantised else [call.name]
+    for apply in (apply for name in names for apply in RULES.get(name, {}).values()):
         with suppress(Declined):
             return apply(call)
     raise Declined
