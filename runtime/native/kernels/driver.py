@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ndscript.runtime.native.kernels.launching import SCRATCH_BYTES, invoke
-from ndscript.runtime.native.kernels.vectors import LINE
+from ndscript.runtime.native.kernels.vectors import LINE, covering
 from ndscript.runtime.native.machine.assembly import (
     BIT,
     I32,
@@ -43,12 +43,15 @@ from ndscript.runtime.native.machine.control import cell, end, loop, repeat, scr
 FINISHED, FAILED = 0, -1  # Any other answer is where to go on.
 HEAD = 3  # Words: the threads to use, the pool's address, and whether to release the GIL.
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)  # Places among a call's addresses.
-WORKSPACE_BYTES = SCRATCH_BYTES + LINE  # Before the arena.
+WORKSPACE_BYTES = SCRATCH_BYTES + 2 * LINE  # Before the arena.
 
 # The pool's memory. What threads fight over has a cache line to itself.
-_UNCLAIMED, _UNFINISHED, _OWNED = 0, 64, 128
-_RECORD, _ADDRESSES, _STOP, _HAS_FAILED, _WANTED, AWAKE, PERMITS, STARTED, QUITS = range(192, 264, 8)
-MUTEX, CONDITION, POOL_BYTES = 320, 448, 576
+_UNFINISHED, _OWNED = 0, 64
+_RECORD, _ADDRESSES, _FIRST, _COUNT, _HAS_FAILED = range(128, 168, 8)
+_WANTED, AWAKE, PERMITS, STARTED, QUITS = range(192, 232, 8)
+MUTEX, CONDITION = 256, 384
+_UNCLAIMED, _MOST_SHARES = 512, 64  # A line for each share of a wave, with the number of its tasks that are left.
+POOL_BYTES = _UNCLAIMED + _MOST_SHARES * LINE
 
 _TASK_BITS = 36
 _SLICE, _SPIN = 10_000_000, 300_000  # Nanoseconds: until Python is next heard, and until an idle thread sleeps.
@@ -57,7 +60,7 @@ _DATA = 16  # Where an ndarray has the address of its elements.
 
 class Driver(NamedTuple):
     run: Callable[..., int]  # It takes where to go on, the table, the workspace and the arrays.
-    work: int  # A thread's function, given the address of its scratch memory, at whose start is that of the pool.
+    work: int  # A thread's function, given the address of its scratch memory, which starts with that of the pool, and its number.
 
 
 @cache
@@ -98,17 +101,31 @@ def _aligned(address: Value) -> Value:
     return address.at(-address.to(INT) & (LINE - 1))
 
 
+def _shares(pool: Value) -> Value:
+    return least(_read(pool, _WANTED) + 1, _MOST_SHARES)
+
+
+def _end_of(share: Value, count: Value, shares: Value) -> Value:
+    return covering(count * (share + 1), shares)
+
+
 @subroutine
-def _take_tasks(pool: Value, memory: Value) -> None:
-    """What is to be done is read only after a task is claimed, since until that ends it cannot change."""
-    with repeat() as leave:
-        leave((left := _read(pool, _UNCLAIMED)) <= 0)
-        with when(_exchanged(pool, _UNCLAIMED, left, left - 1)):
+def _take_tasks(pool: Value, number: Value, memory: Value) -> None:
+    """A thread begins with its own share, whose data the last launch has left in its cache, and then helps the others.
+
+    What is to be done is read only after a task is claimed, since until that is reported it cannot change.
+    """
+    taken, shares = cell(0), _shares(pool)
+    with loop(number + shares, number) as turn, repeat() as leave:
+        counter = pool.at(share := turn % shares, LINE)
+        leave((left := _read(counter, _UNCLAIMED)) <= 0)
+        with when(_exchanged(counter, _UNCLAIMED, left, left - 1)):
             record, addresses = load(POINTER, pool, _RECORD), load(POINTER, pool, _ADDRESSES)
-            task = load(INT, pool, _STOP) - left
+            task = load(INT, pool, _FIRST) + _end_of(share, load(INT, pool, _COUNT), _shares(pool)) - left
             with when(~call(load(POINTER, record).text, BIT, [addresses, record, task, memory])):
                 _write(1, pool, _HAS_FAILED)
-            _add(-1, pool, _UNFINISHED)
+            taken.set(taken.get() + 1)
+    _add(-taken.get(), pool, _UNFINISHED)
 
 
 def _wait_until(test: Callable[[], Value], now_and_then: Callable[[Callable[[Value], None]], None]) -> None:
@@ -123,10 +140,18 @@ def _wait_until(test: Callable[[], Value], now_and_then: Callable[[Callable[[Val
 
 def _shared_wave(pool: Value, record: Value, first: Value, stop: Value, memory: Value) -> Value:
     """Tells whether all its tasks have succeeded."""
-    for value, offset in ((record, _RECORD), (STATE, _ADDRESSES), (stop, _STOP), (stop - first, _UNFINISHED)):
+    count, shares = stop - first, _shares(pool)
+    for value, offset in (
+        (record, _RECORD),
+        (STATE, _ADDRESSES),
+        (first, _FIRST),
+        (count, _COUNT),
+        (count, _UNFINISHED),
+    ):
         store(value, pool, offset)
     store(0, pool, _HAS_FAILED)
-    _write(stop - first, pool, _UNCLAIMED)
+    with loop(shares) as share:
+        _write(_end_of(share, count, shares) - _end_of(share - 1, count, shares), pool.at(share, LINE), _UNCLAIMED)
     with when(_read(pool, AWAKE) < (wanted := least(load(INT, pool, _WANTED), _read(pool, STARTED))), rarely=True):
         external("pthread_mutex_lock", I32, pool.at(MUTEX))
         more = wanted - _read(pool, AWAKE)
@@ -134,7 +159,7 @@ def _shared_wave(pool: Value, record: Value, first: Value, stop: Value, memory: 
         _add(more, pool, PERMITS)
         external("pthread_cond_broadcast", I32, pool.at(CONDITION))
         external("pthread_mutex_unlock", I32, pool.at(MUTEX))
-    _take_tasks(pool, memory)
+    _take_tasks(pool, constant(0), memory)
     _wait_until(lambda: _read(pool, _UNFINISHED).equals(0), lambda leave: None)
     return _read(pool, _HAS_FAILED).equals(0)
 
@@ -196,7 +221,7 @@ def _write_run() -> None:
 
 def _write_work() -> None:
     with defining() as routine:
-        pool, memory = load(POINTER, STATE), _aligned(STATE.at(8))
+        pool, number, memory = load(POINTER, STATE), load(INT, STATE, 8), _aligned(STATE.at(16))
         mutex = pool.at(MUTEX)
         with repeat() as quit_:
             external("pthread_mutex_lock", I32, mutex)
@@ -208,9 +233,9 @@ def _write_work() -> None:
             quit_(_read(pool, QUITS) > 0)
             with repeat() as sleep:
                 sleep((_read(pool, AWAKE) > _read(pool, _WANTED)) | (_read(pool, QUITS) > 0))
-                _take_tasks(pool, memory)
-                deadline = _now() + _SPIN
-                _wait_until(lambda: _read(pool, _UNCLAIMED) > 0, lambda leave: sleep(_now() > deadline))
+                _take_tasks(pool, number, memory)
+                deadline, own = _now() + _SPIN, pool.at(number % _shares(pool), LINE)
+                _wait_until(lambda: _read(own, _UNCLAIMED) > 0, lambda leave: sleep(_now() > deadline))
             _add(-1, pool, AWAKE)
         end(f"ret {NULL}")
     module().parts.append(routine.text(f"ptr @entry({STATE}) nounwind", "unreachable"))

@@ -46,7 +46,7 @@ class _Pool:
             while self.size < size:
                 self.size += 1
                 scratch, thread = np.empty(driver.WORKSPACE_BYTES // 8 + 1, np.int64), ctypes.c_void_p()
-                scratch[0] = self.address
+                scratch[:2] = self.address, self.size - 1
                 self._threads.append((thread, scratch))
                 if _LIBRARY.pthread_create(ctypes.byref(thread), None, work, ctypes.c_void_p(scratch.ctypes.data)):
                     self._threads.pop()

@@ -21,7 +21,7 @@ from ndscript.runtime.native.kernels.multiplying import (
     multiply,
     panel_columns,
 )
-from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, larger, parts, smaller
+from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, example_of, larger, parts, smaller
 from ndscript.runtime.native.kernels.strided import Strided, channels_last, dense, merged, padded
 from ndscript.runtime.native.kernels.vectors import coordinates, covering, moved
 from ndscript.runtime.native.machine.assembly import WIDTHS, Value, least, store, total
@@ -129,6 +129,8 @@ def _launch(
     few = smaller(rows, _BLOCK_ROWS)
     widest = larger(_BLOCK_BYTES // (few * target.width), 4 * panel)
     least_width = larger(_LEAST_WORK // (larger(few, FEW_ROWS // 4) * depth), 2 * panel)
+    if example_of(rows) <= 4:  # Memory sets the pace, and is read quickest in long runs.
+        least_width = larger(least_width, columns // launches.threads)
     width = launches.share(columns, least_width, widest, panel, blocks)
     others = count * parts(columns, width)
     height = launches.share(rows, larger(_LEAST_WORK // (depth * width), 96), _BLOCK_ROWS, TILE_ROWS, others)
