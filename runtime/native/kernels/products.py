@@ -10,7 +10,6 @@ from ndscript.runtime.native.kernels import maps
 from ndscript.runtime.native.kernels.launching import Call, Launches, Table
 from ndscript.runtime.native.kernels.maps import Epilogue, finish
 from ndscript.runtime.native.kernels.multiplying import (
-    FEW_ROWS,
     MOST_DEPTH,
     MOST_ROWS,
     TILE_ROWS,
@@ -21,7 +20,7 @@ from ndscript.runtime.native.kernels.multiplying import (
     multiply,
     panel_columns,
 )
-from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, example_of, larger, parts, smaller
+from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, example_of, larger, parts
 from ndscript.runtime.native.kernels.strided import Strided, channels_last, dense, merged, padded
 from ndscript.runtime.native.kernels.vectors import coordinates, covering, moved
 from ndscript.runtime.native.machine.assembly import WIDTHS, Value, least, store, total
@@ -29,7 +28,7 @@ from ndscript.runtime.native.machine.control import cell, loop, scratch, when
 
 MOST_BATCH_AXES = 4
 _ROW_AXES = 4  # A batch of volumes.
-_BLOCK_ROWS = 384
+_LEAST_ROWS, _BLOCK_ROWS, _WIDEST = 90, 384, 1 << 14
 _BLOCK_BYTES = 96 << 10  # Of the result, which the epilogue should find in the cache.
 _LEAST_WORK = 1 << 18  # Multiplications that are worth another thread.
 
@@ -124,19 +123,20 @@ def _launch(
 ) -> None:
     rows, depth, count = count_of(left.sizes), right[3] * right[4], count_of(batch.sizes)
     panel = panel_columns(target.element)
-    # Each block of rows packs the right operand again, so threads share out the columns where there are enough.
-    blocks = count * parts(rows, _BLOCK_ROWS)
-    few = smaller(rows, _BLOCK_ROWS)
-    widest = larger(_BLOCK_BYTES // (few * target.width), 4 * panel)
-    least_width = larger(_LEAST_WORK // (larger(few, FEW_ROWS // 4) * depth), 2 * panel)
+    # Each block of rows packs the right operand again. But a thread that keeps its rows finds them in its cache.
+    least_height = larger(larger(_LEAST_WORK // (depth * columns), _LEAST_ROWS), rows // launches.threads)
+    height = launches.share(rows, least_height, _BLOCK_ROWS, TILE_ROWS, count)
+    blocks = count * parts(rows, height)
+    widest = larger(_BLOCK_BYTES // (height * target.width), 4 * panel)
+    least_width = larger(_LEAST_WORK // (height * depth), 2 * panel)
     if example_of(rows) <= 4:  # Memory sets the pace, and is read quickest in long runs.
-        least_width = larger(least_width, columns // launches.threads)
+        least_width, widest = larger(least_width, columns // launches.threads), _WIDEST
     width = launches.share(columns, least_width, widest, panel, blocks)
-    others = count * parts(columns, width)
-    height = launches.share(rows, larger(_LEAST_WORK // (depth * width), 96), _BLOCK_ROWS, TILE_ROWS, others)
     result: Any = target.address, all_columns * target.width, rows, columns
     blocked = batch, left, Right(*right), Result(*result), height, width
-    launches.add(_product, others * parts(rows, height), target.element, multiplier(target.element), epilogue, *blocked)
+    launches.add(
+        _product, blocks * parts(columns, width), target.element, multiplier(target.element), epilogue, *blocked
+    )
 
 
 def _product(task: Value, memory: Value, element: str, record: Value, epilogue: Value, *given: Any) -> None:
