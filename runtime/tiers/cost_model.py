@@ -17,7 +17,7 @@ from ndscript.typesys.relations import contains
 
 _LONG_CALL = 0.2  # Seconds. Machine code takes about half of that to compile, at the least.
 # How long a version runs as bytecode before it gets machine code, or kernels. A brief run must not set LLVM going.
-HOT, HOT_FOR_KERNELS = 0.05, 0.25
+HOT = 0.05
 FUSED = 1 << 14  # Elements, from which a tensor is worth the kernels and the Python between them.
 _OPTIMISING_SECONDS, _OPTIMISING_SECONDS_PER_NODE = 0.004, 20e-6
 _NODE_SECONDS, _TENSOR_SECONDS = 8e-9, 200e-9  # No more than optimised bytecode takes.

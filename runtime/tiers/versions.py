@@ -20,7 +20,7 @@ from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
 from ndscript.runtime.passes.profile import Profile, has_fine_loop, largest_tensor
-from ndscript.runtime.tiers.cost_model import FUSED, HOT, HOT_FOR_KERNELS, Survey, surveys_of
+from ndscript.runtime.tiers.cost_model import FUSED, HOT, Survey, surveys_of
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
 from ndscript.runtime.tiers.worker import CALLER, Task, waiting
@@ -122,13 +122,11 @@ class _Version:
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
         self._least = 1 if fuses_all() else FUSED
         is_large = fuses_all() or max(profile.largest_tensor, largest_tensor(self._mir)) >= FUSED
-        self._hot = HOT_FOR_KERNELS if is_large else HOT
         self._best = self._bytecode
         # Each is tried against the best so far. The first is all that a call gets which cannot be spent on trials.
         self._ways = [self._with_plans, self._as_machine_code] if is_large else [self._as_machine_code]
-        if not fuses_all() and has_fine_loop(self._mir, FUSED):
+        if not fuses_all() and has_fine_loop(self._mir, 4 * FUSED):
             self._ways.reverse()
-            self._hot = HOT
         self._task, self._spent, self._recent = Task(), 0.0, deque[float](maxlen=_RECENT)
         self._stage: list[Code] = [self._watched]  # Where a call goes that has passed the guard.
         self._regions: Regions | None = None
@@ -155,7 +153,7 @@ class _Version:
         if self._settings.must_be_native or CALLER.is_waiting:
             self._task.start(partial(self._compile, arguments), at_once=True)
             return self._stage[0](*arguments)
-        if self._spent > self._hot:
+        if self._spent > HOT:
             self._task.start(partial(self._compile, arguments), at_once=False)
         began = perf_counter()
         result = self._best(*arguments)
@@ -163,7 +161,7 @@ class _Version:
         self._spent += max(min(seconds, recent[-1] if recent else 0), seconds - _ONE_OFF)
         recent.append(seconds)
         is_brief = seconds < _BRIEF and len(recent) == _RECENT and max(recent) < _BRIEF
-        if is_brief and self._spent < self._hot and not self._settings.survey.repeats:
+        if is_brief and self._spent < HOT and not self._settings.survey.repeats:
             self._stay_on_bytecode()
         return result
 

@@ -62,7 +62,7 @@ class UnplannableError(Exception):
 class Planner:
     def __init__(self, run: Run, program: Program, history: History, context: Context) -> None:
         self._run, self._program, self._context = run, program, context
-        self._guards = Guards(program, history)
+        self._history, self._guards = history, Guards(program, history)
         self._examples: dict[Value, Any] = {}
         self._proxies: dict[Value, Any] = {}
         self._held: dict[int, Any] = {}
@@ -74,6 +74,8 @@ class Planner:
         names = [f"a{index}" for index in range(len(arguments))]
         for value, name, argument in zip(self._run.inputs, names, arguments):
             self._examples[value], self._proxies[value] = argument, proxy_of(argument, name, self._program.start, value)
+            if type(argument) is int:  # The optimiser would have known one that had never varied.
+                self._history.setdefault(value, [value])
         self._follow(self._run.operations)
         results = self._texts([self._proxies[value] for value in self._run.outputs])
         self._program.end_segment()

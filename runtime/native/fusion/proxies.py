@@ -134,6 +134,9 @@ class Guards:
             self._known[foreign] = self._value_of(foreign)
         return self._known[foreign]
 
+    def require_type(self, foreign: Foreign) -> None:
+        foreign.prologue.guard(f"type({foreign.text}) is {self._program.known(type(foreign.example))}")
+
     def _value_of(self, foreign: Foreign) -> Any:
         text, prologue, example, known = foreign.text, foreign.prologue, foreign.example, self._program.known
         if type(example) is list:
@@ -141,7 +144,7 @@ class Guards:
             return example
         if example is ...:
             return foreign
-        prologue.guard(f"type({text}) is {known(type(example))}")
+        self.require_type(foreign)
         if type(example) is int:
             return self._int(text, example, prologue, foreign.key)
         if type(example) is float and (len(set(self._values(foreign.key, example))) > 1 or example != example):

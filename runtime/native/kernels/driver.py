@@ -60,7 +60,7 @@ _DATA = 16  # Where an ndarray has the address of its elements.
 
 class Driver(NamedTuple):
     run: Callable[..., int]  # It takes where to go on, the table, the workspace and the arrays.
-    work: int  # A thread's function, given the address of its scratch memory, which starts with that of the pool, and its number.
+    work: int  # A thread's function, given its scratch memory, which starts with the pool's address and its number.
 
 
 @cache

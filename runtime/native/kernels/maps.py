@@ -10,10 +10,11 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ndscript.runtime.native.kernels.launching import Call, Fixed, Launches, invoke
-from ndscript.runtime.native.kernels.sizes import Size, count_of, larger, parts, smaller
+from ndscript.runtime.native.kernels.sizes import Size, count_of, example_of, larger, parts, smaller
 from ndscript.runtime.native.kernels.strided import Order, Strided, dense, in_rows, merged, padded, picked
 from ndscript.runtime.native.kernels.vectors import (
     Lanes,
@@ -45,6 +46,7 @@ from ndscript.runtime.native.machine.control import cell, loop
 from ndscript.runtime.native.tensors.formulas import greater, lesser
 
 _FEWEST, _MOST = 1 << 14, 1 << 17  # Elements in one task.
+_NARROW = 4  # Such short rows are quicker an element at a time, down the columns.
 _MOST_SUMS = 1024  # Columns that one task reduces.
 _REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
     "sum": (operator.add, 0.0),
@@ -111,12 +113,16 @@ def evaluate(launches: Launches, formula: Formula, operands: Sequence[Strided], 
     """An operand may be `target` itself, but must not overlap it otherwise."""
     tensors = [tensor.expanded(target.shape).permuted(target.order) for tensor in (target, *operands)]
     sizes, strides = merged(tensors[0].shape, [tensor.strides for tensor in tensors])
-    if not sizes or strides[0][-1] != target.width:
-        sizes, strides = [*sizes, 1], [[*steps, tensor.width] for steps, tensor in zip(strides, tensors)]
+    if not sizes:
+        sizes, strides = [1], [[tensor.width] for tensor in tensors]
     shape = padded(sizes, max(len(sizes), 3), 1)
     walks = _walks(tensors, strides, len(shape))
-    if not formula.steps and target.dtype == operands[0].dtype and _transposes(launches, shape, *walks):
+    is_copy = not formula.steps and target.dtype == operands[0].dtype and walks[0].along == "dense"
+    if is_copy and _transposes(launches, shape, *walks):
         return
+    if sizes[1:] and isinstance(sizes[-1], int) and sizes[-1] <= _NARROW < example_of(sizes[-2]):
+        shape = (*shape[:-2], shape[-1], shape[-2])
+        walks = _walks(tensors, [[*steps[:-2], steps[-1], steps[-2]] for steps in strides], len(shape))
     tasks, height, width = _blocks(launches, shape)
     launches.add(_map, tasks, formula, shape, height, width, walks[0], walks[1:])
 
@@ -206,8 +212,8 @@ def reduce(
     ]
     while len(operands[0].shape) > len(kept) + 1:
         order = tuple(axis for axis in operands[0].order if axis < len(operands[0].shape) - 1)
-        _reduce_last(launches, how, formula, operands, partial := dense(target.dtype, operands[0].shape[:-1], order))
-        formula, operands = Formula(), [partial]
+        _reduce_last(launches, how, formula, operands, rest := dense(target.dtype, operands[0].shape[:-1], order))
+        formula, operands = Formula(), [rest]
     _reduce_last(launches, how, formula, operands, target.permuted(kept))
 
 
@@ -301,7 +307,15 @@ def _block(
     with loop(top + rows, top) as row:
         place, *starts = (moved(walk.start, [row, left], walk.strides[-2:]) for walk in (target, *walks))
         read = _reader(formula, walks, starts, columns)
-        across(columns, _counts([target, *walks]), lambda lanes: lanes.store(read(lanes).to(target.element), place))
+        across(columns, _counts([target, *walks]), partial(_write, read, target, place, columns))
+
+
+def _write(read: Callable[[Lanes], Value], target: _Walk, row: Value, length: Value, lanes: Lanes) -> None:
+    value = read(lanes).to(target.element)
+    if target.along == "dense":
+        lanes.store(value, row)
+    else:
+        lanes.scatter(value, row, target.strides[-1], length)
 
 
 def _map(task: Value, _: Value, formula: Formula, shape: tuple[Value, ...], *given: Any) -> None:

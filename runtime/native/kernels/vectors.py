@@ -78,6 +78,12 @@ class Lanes:
             result = result.with_lane(lane, load(element, row.at(index * stride)))
         return result
 
+    def scatter(self, value: Value, row: Value, stride: Value, length: Value) -> None:
+        """Lanes that do not exist go to the last element, before its own does."""
+        for lane in reversed(range(self.count)):
+            index = self.index + lane if self.mask is None else least(self.index + lane, length - 1)
+            store(value.lane(lane), row.at(index * stride))
+
     def or_else(self, value: Value, spare: float) -> Value:
         return value if self.mask is None else select(self.mask, value, spare)
 

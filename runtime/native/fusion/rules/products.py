@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from ndscript.runtime.native.fusion.graph import (
@@ -15,6 +17,7 @@ from ndscript.runtime.native.fusion.graph import (
     permuted,
     require_real,
     reshaped,
+    sliced,
     transposed,
     unsqueezed,
 )
@@ -25,8 +28,10 @@ from ndscript.runtime.native.kernels.launching import Launches
 from ndscript.runtime.native.kernels.maps import Epilogue
 from ndscript.runtime.native.kernels.multiplying import MOST_DEPTH, MOST_TAPS
 from ndscript.runtime.native.kernels.products import MOST_BATCH_AXES, Geometry
-from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of
+from ndscript.runtime.native.kernels.sizes import Shape, Size, count_of, example_of
 from ndscript.runtime.native.kernels.strided import Strided, channels_last, dense, in_rows
+
+_TINY, _FEW_TERMS = 256, 8  # A task for each of many such products would cost more than they do.
 
 
 def _multiply(launches: Launches, given: list[Strided], target: Strided, epilogue: Epilogue) -> None:
@@ -48,6 +53,9 @@ def product(left: Node, right: Node) -> Node:
         return transposed(product(transposed(right), transposed(left)))
     if all(size == 1 for size in right.shape[:-2]):
         left, right = reshaped(left, (*batch, *left.shape[-2:])), reshaped(right, right.shape[-2:])
+    elif isinstance(work := count_of(shape[-2:]) * left.shape[-1], int) and work < _TINY < example_of(count_of(batch)):
+        need((depth := int(left.shape[-1])) <= _FEW_TERMS)
+        return reduce(operator.add, (sliced(left, -1, at, 1) * sliced(right, -2, at, 1) for at in range(depth)))
     else:
         need(len(batch) <= MOST_BATCH_AXES)
         left, right = (expanded(side, (*batch, *side.shape[-2:])) for side in (left, right))

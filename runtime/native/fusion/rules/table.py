@@ -48,9 +48,10 @@ class Call:
 
     def argument(self, proxy: Any, may_vary: bool = False) -> Any:
         """With nodes for tensors. Unless it `may_vary`, a float must be known."""
-        if isinstance(proxy, Foreign):
-            proxy = self.guards.value_of(proxy)
-            need(not isinstance(proxy, Foreign) or (may_vary and type(proxy.example) is float))
+        if isinstance(proxy, Foreign) and may_vary and type(proxy.example) is float:
+            self.guards.require_type(proxy)
+        elif isinstance(proxy, Foreign):
+            need(not isinstance(proxy := self.guards.value_of(proxy), Foreign))
         if isinstance(proxy, Tensor):
             is_number = proxy.node is None and proxy.number is not None
             node = self.scalar(proxy.number, "int64") if is_number else self.guards.node_of(proxy)

@@ -181,6 +181,7 @@ def _join(axis: int, launches: Launches, pieces: list[Strided], target: Strided,
 
 def joined(pieces: Sequence[Node], axis: int) -> Node:
     first = pieces[0]
+    need(len(pieces) <= _MOST_PIECES)
     need(all(piece.dtype == first.dtype and piece.rank == first.rank for piece in pieces))
     need(all(with_item(piece.shape, axis, 0) == with_item(first.shape, axis, 0) for piece in pieces))
     if len(pieces) == 1:
