@@ -14,6 +14,8 @@ from ndscript.runtime.passes.specialising.assumptions import Assumptions, descri
 from ndscript.runtime.passes.subexpressions import LARGE
 from ndscript.typesys.shapes.facts import Fact, Items
 
+_SMALL = 200  # Operations.
+
 
 def tensor_sizes(operations: Sequence[Operation]) -> Iterator[int | None]:
     """The elements of each tensor that an operator among them computes on or gives, or None if that is not known."""
@@ -37,6 +39,11 @@ def largest_tensor(function: Function) -> int:
     return max(
         (size or 0 for known in _with_callees(function) for size in tensor_sizes(known.body.operations)), default=0
     )
+
+
+def is_small_with_loops(function: Function) -> bool:
+    operations = [operation for known in _with_callees(function) for operation in walk(known.body.operations)]
+    return len(operations) <= _SMALL and any(isinstance(operation, Loop) for operation in operations)
 
 
 def has_fine_loop(function: Function, large: int) -> bool:

@@ -19,7 +19,7 @@ from ndscript.runtime.mir import nodes
 from ndscript.runtime.mir.builder import UnsuitableError
 from ndscript.runtime.mir.nodes import Function
 from ndscript.runtime.passes.pipeline import Optimiser
-from ndscript.runtime.passes.profile import Profile, has_fine_loop, largest_tensor
+from ndscript.runtime.passes.profile import Profile, has_fine_loop, is_small_with_loops, largest_tensor
 from ndscript.runtime.tiers.cost_model import FUSED, HOT, Survey, surveys_of
 from ndscript.runtime.tiers.log import LOG, or_as_it_is, title_of
 from ndscript.runtime.tiers.trial import Trial
@@ -172,7 +172,7 @@ class _Version:
         while self._ways and candidate is None:
             with or_as_it_is(self._settings.function):
                 candidate = self._ways.pop(0)(arguments)
-        if not self._settings.survey.repeats:  # Only loops give machine code for the whole function an edge over plans.
+        if not is_small_with_loops(self._mir):  # Only then can machine code for the whole function beat plans.
             self._ways.clear()
         self._try(candidate)
 
