@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -29,6 +31,21 @@ def _machine(processor: Processor) -> Any:
     return target.create_target_machine(cpu=processor.name, features=processor.features, opt=2, jit=True)
 
 
+@cache
+def _code_of_llvm() -> list[tuple[int, int]]:
+    """The start and length of each mapping of its machine code, where the system tells them."""
+    with suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        spans = (line.split()[0].split(b"-") for line in maps if b" r-xp " in line and b"libllvmlite" in line)
+        return [(int(start, 16), int(end, 16) - int(start, 16)) for start, end in spans]
+    return []
+
+
+def _release_pages() -> None:
+    """Each phase brings in some 30 MB of LLVM's code, which would stay for good. It is read again if it is needed."""
+    for start, length in _code_of_llvm():
+        ctypes.pythonapi["madvise"](ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
+
+
 def compiled(text: str, processor: Processor) -> bytes:
     machine = _machine(processor)
     with binding.create_context() as context, binding.parse_assembly(text, context) as module:
@@ -38,7 +55,9 @@ def compiled(text: str, processor: Processor) -> bytes:
         options = binding.create_pipeline_tuning_options(speed_level=1)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
         builder = binding.create_pass_builder(machine, options)
+        _release_pages()
         builder.getModulePassManager().run(module, builder)
+        _release_pages()
         return bytes(machine.emit_object(module))
 
 
@@ -58,6 +77,7 @@ def address_of(text: str, symbols: Iterable[str]) -> int:
         _provide(symbols)
         if (code := disk.read(key)) is None:
             disk.write(key, code := compiled(text, processor))
+            _release_pages()
         engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(processor))
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
         engine.finalize_object()
