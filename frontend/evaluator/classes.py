@@ -220,6 +220,8 @@ def is_subclass(machine: Machine, cls: Any, kind: Any) -> bool:
         return True
     kind = type(None) if kind is None else kind
     if type(kind) not in (type, Class, Library, TorchName, Native):
+        if type(kind) is Instance and machine.has_missed_module and not machine.is_strict:
+            raise Undecided(machine.unknown("it may stand in for a class of a package that is not installed"))
         raise TypeError("isinstance() and issubclass() take a type, a tuple of types, or a union")
     expected = _ABSTRACT.get(kind.path, kind) if type(kind) is Library else kind
     if type(cls) is Class:

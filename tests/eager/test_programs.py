@@ -30,3 +30,24 @@ def test_an_error_in_an_installed_package_is_one_at_the_users_line(tmp_path, mon
     monkeypatch.syspath_prepend(site)
     (found,) = ndscript.check(main.read_text(), main)
     assert (found.file, found.line, found.related[0].span.line) == (str(main), 4, 2)
+
+
+def test_a_stand_in_for_the_class_of_a_missing_package_is_no_mistake(tmp_path):
+    source = """
+class Missing:
+    def __call__(self):
+        raise RuntimeError("install it")
+
+try:
+    from a_package_that_is_absent import Invalid, validate
+except ImportError:
+    Invalid = validate = Missing()
+
+def verify():
+    try:
+        validate()
+    except Invalid:
+        return False
+"""
+    (path := tmp_path / "schemas.py").write_text(source)
+    assert ndscript.check(path, eager=True) == []
