@@ -119,6 +119,16 @@ def test_a_plan_keeps_layouts_ranges_and_signs(expression, arguments):
     assert any("is fused" in line for line in lines), lines
 
 
+@pytest.mark.parametrize(
+    "slices", ["[:, :, :5][:, :, ::2]", "[:, :, ::2][:, :, :3]", "[:, :, ::2][:, :, ::3]", "[:, :, 1:][:, :, ::2]"]
+)
+@pytest.mark.parametrize("last", ["view(-1) * 2", "reshape(-1)"])
+def test_two_slices_of_one_axis_at_each_width(slices, last):
+    source = f"def main(x):\n    y = F.max_pool2d(x, 1)\n    return [y, y{slices}[..., 0].{last}]\n"
+    for widths in (range(1, 13), range(12, 0, -1)):
+        check(source, [lambda width=width: [picture(2, 3, width, 4)] for width in widths])
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_deep_product_keeps_its_digits(order):
     left, right = abs(picture(1, 1 << 21)), abs(picture(1 << 21, 4)).copy(order)

@@ -62,6 +62,7 @@ class View(Node):
     """`change` gives None where its operand has to be copied into rows first."""
 
     change: Callable[[Strided], Strided | None]
+    cut: tuple[Size, Size] | None = None  # Of a slice: the size that its axis had, and the step.
 
 
 @dataclass(eq=False)
@@ -173,7 +174,23 @@ def sliced(node: Node, axis: int, start: Size, length: Size, step: Size = 1) -> 
     if length == size and step == 1:
         return node
     shape = with_item(node.shape, axis, length)
-    return View(node.dtype, shape, [node], lambda layout: layout.sliced(axis, start, length, step))
+    view = View(node.dtype, shape, [node], lambda layout: layout.sliced(axis, start, length, step), (size, step))
+    _guard_span(view, length)
+    return view
+
+
+def _guard_span(node: Node, length: Size) -> None:
+    """A view can join a sliced axis to the one outside it only if its steps span all that it was cut from.
+
+    The plan's own layouts do not tell, since they may differ from those of plain code.
+    """
+    spans: list[Size] = []
+    while isinstance(node, View):
+        if node.cut:
+            size, step = node.cut
+            spans += [span * step for span in (length, *spans[-7:]) if step > 1]
+            _ = [span == size for span in spans]
+        node = node.operands[0]
 
 
 def selected(node: Node, axis: int, index: Size) -> Node:

@@ -103,7 +103,6 @@ def _part(tensor: Node, axis: int, start: Size | None, stop: Size | None, step: 
     need(step > 0)
     first = clamped(0 if start is None else start)
     length = parts(clamped(size if stop is None else stop) - first, step)
-    _ = step > 1 and length * step == size  # A guard: only then can a view join this axis to the one outside it.
     return sliced(tensor, axis, first, length, step)
 
 
