@@ -3,7 +3,9 @@
 `docs/diagnostics.md` lists the codes.
 """
 
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ndscript.frontend.rendering import Mark, Painter, excerpt, place, prose
@@ -99,11 +101,19 @@ def full(diagnostic: Diagnostic, *, colour: bool = False) -> str:
     lines = [_heading(diagnostic, paint)]
     for name, in_file in by_file.items():
         arrow = "-->" if name == diagnostic.file else ":::"
-        lines += [f"{margin}{paint('frame', arrow)} {place(in_file[0].span)}", rule]
+        lines += [f"{margin}{paint('frame', arrow)} {_place_beside(diagnostic, in_file[0].span)}", rule]
         lines += [*excerpt(in_file, len(margin), paint), rule]
     if diagnostic.help:
         lines.append(f"{paint('help', 'help')}: {prose(diagnostic.help)}")
     return "\n".join(lines)
+
+
+def _place_beside(diagnostic: Diagnostic, span: Span) -> str:
+    """An imported file has its whole path, which is shortened if the main place is relative."""
+    if not os.path.isabs(diagnostic.file):
+        with suppress(OSError):
+            return place(span).removeprefix(prose(os.path.join(os.getcwd(), "")))
+    return place(span)
 
 
 def shown_labels(diagnostic: Diagnostic) -> list[Label]:

@@ -35,11 +35,22 @@ def require_no_instance(archive: str, instance: object) -> None:
 def load_weights(model: Module, path: str, key: str | None, limits: ndscript.Limits | None) -> None:
     from ndscript.runtime.archives.modules import Module
 
-    state = _state_in(ndscript.load_weights(path, limits), path, key, Module.state_dict(model))
+    own = Module.state_dict(model)
+    state = _unwrapped(_state_in(ndscript.load_weights(path, limits), path, key, own), own)
     try:
         Module.load_state_dict(model, state)
     except ndscript.ArgumentError as error:
         raise UsageError(f"cannot use {path}: {error}") from None
+
+
+def _unwrapped(state: Any, own: Mapping[str, Any]) -> Any:
+    """Without the prefix that a wrapper, such as `DataParallel`, gave to all its keys."""
+    inner = state
+    while isinstance(inner, Mapping) and not inner.keys() & own.keys():
+        if len({str(key).partition(".")[0] for key in inner}) != 1 or not all("." in str(key) for key in inner):
+            return state
+        inner = {str(key).partition(".")[2]: value for key, value in inner.items()}
+    return inner
 
 
 def _state_in(content: Any, path: str, key: str | None, own: Mapping[str, Any]) -> Any:
@@ -49,7 +60,9 @@ def _state_in(content: Any, path: str, key: str | None, own: Mapping[str, Any]) 
         if key not in items:
             raise UsageError(f"{path} has no item `{key}`")
         return items[key]
-    fitting = [name for name, item in items.items() if isinstance(item, Mapping) and item.keys() & own.keys()]
+    fitting = [
+        name for name, item in items.items() if isinstance(item, Mapping) and _unwrapped(item, own).keys() & own.keys()
+    ]
     if len(fitting) > 1:
         raise UsageError(f"{path} has weights under {', '.join(map(str, fitting))}; choose with --weights-key")
     return items[fitting[0]] if fitting else content

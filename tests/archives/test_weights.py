@@ -1,5 +1,6 @@
 """`load_weights` and `load_state_dict`. tests/conformance/test_weights.py has the files that torch itself writes."""
 
+import argparse
 import io
 import json
 import os
@@ -191,3 +192,11 @@ def test_the_usual_slips_are_named(change, advice):
     model = ndscript.load(SMOOTHER)
     with pytest.raises(ndscript.ArgumentError, match=advice):
         model.load_state_dict(change(model.state_dict()))
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_a_namespace_is_a_dict(protocol):
+    settings = argparse.Namespace(rate=0.1, sizes=[1, 2], inner=argparse.Namespace())
+    content = pickle.dumps({"args": settings, "again": settings}, protocol)
+    wanted = {"rate": 0.1, "sizes": [1, 2], "inner": {}}
+    assert loaded(checkpoint(content[2:-1])) == {"args": wanted, "again": wanted}

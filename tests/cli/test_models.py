@@ -106,3 +106,18 @@ def test_a_profile_names_each_layer_that_ran(cli):
         "the model itself (Net)": "1",
     }
     assert sum(float(share.rstrip("%")) for _, share, _, _ in rows) == pytest.approx(100, abs=0.2)
+
+
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.module."])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_run_drops_the_prefix_of_a_wrapper(cli, write, prefix, is_nested):
+    state = mapping(**{f"{prefix}head.weight": tensor()})
+    write("wrapped.pt", checkpoint(mapping(model=state) if is_nested else state))
+    assert cli(*RUN, "--weights", "wrapped.pt") == (0, "[[ 3. 12.]]\n", "")
+
+
+@pytest.mark.parametrize("mode", [[], ["--eager"]])
+def test_a_related_place_is_relative_like_the_main_one(cli, write, mode):
+    write("helper.py", "def f(a: int) -> int:\n    return a\n")
+    write("caller.py", "from helper import f\ndef g():\n    return f(1, 2)\n")
+    assert "::: helper.py:1:" in cli("check", "caller.py", *mode).out

@@ -24,6 +24,7 @@ _OLD_TEXT_WIDTHS = {b"U": 1, b"T": 4}  # Python 2's.
 _PLAIN = (str, int, float, bool, complex, bytes, Device, type(None))
 _NUMPY_TYPES = frozenset("b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())
 _MARKERS = frozenset({"torch Tensor", "torch.nn.parameter Parameter", "numpy ndarray"})
+_NAMESPACE = "argparse Namespace"
 _UNSUPPORTED = {
     "torch._utils _rebuild_sparse_tensor": "a sparse tensor; save it with to_dense()",
     "torch._utils _rebuild_qtensor": "a quantised tensor; save it with dequantize()",
@@ -53,6 +54,7 @@ class CheckpointUnpickler(Unpickler):
         super().__init__(stream, size, "its pickle", allowance)
         self._storage_named, self._is_big_endian = storage_named, is_big_endian
         self._retyped: dict[tuple[Storage, int], Storage] = {}
+        self._namespaces: dict[int, dict[str, Any]] = {}  # Each is read as the dict of its attributes.
 
     def load(self) -> Any:
         return self._finished(super().load(), {})
@@ -121,7 +123,7 @@ class CheckpointUnpickler(Unpickler):
             return tensors.STORAGE_KINDS[full]
         if full == "torch.storage UntypedStorage":
             return StorageKind(CODES["uint8"])
-        if full in _MARKERS or (module == "torch" and name in CODES):
+        if full in _MARKERS or full == _NAMESPACE or (module == "torch" and name in CODES):
             return Marker(full)
         if full in _FUNCTIONS:
             return Function(_FUNCTIONS[full], full)
@@ -133,10 +135,17 @@ class CheckpointUnpickler(Unpickler):
         )
 
     def _new(self, kind: Any, arguments: Any) -> Any:
-        raise DamageError("an object is made of something that is no class")
+        if type(kind) is not Marker or kind.name != _NAMESPACE:
+            raise DamageError("an object is made of something that is no class")
+        attributes: dict[str, Any] = {}
+        self._namespaces[id(attributes)] = attributes
+        return attributes
 
     def _built(self, instance: Any, state: Any) -> Any:
         match instance, state:
+            case dict(), dict() if id(instance) in self._namespaces:
+                self._fill(instance, list(self._copied(state, dict).values()))
+                instance.update(state)
             case dict(), dict():  # A state dict's `_metadata`, with the versions of its layers.
                 pass
             case _Pending(value=np.dtype() as dtype), (int(), "<" | ">" | "|" | "=" as order, *_):
