@@ -379,6 +379,14 @@ class Function:
     with_backward: Function | None = None  # Then the same with its `backward`, if that is a script too.
 
 
+class Loader(NamedTuple):
+    """Code of the user's that torch runs in `load_state_dict`."""
+
+    title: str
+    only_renames: bool
+    is_inherited: bool  # Whether it also runs when a module above is loaded.
+
+
 @_node
 class Built:
     """What the objects of one class have in common, where a constructor has built them: modules, or their settings."""
@@ -395,6 +403,9 @@ class Built:
     constants: set[str] = field(default_factory=set)  # The attributes whose values are part of the code.
     entries: list[Function] = field(default_factory=list)  # Of a whole model. Only these may be given anything.
     exported: list[str] = field(default_factory=list)  # The methods under `@torch.jit.export`, which `save` writes.
+    has_backward_hooks: bool = False
+    hooked: tuple[str, ...] = ()  # The tensors that have hooks for their gradients.
+    loaders: tuple[Loader, ...] = ()
 
 
 @_node

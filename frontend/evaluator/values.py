@@ -132,3 +132,4 @@ class Tensor:
     is_parameter: bool = False
     requires_grad: bool = False
     is_numpy: bool = False  # It is the script's `np.ndarray`, and follows numpy's rules.
+    has_hooks: bool = False

@@ -24,6 +24,7 @@ from ndscript.frontend.evaluator.values import (
     TorchName,
     Unknown,
 )
+from ndscript.frontend.models import overrides
 from ndscript.frontend.source import Span
 from ndscript.frontend.syntax import walk
 from ndscript.typesys import types
@@ -35,7 +36,8 @@ from ndscript.typesys.types import ERROR, NONE, TENSOR, ClassType, Type
 CALLABLES = (Function, TorchName, BoundMethod, Class, partial)
 CONTAINERS = ("Sequential", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-_BOOKKEEPING = (*_REGISTRIES, "_non_persistent_buffers_set", "_forward_hooks", "_forward_pre_hooks")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", *overrides.LOADING_HOOKS)
+_BOOKKEEPING = (*_REGISTRIES, "_non_persistent_buffers_set", *_HOOKS)
 _MOST_DEPTH = 40
 
 
@@ -225,8 +227,8 @@ class ConcreteClasses:
         info.code.built = _built(info)
         told = (info.type.attributes.get(name) for name in info.values)
         key = cls, info.is_open, *zip(info.values, told, map(_key, info.values.values())), *info.built.transient
-        key += (len(info.built.parameters), len(info.built.buffers), bool(instance.attributes.get("_forward_hooks")))
-        key += (bool(instance.attributes.get("_forward_pre_hooks")),)
+        key += (len(info.built.parameters), len(info.built.buffers), *info.built.loaders, info.built.hooked)
+        key += tuple(bool(instance.attributes.get(name)) for name in _HOOKS)
         if self._shared.setdefault(key, info) is info:
             self._session.infos[info.type], self._session.program.classes[info.type] = info, info.code
         return self._shared[key]
@@ -339,6 +341,9 @@ def _built(info: ConcreteClass) -> ir.Built:
         info.instance.made_at,
         "\n".join(info.cls.module.source.lines[node.lineno - 1 : node.end_lineno]) if (node := info.cls.node) else "",
         {name for name in info.written.final if is_immutable(info.values.get(name, ...)) and name != "training"},
+        has_backward_hooks=bool(info.instance.attributes.get("_backward_hooks")),
+        hooked=tuple(name for name, value in info.values.items() if type(value) is Tensor and value.has_hooks),
+        loaders=overrides.loaders_of(info.instance),
     )
 
 

@@ -88,6 +88,8 @@ class Module(ScriptObject):
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copies values into the parameters and buffers. If anything does not fit, nothing is changed."""
+        if isinstance(state, Mapping) and hasattr(self.__archive__, "require_plain_loading"):
+            self.__archive__.require_plain_loading(self, state)
         passed_over, replaced = copy_state(state, dict(_state_of(self)), strict)
         for _, module in _distinct(tree_of(self)):  # Code that was specialised on the old values learns of it.
             for name, tensor in tensors_of(module, "__parameters__", "__buffers__", recurse=False):
@@ -98,13 +100,12 @@ class Module(ScriptObject):
 
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and in every module below. It decides what dropout and batch norm do."""
-        for _, module in _distinct(tree_of(self)):
-            if "training" in module.__declared__.attributes:
-                module.training = mode
+        _set_mode(self, "train", mode)
         return self
 
     def eval(self) -> Self:
-        return Module.train(self, False)
+        _set_mode(self, "eval")
+        return self
 
     def to(self, device: object = None, dtype: object = None, non_blocking: bool = False) -> Self:
         """Only to the CPU, where it is already."""
@@ -176,6 +177,14 @@ def base_for(qualified_name: str) -> type[Module]:
     """A class that ndscript saved has the container that it derives from in its path."""
     before, _, rest = qualified_name.partition("__torch__.torch.nn.modules.container.")
     return base_of(next((part for part in rest.split(".") if part in _CONTAINERS and not before), ""))
+
+
+def _set_mode(root: Module, method: str, *mode: bool) -> None:
+    """Only a built model has its classes' own `train`."""
+    if not (hasattr(root.__archive__, "run_own_train") and root.__archive__.run_own_train(root, method, *mode)):
+        for _, module in _distinct(tree_of(root)):
+            if "training" in module.__declared__.attributes:
+                module.training = mode[0] if mode else False
 
 
 def _members(container: Module) -> dict[str, Any]:

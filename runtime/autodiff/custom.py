@@ -75,3 +75,18 @@ def foreign(tape: Tape, callee: Callable[..., Any], *given: Any) -> Any:
             step = missing("a function that was made outside this call")
             tape.entry(tensor).node = Node(step, edges, tensor, tape.site)
     return result
+
+
+def barred(tape: Tape, title: str, value: Any) -> Any:
+    """`value`, with aliases of its tensors that no gradient can pass."""
+    if isinstance(value, dict):
+        return {key: barred(tape, title, item) for key, item in value.items()}
+    if not (tape.is_enabled and isinstance(value, np.ndarray | tuple | list)):
+        return value
+    if isinstance(value, np.ndarray):
+        if edge := history(tape, value):
+            version, value = tape.entry(value).version, value.view()
+            tape.track(value, Node(missing(title), [edge], value, tape.site), version)
+        return value
+    items = [barred(tape, title, item) for item in value]
+    return tuple.__new__(type(value), items) if isinstance(value, tuple) else items

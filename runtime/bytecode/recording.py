@@ -100,6 +100,10 @@ def _made(tensor: Any) -> Any:
     return tensor
 
 
+def _refuse_hooks(tensor: str, tape: Tape) -> None:
+    raise NotImplementedError(f"ndscript takes no gradient in a model whose tensors have hooks, as `{tensor}` has")
+
+
 def _last(tape: Tape, value: Any) -> Any:
     return value
 
@@ -182,14 +186,24 @@ class Rewriter:
                 if function.span.source.built_in and not span.source.built_in and result.arguments:
                     last = result.arguments[-1]  # What goes wrong in there is blamed on this line.
                     result.arguments[-1] = _on_tape(_last, last.type, span, last)
+                if result.arguments and (hooks := self._hooks_of(result.arguments[0].type)):
+                    return _on_tape(custom.barred, type_, span, Known(ANY, span, hooks), result)
             case ir.FunctionValue(function=function):
                 result.function = self.rewritten(function) if function.nested else self.twin(function)
                 return _known(_marked, type_, span, result)
             case ir.MethodCall():
-                return _known(partial(self._method_call, result.name), type_, span, *result.arguments)
+                call = _known(partial(self._method_call, result.name), type_, span, *result.arguments)
+                if hooks := self._hooks_of(result.arguments[0].type):
+                    return _on_tape(custom.barred, type_, span, Known(ANY, span, hooks), call)
+                return call
             case ir.ValueCall():
                 return _on_tape(custom.foreign, type_, span, result.callee, *result.arguments)
         return result
+
+    def _hooks_of(self, receiver: Type) -> str | None:
+        """A name for its backward hooks, if it has any."""
+        code = self._linker.program.classes.get(receiver)
+        return f"a `{receiver}` with backward hooks" if code and code.built and code.built.has_backward_hooks else None
 
     def _value(self, function: ir.Function | None, span: Span) -> ir.Expression:
         return Known(ANY, span, None) if function is None else ir.FunctionValue(ANY, span, self.twin(function))
@@ -197,6 +211,10 @@ class Rewriter:
     def _operator_call(self, node: ir.OperatorCall) -> ir.Expression:
         operator, type_, span, given = node.operator, node.type, node.span, node.arguments
         assert isinstance(operator, Operator)
+        if operator.name in ("aten::backward", "aten::grad"):
+            for code in self._linker.program.classes.values():
+                if code.built and code.built.hooked:
+                    return _on_tape(partial(_refuse_hooks, f"{code.type}.{code.built.hooked[0]}"), type_, span)
         if own := means.MEANS.get(operator.name):
             return _on_tape(own, type_, span, *given)
         if asks_for_gradients(node):  # A factory, whose last argument says so.

@@ -28,6 +28,8 @@ def _resolved(
     """The script's function that such a call goes to, and the receiver if it has one."""
     receivers: tuple[Any, ...] = ()
     if hasattr(function, "__declared__") and hasattr(function, "forward"):
+        if getattr(function.__declared__, "has_backward_hooks", False):
+            raise ArgumentError(f"a gradient cannot pass through the backward hooks of `{function.__declared__.type}`")
         if any(function.__declared__.lists.get(f"__forward_{kind}__") for kind in ("hooks", "pre_hooks")):
             raise ArgumentError("a gradient cannot pass through the hooks of the model itself: give its `forward`")
         function = function.forward

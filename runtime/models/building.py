@@ -33,6 +33,7 @@ from ndscript.runtime.errors import ATTRIBUTE_PREFIX, ArgumentError
 from ndscript.runtime.host.functions import Overloaded
 from ndscript.runtime.host.host import Host
 from ndscript.runtime.host.shapes import MemberCheck
+from ndscript.runtime.models import overrides
 from ndscript.runtime.models.evaluation import evaluator_for
 from ndscript.typesys import types
 from ndscript.typesys.types import ClassType, Type
@@ -51,6 +52,7 @@ class _Declared:
 
     def __init__(self, type_: ClassType, built: ir.Built) -> None:
         self.type, self.attributes, self.method_lines, self.text = type_, type_.attributes, built.methods, built.text
+        self.has_backward_hooks = built.has_backward_hooks
         self.lists = {
             "__parameters__": built.parameters,
             "__buffers__": built.buffers,
@@ -114,6 +116,9 @@ class BuiltHost(Host):
 
     def state_of(self, value: Any) -> dict[str, Any]:
         return state_with_storage(self, value)
+
+    require_plain_loading = staticmethod(overrides.require_plain_loading)
+    run_own_train = overrides.run_own_train
 
     def function(self, declared: Any, name: str) -> ir.Function:
         return self._checked(declared.type, name)[0]

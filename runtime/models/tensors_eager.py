@@ -240,6 +240,14 @@ def require_gradient(eager: Eager, tensor: Tensor, requires_grad: Any = True) ->
     return tensor
 
 
+@_rule(METHODS, "register_hook")
+@_rule(METHODS, "register_post_accumulate_grad_hook")
+def _register_hook(eager: Eager, tensor: Tensor, hook: Any) -> Unknown | None:
+    tensor.has_hooks = True
+    # A build takes a call with an unknown result for one that was not made.
+    return None if eager.is_building else Unknown("a tensor's hook has no handle here")
+
+
 @_rule(FUNCTIONS, "torch.nn.Buffer")
 def _buffer(eager: Eager, data: Any = None, *, persistent: Any = True) -> Any:
     tensor = _parameter(eager, data, False)
