@@ -47,7 +47,7 @@ def verify():
     try:
         validate()
     except Invalid:
-        return False
+        raise ValueError("it does not fit")
 """
     (path := tmp_path / "schemas.py").write_text(source)
     assert ndscript.check(path, eager=True) == []
