@@ -255,6 +255,16 @@ def test_a_convolution_with_few_outputs_is_a_sum_over_windows(shape, outputs, ke
     assert found.flags.c_contiguous
 
 
+@pytest.mark.parametrize("right", ["cbfd", "cbdf", "fbdc", "bcdf", "dcfb"])
+@pytest.mark.parametrize("result", ["abf", "fba", "bacf"])
+def test_einsum_of_large_batches(right, result):
+    sizes = {"a": 5, "b": 3, "c": 4, "d": 7, "f": 300}
+    left = "abd" if "c" in result else "acbd"
+    x, y = (normal(*map(sizes.get, labels)) for labels in (left, right))
+    equation = f"{left},{right}->{result}"
+    assert_same(run(f"torch.einsum('{equation}', [x, y])", x=x, y=y), np.einsum(equation, x, y))
+
+
 @pytest.mark.parametrize("holding", AWKWARD)
 @pytest.mark.parametrize(("left", "right"), [((3, 4), (4, 1)), ((1, 3), (3, 3)), ((1, 5), (5, 1))])
 def test_many_tiny_products(left, right, holding):

@@ -5,11 +5,13 @@ A dimension of size 1 broadcasts, so it is dropped, and the remaining sizes of a
 One operand over which nothing is summed gives a view, as in torch, so the schemas have alias marks that torch's lack.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
 from math import prod
 from string import ascii_letters
 from typing import Any
+
+import numpy as np
 
 from ndscript.runtime.core.meter import reserve
 from ndscript.runtime.core.values import Array
@@ -23,6 +25,8 @@ from ndscript.runtime.shape_rules import products as product_rules
 from ndscript.typesys.dtypes import EVERY
 
 family(kind=Kind.PRODUCT)
+
+_LARGE = 1 << 13  # Elements of a matrix that is worth a call of its own.
 
 Labels = tuple[int, ...]
 Term = tuple[Array, Labels]
@@ -84,33 +88,52 @@ def _term(tensor: Array, labels: Labels, sizes: dict[int, int]) -> Term:
     return tensor, labels
 
 
-def _summed(term: Term, needed: set[int]) -> Term:
+def _summed(term: Term, needed: Collection[int]) -> Term:
     tensor, labels = term
     axes = tuple([axis for axis, label in enumerate(labels) if label not in needed])
     return (promoting_total(tensor, axes), tuple([label for label in labels if label in needed])) if axes else term
 
 
-def _grouped(term: Term, sizes: dict[int, int], *groups: list[int]) -> Array:
-    """The tensor with one dimension for each group of labels."""
-    tensor, labels = term
-    order = [labels.index(label) for group in groups for label in group]
-    ordered = tensor if order == sorted(order) else tensor.transpose(order)
-    shape = tuple([prod([sizes[label] for label in group]) for group in groups])
-    return ordered if ordered.shape == shape else ordered.reshape(shape)
+@lru_cache(1024)
+def _arranged(left: Labels, right: Labels, needed: frozenset[int]) -> tuple[list[int], list[int], int, int, Labels]:
+    """Each factor's axes as a batch of matrices, how many are batched and summed, and the result's labels."""
+    batch = [label for label in left if label in right and label in needed]
+    inner = [label for label in left if label in right and label not in needed]
+    rows = [label for label in left if label not in right]
+    columns = [label for label in right if label not in left]
+    orders = [*map(left.index, batch + rows + inner)], [*map(right.index, batch + inner + columns)]
+    return *orders, len(batch), len(inner), (*batch, *rows, *columns)
 
 
-def _contracted(left: Term, right: Term, needed: set[int], sizes: dict[int, int]) -> Term:
-    left, right = _summed(left, needed.union(right[1])), _summed(right, needed.union(left[1]))
-    batch = [label for label in left[1] if label in right[1] and label in needed]
-    inner = [label for label in left[1] if label not in needed]
-    rows = [label for label in left[1] if label not in right[1]]
-    columns = [label for label in right[1] if label not in left[1]]
-    reserve(prod([sizes[label] for label in (*batch, *rows, *columns)]) * left[0].itemsize)
-    leading = [batch] if batch else []  # A product of two matrices is the quicker to start.
-    one, other = _grouped(left, sizes, *leading, rows, inner), _grouped(right, sizes, *leading, inner, columns)
-    product = in_one_dtype("einsum", matmul, one, other) if inner else broadcast_product(one, other)
-    labels = (*batch, *rows, *columns)
-    return product.reshape([sizes[label] for label in labels]), labels
+def _by_batches(summed: int, left: Array, right: Array) -> Array:
+    """Where it takes a copy to make matrices of `right`, each is multiplied while it is still in the cache."""
+    depth, width = left.shape[2], prod(right.shape[1 + summed :])
+    product = np.empty((*left.shape[:2], width), left.dtype)
+    runs_down = right.strides[summed] < right.strides[-1]  # Then a copy of the transpose is the quicker.
+    if runs_down:
+        right = np.moveaxis(right, range(1, 1 + summed), range(-summed, 0))
+    for one, other, out in zip(left, right, product):
+        np.matmul(one, other.reshape(width, depth).T if runs_down else other.reshape(depth, width), out=out)
+    return product
+
+
+def _contracted(left: Term, right: Term, needed: frozenset[int]) -> Term:
+    if not needed.issuperset(set(left[1]).symmetric_difference(right[1])):
+        left, right = _summed(left, needed.union(right[1])), _summed(right, needed.union(left[1]))
+    left_order, right_order, batched, summed, labels = _arranged(left[1], right[1], needed)
+    one, other = left[0].transpose(left_order), right[0].transpose(right_order)
+    batch, rows = one.shape[:batched], one.shape[batched : one.ndim - summed]
+    depth, columns = prod(one.shape[one.ndim - summed :]), other.shape[batched + summed :]
+    reserve(prod(shape := batch + rows + columns) * one.itemsize)
+    leading = (prod(batch),) if batch else ()  # A product of two matrices is the quicker to start.
+    height, width = prod(rows), prod(columns)
+    one = one.reshape(*leading, height, depth)
+    if batched == 1 and other.ndim > 3 and depth * width >= _LARGE and min(height, depth, width) > 1:
+        product = in_one_dtype("einsum", partial(_by_batches, summed), one, other)
+    else:
+        other = other.reshape(*leading, depth, width)
+        product = in_one_dtype("einsum", matmul, one, other) if summed else broadcast_product(one, other)
+    return product.reshape(shape), labels
 
 
 def _pairs(path: Sequence[int] | None, count: int) -> list[tuple[int, int]]:
@@ -139,8 +162,8 @@ def einsum(equation: str, tensors: Sequence[Array], path: Sequence[int] | None) 
     terms = [_term(tensor, labels, sizes) for tensor, labels in zip(tensors, inputs)]
     for pair in _pairs(path, len(terms)):
         others = [term for index, term in enumerate(terms) if index not in pair]
-        needed = set(output).union(*[labels for _, labels in others])
-        terms = [*others, _contracted(terms[pair[0]], terms[pair[1]], needed, sizes)]
+        needed = frozenset(output).union(*[labels for _, labels in others])
+        terms = [*others, _contracted(terms[pair[0]], terms[pair[1]], needed)]
     result, labels = terms[0]
     if len(tensors) == 1 and set(inputs[0]) != set(output):
         result, labels = _summed((result[..., None], (*labels, 0)), set(output))  # Even a sum of one term promotes.
