@@ -23,6 +23,7 @@ from ndscript.typesys.symbolic import UNKNOWN
 from ndscript.typesys.types import ANY, TENSOR
 
 _LEAST = 256  # Elements of the first tensor.
+_MOST_WIDTHS = 64  # So many plans are for one width of layer, which saves them most of their arithmetic on sizes.
 _MOST_FORMS = 256  # A number among the arguments may be new at every call.
 
 
@@ -37,16 +38,20 @@ class Formulas:
         if type(arguments[0]) is not np.ndarray or arguments[0].size < self._least:
             return None
         parts: list[object] = [formula]
-        tensors = []
+        tensors, widths = [], []
         for value in arguments:
             if (kind := type(value)) is np.ndarray:
                 parts += value.dtype, value.ndim
                 tensors.append(value)
+                widths.append(value.ndim > 1 and value.shape[-1])
             elif kind in (int, float, str) or value is None:
                 parts += kind, value
             else:
                 return None
-        if (attempt := self._attempts.get(form := tuple(parts))) is None:
+        attempt = self._attempts.get(form := (*parts, *widths))
+        if attempt is None and len(self._attempts) >= _MOST_WIDTHS:
+            attempt = self._attempts.get(form := tuple(parts))
+        if attempt is None:
             if len(self._attempts) >= _MOST_FORMS:
                 return None
             attempt = self._attempts[form] = self._plans.attempt_for(self._traced(formula, arguments))

@@ -6,7 +6,7 @@ Nothing of a script is in that text: only our own names, and ints. It reads, in 
         (_, s0_0) = a0.shape                    the guards, and arithmetic on sizes
         if not (s0_0 != 1): return None
         v1 = empty((s0_0, 10), float32)         what Python will see
-        table = k2.copy(); table[k3] = ...      the launches, with this call's sizes
+        table = k2(s0_0)                        the launches, with this call's sizes
         drive(0, table, memory, a0, v1)
         v4 = k5(v1)                             an operator without a kernel
         return (v4,)
@@ -18,7 +18,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, count
 from typing import Any
 
@@ -35,6 +35,7 @@ from ndscript.runtime.native.kernels.vectors import LINE
 
 _LONG = 1 << 20  # The bytes of a table's buffers, from which other threads may run meanwhile.
 _KEPT = 512 << 20  # A larger workspace is freed after each call.
+_KEPT_TABLES = 32  # One plan may serve each layer of a model in turn.
 _VARIABLE = re.compile(r"\bv\d+\b")
 
 
@@ -77,7 +78,6 @@ class Program:
         self._namespace: dict[str, Any] = {
             "__builtins__": {"type": type, "len": len, "int": int, "IndexError": IndexError},
             "ndarray": np.ndarray,
-            "array": np.array,
             "empty": _metered_empty if is_limited else empty,
             "go_on": _go_on,
             "free": workspaces,
@@ -170,15 +170,21 @@ class Program:
         ]
 
     def _table(self, words: list[Size], lines: list[str]) -> str:
-        table = self.known(np.array([example_of(word) for word in words], np.int64))
+        table = np.array([example_of(word) for word in words], np.int64)
         places = [place for place, word in enumerate(words) if isinstance(word, Symbol)]
         if not places:
-            return table
+            return self.known(table)
         names: dict[str, int] = {}
         chosen = np.array([names.setdefault(repr(words[place]), len(names)) for place in places])
-        values = f"array(({', '.join(names)},), {self.known(np.dtype(np.int64))})"
-        lines += [f"table = {table}.copy()", f"table[{self.known(np.array(places))}] = {values}[{self.known(chosen)}]"]
+        filled = lru_cache(_KEPT_TABLES)(partial(_filled, table, np.array(places), chosen))
+        lines.append(f"table = {self.known(filled)}({', '.join(names)})")
         return "table"
+
+
+def _filled(table: Array, places: Array, chosen: Array, *sizes: int) -> Array:
+    filled = table.copy()
+    filled[places] = np.array(sizes, np.int64)[chosen]
+    return filled
 
 
 def _lifetimes(launches: Launches) -> dict[Buffer, tuple[int, int]]:
