@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ndscript.runtime.bytecode.lowering.rule import Call, NumpyCode, lowering
 from ndscript.runtime.mir.facts import as_tensor
 from ndscript.runtime.operators.layers.convolution import planned
 from ndscript.runtime.operators.layers.dense import linear
 from ndscript.runtime.operators.layers.normalisation import by_statistics
 from ndscript.runtime.operators.layers.recurrent import lstm_step
+from ndscript.runtime.operators.linear_algebra.products import TINY
+
+
+@lowering("linear")
+def _linear(call: Call) -> NumpyCode | None:
+    """Of one short row, as in a control loop, where the checks would take as long as the product."""
+    if not call.is_float(0, 1, 2) or call.rank() != 2 or not call.count(1) or not 1 < (call.count() or 0) <= TINY:
+        return None
+    (rows, inputs), weight, bias = (tensor.shape for tensor in call.tensors)
+    if rows != 1 or len(bias) != 1 or weight != (*bias, inputs):
+        return None
+    return NumpyCode("add(t := a.dot(b.T), c, t)", {"add": np.add})
 
 
 @lowering("conv1d", "conv2d")

@@ -284,6 +284,8 @@ def randomised_relu(tensor: Array, lower: float, upper: float, training: bool, g
 def elu(tensor: Array, alpha: float, scale: float, input_scale: float) -> Any:
     below = _negative_part(tensor)
     curve = _expm1_of_negative(below) if input_scale == 1 else np.expm1(below * input_scale)
+    if not math.isfinite(alpha * input_scale):  # The curve would not vanish above zero.
+        return np.where(tensor > 0, tensor, curve * alpha) * scale
     result = relu(tensor) + (curve if alpha == 1 else curve * alpha)
     return result if scale == 1 else result * scale
 
