@@ -32,6 +32,7 @@ Code = Callable[..., Any]
 MOST_VERSIONS = 8
 _ONE_OFF = 0.5  # Seconds, up to which a single slow call may just have paid for importing modules.
 _BRIEF = 20e-6  # A function without loops whose calls are so brief is not worth the cost of timing it.
+_COARSE = 4 * FUSED  # Elements, from which a loop gains more by plans than as machine code.
 _RECENT = 8
 
 
@@ -121,11 +122,14 @@ class _Version:
         self._guard = guard(linker.classes, function, facts, assumptions, otherwise)
         self._bytecode = self._lowered(self._mir) if settings.optimises else settings.plain
         self._least = 1 if fuses_all() else FUSED
-        is_large = fuses_all() or max(profile.largest_tensor, largest_tensor(self._mir)) >= FUSED
+        largest = max(profile.largest_tensor, largest_tensor(self._mir))
+        is_large = fuses_all() or largest >= FUSED
         self._best = self._bytecode
         # Each is tried against the best so far. The first is all that a call gets which cannot be spent on trials.
         self._ways = [self._with_plans, self._as_machine_code] if is_large else [self._as_machine_code]
-        if not fuses_all() and has_fine_loop(self._mir, 4 * FUSED):
+        # A forced version knows few sizes and has no trial to correct it, so its arguments have to speak for its loops.
+        seems_fine = settings.must_be_native and largest < _COARSE and is_small_with_loops(self._mir)
+        if not fuses_all() and (seems_fine or has_fine_loop(self._mir, _COARSE)):
             self._ways.reverse()
         self._task, self._spent, self._recent = Task(), 0.0, deque[float](maxlen=_RECENT)
         self._stage: list[Code] = [self._watched]  # Where a call goes that has passed the guard.
