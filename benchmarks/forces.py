@@ -123,9 +123,7 @@ def main():
     lines.append(f"| **geometric mean** | | | | **{report.figure(statistics.geometric_mean(ratios))}** | | |")
     print(lines[-1])
     if options.publish:
-        page, table = report.DOCS / "performance.md", "\n".join(lines)
-        place = "(?s)(?<=<!-- forces -->\n).*?(?=<!-- end -->)"
-        page.write_text(re.sub(place, f"{table}\n", page.read_text(encoding="utf-8")), encoding="utf-8")
+        report.publish_table("forces", "\n".join(lines))
 
 
 if __name__ == "__main__":

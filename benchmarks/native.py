@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import statistics
 import tempfile
 from contextlib import closing
@@ -44,9 +43,7 @@ def main() -> None:
             lines.append(f"| **{kind}** | **{report.figure(statistics.geometric_mean(ratios))}** | |")
             print(lines[-1], flush=True)
     if options.publish:
-        page, table = report.DOCS / "performance.md", "\n".join(lines)
-        text = re.sub("(?s)(?<=<!-- native -->\n).*?(?=<!-- end -->)", f"{table}\n", page.read_text(encoding="utf-8"))
-        page.write_text(text, encoding="utf-8")
+        report.publish_table("native", "\n".join(lines))
 
 
 if __name__ == "__main__":

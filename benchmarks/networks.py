@@ -5,7 +5,6 @@ counts. ndscript runs with the `native` extra after `warm_up`, and on numpy alon
 """
 
 import argparse
-import re
 import statistics
 import tempfile
 import time
@@ -139,9 +138,7 @@ def main():
     lines.append(f"| **geometric mean** | | | | | {' | '.join(means)} |")
     print(lines[-1])
     if options.publish:
-        page, table = report.DOCS / "performance.md", "\n".join(lines)
-        place = f"(?s)(?<=<!-- networks {options.threads} -->\n).*?(?=<!-- end -->)"
-        page.write_text(re.sub(place, f"{table}\n", page.read_text(encoding="utf-8")), encoding="utf-8")
+        report.publish_table(f"networks {options.threads}", "\n".join(lines))
 
 
 if __name__ == "__main__":

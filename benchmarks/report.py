@@ -91,10 +91,12 @@ def chart(rows: Sequence[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
+def publish_table(name: str, content: str) -> None:
+    page, place = DOCS / "performance.md", f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+    page.write_text(re.sub(place, f"{content}\n", page.read_text(encoding="utf-8"), count=1), encoding="utf-8")
+
+
 def publish(rows: Sequence[Row]) -> None:
-    page = DOCS / "performance.md"
-    text = page.read_text(encoding="utf-8")
-    for name, content in {"summary": summary(rows), "table": table(rows)}.items():
-        text = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"{content}\n", text, count=1)
-    page.write_text(text, encoding="utf-8")
+    publish_table("summary", summary(rows))
+    publish_table("table", table(rows))
     (DOCS / "performance.svg").write_text(chart(rows), encoding="utf-8")
